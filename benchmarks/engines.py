@@ -1,0 +1,56 @@
+"""Time the two engines on the same Adult episode, on one thread. Run by `make benchmarks`."""
+
+import copy
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from fairteach.config import load
+from fairteach.data.table import Table
+from fairteach.machine import describe_machine
+from fairteach.steps._students import read_lesson
+from fairteach.teaching.episode import Draws, make_policy
+from fairteach.teaching.kernel_engine import KernelEngine
+from fairteach.teaching.torch_engine import TorchEngine
+
+TARGET = 150
+
+
+def main() -> None:
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    params = load(Path("params.yaml"), {"preset": "default"})
+    folder = Path(params.results, "default/data/adult/0")
+    train, *others = (folder / f"{n}.parquet" for n in ("train", "validation", "counterfactuals"))
+    lesson = read_lesson(train, *others)[0].take(np.arange(len(Table.read(train))))
+    settings = params.gft.student
+    draws = Draws.sample(len(lesson), settings, np.random.default_rng(0))
+    policy = make_policy(lesson.n_groups, params.gft.hidden)
+    untaught = torch.nn.Linear(lesson.versions.shape[2], 1)
+
+    print(f"{describe_machine()['processor']}; one episode of {draws.order.size:,} steps")
+    seconds, students = {}, {}
+    for kind, repeats in [(TorchEngine, 3), (KernelEngine, 51)]:
+        engine, times = kind(lesson, settings, params.criterion), []
+        for _ in range(repeats):
+            students[kind], start = copy.deepcopy(untaught), time.perf_counter()
+            engine.teach(students[kind], policy, draws)
+            times.append(time.perf_counter() - start)
+        seconds[kind] = np.median(times)  # which leaves out the first call's compilation
+        step = 1e6 * seconds[kind] / draws.order.size
+        print(
+            f"{kind.__name__:13}{seconds[kind]:9.4f} s {step:9.2f} µs a step (median of {repeats})"
+        )
+
+    apart = (students[TorchEngine].weight - students[KernelEngine].weight).abs().max()
+    ratio = seconds[TorchEngine] / seconds[KernelEngine]
+    print(f"The kernel is {ratio:.0f} times as fast. The students' weights differ by {apart:.1e}.")
+    if ratio < TARGET:
+        sys.exit(f"That is below the target of {TARGET}.")
+
+
+if __name__ == "__main__":
+    main()

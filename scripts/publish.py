@@ -1,0 +1,46 @@
+"""Copy the default preset's tables and figures to results/published/, and into the docs.
+
+`make publish` brings the results up to date first. The copies are never inputs of the workflow.
+"""
+
+import re
+import shutil
+import sys
+from pathlib import Path
+
+from fairteach.config import load
+from fairteach.locations import ROOT
+
+PUBLISHED = ROOT / "results" / "published"
+FOLDERS = ("tables", "figures", "counterfactuals", "provenance")
+EXCERPT = re.compile(r"(<!-- published: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
+
+
+def pages() -> list[Path]:
+    return [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def with_current_tables(page: str) -> str:
+    def excerpt(match: re.Match[str]) -> str:
+        return match[1] + (PUBLISHED / match[2]).read_text(encoding="utf-8") + match[3]
+
+    return EXCERPT.sub(excerpt, page)
+
+
+def main() -> None:
+    params = load(ROOT / "params.yaml")
+    if params.preset != "default":
+        sys.exit(f"Only the default preset is published, and params.yaml has `{params.preset}`.")
+    results = ROOT / Path(params.results).expanduser() / params.preset
+    for folder in FOLDERS:
+        (PUBLISHED / folder).mkdir(parents=True, exist_ok=True)
+        for name in params.built:
+            for path in (results / folder).glob(f"{name}[.-]*"):
+                shutil.copyfile(path, PUBLISHED / folder / path.name)
+    for page in pages():
+        page.write_text(with_current_tables(page.read_text(encoding="utf-8")), encoding="utf-8")
+    print("Published. Check that the text around the tables in docs/results.md still fits them.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,3 @@
+from fairteach.cli import app
+
+app(prog_name="fairteach")

@@ -1,0 +1,59 @@
+"""A counterfactual generator for tables: a codec and the networks behind it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from fairteach.counterfactual.codec import Codec
+from fairteach.counterfactual.networks import TabularNetworks
+from fairteach.counterfactual.settings import GeneratorSettings
+from fairteach.data.table import Table
+
+
+@dataclass(frozen=True)
+class Generator:
+    codec: Codec
+    networks: TabularNetworks
+
+    @classmethod
+    def untrained(cls, rows: Table, settings: GeneratorSettings, seed: int) -> Self:
+        torch.manual_seed(seed)
+        codec = Codec.fit(rows.features, ranks=settings.additions.rank_normalise)
+        networks = TabularNetworks(
+            len(codec.observed), codec.block_sizes, len(rows.groups), settings
+        )
+        return cls(codec, networks)
+
+    def tensors(self, rows: Table, seed: int) -> tuple[Tensor, Tensor]:
+        """Encoded rows and one-hot groups, on the networks' device."""
+        device = next(self.networks.parameters()).device
+        x = torch.tensor(self.codec.encode(rows.features, np.random.default_rng(seed)))
+        a = F.one_hot(torch.tensor(rows.group), len(rows.groups)).float()
+        return x.to(device), a.to(device)
+
+    @torch.no_grad()
+    def codes(self, rows: Table, seed: int) -> np.ndarray:
+        """The mean of q(U | X) for each row."""
+        return self.networks.encode(*self.tensors(rows, seed))[0].cpu().numpy()
+
+    @torch.no_grad()
+    def versions(self, rows: Table, seed: int) -> list[pd.DataFrame]:
+        """The rows as they would be in each group. In its own group, a row is the real one."""
+        torch.manual_seed(seed)
+        x, a = self.tensors(rows, seed)
+        u, _ = self.networks.encode(x, a)
+        own = self.networks.decode(u, a)
+        versions = []
+        for group, target in enumerate(torch.eye(len(rows.groups), device=x.device)):
+            moved = self.networks.counterfactual(
+                x, own, self.networks.decode(u, target.expand_as(a))
+            )
+            version = self.codec.decode(moved.cpu().numpy(), rows.features.index)
+            version.loc[rows.group == group] = rows.features.loc[rows.group == group]
+            versions.append(version)
+        return versions

@@ -1,0 +1,1 @@
+"""Sources, tables, splits and encodings."""

@@ -1,0 +1,32 @@
+"""The student's view of a row: standardised numbers, one-hot categories, and the group."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from fairteach.data.table import Table, categories, numeric_columns, one_hot
+
+
+@dataclass(frozen=True)
+class Design:
+    mean: dict[str, float]
+    scale: dict[str, float]
+    categories: dict[str, list[str]]
+    groups: list[str]
+
+    @classmethod
+    def fit(cls, rows: Table) -> Self:
+        numbers = {name: rows.features[name].to_numpy() for name in numeric_columns(rows.features)}
+        return cls(
+            mean={name: float(values.mean()) for name, values in numbers.items()},
+            scale={name: float(values.std()) or 1.0 for name, values in numbers.items()},
+            categories=categories(rows.features),
+            groups=list(rows.groups),
+        )
+
+    def matrix(self, features: pd.DataFrame, group: np.ndarray) -> np.ndarray:
+        numbers = [(features[name] - mean) / self.scale[name] for name, mean in self.mean.items()]
+        flags = [one_hot(features[name], known) for name, known in self.categories.items()]
+        return np.column_stack([*numbers, *flags, np.eye(len(self.groups))[group]])

@@ -1,0 +1,151 @@
+"""From delimited text to a `Table`. Only the columns that the layout names get through."""
+
+import difflib
+import operator
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from fairteach.data.settings import Layout
+from fairteach.data.table import Table
+from fairteach.errors import InputError
+
+MAX_GROUPS = 20
+MAX_CATEGORIES = 200
+COMPARISON = re.compile(r"(.+?)\s*(>=|<=|=|>|<)\s*(.+)")
+ORDERS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
+
+
+def read_table(paths: Sequence[Path], layout: Layout) -> Table:
+    cells = pd.concat([_read_cells(path, layout) for path in paths], ignore_index=True)
+    return to_table(cells, layout)
+
+
+def _read_cells(path: Path, layout: Layout) -> pd.DataFrame:
+    try:
+        cells = pd.read_csv(
+            path,
+            sep=layout.separator,
+            names=layout.header,
+            comment=layout.comment,
+            dtype=str,
+            keep_default_na=False,
+            skipinitialspace=True,
+        )
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"{path.name} cannot be read as a table: {str(error).strip()}\n"
+            "Save it as UTF-8 text with one row a line, and check `separator` in its layout."
+        ) from error
+    if not isinstance(cells.index, pd.RangeIndex):  # pandas took the surplus cells as an index
+        raise InputError(f"The rows of {path.name} have more cells than its header has names.")
+    return cells.rename(columns=str.strip)
+
+
+def to_table(cells: pd.DataFrame, layout: Layout) -> Table:
+    """`cells` holds text, one column per field."""
+    cells = cells.apply(lambda column: column.str.strip()).replace(layout.replace)
+    cells = cells[(cells != "").any(axis=1)].rename_axis("row")
+    for name, values in layout.keep.items():
+        cells = cells[_column(cells, name).isin(values)]
+    if cells.empty:
+        raise InputError("The table has no rows. Check the file, and `keep` in its layout.")
+
+    label_column, label = _label(cells, layout.label)
+    group_column, group = _group(cells, layout.group)
+    if label_column in layout.features:
+        raise InputError(f"`{label_column}` is the label. Remove it from `features`.")
+    names = [name for name in layout.features if name != group_column]
+    if not names:
+        raise InputError("`features` must name at least one column besides the group.")
+    features = pd.DataFrame({name: _feature(_column(cells, name)) for name in names})
+    groups, codes = np.unique(group.to_numpy(str), return_inverse=True)
+    return Table(features, label.to_numpy(np.int64), codes, tuple(groups.tolist()))
+
+
+def _column(cells: pd.DataFrame, name: str) -> pd.Series:
+    if name not in cells:
+        nearest = difflib.get_close_matches(name, list(cells.columns), n=3, cutoff=0)
+        raise InputError(f"There is no column `{name}`. The nearest names: {', '.join(nearest)}.")
+    column = cells[name]
+    empty = column.index[column.isna() | (column == "")]
+    if len(empty):
+        raise InputError(
+            f"Column `{name}` is empty in {len(empty):,} rows, first in data row {empty[0] + 1}. "
+            "Fill or remove those rows."
+        )
+    return column
+
+
+def _numbers(column: pd.Series) -> pd.Series:
+    numbers = pd.to_numeric(column, errors="coerce").astype(float)
+    text = column[~np.isfinite(numbers)]
+    if len(text):
+        raise InputError(
+            f"Column `{column.name}` should hold numbers, but data row {text.index[0] + 1} has "
+            f"`{text.iloc[0]}`. Correct it, or map it to a number with `replace`."
+        )
+    return numbers
+
+
+def _feature(column: pd.Series) -> pd.Series:
+    """A column that is mostly numbers must be all numbers; any other is categorical."""
+    if pd.to_numeric(column.str.replace(",", "."), errors="coerce").notna().mean() > 0.5:
+        return _numbers(column)
+    if column.nunique() > MAX_CATEGORIES:
+        raise InputError(
+            f"Column `{column.name}` has {column.nunique():,} categories, and the limit is "
+            f"{MAX_CATEGORIES}. Merge some, or remove it from `features`."
+        )
+    return column
+
+
+def _select(cells: pd.DataFrame, expression: str) -> tuple[str, pd.Series]:
+    """A column's name, with its values or the truth of a comparison such as `age<=25`."""
+    match = COMPARISON.fullmatch(expression)
+    if expression in cells or match is None:
+        return expression, _column(cells, expression)
+    name, sign, value = match.groups()
+    column = _column(cells, name)
+    if sign == "=":
+        truth = column == value
+    elif re.fullmatch(r"-?\d+(\.\d+)?", value):
+        truth = ORDERS[sign](_numbers(column), float(value))
+    else:
+        raise InputError(f"`{expression}` must compare with a number.")
+    if truth.nunique() < 2:
+        raise InputError(
+            f"`{expression}` holds for {'every' if truth.all() else 'no'} row. {_values(column)}"
+        )
+    return name, truth
+
+
+def _label(cells: pd.DataFrame, expression: str) -> tuple[str, pd.Series]:
+    name, label = _select(cells, expression)
+    if label.dtype == bool:
+        return name, label
+    if set(label) != {"0", "1"}:
+        raise InputError(
+            f"The label `{name}` is not 0 or 1. {_values(label)} "
+            f"Say which is positive, as in `{name}={label.max()}`."
+        )
+    return name, label == "1"
+
+
+def _group(cells: pd.DataFrame, expression: str) -> tuple[str, pd.Series]:
+    name, group = _select(cells, expression)
+    if group.dtype == bool:
+        return name, group.map({True: expression, False: f"not {expression}"})
+    if not 2 <= group.nunique() <= MAX_GROUPS:
+        raise InputError(
+            f"The group `{name}` must have 2 to {MAX_GROUPS} values, and has {group.nunique():,}. "
+            "Choose another column, or a comparison such as `age<=25`."
+        )
+    return name, group
+
+
+def _values(column: pd.Series) -> str:
+    return f"Its commonest values: {', '.join(column.value_counts().index[:8])}."

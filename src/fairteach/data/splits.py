@@ -1,0 +1,28 @@
+"""Training, validation and test rows."""
+
+import numpy as np
+
+from fairteach.data.settings import SplitSettings
+from fairteach.data.table import Table
+from fairteach.errors import InputError
+
+
+def assign_parts(n_rows: int, settings: SplitSettings, seed: int) -> np.ndarray:
+    """Each row's part. The draw sees no row's content, so test rows cannot influence it."""
+    n_test = round(n_rows * settings.test)
+    n_validation = round((n_rows - n_test) * settings.validation)
+    sizes = [n_test, n_validation, n_rows - n_test - n_validation]
+    return np.random.default_rng(seed).permutation(
+        np.repeat(["test", "validation", "train"], sizes)
+    )
+
+
+def require_every_cell(rows: Table, part: str) -> None:
+    """Refuse rows on which some group's true or false positive rate is undefined."""
+    for code, name in enumerate(rows.groups):
+        for label in (0, 1):
+            if not np.any((rows.group == code) & (rows.label == label)):
+                raise InputError(
+                    f"No {part} row of group `{name}` has label {label}, so the gap is undefined. "
+                    "Add rows, merge the group into another with `replace`, or drop it with `keep`."
+                )

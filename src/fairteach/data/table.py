@@ -1,0 +1,62 @@
+"""Rows with a label and a group: what every stage works on."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+FEATURE = "x:"  # stored features get a prefix, so that one may be called "label" or "group"
+
+
+@dataclass(frozen=True)
+class Table:
+    features: pd.DataFrame
+    """Numbers and text, without the group. The index is the row's position in the source."""
+    label: np.ndarray
+    """0 or 1."""
+    group: np.ndarray
+    """Positions in `groups`."""
+    groups: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.label)
+
+    def take(self, rows: np.ndarray) -> Self:
+        return type(self)(self.features.iloc[rows], self.label[rows], self.group[rows], self.groups)
+
+    @property
+    def group_names(self) -> np.ndarray:
+        return np.asarray(self.groups)[self.group]
+
+    def write(self, path: Path) -> None:
+        group = pd.Categorical.from_codes(self.group, pd.Index(self.groups))
+        self.features.add_prefix(FEATURE).assign(label=self.label, group=group).to_parquet(path)
+
+    @classmethod
+    def read(cls, *paths: Path) -> Self:
+        """The rows of one table, or of several parts of it."""
+        frame = pd.concat([pd.read_parquet(path) for path in paths])
+        label, group = frame.pop("label"), frame.pop("group").cat
+        return cls(
+            frame.rename(columns=lambda name: name.removeprefix(FEATURE)),
+            label.to_numpy(np.int64),
+            group.codes.to_numpy(np.int64),
+            tuple(group.categories),
+        )
+
+
+def numeric_columns(features: pd.DataFrame) -> list[str]:
+    return list(features.select_dtypes("number").columns)
+
+
+def categories(features: pd.DataFrame) -> dict[str, list[str]]:
+    """The sorted values of each column that is not numeric."""
+    text = features.select_dtypes(exclude="number")
+    return {name: sorted(text[name].unique()) for name in text.columns}
+
+
+def one_hot(column: pd.Series, known: list[str]) -> np.ndarray:
+    """One column per known value. An unknown value is all zeros."""
+    return pd.Index(known).get_indexer(pd.Index(column))[:, None] == np.arange(len(known))

@@ -1,0 +1,5 @@
+"""The one exception that is shown as a message, with no traceback."""
+
+
+class InputError(ValueError):
+    """A fault in the user's settings or data. The message names the cause and the remedy."""

@@ -1,0 +1,1 @@
+"""Fairness measures and their uncertainty. Nothing here imports torch."""

@@ -1,0 +1,41 @@
+"""Error and fairness gaps of a binary classifier, from its confusion counts.
+
+`counts[..., group, label, prediction]` may have leading axes, so one call scores many classifiers.
+A rate with no rows behind it is NaN, and so is every gap that needs it.
+"""
+
+from typing import Literal
+
+import numpy as np
+
+Criterion = Literal["equalized_odds", "equal_opportunity", "demographic_parity"]
+
+STRATA: dict[Criterion, np.ndarray] = {
+    "equalized_odds": np.array([[1, 0], [0, 1]]),
+    "equal_opportunity": np.array([[0, 1]]),
+    "demographic_parity": np.array([[1, 1]]),
+}
+"""A criterion asks for equal positive rates in some strata. A line marks a stratum's labels."""
+
+
+def confusion(
+    label: np.ndarray, prediction: np.ndarray, group: np.ndarray, n_groups: int
+) -> np.ndarray:
+    cell = (group.astype(np.intp) * 2 + label) * 2 + prediction
+    return np.bincount(cell, minlength=n_groups * 4).reshape(n_groups, 2, 2)
+
+
+def error_rate(counts: np.ndarray) -> np.ndarray:
+    return (counts[..., 0, 1] + counts[..., 1, 0]).sum(-1) / counts.sum((-3, -2, -1))
+
+
+def positive_rates(counts: np.ndarray, criterion: Criterion) -> np.ndarray:
+    """P(Ŷ = 1 | group, stratum) as [..., group, stratum]. For equalized odds: FPR, then TPR."""
+    strata = STRATA[criterion] @ counts
+    with np.errstate(invalid="ignore"):
+        return strata[..., 1] / strata.sum(-1)
+
+
+def gap(counts: np.ndarray, criterion: Criterion) -> np.ndarray:
+    """Eq. 12 for K groups: max over strata s and groups a, b of P(Ŷ=1 | a, s) - P(Ŷ=1 | b, s)."""
+    return np.ptp(positive_rates(counts, criterion), axis=-2).max(-1)

@@ -1,0 +1,45 @@
+"""How much of a result is chance: intervals over splits, and the noise floor of a gap."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from fairteach.metrics.classification import STRATA, Criterion, gap
+
+
+class Estimate(NamedTuple):
+    mean: float
+    low: float
+    high: float
+
+
+def mean_over_splits(values: np.ndarray, test_share: float) -> Estimate:
+    """The mean of one value per random split, with a 95 % interval (NaN for a single split).
+
+    The splits share rows, so the variance of the mean is s² (1/J + n_test/n_train) for J splits,
+    as Nadeau and Bengio propose, rather than s²/J.
+    """
+    mean, n_splits = float(np.mean(values)), len(values)
+    if n_splits < 2:
+        return Estimate(mean, np.nan, np.nan)
+    variance = np.var(values, ddof=1) * (1 / n_splits + test_share / (1 - test_share))
+    half = float(stdtrit(n_splits - 1, 0.975) * np.sqrt(variance))
+    return Estimate(mean, mean - half, mean + half)
+
+
+def fair_gaps(
+    counts: np.ndarray, criterion: Criterion, rng: np.random.Generator, draws: int = 2000
+) -> np.ndarray:
+    """Gaps that a perfectly fair classifier with these overall rates shows by chance.
+
+    Groups are shuffled within each of the criterion's strata. Only the counts matter, so a
+    shuffle is one hypergeometric draw. The mean of these gaps is the noise floor.
+    """
+    shuffled = np.zeros((draws, *counts.shape), int)
+    for labels in STRATA[criterion]:
+        stratum = labels @ counts
+        sizes = stratum.sum(1)
+        flagged = rng.multivariate_hypergeometric(sizes, stratum[:, 1].sum(), size=draws)
+        shuffled[:, :, labels.argmax()] = np.stack([sizes - flagged, flagged], -1)
+    return gap(shuffled, criterion)

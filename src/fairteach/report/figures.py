@@ -1,0 +1,123 @@
+"""The figures. Each is a pure function of stored tables."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from fairteach.methods import TITLES
+
+STYLE = {
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "0.92",
+    "legend.frameon": False,
+    "font.size": 10,
+    "text.parse_math": False,  # a group may be called $x$
+    "figure.constrained_layout.use": True,
+}
+BLUE, RED = "#0072B2", "#D55E00"
+MARKS = {
+    "real": ("black", "o"),
+    "counterfactual": ("0.45", "v"),
+    "random": ("0.45", "s"),
+    "balanced": ("0.45", "^"),
+    "reweighing": ("#CC79A7", "P"),
+    "reductions": ("#009E73", "D"),
+    "thresholds": ("#E69F00", "X"),
+    "gft": (BLUE, "o"),
+    "gft_tuned": (RED, "o"),
+}
+PHASES = {"a": "a: generator", "b": "b: adversary", "c": "c: fine-tuning"}
+
+
+def tradeoff(summary: pd.DataFrame, title: str) -> Figure:
+    """Error against gap, with the paper's points hollow."""
+    figure = Figure(figsize=(8, 4.4))
+    axes = figure.subplots()
+    floor = summary["noise_floor"].mean()
+    axes.axvspan(0, floor, color="0.9", label="Below the noise floor", zorder=0)
+    for row in summary.to_dict("records"):
+        colour, marker = MARKS[row["method"]]
+        point = row["gap"], 100 * row["error"]
+        spans = 100 * (row["error_high"] - row["error"]), row["gap_high"] - row["gap"]
+        axes.errorbar(*point, *spans, fmt="none", color=colour, alpha=0.3, linewidth=1)
+        axes.plot(*point, marker, color=colour, markersize=8, label=TITLES[row["method"]], zorder=3)
+        axes.plot(
+            row["paper_gap"], 100 * row["paper_error"], marker, color=colour, fillstyle="none"
+        )
+    if summary["paper_gap"].notna().any():
+        axes.plot([], [], "o", color="black", fillstyle="none", label="Hollow: in the paper")
+    axes.set(xlabel="Gap between groups", ylabel="Test error (%)", title=title)
+    axes.set_xlim(left=0)
+    figure.legend(loc="outside right center")
+    return figure
+
+
+def _band(axes: Axes, by_seed: pd.DataFrame, colour: str, style: str = "-") -> Line2D:
+    """The mean of the columns, within their range."""
+    low, high = by_seed.min(axis=1), by_seed.max(axis=1)
+    axes.fill_between(by_seed.index, low, high, color=colour, alpha=0.15, linewidth=0)
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    return axes.plot(by_seed.mean(axis=1), style, color=colour, linewidth=1.3)[0]
+
+
+def reward(episodes: pd.DataFrame, title: str) -> Figure:
+    """The teacher's reward by episode, and the gap and error behind it."""
+    figure = Figure(figsize=(9, 3.2))
+    names = {"reward": "Reward", "gap": "Gap", "error": "Error"}
+    for axes, (measure, name) in zip(figure.subplots(1, 3), names.items(), strict=True):
+        _band(axes, episodes.pivot(index="episode", columns="seed", values=measure), BLUE)
+        axes.set(xlabel="Episode", title=name)
+    figure.axes[1].set_ylim(bottom=0)
+    figure.axes[2].yaxis.set_major_formatter(PercentFormatter(1))
+    figure.suptitle(f"{title}: validation rows, mean and range over seeds")
+    return figure
+
+
+def choices(counts: pd.DataFrame, title: str) -> Figure:
+    """How often the teacher shows a counterfactual, by episode, group and label."""
+    cell = ["group", "label", "episode", "seed"]
+    real = counts[counts["group"] == counts["version"]].groupby(cell)["count"].sum()
+    share = (1 - real / counts.groupby(cell)["count"].sum()).unstack("seed")
+    groups = counts["group"].unique()
+    figure, panels = _grid(len(groups), columns=min(len(groups), 3), height=3.4)
+    for axes, group in zip(panels, groups, strict=True):
+        lines = [
+            _band(axes, share.xs((group, label)), colour, style)
+            for label, colour, style in [(0, BLUE, "--"), (1, RED, "-")]
+        ]
+        axes.set(xlabel="Episode", title=f"Rows of group {group}", ylim=(0, 1))
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    panels[0].set_ylabel("Shown as a counterfactual")
+    figure.legend(lines, ["Label 0", "Label 1"], loc="outside right center")
+    figure.suptitle(f"{title}: the teacher's choices, mean and range over seeds")
+    return figure
+
+
+def losses(terms: pd.DataFrame, title: str) -> Figure:
+    """Each of the generator's loss terms through the three phases."""
+    lengths = terms.groupby("phase")["epoch"].max()
+    terms = terms.assign(epoch=terms["epoch"] + terms["phase"].map(lengths.cumsum() - lengths))
+    by_term, lines = terms.groupby("term", sort=False), {}
+    colours = dict(zip(PHASES, [BLUE, "#009E73", RED], strict=True))
+    figure, panels = _grid(by_term.ngroups, columns=4, height=2)
+    for axes, (term, values) in zip(panels, by_term, strict=True):
+        for phase, part in values.groupby("phase"):
+            by_seed = part.pivot(index="epoch", columns="seed", values="value")
+            lines[PHASES[str(phase)]] = _band(axes, by_seed, colours[str(phase)])
+        axes.set(title=str(term).replace("_", " "), xlim=(0, lengths.sum()))
+    names = sorted(lines)
+    figure.legend([lines[name] for name in names], names, loc="outside lower center", ncols=3)
+    figure.suptitle(f"{title}: the generator's loss terms by epoch, mean and range over seeds")
+    return figure
+
+
+def _grid(panels: int, columns: int, height: float) -> tuple[Figure, list[Axes]]:
+    rows = int(np.ceil(panels / columns))
+    figure = Figure(figsize=(9, height * rows))
+    return figure, [figure.add_subplot(rows, columns, panel + 1) for panel in range(panels)]

@@ -1,0 +1,108 @@
+"""Runs one step: `python -m fairteach.steps STEP SETTINGS FILES`, where both are JSON objects.
+
+A step is the `main` of a module in this package. It takes by name whatever is in SETTINGS and in
+the `inputs`, `outputs` and `extras` of FILES, and `rounds` if it has a long loop. Its outputs get
+their real names only once it has succeeded. Neither Snakemake nor DVC is needed.
+"""
+
+import atexit
+import dataclasses
+import gc
+import importlib
+import json
+import logging
+import os
+import sys
+from pathlib import Path
+from typing import Any, get_args, get_origin, get_type_hints
+
+from fairteach.errors import InputError
+from fairteach.fingerprint import file_hash, step_hash, text_hash
+
+LOG_LINE = "%(asctime)s %(levelname)s %(message)s"
+log = logging.getLogger("fairteach")
+
+
+def build(hint: Any, value: Any) -> Any:
+    """A JSON value as the type that a step asks for."""
+    if value is None:
+        return None
+    if hint in (Path, Path | None):
+        return Path(value)
+    if get_origin(hint) is list:
+        return [build(get_args(hint)[0], item) for item in listed(value)]
+    if isinstance(hint, type) and dataclasses.is_dataclass(hint):
+        hints = get_type_hints(hint)
+        return hint(**{name: build(hints[name], item) for name, item in value.items()})
+    return value
+
+
+def listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def paths(files: dict[str, Any]) -> list[Path]:
+    return [Path(path) for value in files.values() for path in listed(value)]
+
+
+def unfinished(path: Any) -> Any:
+    """The name under which an output, or each of a list, is written."""
+    if isinstance(path, list):
+        return [unfinished(item) for item in path]
+    return Path(path).with_name(f".unfinished.{Path(path).name}")
+
+
+def run(step: str, settings: dict[str, Any], files: dict[str, Any]) -> None:
+    main = importlib.import_module(f"fairteach.steps.{step}").main
+    hints, inputs, outputs = get_type_hints(main), files.get("inputs", {}), paths(files["outputs"])
+    staged = {name: unfinished(value) for name, value in files["outputs"].items()}
+    given = settings | inputs | staged | files.get("extras", {})
+    arguments = {name: build(hints[name], value) for name, value in given.items()}
+    saved = Path("checkpoints", text_hash(*map(str, outputs))).with_suffix(".safetensors")
+    if "rounds" in hints:
+        from fairteach.steps._checkpoint import Checkpoint  # loads NumPy, after the thread limits
+
+        key = text_hash(step_hash(step), json.dumps(settings), *map(file_hash, paths(inputs)))
+        arguments["rounds"] = Checkpoint(saved, key, files.get("checkpoint_seconds", 30))
+    try:
+        for output in outputs:
+            output.parent.mkdir(parents=True, exist_ok=True)
+        main(**arguments)
+        for output in outputs:
+            unfinished(output).replace(output)
+        saved.unlink(missing_ok=True)
+    finally:
+        for output in outputs:
+            unfinished(output).unlink(missing_ok=True)
+
+
+def start_logging(label: str, path: str | None) -> None:
+    """Progress goes to the terminal and the log file. The workflow quotes errors from the file."""
+    terminal = logging.StreamHandler()
+    terminal.setFormatter(logging.Formatter(f"[{label}] %(message)s"))
+    log.addHandler(terminal)
+    log.setLevel(logging.INFO)
+    if path:
+        logging.basicConfig(filename=path, encoding="utf-8", format=LOG_LINE)
+        logging.captureWarnings(capture=True)
+        terminal.addFilter(lambda record: record.levelno < logging.ERROR)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 4:
+        sys.exit(__doc__)
+    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+        os.environ[variable] = "1"  # the order of a sum, and so a result, depends on the threads
+    # Collecting garbage among torch's objects, on import and on exit, would take 2 s a job.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    step, settings, files = sys.argv[1], json.loads(sys.argv[2]), json.loads(sys.argv[3])
+    start_logging(files.get("label", step), files.get("log"))
+    try:
+        run(step, settings, files)
+    except (InputError, OSError) as error:
+        log.error("%s", error)
+        sys.exit(1)
+    except Exception:
+        log.exception("The step crashed.")
+        sys.exit(1)

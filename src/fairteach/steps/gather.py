@@ -1,0 +1,28 @@
+"""Join the seeds' splits, predictions and generator measures."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from fairteach.report.text import write_csv
+
+
+def main(
+    seeds: list[int],
+    train: list[Path],
+    validation: list[Path],
+    test: list[Path],
+    by_seed: list[Path],
+    quality: list[Path],
+    splits: Path,
+    predictions: Path,
+    counterfactuals: Path,
+) -> None:
+    parts = [
+        pd.DataFrame({"seed": seed, "row": pd.read_parquet(path).index, "part": part})
+        for part, paths in {"train": train, "validation": validation, "test": test}.items()
+        for seed, path in zip(seeds, paths, strict=True)
+    ]
+    pd.concat(parts).sort_values(["seed", "row"]).to_parquet(splits, index=False)
+    pd.concat(map(pd.read_parquet, by_seed)).to_parquet(predictions, index=False)
+    write_csv(pd.concat(map(pd.read_parquet, quality)), counterfactuals)

@@ -1,0 +1,29 @@
+"""Train the paper's teacher, and keep its last student."""
+
+from pathlib import Path
+
+import numpy as np
+
+from fairteach.data.table import Table
+from fairteach.metrics.classification import Criterion
+from fairteach.rounds import Rounds
+from fairteach.steps._students import read_lesson, write_students
+from fairteach.teaching.settings import TeacherSettings
+from fairteach.teaching.teacher import Teacher
+
+
+def main(
+    train: Path,
+    validation: Path,
+    counterfactuals: Path,
+    gft: TeacherSettings,
+    criterion: Criterion,
+    seed: int,
+    rounds: Rounds,
+    model: Path,
+) -> None:
+    lesson, design = read_lesson(train, validation, counterfactuals)
+    held_out = np.arange(len(lesson)) >= len(Table.read(train))
+    teacher = Teacher(lesson.take(~held_out), lesson.take(held_out), gft, criterion, seed)
+    student = teacher.learn(rounds)
+    write_students(model, {"gft": student}, design, teacher.state())

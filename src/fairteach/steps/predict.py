@@ -1,0 +1,19 @@
+"""Apply every stored student to the test rows."""
+
+from pathlib import Path
+
+from scipy.special import expit
+
+from fairteach.data.table import Table
+from fairteach.steps._students import read_students, write_predictions
+from fairteach.teaching.logistic import logits
+
+
+def main(test: Path, models: list[Path], seed: int, predictions: Path) -> None:
+    rows, by_method = Table.read(test), {}
+    for students, design in map(read_students, models):
+        x = design.matrix(rows.features, rows.group)
+        for method, student in students.items():
+            logit = logits(student, x)
+            by_method[method] = (logit > 0, expit(logit))
+    write_predictions(predictions, rows, seed, by_method)

@@ -1,0 +1,50 @@
+"""The settings of the student and its teachers. params.yaml explains each one."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from fairteach.bounds import BELOW_ONE, NOT_NEGATIVE, POSITIVE
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schedule:
+    learning_rate: float = field(metadata=POSITIVE)
+    decay_at: list[float]
+
+    def __post_init__(self) -> None:
+        if not all(0 < share < 1 for share in self.decay_at):
+            raise ValueError("decay_at takes shares of the run, between 0 and 1")
+
+    def rate(self, done: int, total: int) -> float:
+        """The rate after `done` of `total` rounds: divided by 10 at each share in `decay_at`."""
+        return self.learning_rate / 10 ** sum(done >= share * total for share in self.decay_at)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SgdSettings(Schedule):
+    epochs: int = field(metadata=POSITIVE)
+    batch_size: int = field(metadata=POSITIVE)
+    momentum: float = field(metadata=BELOW_ONE)
+
+    @property
+    def epoch_rates(self) -> list[float]:
+        return [self.rate(epoch, self.epochs) for epoch in range(self.epochs)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TeacherSettings(Schedule):
+    episodes: int = field(metadata=POSITIVE)
+    hidden: int = field(metadata=POSITIVE)
+    fairness_weight: float = field(metadata=NOT_NEGATIVE)
+    epsilon: float = field(metadata=POSITIVE)
+    baseline_decay: float = field(metadata=BELOW_ONE)
+    engine: Literal["kernel", "torch"]
+    student: SgdSettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchSettings:
+    generations: int = field(metadata=POSITIVE)
+    population: int = field(metadata={"ge": 8})
+    penalty: float = field(metadata=POSITIVE)
+    caution: float = field(metadata=NOT_NEGATIVE)

@@ -1,0 +1,151 @@
+# The settings, and the helpers that the rules share.
+
+import json
+import os
+import sys
+from pathlib import Path
+
+# A checkout runs its own code, even with another copy installed, as in `dvc exp run --temp`.
+SOURCE = Path(workflow.basedir, "src")
+if (SOURCE / "fairteach").is_dir():
+    sys.path.insert(0, str(SOURCE))
+    os.environ["PYTHONPATH"] = os.pathsep.join(
+        filter(None, [str(SOURCE), os.environ.get("PYTHONPATH")])
+    )
+
+from fairteach import config as schema
+from fairteach.errors import InputError
+from fairteach.fingerprint import file_hash, notebook_hash, step_hash, text_hash
+
+
+def stop(message):
+    """End with a message. Any exception would be shown with a traceback."""
+    print(message, file=sys.stderr, flush=True)
+    os._exit(1)
+
+
+def read_params():
+    """Cluster jobs get the settings that the run began with, whatever is edited meanwhile."""
+    if not workflow.is_main_process:
+        return schema.Params.model_validate_json(os.environ["FAIRTEACH_PARAMS"])
+    file = HOME / "params.yaml"
+    overrides = {"preset": os.environ.get("FAIRTEACH_PRESET"), **config}
+    try:
+        params = schema.load(file if file.exists() else None, overrides)
+    except InputError as error:
+        stop(error)
+    os.environ["FAIRTEACH_PARAMS"] = params.model_dump_json()
+    return params
+
+
+def resolve(path):
+    return HOME / Path(path).expanduser()
+
+
+if workflow.is_main_process:
+    os.environ["FAIRTEACH_HOME"] = os.getcwd()
+HOME = Path(os.environ["FAIRTEACH_HOME"])
+P = read_params()
+PLAIN = P.model_dump(mode="json")
+RESULTS = resolve(P.results) / P.preset
+PYTHON = sys.executable
+STEP = "{PYTHON:q} -m fairteach.steps {params.step} {params.settings:q} {params.files:q}"
+
+
+wildcard_constraints:
+    dataset="|".join(P.datasets),
+    seed=r"\d+",
+
+
+def step(module, *sections, label=None, extras=None, watch=None, **settings):
+    """The `params` of a rule that runs `fairteach.steps.<module>`.
+
+    The step is given the named `sections` of params.yaml, and `settings`. A change to
+    any of them, to the step's code or to `watch` reruns it. A change to `extras` does not, so
+    they hold what differs between machines. Each may be a function of the wildcards.
+    """
+
+    def value(item, wildcards):
+        return item(wildcards) if callable(item) else item
+
+    def tracked(wildcards):
+        chosen = {name: PLAIN[name] for name in sections}
+        chosen |= {name: value(item, wildcards) for name, item in settings.items()}
+        return json.dumps(chosen, sort_keys=True)
+
+    # Snakemake does not track a parameter that is a function of `input` or `output`.
+    def untracked(wildcards, input, output):
+        return json.dumps(
+            {
+                "inputs": dict(input.items()),
+                "outputs": dict(output.items()),
+                "extras": value(extras, wildcards) or {},
+                "label": " ".join([label or module, *wildcards]),
+                "log": f"logs/{'/'.join([label or module, *wildcards])}.log",
+                "checkpoint_seconds": P.checkpoint_seconds,
+            }
+        )
+
+    return {
+        "step": module,
+        "code": lambda wildcards: step_hash(module),
+        "watch": watch or "",
+        "settings": tracked,
+        "files": untracked,
+    }
+
+
+def needs(mem_mb, minutes, gpu=False):
+    """A rule's `resources`, doubled on each retry."""
+    resources = {
+        "mem_mb": lambda wildcards, attempt: mem_mb * 2 ** (attempt - 1),
+        "runtime": lambda wildcards, attempt: minutes * 2 ** (attempt - 1),
+    }
+    if gpu:
+        resources["gpu"] = lambda wildcards: int(device(wildcards) != "cpu")
+    return resources
+
+
+def entry(key):
+    """A function from the wildcards to one key of their data set's entry."""
+    return lambda wildcards: PLAIN["datasets"][wildcards.dataset][key]
+
+
+def seed(wildcards):
+    return int(wildcards.seed)
+
+
+def title(wildcards):
+    return P.datasets[wildcards.dataset].title or wildcards.dataset
+
+
+def device(wildcards):
+    asks = P.device != "auto" or P.datasets[wildcards.dataset].gpu
+    return P.device if asks else "cpu"
+
+
+def each_seed(*patterns):
+    return expand(patterns, seed=P.seeds, allow_missing=True)
+
+
+def target_name(dataset):
+    if workflow.is_rule(dataset):
+        stop(f"`{dataset}` is the name of a rule. Give that data set another name in params.yaml.")
+    return dataset
+
+
+def dataset_files(name):
+    """All that a data set's target builds.
+
+    Snakemake restores a deleted file only if it is asked for. Private raw files are not, or a
+    clone that pulled everything else would download them and then train again.
+    """
+    patterns = [
+        pattern
+        for made_by in workflow.rules
+        for pattern in made_by.output
+        if "{dataset}" in pattern
+    ]
+    files = expand(patterns, dataset=name, seed=P.seeds, notebook=NOTEBOOKS)
+    files += [path for path in raw_files(name) if not path.startswith("private/")]
+    return sorted(set(files))

@@ -1,0 +1,97 @@
+# The three phases of §4.3, the counterfactuals, and their quality.
+
+
+rule generator:
+    input:
+        train=rules.split.output.train,
+    output:
+        model="models/{dataset}/{seed}/generator.safetensors",
+    log:
+        "logs/generator/{dataset}/{seed}.log",
+    benchmark:
+        "benchmarks/generator/{dataset}/{seed}.tsv"
+    resources:
+        **needs(mem_mb=2000, minutes=30, gpu=True),
+    params:
+        **step("generator", "generator", device=device, seed=seed),
+    shell:
+        STEP
+
+
+rule adversary:
+    input:
+        train=rules.split.output.train,
+        weights=rules.generator.output.model,
+    output:
+        model="models/{dataset}/{seed}/adversary.safetensors",
+    log:
+        "logs/adversary/{dataset}/{seed}.log",
+    benchmark:
+        "benchmarks/adversary/{dataset}/{seed}.tsv"
+    resources:
+        **needs(mem_mb=2000, minutes=10, gpu=True),
+    params:
+        **step("adversary", "generator", "adversary", device=device, seed=seed),
+    shell:
+        STEP
+
+
+rule finetune:
+    input:
+        train=rules.split.output.train,
+        weights=rules.adversary.output.model,
+    output:
+        model="models/{dataset}/{seed}/finetune.safetensors",
+    log:
+        "logs/finetune/{dataset}/{seed}.log",
+    benchmark:
+        "benchmarks/finetune/{dataset}/{seed}.tsv"
+    resources:
+        **needs(mem_mb=2000, minutes=30, gpu=True),
+    params:
+        **step("finetune", "generator", "adversary", "finetune", device=device, seed=seed),
+    shell:
+        STEP
+
+
+rule counterfactuals:
+    input:
+        train=rules.split.output.train,
+        validation=rules.split.output.validation,
+        weights=rules.finetune.output.model,
+    output:
+        counterfactuals="data/{dataset}/{seed}/counterfactuals.parquet",
+    log:
+        "logs/counterfactuals/{dataset}/{seed}.log",
+    benchmark:
+        "benchmarks/counterfactuals/{dataset}/{seed}.tsv"
+    group:
+        "mixes"
+    resources:
+        **needs(mem_mb=2000, minutes=5),
+    params:
+        **step("counterfactuals", "generator", seed=seed),
+    shell:
+        STEP
+
+
+rule quality:
+    input:
+        train=rules.split.output.train,
+        test=rules.split.output.test,
+        weights=rules.finetune.output.model,
+    output:
+        quality="data/{dataset}/{seed}/quality.parquet",
+        samples="data/{dataset}/{seed}/examples.parquet",
+    log:
+        "logs/quality/{dataset}/{seed}.log",
+    benchmark:
+        "benchmarks/quality/{dataset}/{seed}.tsv"
+    group:
+        "score"
+    resources:
+        **needs(mem_mb=2000, minutes=5),
+    params:
+        **step("quality", "generator", seed=seed),
+    shell:
+        STEP

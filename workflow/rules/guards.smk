@@ -1,0 +1,43 @@
+# Checks before a run, and its last words.
+
+import re
+import time
+
+from fairteach.freshness import check_results
+
+STARTED = time.time()
+CHATTER = re.compile(r"Select jobs|Execute \d+ jobs|Finished jobid|RuleException:\nCalledProcess")
+
+
+def is_output(name):
+    bookkeeping = name.startswith(("logs/", "benchmarks/"))
+    return not bookkeeping and any(made_by.is_producer(name) for made_by in workflow.rules)
+
+
+def worth_showing(record):
+    """Leaves the count of finished steps. `onerror` gives a failure's cause, not its command."""
+    return not CHATTER.match(record.getMessage())
+
+
+if workflow.is_main_process:
+    logger.addFilter(worth_showing)
+    for folder in ("raw", "private"):  # DVC wants each of its outputs to exist
+        (RESULTS / folder).mkdir(exist_ok=True)
+    try:
+        check_results(RESULTS, is_output)
+    except InputError as error:
+        stop(error)
+
+
+onsuccess:
+    print(f"The results are in {os.path.relpath(RESULTS, HOME)}.", file=sys.stderr)
+
+
+onerror:
+    causes = {}
+    for path in sorted(Path("logs").rglob("*.log")):
+        parts = re.split(r"(?m)^[\d\-]+ [\d:,]+ ERROR ", path.read_text(), maxsplit=1)
+        if path.stat().st_mtime >= STARTED and parts[1:]:
+            causes.setdefault(parts[1].strip(), os.path.relpath(path, HOME))
+    for cause, path in causes.items():
+        print(f"\n{cause}\n(from {path})", file=sys.stderr)

@@ -1,0 +1,90 @@
+# The two teachers and the baselines. Only `peers` is given test rows, to predict on.
+
+
+rule gft:
+    input:
+        train=rules.split.output.train,
+        validation=rules.split.output.validation,
+        counterfactuals=rules.counterfactuals.output.counterfactuals,
+    output:
+        model="models/{dataset}/{seed}/gft.safetensors",
+    log:
+        "logs/gft/{dataset}/{seed}.log",
+    benchmark:
+        "benchmarks/gft/{dataset}/{seed}.tsv"
+    resources:
+        **needs(mem_mb=2000, minutes=60),
+    params:
+        **step("gft", "gft", "criterion", seed=seed),
+    shell:
+        STEP
+
+
+rule gft_tuned:
+    input:
+        train=rules.split.output.train,
+        validation=rules.split.output.validation,
+        counterfactuals=rules.counterfactuals.output.counterfactuals,
+    output:
+        model="models/{dataset}/{seed}/gft_tuned.safetensors",
+    log:
+        "logs/gft_tuned/{dataset}/{seed}.log",
+    benchmark:
+        "benchmarks/gft_tuned/{dataset}/{seed}.tsv"
+    group:
+        "mixes"
+    resources:
+        **needs(mem_mb=1000, minutes=5),
+    params:
+        **step(
+            "gft_tuned",
+            "gft_tuned",
+            "criterion",
+            max_gap=entry("max_gap"),
+            l2=P.logistic.l2,
+            seed=seed,
+        ),
+    shell:
+        STEP
+
+
+rule fixed_mixes:
+    input:
+        train=rules.split.output.train,
+        validation=rules.split.output.validation,
+        counterfactuals=rules.counterfactuals.output.counterfactuals,
+    output:
+        model="models/{dataset}/{seed}/fixed_mixes.safetensors",
+    log:
+        "logs/fixed_mixes/{dataset}/{seed}.log",
+    benchmark:
+        "benchmarks/fixed_mixes/{dataset}/{seed}.tsv"
+    group:
+        "mixes"
+    resources:
+        **needs(mem_mb=1000, minutes=5),
+    params:
+        **step("fixed_mixes", l2=P.logistic.l2),
+    shell:
+        STEP
+
+
+rule peers:
+    input:
+        train=rules.split.output.train,
+        validation=rules.split.output.validation,
+        test=rules.split.output.test,
+    output:
+        predictions="data/{dataset}/{seed}/peer_predictions.parquet",
+    log:
+        "logs/peers/{dataset}/{seed}.log",
+    benchmark:
+        "benchmarks/peers/{dataset}/{seed}.tsv"
+    group:
+        "score"
+    resources:
+        **needs(mem_mb=1000, minutes=10),
+    params:
+        **step("peers", "criterion", l2=P.logistic.l2, seed=seed),
+    shell:
+        STEP
