@@ -11,6 +11,9 @@ workdir: RESULTS
 include: "workflow/rules/data.smk"
 include: "workflow/rules/generator.smk"
 include: "workflow/rules/teaching.smk"
+include: "workflow/rules/image_data.smk"
+include: "workflow/rules/image_generator.smk"
+include: "workflow/rules/image_teaching.smk"
 include: "workflow/rules/evaluation.smk"
 include: "workflow/rules/reports.smk"
 
@@ -19,6 +22,7 @@ rule all:
     default_target: True
     input:
         [dataset_files(name) for name in P.built],
+        [other_edits(name) for name in P.built if P.images.edit_all],
         rules.metrics.output,
         rules.index.output,
 
@@ -28,13 +32,21 @@ rule reports:
         rules.index.output,
 
 
-for name in P.datasets:
+for name, dataset in P.datasets.items():
 
     rule:
         name:
             target_name(name)
         input:
             dataset_files(name),
+
+    if other_edits(name):
+
+        rule:
+            name:
+                target_name(f"{name}_edits")
+            input:
+                other_edits(name),
 
 
 include: "workflow/rules/guards.smk"

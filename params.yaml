@@ -5,8 +5,8 @@
 preset: default # default | quick | paper | test. Each has its own folder under `results`.
 results: results # may be anywhere, such as a scratch disk
 seeds: null # [0, 1, ..., 9]. A seed fixes the split and all training.
-skip: null # [simulated]. Data sets that are built only when named as a target.
-device: auto # for the generator. auto: a GPU for data sets with `gpu: true` | cuda: for all | cpu
+skip: null # [celeba, simulated, drawn]. Data sets that are built only when named as a target.
+device: auto # for networks. auto: a GPU for data sets with `gpu: true` | cuda: for all | cpu
 checkpoint_seconds: 30 # how often a long step saves its progress
 download_folder: null # a folder that already holds the raw files; it is tried first
 
@@ -16,7 +16,7 @@ split:
   test: 0.25 # of all rows
   validation: 0.2 # of the other rows; they give `gft` its reward
 
-generator: # phase a of §4.3, and what the three phases share
+generator: # for tables: phase a of §4.3, and what the three phases share
   epochs: null # 60
   steps_per_epoch: null # 12. `all` is one pass over the training rows.
   batch_size: null # 256
@@ -40,6 +40,7 @@ generator: # phase a of §4.3, and what the three phases share
     add_difference: true
     keep_category_noise: true
     critic_sees_group: true
+    head_sees_only_real: false # helps images only
     anneal: true
 
 adversary: # phase b
@@ -72,9 +73,97 @@ gft_tuned: # our teacher. Its tolerance is each data set's `max_gap`.
   population: 128
   penalty: 0.5 # error charged for each unit of gap above the tolerance
   caution: 2.0 # standard errors that a measured gap must stay below the tolerance
+  evenness: 0.0 # error charged for each unit of variance in the rows' weights
 
 logistic: # the student of `gft_tuned` and of every baseline
   l2: 1.0 # 1/C in scikit-learn
+
+images: # for image data sets, in place of the sections above; docs/images.md has more
+  seeds: null # [0, 1, 2], or the `seeds` above if you give those. All share one generator.
+  side: null # 64 pixels; a multiple of 32
+  precision: auto # bf16 where the device has it natively | bf16 | fp32
+  compile: false # torch.compile. It takes a while to start, so it pays in long runs only.
+  mem_mb: null # 4000, and
+  minutes: null # 60: what a job that trains a network first asks of a cluster
+  edit_all: null # false. Whether `all` also trains a generator for each of `also_edit`.
+  generator:
+    epochs: null # 14
+    steps_per_epoch: null # 100
+    batch_size: null # 32
+    learning_rate: null # 0.004
+    width: null # 8 channels in the first layer. Table 5 has 64.
+    noise: 0.03 # the scale of the Laplace likelihood of a pixel, which runs from -1 to 1
+    weights:
+      kl: 0.001
+      wgan: 0.5
+      gradient_penalty: 10.0
+      attribute: 1.0
+      l2: 1.0e-6
+      # Ours. As published, they are 0.
+      proximity: 5.0
+      label: 2.0 # the guide should see the same label in a counterfactual
+      group: 3.0 # and the new group
+    additions: # As published, all are false.
+      add_difference: true
+      critic_sees_group: true
+      head_sees_only_real: true
+      smooth_difference: true
+      shake_guide: true
+      anneal: true
+  adversary:
+    epochs: null # 3
+    learning_rate: 0.01
+  finetune:
+    epochs: null # 6
+    learning_rate: null # 0.001
+    mutual_information: 1.0
+  judge: # and the guide: reweighed classifiers of label and group, trained on real images
+    network: small_cnn
+    epochs: null # 4
+    batch_size: 64
+    learning_rate: 0.03
+    decay_at: []
+    one_cycle: true # the rate rises for a tenth of the run, and then falls to 0
+    momentum: 0.9
+    weight_decay: 0.002
+  student:
+    network: null # small_cnn, or vgg16
+    epochs: null # 4
+    batch_size: 64
+    learning_rate: null # 0.03
+    decay_at: null # []
+    one_cycle: null # true
+    momentum: 0.9
+    weight_decay: null # 0.002
+  route: null # fast: `gft` learns on a linear head over frozen features | full: on whole networks
+  head_rows: 40000 # the most images whose features the head learns from
+  gft:
+    episodes: null # 500
+    hidden: 15
+    learning_rate: 0.001
+    decay_at: [0.9]
+    fairness_weight: 0.05
+    epsilon: 0.01
+    baseline_decay: 0.9
+    engine: kernel
+    student: # the linear head of the fast route
+      epochs: null # 20
+      batch_size: 64
+      learning_rate: 0.1
+      decay_at: [0.5, 0.75]
+      momentum: 0.9
+  gft_tuned:
+    generations: null # 30
+    population: 128
+    penalty: 0.5
+    caution: 2.0
+    evenness: 0.002
+  bias_levels: [0.6, 0.75, 0.9, 0.98] # Figure 2: the share with label 1 in one group, 0 in the other
+  debias: # Figure 3
+    pretraining_epochs: null # 2
+    teaching_epochs: null # 1
+    learning_rate: 0.01
+    checks: null # 10 times that the gap is measured
 
 datasets: # docs/configuration.md lists the keys of an entry
   adult:
@@ -129,6 +218,51 @@ datasets: # docs/configuration.md lists the keys of an entry
       random: [32.7, 0.247]
       balanced: [32.0, 0.229]
       gft: [32.8, 0.028]
+
+  celeba: # for non-commercial research only; built only when you ask for it
+    title: CelebA
+    source:
+      folder: null # your own copy, zipped or not. Unless it or data/celeba exists, it is downloaded.
+      download:
+        url:
+          list_attr_celeba.txt: https://drive.usercontent.google.com/download?id=0B7EVK8r0v71pblRyaVFSWGxPY0U&export=download&confirm=t
+          list_eval_partition.txt: https://drive.usercontent.google.com/download?id=0B7EVK8r0v71pY0NSMzRuSXJEVkk&export=download&confirm=t
+          img_align_celeba.zip: https://drive.usercontent.google.com/download?id=0B7EVK8r0v71pZjFTYXZWM3FlRnM&export=download&confirm=t
+        md5:
+          list_attr_celeba.txt: 75e246fa4810816ffd6ee81facbd244c
+          list_eval_partition.txt: d32c9cbf5e040fd4025c592c306e6668
+          img_align_celeba.zip: 00d2c5bc6d35e252742224ab0c1e8fcb
+        private: true
+    images:
+      label: Arched_Eyebrows
+      group: Male
+      crop: 108 # the side of the central square that is kept, of 178 by 218 pixels
+      mirror: true
+      subset_of: 202599 # with fewer images than this, the results are labelled as a subset
+      also_edit: [Young, Blond_Hair] # for Figure 4: `fairteach run celeba_edits`
+    summed_gap: true # §5.2 adds the two differences, where §5.1 takes the larger
+    max_gap: 0.1
+    gpu: true
+    paper: # Table 4
+      real: [21.0, 0.426]
+      counterfactual: [48.1, 0.610]
+      random: [23.5, 0.417]
+      balanced: [19.6, 0.362]
+      fixed_ratio: [20.7, 0.242]
+      reversed: [19.2, 0.171]
+      gft: [19.1, 0.098]
+
+  drawn:
+    title: Drawn discs
+    source:
+      draw: 3000 # images
+    images:
+      label: bright
+      group: colour
+      also_edit: [large]
+    summed_gap: true
+    max_gap: 0.15
+    gpu: false
 
   simulated:
     title: Simulated hiring

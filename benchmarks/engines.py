@@ -14,6 +14,7 @@ from fairteach.machine import describe_machine
 from fairteach.steps._students import read_lesson
 from fairteach.teaching.episode import Draws, make_policy
 from fairteach.teaching.kernel_engine import KernelEngine
+from fairteach.teaching.tensor_lesson import TableLesson
 from fairteach.teaching.torch_engine import TorchEngine
 
 TARGET = 150
@@ -33,8 +34,8 @@ def main() -> None:
 
     print(f"{describe_machine()['processor']}; one episode of {draws.order.size:,} steps")
     seconds, students = {}, {}
-    for kind, repeats in [(TorchEngine, 3), (KernelEngine, 51)]:
-        engine, times = kind(lesson, settings, params.criterion), []
+    for kind, given, repeats in [(TorchEngine, TableLesson(lesson), 3), (KernelEngine, lesson, 51)]:
+        engine, times = kind(given, settings, params.criterion), []
         for _ in range(repeats):
             students[kind], start = copy.deepcopy(untaught), time.perf_counter()
             engine.teach(students[kind], policy, draws)

@@ -7,28 +7,54 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BaseModel,
     ConfigDict,
     Field,
     NonNegativeFloat,
     PositiveFloat,
+    PositiveInt,
     StringConstraints,
     ValidationError,
     model_validator,
 )
 from ruamel.yaml import YAML, YAMLError
 
-from fairteach.counterfactual.settings import AdversarySettings, FinetuneSettings, GeneratorSettings
-from fairteach.data.settings import Download, Layout, SplitSettings
+from fairteach.counterfactual.settings import (
+    AdversarySettings,
+    FinetuneSettings,
+    GeneratorSettings,
+    ImageGeneratorSettings,
+)
+from fairteach.data.settings import Download, ImageLayout, Layout, SplitSettings
 from fairteach.errors import InputError
 from fairteach.locations import ROOT
 from fairteach.methods import Method
-from fairteach.metrics.classification import Criterion
-from fairteach.teaching.settings import SearchSettings, TeacherSettings
+from fairteach.metrics.classification import Notion
+from fairteach.teaching.settings import (
+    DebiasSettings,
+    NetworkSettings,
+    SearchSettings,
+    TeacherSettings,
+)
 
 Tree = dict[str, Any]
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]*$", max_length=40)]
 PRESETS = ROOT / "workflow" / "presets"
+
+
+def _distinct(values: list[Any]) -> list[Any]:
+    if len(set(values)) < len(values):
+        raise ValueError("the list has the same value twice")
+    return values
+
+
+Seeds = Annotated[
+    list[Annotated[int, Field(ge=0, lt=2**32)]], Field(min_length=1), AfterValidator(_distinct)
+]
+Levels = Annotated[
+    list[Annotated[float, Field(ge=0.5, lt=1)]], Field(min_length=1), AfterValidator(_distinct)
+]
 
 
 class Section(BaseModel):
@@ -39,36 +65,71 @@ class Source(Section):
     download: Download | None = None
     file: str | None = None
     simulate: int | None = Field(None, ge=100)
-
-    @model_validator(mode="after")
-    def _exactly_one(self) -> Self:
-        if [self.download, self.file, self.simulate].count(None) != 2:
-            raise ValueError("give exactly one of download, file and simulate")
-        return self
+    folder: str | None = None
+    draw: int | None = Field(None, ge=100)
 
 
 class Dataset(Section):
     title: str | None = None
     source: Source
-    layout: Layout
+    layout: Layout | None = None
+    images: ImageLayout | None = None
+    summed_gap: bool = False
     max_gap: float = Field(0.05, ge=0, le=1)
     gpu: bool = False
     paper: dict[Method, tuple[float, float]] = {}
+
+    @model_validator(mode="after")
+    def _table_or_images(self) -> Self:
+        if bool(self.layout) == bool(self.images):
+            raise ValueError("give `layout` for a table or `images` for images, and not both")
+        kinds = ("download", "folder", "draw") if self.images else ("download", "file", "simulate")
+        given = {kind for kind, value in self.source if value}
+        if not given <= set(kinds) or (len(given) != 1 and given != {"download", "folder"}):
+            raise ValueError(f"under source, give exactly one of: {', '.join(kinds)}")
+        return self
 
 
 class Logistic(Section):
     l2: PositiveFloat
 
 
+class Images(Section):
+    seeds: Seeds
+    side: int = Field(ge=32, le=512, multiple_of=32)
+    precision: Literal["auto", "fp32", "bf16"]
+    compile: bool
+    mem_mb: PositiveInt
+    minutes: PositiveInt
+    edit_all: bool
+    generator: ImageGeneratorSettings
+    adversary: AdversarySettings
+    finetune: FinetuneSettings
+    judge: NetworkSettings
+    student: NetworkSettings
+    route: Literal["fast", "full"]
+    head_rows: int = Field(ge=100)
+    gft: TeacherSettings
+    gft_tuned: SearchSettings
+    bias_levels: Levels
+    debias: DebiasSettings
+
+    @model_validator(mode="after")
+    def _few_features(self) -> Self:
+        if self.judge.network != "small_cnn":
+            raise ValueError("judge.network must be small_cnn: the teachers need few features")
+        return self
+
+
 class Params(Section):
     preset: str
     results: str = Field(min_length=1)
-    seeds: list[Annotated[int, Field(ge=0, lt=2**32)]] = Field(min_length=1)
+    seeds: Seeds
     skip: list[str]
     device: Literal["auto", "cpu", "cuda"]
     checkpoint_seconds: NonNegativeFloat
     download_folder: str | None = None
-    criterion: Criterion
+    criterion: Notion
     split: SplitSettings
     generator: GeneratorSettings
     adversary: AdversarySettings
@@ -76,20 +137,22 @@ class Params(Section):
     gft: TeacherSettings
     gft_tuned: SearchSettings
     logistic: Logistic
+    images: Images
     datasets: dict[Name, Dataset]
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if len(set(self.seeds)) < len(self.seeds):
-            raise ValueError("`seeds` has the same seed twice")
-        if not self.built:
-            raise ValueError("`skip` leaves no data set to build")
+        if not self.datasets:
+            raise ValueError("`datasets` is empty")
         return self
 
     @property
     def built(self) -> list[str]:
-        """The data sets of the target `all`."""
-        return [name for name in self.datasets if name not in self.skip]
+        """The data sets of the target `all`. If every one is skipped, none is."""
+        return [name for name in self.datasets if name not in self.skip] or list(self.datasets)
+
+    def seeds_of(self, dataset: str) -> list[int]:
+        return self.images.seeds if self.datasets[dataset].images else self.seeds
 
 
 def load(path: Path | None = None, overrides: Mapping[str, Any] | None = None) -> Params:
@@ -101,22 +164,41 @@ def load(path: Path | None = None, overrides: Mapping[str, Any] | None = None) -
     if preset not in presets:
         raise InputError(f"There is no preset `{preset}`. Choose from: {', '.join(presets)}.")
 
-    known = set(shipped["datasets"])
+    ours = shipped["datasets"]
     if isinstance(entries := user.get("datasets"), dict):
-        # The user's list replaces ours. An entry with no source adjusts ours of the same name.
-        shipped["datasets"] = {
-            name: entry
-            for name, entry in shipped["datasets"].items()
-            if isinstance(entries.get(name), dict) and "source" not in entries[name]
-        }
+        # The user's list replaces ours.
+        shipped["datasets"] = {name: ours[name] for name in ours if _adjusts(entries.get(name))}
     sizes = _merge(_read(PRESETS / "default.yaml"), _read(PRESETS / f"{preset}.yaml"))
-    tree = _merge(_merge(_merge({}, shipped), sizes), user)
+    tree = _merge(_merge(_merge({}, shipped), sizes), _seeds_for_images(user))
     _validate(tree, "params.yaml", strict=True)
     # Snakemake hands over nested `--config` values as text, so these may be converted.
-    params = _validate(_merge(tree, overrides), "--config", strict=False)
-    if unknown := set(params.skip) - known - set(params.datasets):
+    params = _validate(_merge(tree, _seeds_for_images(overrides)), "--config", strict=False)
+    if unknown := set(params.skip) - set(ours) - set(params.datasets):
         raise InputError(f"`skip` names {', '.join(sorted(unknown))}, which `datasets` lacks.")
-    return params
+    return _without_foreign_figures(params, ours)
+
+
+def _adjusts(entry: Any) -> bool:
+    """An entry that gives no source, or only a folder, adjusts ours of the same name."""
+    source = (entry.get("source") or {}) if isinstance(entry, dict) else None
+    return isinstance(source, dict) and set(source) <= {"folder"}
+
+
+def _seeds_for_images(layer: Mapping[str, Any]) -> Tree:
+    """The user's `seeds` beat the preset's for images too, unless these have their own."""
+    seeds = {"images": {"seeds": layer["seeds"]}} if layer.get("seeds") else {}
+    return _merge(seeds, layer)
+
+
+def _without_foreign_figures(params: Params, ours: Tree) -> Params:
+    """The paper's figures do not hold for another label or group."""
+    datasets = dict(params.datasets)
+    for name in datasets.keys() & ours.keys():
+        task = datasets[name].layout or datasets[name].images
+        theirs = ours[name].get("layout") or ours[name]["images"]
+        if task and (task.label, task.group) != (theirs["label"], theirs["group"]):
+            datasets[name] = datasets[name].model_copy(update={"paper": {}})
+    return params.model_copy(update={"datasets": datasets})
 
 
 def _read(path: Path) -> Tree:

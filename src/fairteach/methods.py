@@ -7,7 +7,10 @@ Method = Literal[
     "counterfactual",
     "random",
     "balanced",
+    "fixed_ratio",
+    "reversed",
     "reweighing",
+    "reweighing_tuned",
     "reductions",
     "thresholds",
     "gft",
@@ -19,9 +22,18 @@ TITLES: dict[str, str] = {
     "counterfactual": "Base2: all counterfactual",
     "random": "Base3: random",
     "balanced": "Base4: balanced",
+    "fixed_ratio": "Base5: 90 % counterfactual",
+    "reversed": "Base6: reversed",
     "reweighing": "Reweighing",
+    "reweighing_tuned": "Reweighing, tuned",
     "reductions": "Reductions",
     "thresholds": "Thresholds",
     "gft": "GFT",
     "gft_tuned": "GFT, tuned mix",
 }
+
+TABLE_MIXES = ("real", "counterfactual", "random", "balanced", "reweighing")
+"""The fixed mixes of Tables 2 and 3."""
+
+NETWORKS = tuple(name for name in TITLES if name not in ("reductions", "thresholds"))
+"""The methods that teach a network of their own on images."""

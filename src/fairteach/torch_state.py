@@ -37,7 +37,9 @@ def load_arrays(parts: Parts, arrays: Arrays) -> None:
             moments: dict[int, dict[str, torch.Tensor]] = defaultdict(dict)
             for key, tensor in tensors.items():
                 index, moment = key.split(".")
-                moments[int(index)][moment] = tensor
+                # Fused optimisers assume that a moment lies in memory as its parameter does.
+                like = part.param_groups[0]["params"][int(index)] if tensor.ndim else tensor
+                moments[int(index)][moment] = torch.empty_like(like).copy_(tensor)
             part.load_state_dict(part.state_dict() | {"state": moments})
         else:
             part.load_state_dict(tensors)

@@ -1,4 +1,18 @@
 # The appendix as written: whole passes over the data, at its batch size and rate.
-# The numbers of epochs and episodes are the default's.
+# The numbers of episodes, and the tables' epochs, are the default's.
+skip: [simulated, drawn]
 generator: {steps_per_epoch: all, batch_size: 64, learning_rate: 0.0001}
 finetune: {learning_rate: 0.0001}
+images:
+  side: 128
+  mem_mb: 32000
+  minutes: 1440
+  edit_all: true
+  generator: {epochs: 60, steps_per_epoch: all, batch_size: 64, learning_rate: 0.0001, width: 64}
+  adversary: {epochs: 20}
+  finetune: {epochs: 60, learning_rate: 0.0001}
+  judge: {epochs: 10}
+  student:
+    {network: vgg16, epochs: 20, learning_rate: 0.1, decay_at: [0.5, 0.75], one_cycle: false, weight_decay: 0.0}
+  route: full
+  debias: {pretraining_epochs: 20, teaching_epochs: 20, checks: 40}

@@ -5,3 +5,13 @@ adversary: {epochs: 5}
 finetune: {epochs: 10}
 gft: {episodes: 60}
 gft_tuned: {generations: 15}
+images:
+  seeds: [0]
+  generator: {epochs: 4}
+  adversary: {epochs: 1}
+  finetune: {epochs: 1}
+  judge: {epochs: 1}
+  student: {epochs: 1}
+  gft: {episodes: 60}
+  gft_tuned: {generations: 15}
+  debias: {pretraining_epochs: 1}

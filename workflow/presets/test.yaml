@@ -1,8 +1,17 @@
 # The whole DAG on simulated data, for the tests. Other sizes are the default's.
 seeds: [0]
-skip: [adult, compas]
+skip: [adult, compas, celeba, drawn]
 generator: {epochs: 8}
 adversary: {epochs: 2}
 finetune: {epochs: 3}
 gft: {episodes: 20, student: {epochs: 4}}
 gft_tuned: {generations: 10}
+images: # fairteach run drawn --preset test
+  seeds: [0]
+  side: 32
+  generator: {epochs: 8, steps_per_epoch: 25, width: 4}
+  adversary: {epochs: 1}
+  finetune: {epochs: 2}
+  gft: {episodes: 70, student: {epochs: 4}}
+  gft_tuned: {generations: 10}
+  debias: {checks: 4}

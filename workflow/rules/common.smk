@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import sys
+from functools import reduce
 from pathlib import Path
 
 # A checkout runs its own code, even with another copy installed, as in `dvc exp run --temp`.
@@ -14,8 +16,12 @@ if (SOURCE / "fairteach").is_dir():
     )
 
 from fairteach import config as schema
+from fairteach.data.image_folder import folder_hash
+from fairteach.data.settings import PARTS
 from fairteach.errors import InputError
 from fairteach.fingerprint import file_hash, notebook_hash, step_hash, text_hash
+from fairteach.methods import NETWORKS
+from fairteach.metrics.classification import SUMMED
 
 
 def stop(message):
@@ -52,15 +58,34 @@ PYTHON = sys.executable
 STEP = "{PYTHON:q} -m fairteach.steps {params.step} {params.settings:q} {params.files:q}"
 
 
+def any_of(names):
+    return "|".join(re.escape(str(name)) for name in names) or "(?!)"
+
+
+TABLES = any_of(name for name, dataset in P.datasets.items() if dataset.layout)
+IMAGES = any_of(name for name, dataset in P.datasets.items() if dataset.images)
+NOTEBOOKS = {"results": "results", "training": "generator and teachers"}
+
+
 wildcard_constraints:
-    dataset="|".join(P.datasets),
+    dataset=any_of(P.datasets),
     seed=r"\d+",
+    attribute=r"\w+",
+    level=r"0\.\d+",
+    method=any_of(NETWORKS),
+    notebook=any_of(NOTEBOOKS),
+    part=any_of(PARTS),
+    role="guide|judge",
+
+
+def dig(tree, *keys):
+    return reduce(dict.__getitem__, keys, tree)
 
 
 def step(module, *sections, label=None, extras=None, watch=None, **settings):
     """The `params` of a rule that runs `fairteach.steps.<module>`.
 
-    The step is given the named `sections` of params.yaml, and `settings`. A change to
+    The step is given the named `sections` of params.yaml (`a.b` as `b`), and `settings`. A change to
     any of them, to the step's code or to `watch` reruns it. A change to `extras` does not, so
     they hold what differs between machines. Each may be a function of the wildcards.
     """
@@ -69,7 +94,7 @@ def step(module, *sections, label=None, extras=None, watch=None, **settings):
         return item(wildcards) if callable(item) else item
 
     def tracked(wildcards):
-        chosen = {name: PLAIN[name] for name in sections}
+        chosen = {name.split(".")[-1]: dig(PLAIN, *name.split(".")) for name in sections}
         chosen |= {name: value(item, wildcards) for name, item in settings.items()}
         return json.dumps(chosen, sort_keys=True)
 
@@ -106,9 +131,18 @@ def needs(mem_mb, minutes, gpu=False):
     return resources
 
 
-def entry(key):
-    """A function from the wildcards to one key of their data set's entry."""
-    return lambda wildcards: PLAIN["datasets"][wildcards.dataset][key]
+def entry(*keys):
+    """A function from the wildcards to one value in their data set's entry."""
+    return lambda wildcards: dig(PLAIN["datasets"][wildcards.dataset], *keys)
+
+
+def criterion(wildcards):
+    summed = P.datasets[wildcards.dataset].summed_gap and P.criterion == "equalized_odds"
+    return SUMMED if summed else P.criterion
+
+
+def seeds(wildcards):
+    return P.seeds_of(wildcards.dataset)
 
 
 def seed(wildcards):
@@ -124,8 +158,42 @@ def device(wildcards):
     return P.device if asks else "cpu"
 
 
-def each_seed(*patterns):
-    return expand(patterns, seed=P.seeds, allow_missing=True)
+def filled(patterns, name):
+    """A data set's files: `patterns` with every value that its target gives to each wildcard."""
+    values = {
+        "seed": P.seeds_of(name),
+        "attribute": ["group"],
+        "level": P.images.bias_levels,
+        "method": NETWORKS,
+        "notebook": list(NOTEBOOKS),
+        "part": PARTS,
+        "role": ["guide", "judge"],
+    }
+    return expand(list(map(str, patterns)), dataset=name, **values)
+
+
+def every(*patterns, images=None):
+    """An input function for `filled`. Image data sets take the patterns in `images`, if given."""
+
+    def files(wildcards):
+        other = images is not None and P.datasets[wildcards.dataset].images
+        return filled(images if other else patterns, wildcards.dataset)
+
+    return files
+
+
+def figure_files(name):
+    return [f"figures/{{dataset}}-{name}.{kind}" for kind in ("pdf", "png")]
+
+
+def rules_of(name):
+    """The rules that make one data set's files, and those of no other."""
+    return [
+        made_by
+        for made_by in workflow.rules
+        if "dataset" in made_by.wildcard_names
+        and re.fullmatch(made_by.wildcard_constraints.get("dataset", ".*"), name)
+    ]
 
 
 def target_name(dataset):
@@ -140,12 +208,11 @@ def dataset_files(name):
     Snakemake restores a deleted file only if it is asked for. Private raw files are not, or a
     clone that pulled everything else would download them and then train again.
     """
-    patterns = [
-        pattern
-        for made_by in workflow.rules
-        for pattern in made_by.output
-        if "{dataset}" in pattern
+    files = [
+        path
+        for made_by in rules_of(name)
+        for path in filled(getattr(rules, made_by.name).output, name)
+        if made_by.is_producer(path)
     ]
-    files = expand(patterns, dataset=name, seed=P.seeds, notebook=NOTEBOOKS)
     files += [path for path in raw_files(name) if not path.startswith("private/")]
     return sorted(set(files))

@@ -4,23 +4,41 @@
 def raw_files(name):
     """The files that the workflow fetches or draws. A user's own file stays where it is."""
     source = P.datasets[name].source
+    if own_folder(name):
+        return []
+    if source.draw:
+        return [f"raw/{name}/drawn.zip"]
     if source.download:
         folder = "private" if source.download.private else "raw"
-        return [f"{folder}/{name}/{file}" for file in source.download.sha256]
+        return [f"{folder}/{name}/{file}" for file in source.download.checksums]
     return [f"raw/{name}/simulated.csv"] if source.simulate else []
+
+
+def own_folder(name):
+    """The folder of images that the user names, or has put in data/ to save the download."""
+    source, usual = P.datasets[name].source, HOME / "data" / name
+    if source.folder:
+        return resolve(source.folder)
+    return usual if P.datasets[name].images and source.download and usual.exists() else None
+
+
+def require_dvc_can_see(path):
+    if "DVC_ROOT" in os.environ and Path(os.path.relpath(path, HOME)).parts[0] != "data":
+        stop(f"DVC would not notice a change to {path}. Move it into data/.")
 
 
 def own_file(wildcards):
     file = P.datasets[wildcards.dataset].source.file
-    if file and not resolve(file).is_file():
+    if not file:
+        return None
+    if not resolve(file).is_file():
         stop(f"There is no file {file}. Correct datasets.{wildcards.dataset}.source.file.")
-    if file and "DVC_ROOT" in os.environ and Path(os.path.normpath(file)).parts[0] != "data":
-        stop(f"DVC would not notice a change to {file}. Move it into data/.")
-    return resolve(file) if file else None
+    require_dvc_can_see(resolve(file))
+    return resolve(file)
 
 
 for name, dataset in P.datasets.items():
-    if dataset.source.download:
+    if dataset.source.download and raw_files(name):
 
         rule:
             name:
@@ -38,8 +56,8 @@ for name, dataset in P.datasets.items():
                 **step(
                     "download",
                     label=f"download_{name}",
-                    names=list(dataset.source.download.sha256),
-                    watch=json.dumps(dataset.source.download.sha256),
+                    names=list(dataset.source.download.checksums),
+                    watch=json.dumps(dataset.source.download.checksums),
                     extras={
                         "spec": PLAIN["datasets"][name]["source"]["download"],
                         "folder": P.download_folder and str(resolve(P.download_folder)),
@@ -48,7 +66,7 @@ for name, dataset in P.datasets.items():
             shell:
                 STEP
 
-    elif dataset.source.simulate:
+    elif dataset.source.simulate or dataset.source.draw:
 
         rule:
             name:
@@ -63,7 +81,11 @@ for name, dataset in P.datasets.items():
             resources:
                 **needs(mem_mb=500, minutes=5),
             params:
-                **step("simulate", label=f"simulate_{name}", n_rows=dataset.source.simulate),
+                **step(
+                    "draw" if dataset.images else "simulate",
+                    label=f"simulate_{name}",
+                    count=dataset.source.simulate or dataset.source.draw,
+                ),
             shell:
                 STEP
 
@@ -78,6 +100,8 @@ rule preprocess:
         "logs/preprocess/{dataset}.log",
     benchmark:
         "benchmarks/preprocess/{dataset}.tsv"
+    wildcard_constraints:
+        dataset=TABLES,
     group:
         "prepare"
     resources:
@@ -104,6 +128,8 @@ rule split:
         "logs/split/{dataset}/{seed}.log",
     benchmark:
         "benchmarks/split/{dataset}/{seed}.tsv"
+    wildcard_constraints:
+        dataset=TABLES,
     group:
         "prepare"
     resources:

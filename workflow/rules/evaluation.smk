@@ -1,8 +1,15 @@
 # From stored students to predictions, tables and figures.
 
 
-def figure_files(name):
-    return [f"figures/{{dataset}}-{name}.{kind}" for kind in ("pdf", "png")]
+def paper(wildcards):
+    """The paper's gaps are those of equalized odds."""
+    return entry("paper")(wildcards) if P.criterion == "equalized_odds" else {}
+
+
+def image_sizes(wildcards):
+    if P.datasets[wildcards.dataset].images:
+        student = {"network": P.images.student.network, "epochs": P.images.student.epochs}
+        return {"side": P.images.side, "route": P.images.route, **student}
 
 
 rule predict:
@@ -19,6 +26,8 @@ rule predict:
         "logs/predict/{dataset}/{seed}.log",
     benchmark:
         "benchmarks/predict/{dataset}/{seed}.tsv"
+    wildcard_constraints:
+        dataset=TABLES,
     group:
         "score"
     resources:
@@ -31,11 +40,13 @@ rule predict:
 
 rule gather:
     input:
-        train=each_seed(rules.split.output.train),
-        validation=each_seed(rules.split.output.validation),
-        test=each_seed(rules.split.output.test),
-        by_seed=each_seed(rules.predict.output.predictions, rules.peers.output.predictions),
-        quality=each_seed(rules.quality.output.quality),
+        **{part: every(rules.split.output[part], images=image_files(part)[:1]) for part in PARTS},
+        by_seed=every(
+            rules.predict.output.predictions,
+            rules.peers.output.predictions,
+            images=rules.image_predict.output,
+        ),
+        quality=every(rules.quality.output.quality, images=rules.image_quality.output),
     output:
         splits="splits/{dataset}.parquet",
         predictions="predictions/{dataset}.parquet",
@@ -49,18 +60,18 @@ rule gather:
     resources:
         **needs(mem_mb=1000, minutes=5),
     params:
-        **step("gather", "seeds"),
+        **step("gather", seeds=seeds),
     shell:
         STEP
 
 
 rule dynamics:
     input:
-        generator=each_seed(rules.generator.output.model),
-        adversary=each_seed(rules.adversary.output.model),
-        finetune=each_seed(rules.finetune.output.model),
-        gft=each_seed(rules.gft.output.model),
-        gft_tuned=each_seed(rules.gft_tuned.output.model),
+        generator=every(rules.generator.output.model, images=rules.image_generator.output),
+        adversary=every(rules.adversary.output.model, images=rules.image_adversary.output),
+        finetune=every(rules.finetune.output.model, images=rules.image_finetune.output),
+        gft=every(rules.gft.output.model),
+        gft_tuned=every(rules.gft_tuned.output.model),
     output:
         losses="training/{dataset}/losses.parquet",
         episodes="training/{dataset}/episodes.parquet",
@@ -75,7 +86,7 @@ rule dynamics:
     resources:
         **needs(mem_mb=1000, minutes=5),
     params:
-        **step("dynamics", "seeds"),
+        **step("dynamics", seeds=seeds),
     shell:
         STEP
 
@@ -84,12 +95,15 @@ rule tables:
     input:
         predictions=rules.gather.output.predictions,
         quality=rules.gather.output.counterfactuals,
+        data=rules.preprocess.output.summary,
     output:
+        about="tables/{dataset}-about.json",
         csv="tables/{dataset}.csv",
         markdown="tables/{dataset}.md",
         latex="tables/{dataset}.tex",
         seeds_csv="tables/{dataset}-seeds.csv",
         rates_csv="tables/{dataset}-rates.csv",
+        rates_markdown="tables/{dataset}-rates.md",
         claims_csv="tables/{dataset}-claims.csv",
         claims_markdown="tables/{dataset}-claims.md",
         generator_markdown="tables/{dataset}-generator.md",
@@ -105,10 +119,11 @@ rule tables:
         **step(
             "tables",
             "preset",
-            "criterion",
+            criterion=criterion,
             title=title,
             test_share=P.split.test,
-            paper=entry("paper"),
+            paper=paper,
+            images=image_sizes,
         ),
     shell:
         STEP
@@ -117,6 +132,7 @@ rule tables:
 rule figures:
     input:
         summary=rules.tables.output.csv,
+        about=rules.tables.output.about,
         episodes=rules.dynamics.output.episodes,
         choices=rules.dynamics.output.choices,
         losses=rules.dynamics.output.losses,
@@ -134,7 +150,7 @@ rule figures:
     resources:
         **needs(mem_mb=1000, minutes=5),
     params:
-        **step("figures", title=lambda wildcards: f"{title(wildcards)}, {P.preset} preset"),
+        **step("figures"),
     shell:
         STEP
 

@@ -10,6 +10,8 @@ rule generator:
         "logs/generator/{dataset}/{seed}.log",
     benchmark:
         "benchmarks/generator/{dataset}/{seed}.tsv"
+    wildcard_constraints:
+        dataset=TABLES,
     resources:
         **needs(mem_mb=2000, minutes=30, gpu=True),
     params:
@@ -28,6 +30,8 @@ rule adversary:
         "logs/adversary/{dataset}/{seed}.log",
     benchmark:
         "benchmarks/adversary/{dataset}/{seed}.tsv"
+    wildcard_constraints:
+        dataset=TABLES,
     resources:
         **needs(mem_mb=2000, minutes=10, gpu=True),
     params:
@@ -46,6 +50,8 @@ rule finetune:
         "logs/finetune/{dataset}/{seed}.log",
     benchmark:
         "benchmarks/finetune/{dataset}/{seed}.tsv"
+    wildcard_constraints:
+        dataset=TABLES,
     resources:
         **needs(mem_mb=2000, minutes=30, gpu=True),
     params:
@@ -65,6 +71,8 @@ rule counterfactuals:
         "logs/counterfactuals/{dataset}/{seed}.log",
     benchmark:
         "benchmarks/counterfactuals/{dataset}/{seed}.tsv"
+    wildcard_constraints:
+        dataset=TABLES,
     group:
         "mixes"
     resources:
@@ -87,6 +95,8 @@ rule quality:
         "logs/quality/{dataset}/{seed}.log",
     benchmark:
         "benchmarks/quality/{dataset}/{seed}.tsv"
+    wildcard_constraints:
+        dataset=TABLES,
     group:
         "score"
     resources:

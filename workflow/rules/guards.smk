@@ -1,6 +1,5 @@
 # Checks before a run, and its last words.
 
-import re
 import time
 
 from fairteach.freshness import check_results
@@ -27,6 +26,11 @@ if workflow.is_main_process:
         check_results(RESULTS, is_output)
     except InputError as error:
         stop(error)
+
+
+onstart:
+    # With a limit, each finished job adds a timer that wakes the scheduler every second for good.
+    workflow.scheduler.job_rate_limiter = None
 
 
 onsuccess:

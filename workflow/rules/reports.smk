@@ -1,29 +1,40 @@
 # Provenance, and the notebooks as HTML.
 
-NOTEBOOKS = {"results": "results", "training": "generator and teachers"}
-
 
 def notebook_file(wildcards):
-    return Path(workflow.basedir, "notebooks", f"{wildcards.notebook}.ipynb")
+    kind = "image_" if P.datasets[wildcards.dataset].images else ""
+    return Path(workflow.basedir, "notebooks", f"{kind}{wildcards.notebook}.ipynb")
 
 
 def resolved_params(wildcards):
     """The settings that this data set's results depend on."""
-    others = {"results", "skip", "checkpoint_seconds", "download_folder", "datasets"}
+    others = {"results", "skip", "checkpoint_seconds", "download_folder", "datasets", "images"}
     dataset = PLAIN["datasets"][wildcards.dataset]
-    return {key: PLAIN[key] for key in PLAIN if key not in others} | {"dataset": dataset}
+    params = PLAIN | PLAIN["images"] if dataset["images"] else PLAIN
+    others |= {"mem_mb", "minutes"}
+    return {key: params[key] for key in params if key not in others} | {"dataset": dataset}
 
 
 def results_code(wildcards):
-    """One hash for the code of every step that computes a result."""
-    steps = {made_by.params.get("step") for made_by in workflow.rules}
-    return text_hash(*map(step_hash, sorted(steps - {None, "notebook", "index"})))
+    """One hash for the code of every step that computes one of this data set's results."""
+    steps = {made_by.params.get("step") for made_by in rules_of(wildcards.dataset)}
+    return text_hash(*map(step_hash, sorted(steps - {"notebook", "faces"})))
+
+
+def trained_models(wildcards):
+    return [path for path in dataset_files(wildcards.dataset) if path.endswith(".safetensors")]
+
+
+def other_reports(wildcards):
+    """Skipped data sets that were built by name. The index links to them, and does not run them."""
+    names = [name for name in P.datasets if name not in P.built]
+    return [name for name in names if (RESULTS / f"reports/{name}-results.html").exists()]
 
 
 rule provenance:
     input:
         data=rules.preprocess.output.summary,
-        models=[*rules.dynamics.input, *each_seed(rules.fixed_mixes.output.model)],
+        models=trained_models,
     output:
         provenance="provenance/{dataset}.json",
     log:
@@ -42,13 +53,13 @@ rule provenance:
 
 rule notebook:
     input:
+        particular=every(rules.quality.output.samples, images=rules.analysis.output),
         shown=[
             *rules.tables.output,
             *rules.figures.output,
             rules.gather.output.counterfactuals,
             rules.dynamics.output.mixes,
             rules.provenance.output.provenance,
-            each_seed(rules.quality.output.samples)[0],
         ],
     output:
         html="reports/{dataset}-{notebook}.html",
@@ -65,6 +76,7 @@ rule notebook:
             "notebook",
             dataset=lambda w: w.dataset,
             title=lambda w: f"{title(w)}: {NOTEBOOKS[w.notebook]}",
+            indexed=lambda w: w.dataset in P.built,
             watch=lambda w: notebook_hash(notebook_file(w)),
             extras=lambda w: {"notebook": str(notebook_file(w))},
         ),
@@ -86,6 +98,6 @@ rule index:
     resources:
         **needs(mem_mb=500, minutes=5),
     params:
-        **step("index", datasets=P.built),
+        **step("index", datasets=P.built, others=other_reports),
     shell:
         STEP

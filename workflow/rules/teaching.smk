@@ -12,10 +12,12 @@ rule gft:
         "logs/gft/{dataset}/{seed}.log",
     benchmark:
         "benchmarks/gft/{dataset}/{seed}.tsv"
+    wildcard_constraints:
+        dataset=TABLES,
     resources:
         **needs(mem_mb=2000, minutes=60),
     params:
-        **step("gft", "gft", "criterion", seed=seed),
+        **step("gft", "gft", criterion=criterion, sees_group=True, seed=seed),
     shell:
         STEP
 
@@ -31,6 +33,8 @@ rule gft_tuned:
         "logs/gft_tuned/{dataset}/{seed}.log",
     benchmark:
         "benchmarks/gft_tuned/{dataset}/{seed}.tsv"
+    wildcard_constraints:
+        dataset=TABLES,
     group:
         "mixes"
     resources:
@@ -39,9 +43,11 @@ rule gft_tuned:
         **step(
             "gft_tuned",
             "gft_tuned",
-            "criterion",
+            method="gft_tuned",
+            criterion=criterion,
             max_gap=entry("max_gap"),
             l2=P.logistic.l2,
+            sees_group=True,
             seed=seed,
         ),
     shell:
@@ -59,6 +65,8 @@ rule fixed_mixes:
         "logs/fixed_mixes/{dataset}/{seed}.log",
     benchmark:
         "benchmarks/fixed_mixes/{dataset}/{seed}.tsv"
+    wildcard_constraints:
+        dataset=TABLES,
     group:
         "mixes"
     resources:
@@ -80,11 +88,13 @@ rule peers:
         "logs/peers/{dataset}/{seed}.log",
     benchmark:
         "benchmarks/peers/{dataset}/{seed}.tsv"
+    wildcard_constraints:
+        dataset=TABLES,
     group:
         "score"
     resources:
         **needs(mem_mb=1000, minutes=10),
     params:
-        **step("peers", "criterion", l2=P.logistic.l2, seed=seed),
+        **step("peers", criterion=criterion, l2=P.logistic.l2, seed=seed),
     shell:
         STEP

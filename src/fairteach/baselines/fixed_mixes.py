@@ -1,4 +1,4 @@
-"""Base1 to Base4 and reweighing: mixes that need no teacher.
+"""Base1 to Base6 and reweighing: mixes that need no teacher.
 
 Each takes the number of rows by [group, label], and gives weights by [group, label, version].
 """
@@ -10,6 +10,13 @@ import numpy as np
 
 def _for_both_labels(shares: np.ndarray) -> np.ndarray:
     return np.stack([shares, shares], axis=1)
+
+
+def _fewest_swaps(sizes: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """The shares by [group, version] that turn the groups' `sizes` into the `wanted` ones."""
+    surplus, lack = (sizes - wanted).clip(0), (wanted - sizes).clip(0)
+    moved = np.outer(surplus / sizes, lack / (lack.sum() or 1))
+    return moved + np.diag(1 - moved.sum(1))
 
 
 def real(sizes: np.ndarray) -> np.ndarray:
@@ -30,9 +37,19 @@ def random(sizes: np.ndarray) -> np.ndarray:
 def balanced(sizes: np.ndarray) -> np.ndarray:
     """Base4: rows move from the large groups to the small, until all are equally large."""
     totals = sizes.sum(1)
-    surplus, lack = (totals - totals.mean()).clip(0), (totals.mean() - totals).clip(0)
-    moved = np.outer(surplus / totals, lack / (lack.sum() or 1))
-    return _for_both_labels(moved + np.diag(1 - moved.sum(1)))
+    return _for_both_labels(_fewest_swaps(totals, totals.mean()))
+
+
+def fixed_ratio(sizes: np.ndarray) -> np.ndarray:
+    """Base5: 90 % counterfactuals."""
+    return 0.9 * counterfactual(sizes) + 0.1 * real(sizes)
+
+
+def reverse(sizes: np.ndarray) -> np.ndarray:
+    """Base6: within each label, the largest group and the smallest trade sizes, and so on."""
+    ranks = sizes.argsort(0).argsort(0)
+    wanted = np.take_along_axis(np.sort(sizes, 0)[::-1], ranks, 0)
+    return np.stack([_fewest_swaps(sizes[:, y], wanted[:, y]) for y in (0, 1)], axis=1)
 
 
 def reweighing(sizes: np.ndarray) -> np.ndarray:
@@ -41,6 +58,24 @@ def reweighing(sizes: np.ndarray) -> np.ndarray:
     return real(sizes) * (independent / sizes)[..., None]
 
 
+def biased(sizes: np.ndarray, level: float) -> np.ndarray:
+    """Real rows, weighted so that the groups are equally large and the bias has a chosen `level`.
+
+    That is the share with label 1 in the group where it is commonest. In the group where it is
+    rarest the share is 1 - `level`, and any others lie evenly between.
+    """
+    ranks = (sizes[:, 1] / sizes.sum(1)).argsort().argsort()
+    positive = np.linspace(1 - level, level, len(sizes))[ranks]
+    wanted = np.column_stack([1 - positive, positive]) * sizes.sum() / len(sizes)
+    return real(sizes) * (wanted / sizes)[..., None]
+
+
 FIXED_MIXES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    mix.__name__: mix for mix in (real, counterfactual, random, balanced, reweighing)
+    "real": real,
+    "counterfactual": counterfactual,
+    "random": random,
+    "balanced": balanced,
+    "fixed_ratio": fixed_ratio,
+    "reversed": reverse,
+    "reweighing": reweighing,
 }

@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from fairteach.counterfactual.codec import Codec
-from fairteach.counterfactual.networks import TabularNetworks
 from fairteach.counterfactual.settings import GeneratorSettings
+from fairteach.counterfactual.table_networks import TabularNetworks
 from fairteach.data.table import Table
 
 
@@ -39,14 +39,14 @@ class Generator:
     @torch.no_grad()
     def codes(self, rows: Table, seed: int) -> np.ndarray:
         """The mean of q(U | X) for each row."""
-        return self.networks.encode(*self.tensors(rows, seed))[0].cpu().numpy()
+        return self.networks.encode(*self.tensors(rows, seed)).mean.cpu().numpy()
 
     @torch.no_grad()
     def versions(self, rows: Table, seed: int) -> list[pd.DataFrame]:
         """The rows as they would be in each group. In its own group, a row is the real one."""
         torch.manual_seed(seed)
         x, a = self.tensors(rows, seed)
-        u, _ = self.networks.encode(x, a)
+        u = self.networks.encode(x, a).mean
         own = self.networks.decode(u, a)
         versions = []
         for group, target in enumerate(torch.eye(len(rows.groups), device=x.device)):

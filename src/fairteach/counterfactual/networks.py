@@ -1,78 +1,53 @@
-"""The four networks of Figure 1 and the likelihood, for tables."""
+"""What the trainer needs of the four networks of Figure 1, for tables and for images alike.
 
-import torch
+`x` are rows or images, `a` their one-hot groups, `u` their codes, and `target` their new groups.
+"""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
 from torch import Tensor, nn
-from torch.nn import functional as F
 
-from fairteach.counterfactual.settings import GeneratorSettings
+from fairteach.counterfactual.settings import TrainingSettings
 
-TEMPERATURE = 0.5  # of the softmax that carries gradients through a sampled category
-
-
-def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(
-        nn.Linear(inputs, hidden),
-        nn.LeakyReLU(0.2),
-        nn.Linear(hidden, hidden),
-        nn.LeakyReLU(0.2),
-        nn.Linear(hidden, outputs),
-    )
+Weighted = dict[str, tuple[float, Tensor]]
+"""Loss terms by name, each with its weight."""
 
 
-class TabularNetworks(nn.Module):
-    """`x` are encoded rows (see `Codec`), `a` their one-hot groups and `u` their codes."""
+class Code(NamedTuple):
+    """q(U | X), and what passes around U on a U-Net connection."""
 
-    def __init__(
-        self, n_numeric: int, block_sizes: list[int], n_groups: int, settings: GeneratorSettings
-    ) -> None:
-        super().__init__()
-        self.settings, self.additions = settings, settings.additions
-        self.sizes, self.n_groups = [n_numeric, *block_sizes], n_groups
-        width, hidden = sum(self.sizes), settings.hidden
-        # A dimension of U that the decoder does not need is where the group leaks through.
-        latent = max(n_numeric, 1) if settings.latent == "auto" else settings.latent
-        self.encoder = mlp(width + n_groups, hidden, 2 * latent)
-        self.decoder = mlp(latent + n_groups, hidden, width)
-        self.critic = mlp(width, hidden, 2 * n_groups)
-        self.adversary = mlp(latent, hidden, n_groups)
+    mean: Tensor
+    log_variance: Tensor
+    skip: Tensor | None = None
 
-    def encode(self, x: Tensor, a: Tensor) -> tuple[Tensor, Tensor]:
-        """Mean and log-variance of q(U | X)."""
-        seen = a if self.additions.encoder_sees_group else torch.zeros_like(a)
-        mean, log_variance = self.encoder(torch.cat([x, seen], 1)).chunk(2, 1)
-        return mean, log_variance
 
-    def decode(self, u: Tensor, a: Tensor) -> Tensor:
-        """p(X | U, A): the numbers' means, then the categories' log-probabilities."""
-        means, *logits = self.decoder(torch.cat([u, a], 1)).split(self.sizes, 1)
-        return torch.cat([means, *(block.log_softmax(1) for block in logits)], 1)
+class Networks(nn.Module, ABC):
+    encoder: nn.Module
+    decoder: nn.Module
+    critic: nn.Module
+    adversary: nn.Module
+    settings: TrainingSettings
 
-    def reconstruction_loss(self, decoded: Tensor, x: Tensor) -> Tensor:
-        """-log p(x | u, a) of each row, up to a constant."""
-        n = self.sizes[0]
-        numbers = (decoded[:, :n] - x[:, :n]).square().sum(1) / (2 * self.settings.noise**2)
-        return numbers - self.settings.weights.categorical * (decoded[:, n:] * x[:, n:]).sum(1)
+    @abstractmethod
+    def encode(self, x: Tensor, a: Tensor) -> Code: ...
 
+    @abstractmethod
+    def imagine(
+        self, x: Tensor, a: Tensor, target: Tensor, code: Code, u: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """-log p(x | u, a) up to a constant, and the counterfactuals of Eq. 3."""
+
+    @abstractmethod
     def criticise(self, x: Tensor, a: Tensor) -> tuple[Tensor, Tensor]:
         """D(x), and the logits of the attribute head D_A on the same last hidden layer."""
-        scores, attribute_logits = self.critic(x).chunk(2, 1)
-        score = (scores * a).sum(1) if self.additions.critic_sees_group else scores[:, 0]
-        return score, attribute_logits
 
-    def counterfactual(self, x: Tensor, own: Tensor, new: Tensor) -> Tensor:
-        """Eq. 3: `x` in a new group, given its code as decoded in its `own` and the `new` one."""
-        rows, before, after = (t.split(self.sizes, 1) for t in (x, own, new))
-        numbers = rows[0] + after[0] - before[0] if self.additions.add_difference else after[0]
-        blocks = map(self._move_category, rows[1:], before[1:], after[1:])
-        return torch.cat([numbers, *blocks], 1)
+    @abstractmethod
+    def added_terms(
+        self, x: Tensor, a: Tensor, target: Tensor, code: Code, fake: Tensor
+    ) -> Weighted:
+        """The terms of the generator's loss that are not the paper's."""
 
-    def _move_category(self, observed: Tensor, before: Tensor, after: Tensor) -> Tensor:
-        """Gumbel-max sampling, with a straight-through gradient."""
-        waits = -torch.rand_like(after).clamp_min(1e-12).log()
-        if self.additions.keep_category_noise:
-            # Picture a race of exponential clocks with rates p. The observed category rang first,
-            # and the others some time later. Keeping that luck, rerun the race at the new rates.
-            first = (waits * observed).sum(1, keepdim=True)
-            waits = first * before.exp() + waits * (1 - observed)
-        soft = ((after - waits.clamp_min(1e-12).log()) / TEMPERATURE).softmax(1)
-        return F.one_hot(soft.argmax(1), soft.shape[1]) + (soft - soft.detach())
+    def guess_group(self, u: Tensor) -> Tensor:
+        """The logits of p(A | U)."""
+        return self.adversary(u)

@@ -11,8 +11,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from fairteach.counterfactual import losses
-from fairteach.counterfactual.networks import TabularNetworks
+from fairteach.counterfactual.networks import Networks
 from fairteach.counterfactual.settings import AdversarySettings, FinetuneSettings
+from fairteach.data.pixels import Pixels
 from fairteach.errors import InputError
 from fairteach.rounds import Arrays, Rounds, all_rounds
 from fairteach.torch_state import Parts, load_arrays, to_arrays
@@ -23,12 +24,12 @@ History = dict[str, list[float]]
 
 
 class Trainer:
-    """Trains `networks` in place on encoded rows `x` with one-hot groups `a`.
+    """Trains `networks` in place on `x`, encoded rows or images, with one-hot groups `a`.
 
     Each phase starts its own optimisers, so phases give the same result in one process or three.
     """
 
-    def __init__(self, networks: TabularNetworks, x: Tensor, a: Tensor, seed: int) -> None:
+    def __init__(self, networks: Networks, x: Tensor | Pixels, a: Tensor, seed: int) -> None:
         self.networks, self.x, self.a, self.seed = networks, x, a, seed
         self.settings, self.weights = networks.settings, networks.settings.weights
         self.prior = a.mean(0)
@@ -46,7 +47,7 @@ class Trainer:
 
         def step(x: Tensor, a: Tensor) -> Terms:
             with torch.no_grad():
-                u, _ = self.networks.encode(x, a)
+                u = self.networks.encode(x, a).mean
             return self._adversary_step(u, a)
 
         return self._run(1, settings.epochs, step, rounds)
@@ -65,26 +66,23 @@ class Trainer:
     def _generator_step(self, x: Tensor, a: Tensor, mu_weight: float | None = None) -> Terms:
         """One update of the critic, then one of the encoder and decoder."""
         nets, weights = self.networks, self.weights
-        mean, log_variance = nets.encode(x, a)
+        mean, log_variance, _ = code = nets.encode(x, a)
         u = mean + torch.randn_like(mean) * (log_variance / 2).exp()
         target = self._other_groups(a)
-        decoded = nets.decode(torch.cat([u, mean, mean]), torch.cat([a, a, target]))
-        reconstructed, own, new = decoded.chunk(3)
-        fake = nets.counterfactual(x, own, new)
+        reconstruction, fake = nets.imagine(x, a, target, code, u)
 
         report = self._critic_step(x, a, fake.detach(), target)
         score, attribute_logits = nets.criticise(fake, target)
         terms = {
-            "reconstruction": (1.0, nets.reconstruction_loss(reconstructed, x).mean()),  # Eq. 5
+            "reconstruction": (1.0, reconstruction),  # Eq. 5
             "kl": (weights.kl, losses.kl_to_prior(mean, log_variance).mean()),  # Eq. 5
             "wgan": (weights.wgan, -score.mean()),  # Eq. 8
             "attribute": (weights.attribute, F.cross_entropy(attribute_logits, target)),  # Eq. 9
-            "mmd": (weights.mmd, losses.group_mmd(mean, a)),
-            "proximity": (weights.proximity, (fake - x).abs().sum(1).mean()),
+            **nets.added_terms(x, a, target, code, fake),
         }
         if mu_weight is not None:
             report |= self._adversary_step(mean.detach(), a)
-            leak = losses.mutual_information(nets.adversary(mean), self.prior)  # Eq. 6
+            leak = losses.mutual_information(nets.guess_group(mean), self.prior)  # Eq. 6
             terms["mutual_information"] = (mu_weight, leak)
         self._descend("generator", torch.stack([w * term for w, term in terms.values()]).sum())
         return report | {name: term for name, (_, term) in terms.items()}
@@ -98,12 +96,13 @@ class Trainer:
         penalty = losses.gradient_penalty(
             lambda rows: self.networks.criticise(rows, target)[0], real, fake
         )
-        attribute = F.cross_entropy(logits, target.repeat(2, 1))  # Eq. 9
+        seen = len(real) if self.settings.additions.head_sees_only_real else len(logits)
+        attribute = F.cross_entropy(logits[:seen], target.repeat(2, 1)[:seen])  # Eq. 9
         self._descend("critic", -distance + self.weights.gradient_penalty * penalty + attribute)
         return {"wasserstein": distance, "gradient_penalty": penalty}
 
     def _adversary_step(self, u: Tensor, a: Tensor) -> Terms:
-        loss = F.cross_entropy(self.networks.adversary(u), a)  # Eq. 7
+        loss = F.cross_entropy(self.networks.guess_group(u), a)  # Eq. 7
         self._descend("adversary", loss)
         return {"adversary": loss}
 
@@ -135,7 +134,7 @@ class Trainer:
         parameters = self.networks.adversary.parameters()
         return {
             "adversary": torch.optim.SGD(
-                parameters, rate, momentum=0.9, weight_decay=self.weights.l2
+                parameters, rate, momentum=0.9, weight_decay=self.weights.l2, fused=True
             )
         }
 
@@ -152,6 +151,7 @@ class Trainer:
         self._sizes = self.a.sum(0).long()
         self._starts = self._sizes.cumsum(0) - self._sizes
         self.history = defaultdict(list)
+        self.networks.train("generator" in self.optimisers)
         for epoch in rounds(epochs, self):
             torch.manual_seed(
                 np.random.SeedSequence([self.seed, phase, epoch]).generate_state(1)[0]
@@ -175,11 +175,11 @@ class Trainer:
 
     def _batches(self) -> Tensor:
         """One epoch's batches, cut from as many shuffled passes as they need."""
-        n_rows, steps = len(self.x), self.settings.steps_per_epoch
+        n_rows = len(self.x)
         size = min(self.settings.batch_size, n_rows)
-        needed = size * (n_rows // size if steps == "all" else steps)
+        needed = size * self.settings.steps(n_rows)
         passes = [torch.randperm(n_rows) for _ in range(math.ceil(needed / n_rows))]
-        return torch.cat(passes)[:needed].view(-1, size).to(self.x.device)
+        return torch.cat(passes)[:needed].view(-1, size).to(self.a.device)
 
     def _parts(self) -> Parts:
         return {"networks": self.networks, **self.optimisers}

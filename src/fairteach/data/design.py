@@ -15,18 +15,22 @@ class Design:
     scale: dict[str, float]
     categories: dict[str, list[str]]
     groups: list[str]
+    sees_group: bool = True
 
     @classmethod
-    def fit(cls, rows: Table) -> Self:
+    def fit(cls, rows: Table, *, sees_group: bool = True) -> Self:
         numbers = {name: rows.features[name].to_numpy() for name in numeric_columns(rows.features)}
         return cls(
             mean={name: float(values.mean()) for name, values in numbers.items()},
             scale={name: float(values.std()) or 1.0 for name, values in numbers.items()},
             categories=categories(rows.features),
             groups=list(rows.groups),
+            sees_group=sees_group,
         )
 
     def matrix(self, features: pd.DataFrame, group: np.ndarray) -> np.ndarray:
         numbers = [(features[name] - mean) / self.scale[name] for name, mean in self.mean.items()]
         flags = [one_hot(features[name], known) for name, known in self.categories.items()]
-        return np.column_stack([*numbers, *flags, np.eye(len(self.groups))[group]])
+        if self.sees_group:
+            flags.append(np.eye(len(self.groups))[group])
+        return np.column_stack([*numbers, *flags])

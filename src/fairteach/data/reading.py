@@ -42,6 +42,11 @@ def _read_cells(path: Path, layout: Layout) -> pd.DataFrame:
         ) from error
     if not isinstance(cells.index, pd.RangeIndex):  # pandas took the surplus cells as an index
         raise InputError(f"The rows of {path.name} have more cells than its header has names.")
+    if len(cells.columns) == 1:
+        raise InputError(
+            f"{path.name} seems to have one column, `{cells.columns[0][:60]}`: "
+            "check `separator` in its layout."
+        )
     return cells.rename(columns=str.strip)
 
 
@@ -50,34 +55,33 @@ def to_table(cells: pd.DataFrame, layout: Layout) -> Table:
     cells = cells.apply(lambda column: column.str.strip()).replace(layout.replace)
     cells = cells[(cells != "").any(axis=1)].rename_axis("row")
     for name, values in layout.keep.items():
-        cells = cells[_column(cells, name).isin(values)]
+        cells = cells[column_of(cells, name).isin(values)]
     if cells.empty:
         raise InputError("The table has no rows. Check the file, and `keep` in its layout.")
 
-    label_column, label = _label(cells, layout.label)
-    group_column, group = _group(cells, layout.group)
+    label_column, label = label_of(cells, layout.label)
+    group_column, group = group_of(cells, layout.group)
     if label_column in layout.features:
         raise InputError(f"`{label_column}` is the label. Remove it from `features`.")
     names = [name for name in layout.features if name != group_column]
     if not names:
         raise InputError("`features` must name at least one column besides the group.")
-    features = pd.DataFrame({name: _feature(_column(cells, name)) for name in names})
-    groups, codes = np.unique(group.to_numpy(str), return_inverse=True)
-    return Table(features, label.to_numpy(np.int64), codes, tuple(groups.tolist()))
+    features = pd.DataFrame({name: _feature(column_of(cells, name)) for name in names})
+    return Table.of(features, label, group)
 
 
-def _column(cells: pd.DataFrame, name: str) -> pd.Series:
+def column_of(cells: pd.DataFrame, name: str) -> pd.Series:
     if name not in cells:
         nearest = difflib.get_close_matches(name, list(cells.columns), n=3, cutoff=0)
         raise InputError(f"There is no column `{name}`. The nearest names: {', '.join(nearest)}.")
-    column = cells[name]
-    empty = column.index[column.isna() | (column == "")]
+    values = cells[name]
+    empty = values.index.get_level_values("row")[values.isna() | (values == "")]
     if len(empty):
         raise InputError(
             f"Column `{name}` is empty in {len(empty):,} rows, first in data row {empty[0] + 1}. "
             "Fill or remove those rows."
         )
-    return column
+    return values
 
 
 def _numbers(column: pd.Series) -> pd.Series:
@@ -107,23 +111,23 @@ def _select(cells: pd.DataFrame, expression: str) -> tuple[str, pd.Series]:
     """A column's name, with its values or the truth of a comparison such as `age<=25`."""
     match = COMPARISON.fullmatch(expression)
     if expression in cells or match is None:
-        return expression, _column(cells, expression)
+        return expression, column_of(cells, expression)
     name, sign, value = match.groups()
-    column = _column(cells, name)
+    values = column_of(cells, name)
     if sign == "=":
-        truth = column == value
+        truth = values == value
     elif re.fullmatch(r"-?\d+(\.\d+)?", value):
-        truth = ORDERS[sign](_numbers(column), float(value))
+        truth = ORDERS[sign](_numbers(values), float(value))
     else:
         raise InputError(f"`{expression}` must compare with a number.")
     if truth.nunique() < 2:
         raise InputError(
-            f"`{expression}` holds for {'every' if truth.all() else 'no'} row. {_values(column)}"
+            f"`{expression}` holds for {'every' if truth.all() else 'no'} row. {_values(values)}"
         )
     return name, truth
 
 
-def _label(cells: pd.DataFrame, expression: str) -> tuple[str, pd.Series]:
+def label_of(cells: pd.DataFrame, expression: str) -> tuple[str, pd.Series]:
     name, label = _select(cells, expression)
     if label.dtype == bool:
         return name, label
@@ -135,7 +139,7 @@ def _label(cells: pd.DataFrame, expression: str) -> tuple[str, pd.Series]:
     return name, label == "1"
 
 
-def _group(cells: pd.DataFrame, expression: str) -> tuple[str, pd.Series]:
+def group_of(cells: pd.DataFrame, expression: str) -> tuple[str, pd.Series]:
     name, group = _select(cells, expression)
     if group.dtype == bool:
         return name, group.map({True: expression, False: f"not {expression}"})

@@ -3,20 +3,37 @@
 import re
 from dataclasses import dataclass, field
 
-from fairteach.bounds import FRACTION, NOT_EMPTY
+from fairteach.bounds import FRACTION, NOT_EMPTY, POSITIVE
+
+PARTS = ("train", "validation", "test")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Download:
-    sha256: dict[str, str] = field(metadata=NOT_EMPTY)
+    sha256: dict[str, str] = field(default_factory=dict)
     """File name → checksum. The files' rows are joined in this order."""
+    md5: dict[str, str] = field(default_factory=dict)
+    """In place of `sha256`, where the publisher gives only that."""
     wheel: str | None = None
-    url: str | None = None
+    url: str | dict[str, str] | None = None
+    """One file or zip archive, or an address for each file."""
     private: bool = False
 
     def __post_init__(self) -> None:
-        if not all(re.fullmatch(r"\w[\w.-]*", name) for name in self.sha256):
-            raise ValueError("the names under sha256 must be plain file names, with no spaces")
+        if bool(self.sha256) == bool(self.md5):
+            raise ValueError("list the files under one of sha256 and md5")
+        if not all(re.fullmatch(r"\w[\w.-]*", name) for name in self.checksums):
+            raise ValueError("the files' names must be plain, with no spaces")
+        if isinstance(self.url, dict) and set(self.url) != set(self.checksums):
+            raise ValueError("url must give an address for each of the files, and no other")
+
+    @property
+    def checksums(self) -> dict[str, str]:
+        return self.sha256 or self.md5
+
+    @property
+    def algorithm(self) -> str:
+        return "sha256" if self.sha256 else "md5"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +48,26 @@ class Layout:
     comment: str | None = field(default=None, metadata={"min_length": 1, "max_length": 1})
     replace: dict[str, str] = field(default_factory=dict)
     keep: dict[str, list[str]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImageLayout:
+    """How to turn a folder of images and a table of their attributes into labels and groups."""
+
+    label: str
+    group: str
+    table: str | None = None
+    part: str | None = None
+    crop: int | None = field(default=None, metadata=POSITIVE)
+    mirror: bool = False
+    subset_of: int | None = field(default=None, metadata=POSITIVE)
+    also_edit: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if not all(re.fullmatch(r"\w+", name) and name != "group" for name in self.also_edit):
+            raise ValueError(
+                "also_edit takes column names of letters, digits and _, but not `group`"
+            )
 
 
 @dataclass(frozen=True, kw_only=True)

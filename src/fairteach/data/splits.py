@@ -19,10 +19,8 @@ def assign_parts(n_rows: int, settings: SplitSettings, seed: int) -> np.ndarray:
 
 def require_every_cell(rows: Table, part: str) -> None:
     """Refuse rows on which some group's true or false positive rate is undefined."""
-    for code, name in enumerate(rows.groups):
-        for label in (0, 1):
-            if not np.any((rows.group == code) & (rows.label == label)):
-                raise InputError(
-                    f"No {part} row of group `{name}` has label {label}, so the gap is undefined. "
-                    "Add rows, merge the group into another with `replace`, or drop it with `keep`."
-                )
+    for group, label in np.argwhere(rows.cell_sizes == 0):
+        raise InputError(
+            f"No {part} row of group `{rows.groups[group]}` has label {label}, so the gap is "
+            "undefined. Add rows, merge the group into another, or leave it out."
+        )

@@ -20,11 +20,24 @@ class Table:
     """Positions in `groups`."""
     groups: tuple[str, ...]
 
+    @classmethod
+    def of(cls, features: pd.DataFrame, label: pd.Series, group: pd.Series) -> Self:
+        groups, codes = np.unique(group.to_numpy(str), return_inverse=True)
+        return cls(features, label.to_numpy(np.int64), codes, tuple(groups.tolist()))
+
     def __len__(self) -> int:
         return len(self.label)
 
     def take(self, rows: np.ndarray) -> Self:
         return type(self)(self.features.iloc[rows], self.label[rows], self.group[rows], self.groups)
+
+    @property
+    def n_groups(self) -> int:
+        return len(self.groups)
+
+    @property
+    def cell_sizes(self) -> np.ndarray:
+        return cell_sizes(self.label, self.group, self.n_groups)
 
     @property
     def group_names(self) -> np.ndarray:
@@ -45,6 +58,11 @@ class Table:
             group.codes.to_numpy(np.int64),
             tuple(group.categories),
         )
+
+
+def cell_sizes(label: np.ndarray, group: np.ndarray, n_groups: int) -> np.ndarray:
+    """[group, label]: how many rows each has."""
+    return np.bincount(group * 2 + label, minlength=n_groups * 2).reshape(-1, 2)
 
 
 def numeric_columns(features: pd.DataFrame) -> list[str]:

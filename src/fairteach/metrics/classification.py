@@ -4,14 +4,18 @@
 A rate with no rows behind it is NaN, and so is every gap that needs it.
 """
 
-from typing import Literal
+from typing import Final, Literal
 
 import numpy as np
 
-Criterion = Literal["equalized_odds", "equal_opportunity", "demographic_parity"]
+Notion = Literal["equalized_odds", "equal_opportunity", "demographic_parity"]
+Criterion = Literal[Notion, "summed_odds"]
+SUMMED: Final = "summed_odds"
+"""Equalized odds as §5.2 measures it: the sum of the two differences, not the larger."""
 
 STRATA: dict[Criterion, np.ndarray] = {
     "equalized_odds": np.array([[1, 0], [0, 1]]),
+    SUMMED: np.array([[1, 0], [0, 1]]),
     "equal_opportunity": np.array([[0, 1]]),
     "demographic_parity": np.array([[1, 1]]),
 }
@@ -38,4 +42,5 @@ def positive_rates(counts: np.ndarray, criterion: Criterion) -> np.ndarray:
 
 def gap(counts: np.ndarray, criterion: Criterion) -> np.ndarray:
     """Eq. 12 for K groups: max over strata s and groups a, b of P(Ŷ=1 | a, s) - P(Ŷ=1 | b, s)."""
-    return np.ptp(positive_rates(counts, criterion), axis=-2).max(-1)
+    spreads = np.ptp(positive_rates(counts, criterion), axis=-2)
+    return spreads.sum(-1) if criterion == SUMMED else spreads.max(-1)

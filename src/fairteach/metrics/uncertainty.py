@@ -28,6 +28,22 @@ def mean_over_splits(values: np.ndarray, test_share: float) -> Estimate:
     return Estimate(mean, mean - half, mean + half)
 
 
+def mean_over_seeds(values: np.ndarray, resampled: np.ndarray) -> Estimate:
+    """The mean of one value per seed, all on the same test rows, with a 95 % interval.
+
+    `resampled` is that mean on bootstrap samples of the rows. Its variance is added to the seeds',
+    with Satterthwaite's degrees of freedom. Seeds alone would hide the luck of the rows.
+    """
+    mean, n_seeds = float(np.mean(values)), len(values)
+    if n_seeds < 2:
+        return Estimate(mean, np.nan, np.nan)
+    of_seeds = np.var(values, ddof=1) / n_seeds
+    variance = of_seeds + np.var(resampled)
+    freedom = (n_seeds - 1) * (variance / of_seeds) ** 2 if of_seeds else np.inf
+    half = float(stdtrit(freedom, 0.975) * np.sqrt(variance))
+    return Estimate(mean, mean - half, mean + half)
+
+
 def fair_gaps(
     counts: np.ndarray, criterion: Criterion, rng: np.random.Generator, draws: int = 2000
 ) -> np.ndarray:

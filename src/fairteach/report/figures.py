@@ -1,5 +1,8 @@
 """The figures. Each is a pure function of stored tables."""
 
+from pathlib import Path
+
+import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -20,19 +23,30 @@ STYLE = {
     "text.parse_math": False,  # a group may be called $x$
     "figure.constrained_layout.use": True,
 }
+styled = matplotlib.rc_context(STYLE)  # type: ignore[arg-type]
+"""Decorates a function that draws and saves figures."""
 BLUE, RED = "#0072B2", "#D55E00"
 MARKS = {
     "real": ("black", "o"),
     "counterfactual": ("0.45", "v"),
     "random": ("0.45", "s"),
     "balanced": ("0.45", "^"),
+    "fixed_ratio": ("0.45", "<"),
+    "reversed": ("0.45", ">"),
     "reweighing": ("#CC79A7", "P"),
+    "reweighing_tuned": ("#7B3294", "P"),
     "reductions": ("#009E73", "D"),
     "thresholds": ("#E69F00", "X"),
     "gft": (BLUE, "o"),
     "gft_tuned": (RED, "o"),
 }
 PHASES = {"a": "a: generator", "b": "b: adversary", "c": "c: fine-tuning"}
+
+
+def save(figure: Figure, paths: list[Path]) -> None:
+    for path in paths:
+        undated = {"CreationDate": None} if path.suffix == ".pdf" else None
+        figure.savefig(path, dpi=140, metadata=undated)
 
 
 def tradeoff(summary: pd.DataFrame, title: str) -> Figure:
@@ -52,13 +66,14 @@ def tradeoff(summary: pd.DataFrame, title: str) -> Figure:
         )
     if summary["paper_gap"].notna().any():
         axes.plot([], [], "o", color="black", fillstyle="none", label="Hollow: in the paper")
-    axes.set(xlabel="Gap between groups", ylabel="Test error (%)", title=title)
+    axes.set(xlabel="Gap between groups", ylabel="Test error (%)")
+    figure.suptitle(title)
     axes.set_xlim(left=0)
     figure.legend(loc="outside right center")
     return figure
 
 
-def _band(axes: Axes, by_seed: pd.DataFrame, colour: str, style: str = "-") -> Line2D:
+def band(axes: Axes, by_seed: pd.DataFrame, colour: str, style: str = "-") -> Line2D:
     """The mean of the columns, within their range."""
     low, high = by_seed.min(axis=1), by_seed.max(axis=1)
     axes.fill_between(by_seed.index, low, high, color=colour, alpha=0.15, linewidth=0)
@@ -68,14 +83,14 @@ def _band(axes: Axes, by_seed: pd.DataFrame, colour: str, style: str = "-") -> L
 
 def reward(episodes: pd.DataFrame, title: str) -> Figure:
     """The teacher's reward by episode, and the gap and error behind it."""
-    figure = Figure(figsize=(9, 3.2))
+    figure = Figure(figsize=(9, 3.4))
     names = {"reward": "Reward", "gap": "Gap", "error": "Error"}
     for axes, (measure, name) in zip(figure.subplots(1, 3), names.items(), strict=True):
-        _band(axes, episodes.pivot(index="episode", columns="seed", values=measure), BLUE)
+        band(axes, episodes.pivot(index="episode", columns="seed", values=measure), BLUE)
         axes.set(xlabel="Episode", title=name)
     figure.axes[1].set_ylim(bottom=0)
     figure.axes[2].yaxis.set_major_formatter(PercentFormatter(1))
-    figure.suptitle(f"{title}: validation rows, mean and range over seeds")
+    figure.suptitle(f"The teacher's reward on validation rows: mean and range over seeds\n{title}")
     return figure
 
 
@@ -88,14 +103,14 @@ def choices(counts: pd.DataFrame, title: str) -> Figure:
     figure, panels = _grid(len(groups), columns=min(len(groups), 3), height=3.4)
     for axes, group in zip(panels, groups, strict=True):
         lines = [
-            _band(axes, share.xs((group, label)), colour, style)
+            band(axes, share.xs((group, label)), colour, style)
             for label, colour, style in [(0, BLUE, "--"), (1, RED, "-")]
         ]
         axes.set(xlabel="Episode", title=f"Rows of group {group}", ylim=(0, 1))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     panels[0].set_ylabel("Shown as a counterfactual")
     figure.legend(lines, ["Label 0", "Label 1"], loc="outside right center")
-    figure.suptitle(f"{title}: the teacher's choices, mean and range over seeds")
+    figure.suptitle(f"The teacher's choices: mean and range over seeds\n{title}")
     return figure
 
 
@@ -109,11 +124,11 @@ def losses(terms: pd.DataFrame, title: str) -> Figure:
     for axes, (term, values) in zip(panels, by_term, strict=True):
         for phase, part in values.groupby("phase"):
             by_seed = part.pivot(index="epoch", columns="seed", values="value")
-            lines[PHASES[str(phase)]] = _band(axes, by_seed, colours[str(phase)])
+            lines[PHASES[str(phase)]] = band(axes, by_seed, colours[str(phase)])
         axes.set(title=str(term).replace("_", " "), xlim=(0, lengths.sum()))
     names = sorted(lines)
     figure.legend([lines[name] for name in names], names, loc="outside lower center", ncols=3)
-    figure.suptitle(f"{title}: the generator's loss terms by epoch, mean and range over seeds")
+    figure.suptitle(f"The generator's loss terms by epoch: mean and range over seeds\n{title}")
     return figure
 
 

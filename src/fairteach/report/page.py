@@ -1,7 +1,6 @@
-"""What the notebooks show, and the page around them: one file, with no scripts and no links out."""
+"""What the notebooks show, and the index page."""
 
 import json
-from base64 import b64encode
 from collections.abc import Mapping
 from html import escape
 from pathlib import Path
@@ -12,36 +11,8 @@ from IPython.display import HTML
 
 from fairteach.methods import TITLES
 from fairteach.report import tables
+from fairteach.report.html import document, image_html, table_html
 from fairteach.report.text import number, read_csv
-
-STYLE = """
-body { font: 16px/1.55 system-ui, sans-serif; color: #1c2126; background: white;
-       max-width: 56rem; margin: 2rem auto; padding: 0 1rem }
-h1 { line-height: 1.2 } h2 { margin-top: 2.2rem } a { color: #0067a3 } img { max-width: 100% }
-figure { margin: 1.2rem 0; overflow-x: auto } figcaption { color: #525a63; font-size: .88rem }
-table { border-collapse: collapse; margin-bottom: .5rem; font-size: .92rem;
-        font-variant-numeric: tabular-nums }
-th, td { text-align: left; padding: .25rem 1.2rem .25rem 0; border-bottom: 1px solid #dde1e5 }
-th { border-bottom-color: #1c2126 } td { overflow-wrap: anywhere } pre { overflow-x: auto }
-.note { background: #fff4d6; padding: .6rem 1rem } .anchor-link { display: none }
-.holds { color: #00694b; font-weight: 600 } .fails { color: #b03000; font-weight: 600 }
-"""
-
-
-def document(title: str, body: str) -> str:
-    return (
-        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
-        '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        f"<title>{escape(title)}</title><style>{STYLE}</style></head><body>\n{body}\n</body></html>\n"
-    )
-
-
-def table_html(frame: pd.DataFrame, caption: str = "") -> str:
-    with pd.option_context("display.max_colwidth", None):
-        html = frame.to_html(index=False, border=0, float_format="{:g}".format)
-    for verdict in ("holds", "fails"):
-        html = html.replace(f"<td>{verdict} (", f'<td><span class="{verdict}">{verdict}</span> (')
-    return f"<figure>{html}<figcaption>{escape(caption)}</figcaption></figure>"
 
 
 class Results:
@@ -53,16 +24,27 @@ class Results:
             (self.folder / f"provenance/{dataset}.json").read_text()
         )
         self.params, self.title = self.run["params"], self.run["title"]
+        self.about = tables.About.read(self.folder / f"tables/{dataset}-about.json")
 
-    def heading(self, subject: str) -> HTML:
-        layout = self.params["dataset"]["layout"]
-        features = ", ".join(map(_code, layout["features"]))
-        text = (
-            f"{self.run['data']['rows']:,} rows. The task is to predict {_code(layout['label'])} "
-            f"from {features} and the group, {_code(layout['group'])}."
-        )
+    def heading(self, subject: str, indexed: bool) -> HTML:
+        about, entry = self.about, self.params["dataset"]
+        task = entry["layout"] or entry["images"]
+        label, group = _code(task["label"]), _code(task["group"])
+        if about.images:
+            subset = f", <b>a subset</b> of all {about.subset_of:,}" if about.subset_of else ""
+            text = (
+                f"{about.rows:,} images{subset}. The task is to predict {label} from the image "
+                f"alone, at {about.images['side']} pixels a side. The groups are given by {group}."
+            )
+        else:
+            features = ", ".join(map(_code, task["features"]))
+            text = (
+                f"{about.rows:,} rows. The task is to predict {label} from {features} and the "
+                f"group, {group}."
+            )
+        links = ['<a href="index.html">All reports</a>'] * indexed + _links(self.dataset)
         title = f"<h1>{escape(self.title)}: {escape(subject)}</h1>"
-        return HTML(f'<a href="index.html">All reports</a>{title}{self.size_note()}<p>{text}</p>')
+        return HTML(f"<nav>{' · '.join(links)}</nav>{title}{self.size_note()}<p>{text}</p>")
 
     def size_note(self) -> str:
         preset = self.params["preset"]
@@ -86,21 +68,22 @@ class Results:
         )
 
     def table(self) -> HTML:
-        about = self.title, self.params["preset"], self.params["criterion"]
-        return HTML(table_html(*tables.results_table(self._csv("tables/{}.csv"), *about)))
+        return HTML(table_html(*tables.results_table(self._csv("tables/{}.csv"), self.about)))
 
     def claims(self) -> HTML:
-        return HTML(table_html(*tables.claims_table(self._csv("tables/{}-claims.csv"))))
+        return HTML(table_html(*tables.claims_table(self._csv("tables/{}-claims.csv"), self.about)))
 
     def rates(self) -> HTML:
-        return HTML(table_html(*tables.rates_table(self._csv("tables/{}-rates.csv"))))
+        return HTML(table_html(*tables.rates_table(self._csv("tables/{}-rates.csv"), self.about)))
 
     def quality(self) -> HTML:
-        return HTML(table_html(*tables.generator_table(self._csv("counterfactuals/{}.csv"))))
+        return HTML(
+            table_html(*tables.generator_table(self._csv("counterfactuals/{}.csv"), self.about))
+        )
 
     def mixes(self) -> HTML:
         mixes = pd.read_parquet(self.folder / f"training/{self.dataset}/mixes.parquet")
-        return HTML(table_html(*tables.mixes_table(mixes)))
+        return HTML(table_html(*tables.mixes_table(mixes, self.about)))
 
     def examples(self) -> HTML:
         seed = self.params["seeds"][0]
@@ -109,9 +92,17 @@ class Results:
         return HTML(table_html(rows.reset_index(allow_duplicates=True), caption))
 
     def figure(self, name: str, description: str) -> HTML:
-        png = b64encode((self.folder / f"figures/{self.dataset}-{name}.png").read_bytes()).decode()
+        return HTML(image_html(self.folder / f"figures/{self.dataset}-{name}.png", description))
+
+    def dynamics(self) -> HTML:
+        claims = self._csv("tables/{}-dynamics.csv")
+        return HTML(table_html(*tables.dynamics_table(claims, self.about.label)))
+
+    def gallery(self) -> HTML:
+        path = f"private/{self.dataset}-images/by_group/figure-4.html"
         return HTML(
-            f'<figure><img alt="{escape(description)}" src="data:image/png;base64,{png}"></figure>'
+            f'<p><a href="../{path}">Figure 4, real and counterfactual images</a>, is a page of '
+            f"its own, {_code(path)}. This report holds none of them, so it can be shared.</p>"
         )
 
     def provenance(self) -> HTML:
@@ -130,14 +121,23 @@ class Results:
         return read_csv(self.folder / pattern.format(self.dataset))
 
 
-def index(datasets: list[Results]) -> str:
+def _links(dataset: str) -> list[str]:
+    pages = {"results": "Results", "training": "Generator and teachers"}
+    return [f'<a href="{dataset}-{page}.html">{name}</a>' for page, name in pages.items()]
+
+
+def index(datasets: list[Results], others: list[str]) -> str:
+    """`others` were built by name, and may be older than this page."""
     sections = [
         f"<h2>{escape(results.title)}</h2>{results.headline().data}<ul>"
-        f'<li><a href="{results.dataset}-results.html">Results</a>: all methods, the verdict on '
+        f"<li>{_links(results.dataset)[0]}: all methods, the verdict on "
         "each claim, each group's rates, and how the run was made</li>"
-        f'<li><a href="{results.dataset}-training.html">Generator and teachers</a>: example '
+        f"<li>{_links(results.dataset)[1]}: example "
         "counterfactuals, their quality, and what the teachers chose</li></ul>"
         for results in datasets
+    ]
+    sections += [
+        f"<h2>{name}</h2><p>Built by name. {' · '.join(_links(name))}</p>" for name in others
     ]
     introduction = (
         "<h1>Generative Fairness Teaching</h1><p>A classifier often makes different mistakes for "

@@ -1,13 +1,14 @@
 """From stored predictions to each method's error, gap and rates."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from fairteach.methods import TITLES
 from fairteach.metrics.classification import Criterion, confusion, error_rate, gap, positive_rates
-from fairteach.metrics.uncertainty import fair_gaps, mean_over_splits
+from fairteach.metrics.uncertainty import Estimate, fair_gaps, mean_over_seeds, mean_over_splits
 
 Paper = Mapping[str, Sequence[float]]
 """The paper's error, in per cent, and gap for some methods."""
@@ -20,7 +21,7 @@ def score_seeds(
     codes, groups = pd.factorize(predictions["group"], sort=True)
     by_run = predictions.assign(group=codes).groupby(["method", "seed"])
     scores, rates = [], []
-    for method in TITLES:
+    for method in sorted(predictions["method"].unique(), key=list(TITLES).index):
         for seed in predictions["seed"].unique():
             rows = by_run.get_group((method, seed))
             label, prediction, group = rows[["label", "prediction", "group"]].to_numpy().T
@@ -48,12 +49,56 @@ def score_seeds(
     return pd.DataFrame(scores), pd.concat(rates)
 
 
-def summarise(scores: pd.DataFrame, test_share: float, paper: Paper) -> pd.DataFrame:
+def resample(predictions: pd.DataFrame, criterion: Criterion, draws: int = 500) -> pd.DataFrame:
+    """[draw, (measure, method)]: means over seeds on bootstrap samples of the one set of test rows.
+
+    All methods get the same samples. Rows are drawn within each group and label.
+    """
+    runs = predictions.pivot(
+        index=["group", "label", "row"], columns=["method", "seed"], values="prediction"
+    )
+    groups, rng = list(runs.index.unique("group")), np.random.default_rng(0)
+    counts = np.zeros((draws, runs.shape[1], len(groups), 2, 2))
+    for (group, label), cell in runs.groupby(["group", "label"]):
+        times = rng.multinomial(len(cell), np.full(len(cell), 1 / len(cell)), draws)
+        flagged = times @ cell.to_numpy(float)
+        counts[:, :, groups.index(group), label] = np.stack([len(cell) - flagged, flagged], -1)
+    measures = {"error": error_rate(counts), "gap": gap(counts, criterion)}
+    means = {
+        name: pd.DataFrame(values.T, runs.columns).groupby("method").mean(skipna=False).T
+        for name, values in measures.items()
+    }
+    return pd.concat(means, axis=1)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    scores: pd.DataFrame
+    test_share: float
+    resampled: pd.DataFrame | None = None
+    """Given if all seeds have the same test rows. If not, each has its own split."""
+
+    @property
+    def methods(self) -> set[str]:
+        return set(self.scores["method"])
+
+    def estimate(self, measure: str, method: str, minus: str | None = None) -> Estimate:
+        """A method's mean, or its mean difference from another on the same seeds and rows."""
+
+        def contrast(by_method: pd.DataFrame) -> np.ndarray:
+            return (by_method[method] - (by_method[minus] if minus else 0)).to_numpy(float)
+
+        values = contrast(self.scores.pivot(index="seed", columns="method", values=measure))
+        if self.resampled is None:
+            return mean_over_splits(values, self.test_share)
+        return mean_over_seeds(values, contrast(self.resampled[measure]))
+
+
+def summarise(evidence: Evidence, paper: Paper) -> pd.DataFrame:
     """One line per method. A value that is undefined for one seed is undefined on average."""
     lines = []
-    for method, runs in scores.groupby("method", sort=False):
-        error = mean_over_splits(runs["error"].to_numpy(), test_share)
-        gaps = mean_over_splits(runs["gap"].to_numpy(), test_share)
+    for method, runs in evidence.scores.groupby("method", sort=False):
+        error, gaps = (evidence.estimate(measure, str(method)) for measure in ("error", "gap"))
         paper_error, paper_gap = paper.get(str(method), (np.nan, np.nan))
         lines.append(
             {

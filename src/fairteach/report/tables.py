@@ -1,6 +1,9 @@
 """Results as tables of text, with captions. Markdown, LaTeX and the reports all show these."""
 
-from typing import NamedTuple
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Self
 
 import pandas as pd
 
@@ -9,8 +12,22 @@ from fairteach.report.text import number, plus_minus
 
 GAPS = {
     "equalized_odds": "the larger difference between groups, in true or in false positive rate",
+    "summed_odds": "the sum of the differences between groups in true and in false positive rate",
     "equal_opportunity": "the difference between groups in true positive rate",
     "demographic_parity": "the difference between groups in positive rate",
+}
+VERDICTS = "A claim holds if the whole interval is below zero, and fails if it is above."
+MEASURES = {
+    "realism_auc": "Realism AUC",
+    "leakage_auc": "Leakage AUC",
+    "rank_correlation": "Rank correlation",
+    "unchanged": "Share unchanged",
+    "flipped": "Judged to be in the new group",
+    "label_kept_positive": "Label still seen, where it was seen before",
+    "label_kept_negative": "Label still not seen, where it was not",
+    "pixel_change": "Mean change of a pixel, of the range",
+    "images": "Images",
+    "positives": "Images on which the label was seen",
 }
 
 
@@ -19,7 +36,46 @@ class Captioned(NamedTuple):
     caption: str
 
 
-def results_table(summary: pd.DataFrame, title: str, preset: str, criterion: str) -> Captioned:
+@dataclass(frozen=True)
+class About:
+    """What every table and figure of a data set must say of its run."""
+
+    title: str
+    preset: str
+    criterion: str
+    rows: int
+    subset_of: int | None = None
+    images: dict[str, Any] | None = None
+    """Their `side`, the student's `network` and `epochs`, and the `route` of `gft`."""
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        return cls(**json.loads(path.read_text()))
+
+    @property
+    def label(self) -> str:
+        subset = f" (a subset: {self.rows:,} of {self.subset_of:,})" if self.subset_of else ""
+        size = f", {self.images['side']} pixels" if self.images else ""
+        return f"{self.title}{subset}, {self.preset} preset{size}"
+
+    @property
+    def repeat(self) -> str:
+        return "seed" if self.images else "split"
+
+    @property
+    def teaching(self) -> str:
+        if not self.images:
+            return ""
+        network = {"small_cnn": "a small CNN", "vgg16": "VGG-16"}[self.images["network"]]
+        fast = "GFT and the tuned mixes" if self.images["route"] == "fast" else "The tuned mixes"
+        return (
+            f" The student is {network}, taught for {self.images['epochs']} epochs. {fast} take "
+            "the fast route: they learn on a linear head over frozen features, then teach the "
+            "whole network. Intervals cover both the seeds and the choice of test images."
+        )
+
+
+def results_table(summary: pd.DataFrame, about: About) -> Captioned:
     lines = [
         {
             "Method": TITLES[row["method"]],
@@ -32,20 +88,19 @@ def results_table(summary: pd.DataFrame, title: str, preset: str, criterion: str
         for row in summary.to_dict("records")
     ]
     frame, seeds = pd.DataFrame(lines), summary["seeds"].iloc[0]
-    spread = (
-        f"mean of {seeds} splits ± 95 % interval" if seeds > 1 else "one split, so no intervals"
-    )
+    spread = f"mean of {seeds} {about.repeat}s ± 95 % interval"
+    spread = spread if seeds > 1 else f"one {about.repeat}, so no intervals"
     caption = (
-        f"{title}, {preset} preset. Test rows; {spread}. The gap is {GAPS[criterion]}. "
+        f"{about.label}. Test rows; {spread}. The gap is {GAPS[about.criterion]}. "
         "The noise floor is the mean (and 95th percentile) of the gap that a perfectly fair "
-        "classifier shows by chance."
+        f"classifier shows by chance.{about.teaching}"
     )
     if summary["gap"].isna().any():
         caption += " A gap is undefined if some group has no test row with one of the labels."
     return Captioned(frame.loc[:, (frame != "").any()], caption)
 
 
-def claims_table(claims: pd.DataFrame) -> Captioned:
+def claims_table(claims: pd.DataFrame, about: About) -> Captioned:
     lines: dict[str, dict[str, str]] = {}
     for row in claims.to_dict("records"):
         scale, digits = (100, 2) if row["measure"] == "error" else (1, 3)
@@ -53,14 +108,26 @@ def claims_table(claims: pd.DataFrame) -> Captioned:
         line = lines.setdefault(row["claim"], {"Claim": row["claim"]})
         line[TITLES[row["method"]]] = f"{row['verdict']} ({difference})"
     caption = (
-        "In brackets: the teacher's value minus the one it is compared with, on the same splits, "
-        "± 95 % interval; error is in points. A claim holds if the whole interval is below zero, "
-        "and fails if it is above."
+        f"{about.label}. In brackets: the teacher's value minus the one it is compared with, on "
+        f"the same {about.repeat}s, ± 95 % interval; error is in points. {VERDICTS}"
     )
     return Captioned(pd.DataFrame(list(lines.values())), caption)
 
 
-def rates_table(rates: pd.DataFrame) -> Captioned:
+def dynamics_table(claims: pd.DataFrame, label: str) -> Captioned:
+    lines = [
+        {
+            "Claim": row["claim"],
+            "Measured as": row["measure"],
+            "Verdict": f"{row['verdict']} ({plus_minus(row['difference'], row['high'], 3, '+')})",
+        }
+        for row in claims.to_dict("records")
+    ]
+    caption = f"{label}. The teacher's own episodes; mean over seeds ± 95 % interval. {VERDICTS}"
+    return Captioned(pd.DataFrame(lines), caption)
+
+
+def rates_table(rates: pd.DataFrame, about: About) -> Captioned:
     names = {
         "tpr": "True positive rate",
         "fpr": "False positive rate",
@@ -74,32 +141,36 @@ def rates_table(rates: pd.DataFrame) -> Captioned:
             **{name: rates[key].map(lambda rate: number(rate, 3)) for key, name in names.items()},
         }
     )
-    return Captioned(frame, "Each group's rates on test rows, averaged over the splits.")
+    caption = f"{about.label}. Each group's rates on test rows, averaged over the {about.repeat}s."
+    return Captioned(frame, caption)
 
 
-def generator_table(quality: pd.DataFrame) -> Captioned:
-    names = {"realism_auc": "Realism AUC", "leakage_auc": "Leakage AUC"}
-    kinds = {"rank_correlation": "Rank correlation", "unchanged": "Share unchanged"}
+def generator_table(quality: pd.DataFrame, about: About) -> Captioned:
     means = (
         quality.drop(columns="seed").groupby(["generator", "group"], sort=False).mean(skipna=False)
     )
-    for column in means.columns.difference(list(names)):
-        kind, _, feature = column.partition(":")
-        names[column] = f"{kinds[kind]}: {feature}"
-    headers = [
-        f"{generator.replace('_', ' ').capitalize()}, into {group}"
-        for generator, group in means.index
-    ]
-    frame = means.rename(columns=names).set_axis(headers).T.map(lambda value: number(value, 3))
+    kinds = {"learned": "Learned", "flip_only": "No edit" if about.images else "Flip only"}
+    lines = []
+    for column, values in means.items():
+        kind, _, feature = str(column).partition(":")
+        line = {"Measure": MEASURES[kind] + (f": {feature}" if feature else "")}
+        for (generator, group), value in values.items():
+            digits = 0 if kind in ("images", "positives") else 3
+            line[f"{kinds[generator]}, into {group}"] = number(value, digits)
+        lines.append(line)
     caption = (
-        "Counterfactuals of test rows, averaged over the splits. Realism: how well boosted trees "
-        "tell them from the group's real rows. Leakage: how well they read the group from the "
-        "code U, or from the row itself for the flip. For both, 0.5 is ideal."
+        "Counterfactuals of test images, as seen by a reweighed judge that learnt from real "
+        "images only. Realism: how well boosted trees on the judge's features tell them from the "
+        "group's real images; 0.5 is ideal."
+        if about.images
+        else "Counterfactuals of test rows, averaged over the splits. Realism: how well boosted "
+        "trees tell them from the group's real rows. Leakage: how well they read the group from "
+        "the code U, or from the row itself for the flip. For both, 0.5 is ideal."
     )
-    return Captioned(frame.rename_axis("Measure").reset_index(), caption)
+    return Captioned(pd.DataFrame(lines), f"{about.label}. {caption}")
 
 
-def mixes_table(mixes: pd.DataFrame) -> Captioned:
+def mixes_table(mixes: pd.DataFrame, about: About) -> Captioned:
     cell = ["seed", "group", "label"]
     weight = mixes.groupby(cell)["weight"].sum()
     swapped = 1 - mixes[mixes["group"] == mixes["version"]].groupby(cell)["weight"].sum() / weight
@@ -112,5 +183,5 @@ def mixes_table(mixes: pd.DataFrame) -> Captioned:
     frame = pd.DataFrame(
         {"Weight of a row": spread(weight), "Counterfactual share": spread(swapped)}
     )
-    caption = "The mixes that the search found: median (and range) over the splits."
+    caption = f"{about.label}. The tuned mixes: median (and range) over the {about.repeat}s."
     return Captioned(frame.rename_axis(["Group", "Label"]).reset_index(), caption)

@@ -14,6 +14,7 @@ import logging
 import os
 import sys
 from pathlib import Path
+from types import NoneType, UnionType
 from typing import Any, get_args, get_origin, get_type_hints
 
 from fairteach.errors import InputError
@@ -27,7 +28,9 @@ def build(hint: Any, value: Any) -> Any:
     """A JSON value as the type that a step asks for."""
     if value is None:
         return None
-    if hint in (Path, Path | None):
+    if get_origin(hint) is UnionType and get_args(hint)[1:] == (NoneType,):
+        hint = get_args(hint)[0]
+    if hint is Path:
         return Path(value)
     if get_origin(hint) is list:
         return [build(get_args(hint)[0], item) for item in listed(value)]

@@ -31,11 +31,15 @@ class Checkpoint:
         for current in range(first, total):
             yield current
             done, now = current + 1, time.monotonic()
+            if current == first:  # it may have compiled something, so it says little of the rest
+                started = now
             if now - saved >= self.seconds:
                 self._save(loop, done)
                 saved = now
-            if now - reported >= max(REPORT_SECONDS, (now - started) / 20):
-                left = (now - started) / (done - first) * (total - done)
+            if first < current < total - 1 and now - reported >= max(
+                REPORT_SECONDS, (now - started) / 20
+            ):
+                left = (now - started) / (current - first) * (total - done)
                 log.info("%d of %d, about %.0f s left", done, total, left)
                 reported = now
 

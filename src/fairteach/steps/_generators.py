@@ -2,21 +2,13 @@
 
 from pathlib import Path
 
-import torch
-
+from fairteach.compute import choose_device, device_name
 from fairteach.counterfactual.generator import Generator
 from fairteach.counterfactual.settings import GeneratorSettings
 from fairteach.counterfactual.training import History, Trainer
 from fairteach.data.table import Table
-from fairteach.errors import InputError
 from fairteach.steps._storage import read_model, write_model
 from fairteach.torch_state import load_arrays, to_arrays
-
-
-def choose_device(setting: str) -> str:
-    if setting == "cuda" and not torch.cuda.is_available():
-        raise InputError("`device` is cuda, but torch finds no GPU here. Set it to auto or cpu.")
-    return "cuda" if setting != "cpu" and torch.cuda.is_available() else "cpu"
 
 
 def read_generator(
@@ -39,5 +31,6 @@ def start_phase(
 
 
 def write_phase(path: Path, trainer: Trainer, history: History) -> None:
-    device = torch.cuda.get_device_name() if trainer.x.is_cuda else "cpu"
-    write_model(path, to_arrays({"networks": trainer.networks}), history=history, device=device)
+    device = device_name(trainer.a.device)
+    arrays = to_arrays({"networks": trainer.networks})
+    write_model(path, arrays, history=history, seed=trainer.seed, device=device)

@@ -35,10 +35,12 @@ def read_versions(path: Path, rows: Table) -> list[pd.DataFrame]:
     ]
 
 
-def read_lesson(train: Path, validation: Path, counterfactuals: Path) -> tuple[Lesson, Design]:
+def read_lesson(
+    train: Path, validation: Path, counterfactuals: Path, *, sees_group: bool = True
+) -> tuple[Lesson, Design]:
     """The training rows, then the validation rows."""
     rows = Table.read(train, validation)
-    design = Design.fit(rows)
+    design = Design.fit(rows, sees_group=sees_group)
     return Lesson.build(rows, read_versions(counterfactuals, rows), design), design
 
 

@@ -28,16 +28,16 @@ def main(
     mixes: Path,
 ) -> None:
     terms = [
-        (seed, phase, term, epoch, value)
+        (details["seed"], phase, term, epoch, value)
         for phase, paths in {"a": generator, "b": adversary, "c": finetune}.items()
-        for seed, path in zip(seeds, paths, strict=True)
-        for term, values in read_model(path)[1]["history"].items()
+        for _, details in map(read_model, paths)
+        for term, values in details["history"].items()
         for epoch, value in enumerate(values, 1)
     ]
     pd.DataFrame(terms, columns=["seed", "phase", "term", "epoch", "value"]).to_parquet(losses)
 
     teachers = [read_model(path)[0] for path in gft]
-    groups = read_model(gft[0])[1]["design"]["groups"]
+    groups = read_model(gft_tuned[0])[1]["design"]["groups"]
     cells: dict[str, Any] = {"group": groups, "label": [0, 1], "version": groups}
     steps: dict[str, Any] = {"seed": seeds, "episode": range(1, len(teachers[0]["reward"]) + 1)}
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from fairteach.baselines.fixed_mixes import FIXED_MIXES
+from fairteach.methods import TABLE_MIXES
 from fairteach.steps._students import read_lesson, write_students
 from fairteach.teaching.logistic import MixedLogistic
 
@@ -10,5 +11,5 @@ from fairteach.teaching.logistic import MixedLogistic
 def main(train: Path, validation: Path, counterfactuals: Path, l2: float, model: Path) -> None:
     lesson, design = read_lesson(train, validation, counterfactuals)
     logistic = MixedLogistic(lesson, l2)
-    students = {name: logistic.fit(mix(lesson.cell_sizes)) for name, mix in FIXED_MIXES.items()}
+    students = {name: logistic.fit(FIXED_MIXES[name](lesson.cell_sizes)) for name in TABLE_MIXES}
     write_students(model, students, design, {})

@@ -1,5 +1,6 @@
 """Join the seeds' splits, predictions and generator measures."""
 
+from itertools import cycle
 from pathlib import Path
 
 import pandas as pd
@@ -21,7 +22,7 @@ def main(
     parts = [
         pd.DataFrame({"seed": seed, "row": pd.read_parquet(path).index, "part": part})
         for part, paths in {"train": train, "validation": validation, "test": test}.items()
-        for seed, path in zip(seeds, paths, strict=True)
+        for seed, path in zip(seeds, cycle(paths))  # images have one split for all seeds
     ]
     pd.concat(parts).sort_values(["seed", "row"]).to_parquet(splits, index=False)
     pd.concat(map(pd.read_parquet, by_seed)).to_parquet(predictions, index=False)

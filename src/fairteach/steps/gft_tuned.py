@@ -19,14 +19,25 @@ def main(
     criterion: Criterion,
     max_gap: float,
     l2: float,
+    sees_group: bool,
+    method: str,
     seed: int,
     model: Path,
 ) -> None:
-    lesson, design = read_lesson(train, validation, counterfactuals)
-    found = search(lesson, gft_tuned, criterion=criterion, max_gap=max_gap, l2=l2, seed=seed)
+    """The method `reweighing_tuned` is the same search with no counterfactuals."""
+    lesson, design = read_lesson(train, validation, counterfactuals, sees_group=sees_group)
+    found = search(
+        lesson,
+        gft_tuned,
+        criterion=criterion,
+        max_gap=max_gap,
+        l2=l2,
+        seed=seed,
+        swap=method == "gft_tuned",
+    )
     if found.gap > max_gap:
         log.warning(
             "max_gap %g is not met: the best mix found has a gap of %.3f", max_gap, found.gap
         )
     extras = {"mix": found.mix}
-    write_students(model, {"gft_tuned": found.student}, design, extras, gap=found.gap)
+    write_students(model, {method: found.student}, design, extras, gap=found.gap)

@@ -10,19 +10,27 @@ from ipykernel.kernelspec import write_kernel_spec
 from nbconvert import HTMLExporter
 from traitlets.config import Config
 
-from fairteach.report.page import document
+from fairteach.report.html import document
 
 KERNEL = "fairteach"
 
 
-def main(notebook: Path, shown: list[Path], dataset: str, title: str, html: Path) -> None:
-    """`shown` are the files that the notebook reads, from the current folder."""
-    executed = execute(notebook, {"dataset": dataset, "results": "."})
+def main(
+    notebook: Path,
+    shown: list[Path],
+    particular: list[Path],
+    dataset: str,
+    title: str,
+    indexed: bool,
+    html: Path,
+) -> None:
+    """`shown` and `particular` are the files that the notebook reads, from the current folder."""
+    executed = execute(notebook, {"dataset": dataset, "results": ".", "indexed": indexed})
     exporter = HTMLExporter(template_name="basic", exclude_input=True, exclude_output_prompt=True)
     html.write_text(document(title, exporter.from_notebook_node(executed)[0]), encoding="utf-8")
 
 
-def execute(notebook: Path, parameters: dict[str, str]) -> nbformat.NotebookNode:
+def execute(notebook: Path, parameters: dict[str, object]) -> nbformat.NotebookNode:
     """Runs in this interpreter, whatever kernels are installed and whichever the notebook names."""
     with TemporaryDirectory() as folder:
         write_kernel_spec(Path(folder, "kernels", KERNEL))

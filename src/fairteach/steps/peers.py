@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fairteach.baselines.peers import Peers
+from fairteach.baselines.peers import Rows, reductions, thresholds
 from fairteach.data.design import Design
 from fairteach.data.table import Table
 from fairteach.metrics.classification import Criterion
@@ -18,10 +18,11 @@ def main(
     seed: int,
     predictions: Path,
 ) -> None:
-    rows = Table.read(train, validation)
+    rows, held_out = Table.read(train, validation), Table.read(test)
     design = Design.fit(rows)
-    peers = Peers(design.matrix(rows.features, rows.group), rows.label, rows.group, criterion, l2)
-
-    rows = Table.read(test)
-    x = design.matrix(rows.features, rows.group)
-    write_predictions(predictions, rows, seed, peers.predict(x, rows.group, seed))
+    known, new = (Rows(design.matrix(t.features, t.group), t.group) for t in (rows, held_out))
+    by_method = {
+        peer.__name__: peer(known, rows.label, new, criterion, l2, seed)
+        for peer in (reductions, thresholds)
+    }
+    write_predictions(predictions, held_out, seed, by_method)

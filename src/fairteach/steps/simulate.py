@@ -5,5 +5,5 @@ from pathlib import Path
 from fairteach.data.simulate import simulate
 
 
-def main(n_rows: int, raw: list[Path]) -> None:
-    simulate(n_rows, seed=0).to_csv(raw[0], index=False)
+def main(count: int, raw: list[Path]) -> None:
+    simulate(count, seed=0).to_csv(raw[0], index=False)

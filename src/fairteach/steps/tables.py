@@ -1,47 +1,59 @@
 """Write a data set's tables from its stored predictions."""
 
+import json
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from fairteach.metrics.classification import Criterion
 from fairteach.report import tables, text
 from fairteach.report.claims import judge_claims
-from fairteach.report.scores import Paper, mean_rates, score_seeds, summarise
+from fairteach.report.scores import Evidence, Paper, mean_rates, resample, score_seeds, summarise
 
 
 def main(
     predictions: Path,
     quality: Path,
+    data: Path,
     title: str,
     preset: str,
     criterion: Criterion,
     test_share: float,
     paper: Paper,
+    images: dict[str, Any] | None,
+    about: Path,
     csv: Path,
     markdown: Path,
     latex: Path,
     seeds_csv: Path,
     rates_csv: Path,
+    rates_markdown: Path,
     claims_csv: Path,
     claims_markdown: Path,
     generator_markdown: Path,
 ) -> None:
-    if criterion != "equalized_odds":
-        paper = {}  # its gaps are of another kind
-    scores, rates = score_seeds(pd.read_parquet(predictions), criterion)
-    summary, claims = summarise(scores, test_share, paper), judge_claims(scores, test_share, paper)
+    facts = json.loads(data.read_text())
+    run = tables.About(title, preset, criterion, facts["rows"], facts.get("subset_of"), images)
+    about.write_text(json.dumps(asdict(run), indent=2) + "\n")
+
+    predicted = pd.read_parquet(predictions)
+    scores, rates = score_seeds(predicted, criterion)
+    evidence = Evidence(scores, test_share, resample(predicted, criterion) if images else None)
+    summary, claims = summarise(evidence, paper), judge_claims(evidence, paper)
     text.write_csv(summary, csv)
     text.write_csv(scores, seeds_csv)
     text.write_csv(mean_rates(rates), rates_csv)
     text.write_csv(claims, claims_csv)
 
-    results = tables.results_table(summary, title, preset, criterion)
+    results = tables.results_table(summary, run)
     documents = {
         markdown: text.markdown(*results),
         latex: text.latex(*results),
-        claims_markdown: text.markdown(*tables.claims_table(claims)),
-        generator_markdown: text.markdown(*tables.generator_table(text.read_csv(quality))),
+        rates_markdown: text.markdown(*tables.rates_table(mean_rates(rates), run)),
+        claims_markdown: text.markdown(*tables.claims_table(claims, run)),
+        generator_markdown: text.markdown(*tables.generator_table(text.read_csv(quality), run)),
     }
     for path, content in documents.items():
         path.write_text(content, encoding="utf-8")

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 from fairteach.teaching.settings import SgdSettings
 
@@ -16,6 +17,11 @@ def make_policy(n_groups: int, hidden: int) -> nn.Sequential:
     gap on the real batch. Action k is "show the version in group k": real if k is the row's own.
     """
     return nn.Sequential(nn.Linear(n_groups + 3, hidden), nn.ReLU(), nn.Linear(hidden, n_groups))
+
+
+def pick(shares: Tensor, uniform: Tensor) -> Tensor:
+    """For each row, the version in whose part of the cumulative `shares` its `uniform` falls."""
+    return (shares.cumsum(1)[:, :-1] <= uniform[:, None]).sum(1)
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,11 @@ class Draws:
             order=rng.permuted(np.tile(np.arange(steps), (settings.epochs, 1)), axis=1),
             uniforms=rng.random((settings.epochs, steps, size), dtype=np.float32),
         )
+
+    def epoch(self, epoch: int, device: torch.device) -> tuple[Tensor, Tensor]:
+        """[step, slot]: the rows and the uniforms."""
+        rows, uniforms = self.batches[self.order[epoch]], self.uniforms[epoch]
+        return torch.tensor(rows, device=device), torch.tensor(uniforms, device=device)
 
 
 class Outcome(NamedTuple):

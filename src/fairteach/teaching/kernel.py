@@ -48,6 +48,7 @@ def compile_episode(slots: int, features: int, groups: int, hidden: int) -> Call
         label: np.ndarray,
         group: np.ndarray,
         strata: np.ndarray,
+        summed: bool,
         batches: np.ndarray,
         order: np.ndarray,
         uniforms: np.ndarray,
@@ -119,7 +120,8 @@ def compile_episode(slots: int, features: int, groups: int, hidden: int) -> Call
                             hits += member * flagged[i]
                         if size > 0:
                             lowest, highest = min(lowest, hits / size), max(highest, hits / size)
-                    gap = max(gap, highest - lowest)
+                    spread = max(highest - lowest, ZERO)
+                    gap = gap + spread if summed else max(gap, spread)
                 for i in range(slots):
                     state[gap_line, i] = gap
 

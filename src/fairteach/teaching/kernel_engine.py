@@ -5,7 +5,7 @@ import torch
 from torch import nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from fairteach.metrics.classification import STRATA, Criterion
+from fairteach.metrics.classification import STRATA, SUMMED, Criterion
 from fairteach.teaching.episode import Draws, Outcome
 from fairteach.teaching.kernel import compile_episode
 from fairteach.teaching.lesson import Lesson
@@ -17,6 +17,7 @@ class KernelEngine:
         self.versions = np.ascontiguousarray(lesson.versions, np.float32)
         self.label, self.group = np.array(lesson.label, np.int8), np.array(lesson.group, np.int8)
         self.settings, self.strata = settings, STRATA[criterion].astype(np.float32)
+        self.summed = criterion == SUMMED
 
     def teach(self, student: nn.Linear, policy: nn.Sequential, draws: Draws) -> Outcome:
         """Train `student` in place for one episode."""
@@ -31,6 +32,7 @@ class KernelEngine:
             self.label,
             self.group,
             self.strata,
+            self.summed,
             draws.batches,
             draws.order,
             draws.uniforms,

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fairteach.data.design import Design
-from fairteach.data.table import Table
+from fairteach.data.table import Table, cell_sizes
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,4 @@ class Lesson:
 
     @property
     def cell_sizes(self) -> np.ndarray:
-        """[group, label]: how many rows each has."""
-        cell = self.group * 2 + self.label
-        return np.bincount(cell, minlength=self.n_groups * 2).reshape(-1, 2)
+        return cell_sizes(self.label, self.group, self.n_groups)

@@ -4,7 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairteach.metrics.classification import STRATA, Criterion, error_rate, gap, positive_rates
+from fairteach.metrics.classification import (
+    STRATA,
+    SUMMED,
+    Criterion,
+    error_rate,
+    gap,
+    positive_rates,
+)
 from fairteach.teaching.lesson import Lesson
 from fairteach.teaching.logistic import MixedLogistic, logits
 from fairteach.teaching.settings import SearchSettings
@@ -56,13 +63,21 @@ class Judge:
         variance = rates * (1 - rates) / (self.sizes @ STRATA[self.criterion].T)
         difference = rates[:, :, None] - rates[:, None]
         doubt = self.settings.caution * np.sqrt(variance[:, :, None] + variance[:, None])
+        if self.criterion == SUMMED:  # the strata share one tolerance
+            difference = difference.max((1, 2), keepdims=True).sum(3, keepdims=True)
+            doubt = doubt.max((1, 2), keepdims=True).sum(3, keepdims=True)
         excess = difference - (self.max_gap - doubt).clip(0)
         return error_rate(counts) + self.settings.penalty * excess.clip(0).max((1, 2)).sum(1)
 
+    def unevenness(self, mixes: np.ndarray) -> np.ndarray:
+        """A charge on the variance of the rows' weights. Uneven weights waste rows."""
+        variance = ((mixes.sum(3) - 1) ** 2 * self.sizes).sum((1, 2)) / self.sizes.sum()
+        return self.settings.evenness * variance
 
-def to_mixes(log_weights: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+
+def to_mixes(log_weights: np.ndarray, sizes: np.ndarray, allowed: np.ndarray | int) -> np.ndarray:
     """Mixes whose weights add up to the number of rows, as those of the real rows do."""
-    mixes = np.exp(log_weights.clip(-REACH, REACH)).reshape(-1, len(sizes), 2, len(sizes))
+    mixes = allowed * np.exp(log_weights.clip(-REACH, REACH)).reshape(-1, len(sizes), 2, len(sizes))
     return mixes * (sizes.sum() / np.einsum("mgyv,gy->m", mixes, sizes))[:, None, None, None]
 
 
@@ -74,27 +89,31 @@ def search(
     max_gap: float,
     l2: float,
     seed: int,
+    swap: bool = True,
 ) -> Found:
     """The cross-entropy method on the logarithms of a mix's 2K² weights.
 
     Each generation's centre gets an exact student, and is a candidate for the result. The
-    generation's members are ranked by one Newton step from that student.
+    generation's members are ranked by one Newton step from that student. Without `swap`, only real
+    rows get weight.
     """
     rng, sizes = np.random.default_rng(seed), lesson.cell_sizes
     logistic, judge = MixedLogistic(lesson, l2), Judge(lesson, criterion, max_gap, settings)
     real = np.stack([np.eye(lesson.n_groups)] * 2, axis=1)
     mixes, students = [real], [logistic.fit(real)]
     centre, covariance = real.ravel() - 1, np.eye(real.size)
+    allowed = 1 if swap else real
     for _ in range(settings.generations):
-        mixes.append(to_mixes(centre, sizes)[0])
+        mixes.append(to_mixes(centre, sizes, allowed)[0])
         students.append(logistic.fit(mixes[-1], start=students[-1]))
         members = rng.multivariate_normal(centre, covariance, settings.population, method="eigh")
-        losses = judge.loss(logistic.newton(to_mixes(members, sizes), students[-1]))
+        tried = to_mixes(members, sizes, allowed)
+        losses = judge.loss(logistic.newton(tried, students[-1])) + judge.unevenness(tried)
         steps = members[losses.argsort()[: round(ELITE * settings.population)]] - centre
         covariance = INERTIA * covariance + (1 - INERTIA) * steps.T @ steps / len(steps)
         centre = centre + steps.mean(0)
 
-    best = judge.loss(np.array(students)).argmin()
+    best = (judge.loss(np.array(students)) + judge.unevenness(np.array(mixes))).argmin()
     counts = judge.counts(students[best][None], ramp=1e-9)[0]
     return Found(
         mixes[best], students[best], float(error_rate(counts)), float(gap(counts, criterion))

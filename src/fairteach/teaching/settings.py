@@ -5,6 +5,8 @@ from typing import Literal
 
 from fairteach.bounds import BELOW_ONE, NOT_NEGATIVE, POSITIVE
 
+Architecture = Literal["small_cnn", "vgg16"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Schedule:
@@ -15,9 +17,10 @@ class Schedule:
         if not all(0 < share < 1 for share in self.decay_at):
             raise ValueError("decay_at takes shares of the run, between 0 and 1")
 
-    def rate(self, done: int, total: int) -> float:
+    def rate(self, done: float, total: int) -> float:
         """The rate after `done` of `total` rounds: divided by 10 at each share in `decay_at`."""
-        return self.learning_rate / 10 ** sum(done >= share * total for share in self.decay_at)
+        decays = sum(int(done) >= share * total for share in self.decay_at)
+        return self.learning_rate / 10**decays
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +32,18 @@ class SgdSettings(Schedule):
     @property
     def epoch_rates(self) -> list[float]:
         return [self.rate(epoch, self.epochs) for epoch in range(self.epochs)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkSettings(SgdSettings):
+    network: Architecture
+    weight_decay: float = field(metadata=NOT_NEGATIVE)
+    one_cycle: bool
+
+    def rate(self, done: float, total: int) -> float:
+        """`one_cycle` rises for a tenth of the run, and then falls to zero."""
+        ramp = min(done / total / 0.1 + 0.01, (1 - done / total) / 0.9) if self.one_cycle else 1
+        return super().rate(done, total) * ramp
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,3 +63,12 @@ class SearchSettings:
     population: int = field(metadata={"ge": 8})
     penalty: float = field(metadata=POSITIVE)
     caution: float = field(metadata=NOT_NEGATIVE)
+    evenness: float = field(metadata=NOT_NEGATIVE)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DebiasSettings:
+    pretraining_epochs: int = field(metadata=POSITIVE)
+    teaching_epochs: int = field(metadata=POSITIVE)
+    learning_rate: float = field(metadata=POSITIVE)
+    checks: int = field(metadata=POSITIVE)

@@ -1,15 +1,20 @@
 """`gft`: the paper's teacher, trained by REINFORCE (§4.4)."""
 
+from abc import ABC, abstractmethod
+
 import numpy as np
 import torch
 from torch import nn
 
+from fairteach.data.table import Table
 from fairteach.metrics.classification import Criterion, confusion, error_rate, gap
 from fairteach.rounds import Arrays, Rounds, all_rounds
 from fairteach.teaching.episode import Draws, Outcome, make_policy
 from fairteach.teaching.kernel_engine import KernelEngine
 from fairteach.teaching.lesson import Lesson
+from fairteach.teaching.logistic import logits
 from fairteach.teaching.settings import TeacherSettings
+from fairteach.teaching.tensor_lesson import TableLesson
 from fairteach.teaching.torch_engine import TorchEngine
 from fairteach.torch_state import Parts, load_arrays, to_arrays
 
@@ -20,60 +25,45 @@ def reward(logit: np.ndarray, label: np.ndarray, gap: float, settings: TeacherSe
     return float(log_likelihood - settings.fairness_weight * np.log(gap + settings.epsilon))
 
 
-class Teacher:
-    """Teaches a new logistic student on `train` each episode, and is rewarded on `validation`."""
+class Teacher(ABC):
+    """Teaches a new student each episode, and is rewarded on the `validation` rows."""
 
     def __init__(
         self,
-        train: Lesson,
-        validation: Lesson,
+        validation: Lesson | Table,
         settings: TeacherSettings,
         criterion: Criterion,
         seed: int,
+        device: torch.device | None = None,
     ) -> None:
-        self.train, self.validation, self.validation_rows = train, validation, validation.real
-        self.settings, self.criterion, self.seed = settings, criterion, seed
-        engine = KernelEngine if settings.engine == "kernel" else TorchEngine
-        self.engine = engine(train, settings.student, criterion)
+        self.validation, self.settings = validation, settings
+        self.criterion, self.seed = criterion, seed
+        episodes, n_groups = settings.episodes, validation.n_groups
         torch.manual_seed(seed)
-        self.policy = make_policy(train.n_groups, settings.hidden)
+        self.policy = make_policy(n_groups, settings.hidden).to(device)
         self.adam = torch.optim.Adam(self.policy.parameters(), maximize=True)
-        episodes, n_groups = settings.episodes, train.n_groups
         self.history: Arrays = {
-            "reward": np.zeros(episodes),
-            "baseline": np.zeros(episodes),
-            "error": np.zeros(episodes),
-            "gap": np.zeros(episodes),
-            "student": np.zeros(train.versions.shape[2] + 1),
+            **{name: np.zeros(episodes) for name in ("reward", "baseline", "error", "gap")},
             "choices": np.zeros((episodes, n_groups, 2, n_groups), np.int64),
         }
 
-    def learn(self, rounds: Rounds = all_rounds) -> np.ndarray:
-        """Run the episodes. Returns the last one's student: its weights, then its bias."""
+    @abstractmethod
+    def _teach(self, rng: np.random.Generator) -> tuple[Outcome, np.ndarray]:
+        """One episode, and its student's logits on the validation rows."""
+
+    def learn(self, rounds: Rounds = all_rounds) -> None:
         for episode in rounds(self.settings.episodes, self):
-            outcome = self._play(episode)
+            outcome, logit = self._teach(np.random.default_rng([self.seed, episode]))
+            self.history["choices"][episode] = outcome.choices.sum(0)
+            self._examine(episode, logit)
             self._reinforce(episode, outcome)
-        return self.history["student"]
 
-    def _play(self, episode: int) -> Outcome:
-        rng = np.random.default_rng([self.seed, episode])
-        torch.manual_seed(rng.integers(2**32))
-        student = nn.Linear(self.train.versions.shape[2], 1)
-        draws = Draws.sample(len(self.train), self.settings.student, rng)
-        outcome = self.engine.teach(student, self.policy, draws)
-
-        weights = nn.utils.parameters_to_vector(student.parameters()).detach().double().numpy()
-        logit, rows = self.validation_rows @ weights[:-1] + weights[-1], self.validation
+    def _examine(self, episode: int, logit: np.ndarray) -> None:
+        rows, history = self.validation, self.history
         counts = confusion(rows.label, logit > 0, rows.group, rows.n_groups)
-        history = self.history
-        history["gap"][episode] = gap(counts, self.criterion)
+        history["gap"][episode] = found = float(gap(counts, self.criterion))
         history["error"][episode] = error_rate(counts)
-        history["reward"][episode] = reward(
-            logit, rows.label, history["gap"][episode], self.settings
-        )
-        history["student"] = weights
-        history["choices"][episode] = outcome.choices.sum(0)
-        return outcome
+        history["reward"][episode] = reward(logit, rows.label, found, self.settings)
 
     def _reinforce(self, episode: int, outcome: Outcome) -> None:
         """Ascend Eq. 10 along (reward - baseline) Σ ∇ log π. The baseline is a moving average."""
@@ -81,7 +71,7 @@ class Teacher:
         baseline = baselines[episode - 1] if episode else earned
         baselines[episode] = baseline + (1 - self.settings.baseline_decay) * (earned - baseline)
         for parameter, score in zip(self.policy.parameters(), outcome.score, strict=True):
-            parameter.grad = float(earned - baseline) * torch.from_numpy(score)
+            parameter.grad = float(earned - baseline) * torch.from_numpy(score).to(parameter.device)
         self.adam.param_groups[0]["lr"] = self.settings.rate(episode, self.settings.episodes)
         self.adam.step()
 
@@ -94,3 +84,38 @@ class Teacher:
     def restore(self, state: Arrays) -> None:
         load_arrays(self._parts(), state)
         self.history = {name: state[name].copy() for name in self.history}
+
+
+class LinearTeacher(Teacher):
+    """Its students are logistic: on a table's rows, or on frozen features of images."""
+
+    def __init__(
+        self,
+        train: Lesson,
+        validation: Lesson,
+        settings: TeacherSettings,
+        criterion: Criterion,
+        seed: int,
+    ) -> None:
+        super().__init__(validation, settings, criterion, seed)
+        self.train, self.validation_rows = train, validation.real
+        self.engine = (
+            KernelEngine(train, settings.student, criterion)
+            if settings.engine == "kernel"
+            else TorchEngine(TableLesson(train), settings.student, criterion)
+        )
+        self.history["student"] = np.zeros(train.versions.shape[2] + 1)
+
+    @property
+    def student(self) -> np.ndarray:
+        """The last episode's student: its weights, then its bias."""
+        return self.history["student"]
+
+    def _teach(self, rng: np.random.Generator) -> tuple[Outcome, np.ndarray]:
+        torch.manual_seed(rng.integers(2**32))
+        student = nn.Linear(self.train.versions.shape[2], 1)
+        draws = Draws.sample(len(self.train), self.settings.student, rng)
+        outcome = self.engine.teach(student, self.policy, draws)
+        weights = nn.utils.parameters_to_vector(student.parameters())
+        self.history["student"] = weights.detach().double().numpy()
+        return outcome, logits(self.student, self.validation_rows)

@@ -1,0 +1,39 @@
+# Snakemake owns the DAG and DVC owns versions, so there is one stage. docs/dvc.md says why.
+stages:
+  pipeline:
+    cmd: env PATH=".venv/bin:$PATH" snakemake
+    deps:
+      - Snakefile
+      - workflow
+      - src
+      - notebooks
+      - data
+    params:
+      - params.yaml:
+    outs:
+      # Snakemake's records of how each file was made. They must travel with the files.
+      - ${results}/${preset}/.snakemake/metadata: &kept {persist: true}
+      # Raw files that name people. To share them all the same, set `push: true`.
+      - ${results}/${preset}/private: {persist: true, push: false}
+      - ${results}/${preset}/raw: *kept
+      - ${results}/${preset}/data: *kept
+      - ${results}/${preset}/splits: *kept
+      - ${results}/${preset}/models: *kept
+      - ${results}/${preset}/training: *kept
+      - ${results}/${preset}/counterfactuals: *kept
+      - ${results}/${preset}/predictions: *kept
+      - ${results}/${preset}/tables: *kept
+      - ${results}/${preset}/figures: *kept
+      - ${results}/${preset}/provenance: *kept
+      - ${results}/${preset}/reports: *kept
+      - ${results}/${preset}/metrics.json: *kept
+
+metrics:
+  - ${results}/${preset}/metrics.json
+
+plots:
+  - ${results}/${preset}/figures
+  - ${results}/${preset}/training/rewards.csv:
+      template: scatter
+      x: episode
+      y: reward

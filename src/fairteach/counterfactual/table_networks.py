@@ -1,0 +1,94 @@
+"""The four networks of Figure 1 and the likelihood, for tables."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from fairteach.counterfactual.losses import group_mmd
+from fairteach.counterfactual.networks import Code, Networks, Weighted
+from fairteach.counterfactual.settings import GeneratorSettings
+
+TEMPERATURE = 0.5  # of the softmax that carries gradients through a sampled category
+
+
+def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Linear(inputs, hidden),
+        nn.LeakyReLU(0.2),
+        nn.Linear(hidden, hidden),
+        nn.LeakyReLU(0.2),
+        nn.Linear(hidden, outputs),
+    )
+
+
+class TabularNetworks(Networks):
+    """`x` are encoded rows: see `Codec`."""
+
+    settings: GeneratorSettings
+
+    def __init__(
+        self, n_numeric: int, block_sizes: list[int], n_groups: int, settings: GeneratorSettings
+    ) -> None:
+        super().__init__()
+        self.settings, self.additions = settings, settings.additions
+        self.sizes, self.n_groups = [n_numeric, *block_sizes], n_groups
+        width, hidden = sum(self.sizes), settings.hidden
+        # A dimension of U that the decoder does not need is where the group leaks through.
+        latent = max(n_numeric, 1) if settings.latent == "auto" else settings.latent
+        self.encoder = mlp(width + n_groups, hidden, 2 * latent)
+        self.decoder = mlp(latent + n_groups, hidden, width)
+        self.critic = mlp(width, hidden, 2 * n_groups)
+        self.adversary = mlp(latent, hidden, n_groups)
+
+    def encode(self, x: Tensor, a: Tensor) -> Code:
+        seen = a if self.additions.encoder_sees_group else torch.zeros_like(a)
+        return Code(*self.encoder(torch.cat([x, seen], 1)).chunk(2, 1))
+
+    def imagine(
+        self, x: Tensor, a: Tensor, target: Tensor, code: Code, u: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        decoded = self.decode(torch.cat([u, code.mean, code.mean]), torch.cat([a, a, target]))
+        reconstructed, own, new = decoded.chunk(3)
+        return self.reconstruction_loss(reconstructed, x).mean(), self.counterfactual(x, own, new)
+
+    def added_terms(
+        self, x: Tensor, a: Tensor, target: Tensor, code: Code, fake: Tensor
+    ) -> Weighted:
+        return {
+            "mmd": (self.settings.weights.mmd, group_mmd(code.mean, a)),
+            "proximity": (self.settings.weights.proximity, (fake - x).abs().sum(1).mean()),
+        }
+
+    def decode(self, u: Tensor, a: Tensor) -> Tensor:
+        """p(X | U, A): the numbers' means, then the categories' log-probabilities."""
+        means, *logits = self.decoder(torch.cat([u, a], 1)).split(self.sizes, 1)
+        return torch.cat([means, *(block.log_softmax(1) for block in logits)], 1)
+
+    def reconstruction_loss(self, decoded: Tensor, x: Tensor) -> Tensor:
+        """-log p(x | u, a) of each row, up to a constant."""
+        n = self.sizes[0]
+        numbers = (decoded[:, :n] - x[:, :n]).square().sum(1) / (2 * self.settings.noise**2)
+        return numbers - self.settings.weights.categorical * (decoded[:, n:] * x[:, n:]).sum(1)
+
+    def criticise(self, x: Tensor, a: Tensor) -> tuple[Tensor, Tensor]:
+        scores, attribute_logits = self.critic(x).chunk(2, 1)
+        score = (scores * a).sum(1) if self.additions.critic_sees_group else scores[:, 0]
+        return score, attribute_logits
+
+    def counterfactual(self, x: Tensor, own: Tensor, new: Tensor) -> Tensor:
+        """Eq. 3: `x` in a new group, given its code as decoded in its `own` and the `new` one."""
+        rows, before, after = (t.split(self.sizes, 1) for t in (x, own, new))
+        numbers = rows[0] + after[0] - before[0] if self.additions.add_difference else after[0]
+        blocks = map(self._move_category, rows[1:], before[1:], after[1:])
+        return torch.cat([numbers, *blocks], 1)
+
+    def _move_category(self, observed: Tensor, before: Tensor, after: Tensor) -> Tensor:
+        """Gumbel-max sampling, with a straight-through gradient."""
+        waits = -torch.rand_like(after).clamp_min(1e-12).log()
+        if self.additions.keep_category_noise:
+            # Picture a race of exponential clocks with rates p. The observed category rang first,
+            # and the others some time later. Keeping that luck, rerun the race at the new rates.
+            first = (waits * observed).sum(1, keepdim=True)
+            waits = first * before.exp() + waits * (1 - observed)
+        soft = ((after - waits.clamp_min(1e-12).log()) / TEMPERATURE).softmax(1)
+        return F.one_hot(soft.argmax(1), soft.shape[1]) + (soft - soft.detach())

@@ -1,0 +1,45 @@
+"""Images as bytes, [image, row, column, channel], and as the batches that networks take."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+CHUNK = 256  # images at a time, where nothing is trained
+
+
+def to_floats(pixels: Tensor) -> Tensor:
+    """[image, channel, row, column] from -1 to 1. In memory that is channels-last already."""
+    return pixels.permute(0, 3, 1, 2).float().div_(127.5).sub_(1)
+
+
+def to_bytes(images: Tensor) -> Tensor:
+    return ((images + 1) * 127.5).round().clamp(0, 255).byte().permute(0, 2, 3, 1)
+
+
+@dataclass(frozen=True)
+class Pixels:
+    bytes: Tensor
+
+    @classmethod
+    def read(cls, path: Path, device: torch.device) -> Self:
+        """On a CPU the file stays mapped. A GPU gets all of it once, and no batch is sent later."""
+        return cls(torch.from_numpy(np.load(path, mmap_mode="c")).to(device))
+
+    def __len__(self) -> int:
+        return len(self.bytes)
+
+    def __getitem__(self, rows: Tensor) -> Tensor:
+        return to_floats(self.bytes.index_select(0, rows))
+
+    @property
+    def side(self) -> int:
+        return self.bytes.shape[-2]
+
+    def chunks(self) -> Iterator[Tensor]:
+        """The positions of all images, a few at a time."""
+        return iter(torch.arange(len(self), device=self.bytes.device).split(CHUNK))

@@ -1,0 +1,49 @@
+"""One phase of §4.3 on images: the last of those whose settings are given."""
+
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from fairteach.counterfactual.image_networks import ImageNetworks
+from fairteach.counterfactual.settings import (
+    AdversarySettings,
+    FinetuneSettings,
+    ImageGeneratorSettings,
+)
+from fairteach.counterfactual.training import Trainer
+from fairteach.rounds import Rounds
+from fairteach.steps._generators import write_phase
+from fairteach.steps._images import Hardware, one_hot_groups, read_images, read_network
+from fairteach.steps._storage import read_model
+from fairteach.torch_state import load_arrays
+
+SEED = 0  # one generator serves every student's seed
+
+
+def main(
+    train: list[Path],
+    guide: Path,
+    generator: ImageGeneratorSettings,
+    hardware: Hardware,
+    rounds: Rounds,
+    model: Path,
+    weights: Path | None = None,
+    adversary: AdversarySettings | None = None,
+    finetune: FinetuneSettings | None = None,
+) -> None:
+    compute = hardware.choose()
+    rows, images = read_images(train, compute)
+    opinion = partial(compute.run, read_network(guide, compute))
+    torch.manual_seed(SEED)
+    networks = ImageNetworks(images.side, rows.n_groups, generator, compute, opinion)
+    if weights:
+        load_arrays({"networks": networks}, read_model(weights)[0])
+    trainer = Trainer(networks, images, one_hot_groups(rows, compute), SEED)
+    if adversary is None:
+        history = trainer.pretrain(rounds)
+    elif finetune is None:
+        history = trainer.fit_adversary(adversary, rounds)
+    else:
+        history = trainer.finetune(finetune, adversary, rounds)
+    write_phase(model, trainer, history)

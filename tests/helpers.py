@@ -1,0 +1,55 @@
+"""Simulated tables, lessons and images."""
+
+import numpy as np
+import torch
+
+from fairteach.data.design import Design
+from fairteach.data.drawn import draw
+from fairteach.data.pixels import Pixels
+from fairteach.data.reading import to_table
+from fairteach.data.settings import Layout
+from fairteach.data.simulate import simulate
+from fairteach.data.table import Table
+from fairteach.teaching.lesson import Lesson
+
+FEATURES = ["age", "income", "hours", "job", "region"]
+LAYOUT = Layout(label="hired", group="team", features=FEATURES)
+
+
+def simulated_table(n_rows, seed=0, n_groups=2):
+    return to_table(simulate(n_rows, seed, n_groups).astype(str), LAYOUT)
+
+
+def true_versions(n_rows, seed=0, n_groups=2):
+    return [simulate(n_rows, seed, n_groups, move_to=group)[FEATURES] for group in range(n_groups)]
+
+
+def simulated_lesson(n_rows, seed=0, n_groups=2):
+    """With the true counterfactuals. Every lesson has the same design, so students carry over."""
+    design = Design.fit(simulated_table(1000, 0, n_groups))
+    versions = true_versions(n_rows, seed, n_groups)
+    return Lesson.build(simulated_table(n_rows, seed, n_groups), versions, design)
+
+
+class Interrupt:
+    """`Rounds` that stop after `after` rounds, and then resume another loop from there."""
+
+    def __init__(self, after):
+        self.after, self.state = after, None
+
+    def __call__(self, total, loop):
+        if self.state is None:
+            yield from range(self.after)
+            self.state = loop.state()
+        else:
+            loop.restore(self.state)
+            yield from range(self.after, total)
+
+
+def drawn_images(n_images, seed=0, device="cpu"):
+    """Rows, images, and the true counterfactuals."""
+    images, cells = draw(n_images, seed)
+    rows = Table.of(cells[[]], cells["bright"], cells["colour"])
+    cool, warm = (draw(n_images, seed, move_to=group)[0] for group in (0, 1))
+    moved = np.where(rows.group[:, None, None, None] == 0, warm, cool)[:, None]
+    return rows, *(Pixels(torch.from_numpy(array).to(device)) for array in (images, moved))

@@ -1,0 +1,107 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from helpers import Interrupt, simulated_lesson
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+
+from fairteach.baselines.fixed_mixes import real
+from fairteach.metrics.classification import confusion, error_rate, gap
+from fairteach.teaching.logistic import MixedLogistic, logits
+from fairteach.teaching.search import search
+from fairteach.teaching.teacher import LinearTeacher, reward
+
+
+def on_new_rows(student, criterion="equalized_odds", n_groups=2):
+    rows = simulated_lesson(20_000, seed=9, n_groups=n_groups)
+    counts = confusion(rows.label, logits(student, rows.real) > 0, rows.group, n_groups)
+    return error_rate(counts), gap(counts, criterion)
+
+
+def untaught(lesson):
+    return MixedLogistic(lesson, 1).fit(real(lesson.cell_sizes))
+
+
+def teacher(lesson, params, **settings):
+    validation = simulated_lesson(2000, seed=1)
+    return LinearTeacher(
+        lesson, validation, replace(params.gft, **settings), "equalized_odds", seed=0
+    )
+
+
+def test_the_student_of_a_mix_is_scikit_learns_with_those_weights(rng):
+    lesson = simulated_lesson(600, n_groups=3)
+    mix = rng.exponential(size=(3, 2, 3))
+    x = lesson.versions.reshape(600 * 3, -1)
+    reference = LogisticRegression(C=0.5, solver="newton-cholesky", tol=1e-10)
+    reference.fit(x, lesson.label.repeat(3), mix[lesson.group, lesson.label].ravel())
+    student = MixedLogistic(lesson, l2=2).fit(mix)
+    np.testing.assert_allclose(logits(student, x), reference.decision_function(x), atol=1e-5)
+
+
+def test_the_reward_is_the_log_likelihood_and_more_for_a_smaller_gap(params, rng):
+    logit, label = rng.normal(size=50), rng.integers(2, size=50)
+    likelihood = reward(logit, label, 0.3, replace(params.gft, fairness_weight=0))
+    assert likelihood == pytest.approx(-log_loss(label, 1 / (1 + np.exp(-logit))))
+    assert reward(logit, label, 0, params.gft) > reward(logit, label, 0.3, params.gft)
+
+
+def test_gft_learns_to_close_the_gap(lesson, params):
+    learner = teacher(lesson, params, fairness_weight=0.1)
+    learner.learn()
+    gaps = learner.history["gap"]
+    error, taught_gap = on_new_rows(learner.student)
+    assert gaps[-20:].mean() < gaps[:20].mean() / 2
+    assert taught_gap < 0.8 * on_new_rows(untaught(lesson))[1]
+    assert error < 0.21
+
+
+def test_both_engines_train_the_same_teacher(params):
+    lesson, student = simulated_lesson(300), replace(params.gft.student, epochs=2)
+    kernel, plain = (
+        teacher(lesson, params, episodes=4, student=student, engine=engine)
+        for engine in ("kernel", "torch")
+    )
+    kernel.learn()
+    plain.learn()
+    np.testing.assert_allclose(kernel.student, plain.student, atol=1e-4)
+
+
+def test_an_interrupted_teacher_ends_the_same(lesson, params):
+    whole, resumed = teacher(lesson, params, episodes=8), teacher(lesson, params, episodes=8)
+    interrupt = Interrupt(after=5)
+    whole.learn()
+    teacher(lesson, params, episodes=8).learn(interrupt)
+    resumed.learn(interrupt)
+    np.testing.assert_equal(resumed.state(), whole.state())
+
+
+@pytest.mark.parametrize("criterion", ["equalized_odds", "equal_opportunity", "demographic_parity"])
+@pytest.mark.parametrize("n_groups", [2, 3])
+def test_the_tuned_mix_meets_its_tolerance_on_new_rows(params, criterion, n_groups):
+    lesson = simulated_lesson(8000, n_groups=n_groups)
+    found = search(lesson, params.gft_tuned, criterion=criterion, max_gap=0.08, l2=1, seed=0)
+    plain_error, plain_gap = on_new_rows(untaught(lesson), criterion, n_groups)
+    error, taught_gap = on_new_rows(found.student, criterion, n_groups)
+    assert taught_gap <= 0.08
+    assert plain_gap > 0.15
+    assert error < plain_error + 0.07
+    np.testing.assert_allclose(MixedLogistic(lesson, 1).fit(found.mix), found.student, atol=1e-4)
+
+
+def test_without_swaps_only_real_rows_get_weight_and_the_summed_gap_is_met(lesson, params):
+    options = {"criterion": "summed_odds", "max_gap": 0.12, "l2": 1, "seed": 0}
+    found = search(lesson, params.gft_tuned, swap=False, **options)
+    assert ((found.mix > 0) == real(lesson.cell_sizes)).all()
+    assert on_new_rows(found.student, "summed_odds")[1] < 0.12
+    assert on_new_rows(untaught(lesson), "summed_odds")[1] > 0.25
+
+
+def test_a_looser_tolerance_buys_accuracy(lesson, params):
+    tight, loose = (
+        search(lesson, params.gft_tuned, criterion="equalized_odds", max_gap=limit, l2=1, seed=0)
+        for limit in (0.05, 1)
+    )
+    assert loose.error < tight.error
+    assert loose.gap > tight.gap

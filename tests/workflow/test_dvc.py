@@ -1,0 +1,86 @@
+import hashlib
+import json
+
+import pytest
+from project import Project, jobs
+
+from fairteach.data.simulate import simulate
+
+
+def metrics(project):
+    return json.loads((project.results / "metrics.json").read_text())["simulated"]
+
+
+@pytest.fixture
+def push_and_clone(tmp_path):
+    def _push_and_clone(project):
+        project.run("dvc", "remote", "add", "--default", "lab", tmp_path / "remote")
+        project.commit()
+        project.run("dvc", "push")
+        project.run("git", "clone", ".", tmp_path / "a clone")
+        clone = Project(tmp_path / "a clone")
+        clone.run("dvc", "pull")
+        return clone
+
+    return _push_and_clone
+
+
+def test_a_clone_has_nothing_to_do_until_a_setting_changes(project, push_and_clone):
+    clone = push_and_clone(project)
+    assert metrics(clone) == metrics(project)
+    assert clone.planned() == {}
+    assert "up to date" in clone.run("dvc", "status")
+
+    clone.set(datasets__simulated__max_gap=0.5)
+    ran = jobs(clone.run("dvc", "repro"))
+    assert "gft_tuned" in ran
+    assert not {"generator", "gft"} & set(ran)
+    assert metrics(clone)["gft_tuned"]["gap"] > metrics(project)["gft_tuned"]["gap"]
+
+
+def test_an_old_commit_given_the_latest_setting_trains_again(project):
+    old = metrics(project)
+    project.run("dvc", "exp", "run", "--set-param", "datasets.simulated.max_gap=0.5")
+    new = metrics(project)
+    assert new["gft_tuned"] != old["gft_tuned"]
+    difference = json.loads(project.run("dvc", "metrics", "diff", "--json"))
+    assert set(difference["results/test/metrics.json"]) == {
+        "simulated.gft_tuned.error",
+        "simulated.gft_tuned.gap",
+    }
+    project.run("dvc", "plots", "diff")
+    plots = (project.folder / "dvc_plots/index.html").read_text()
+    assert "simulated-tradeoff.png" in plots
+    assert "rewards.csv" in plots
+    project.commit()
+
+    project.run("git", "checkout", "HEAD~1")
+    project.run("dvc", "checkout")
+    assert metrics(project) == old
+    project.set(datasets__simulated__max_gap=0.5)
+    assert "gft_tuned" in jobs(project.run("dvc", "repro"))
+    assert metrics(project) == new
+
+
+def test_private_raw_files_are_not_pushed_and_a_clone_does_without(
+    project, push_and_clone, server, tmp_path
+):
+    content = simulate(500, 1).assign(name="A Secret Name").to_csv(index=False).encode()
+    (server[0] / "people.csv").write_bytes(content)
+    sha256 = {"people.csv": hashlib.sha256(content).hexdigest()}
+    download = {"url": f"{server[1]}/people.csv", "sha256": sha256, "private": True}
+    project.set(datasets__simulated__source={"download": download})
+    project.run("dvc", "repro")
+    assert "results/test/private" in (project.folder / "dvc.lock").read_text()
+
+    clone = push_and_clone(project)
+    pushed = [path.read_bytes() for path in (tmp_path / "remote").rglob("*") if path.is_file()]
+    assert (project.results / "metrics.json").read_bytes() in pushed
+    assert not any(b"Secret" in file for file in pushed)
+    assert jobs(clone.run("dvc", "repro")) == {}
+
+
+def test_dvc_refuses_a_table_that_it_would_not_watch(project):
+    simulate(500, 1).to_csv(project.folder / "rows.csv", index=False)
+    project.set(datasets__simulated__source={"file": "rows.csv"})
+    assert "Move it into data/" in project.run("dvc", "repro", fails=True)

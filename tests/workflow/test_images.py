@@ -1,0 +1,116 @@
+"""The whole image DAG, on drawn images whose true counterfactuals are known."""
+
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from project import Project
+
+from fairteach.data.drawn import draw, write_archive
+from fairteach.methods import NETWORKS
+
+pytestmark = pytest.mark.xdist_group("images")
+PRIVATE = "private/drawn-images"
+
+
+@pytest.fixture(scope="module")
+def drawn(tmp_path_factory):
+    """As a user's own folder, of which some images are missing."""
+    project = Project.create(tmp_path_factory.mktemp("images") / "a project")
+    folder = project.folder / "data" / "my images"
+    write_archive(project.folder / "drawn.zip", 3000)
+    shutil.unpack_archive(project.folder / "drawn.zip", folder)
+    for path in folder.glob("029*.png"):
+        path.unlink()
+    project.set(
+        datasets__drawn__source={"folder": "data/my images"},
+        datasets__drawn__images__subset_of=3000,
+        images__bias_levels=[0.6, 0.98],
+    )
+    project.run("fairteach", "run", "drawn")
+    return project
+
+
+def test_the_generator_changes_the_group_and_keeps_the_label(drawn):
+    index = pd.read_parquet(drawn.results / PRIVATE / "by_group/test.parquet").index
+    made = np.load(drawn.results / PRIVATE / "counterfactuals/test.npy")[:, 0].astype(float)
+    real, cells = draw(3000, seed=0)
+    cool = (cells["colour"] == "cool").to_numpy()[:, None, None, None]
+    true = np.where(cool, draw(3000, 0, move_to=1)[0], draw(3000, 0, move_to=0)[0])[index]
+    disc, bar = np.s_[:, 17:23, 13:19], np.s_[:, 3:7, 5:27]
+    assert (
+        np.abs(made - true)[disc].mean() < np.abs(real[index] - true.astype(float))[disc].mean() / 2
+    )
+    assert (
+        np.abs((made - true)[bar].mean((1, 2, 3))).mean() < 0.05 * 255
+    )  # the labels are 0.3 apart
+
+    quality = pd.read_csv(drawn.results / "counterfactuals/drawn.csv", index_col="generator")
+    assert (quality["flipped"]["learned"] > 0.9).all()
+    assert (quality["flipped"]["flip_only"] < 0.1).all()
+    assert (quality["label_kept_positive"]["learned"] > 0.75).all()
+
+
+def test_teaching_lowers_the_gap(drawn):
+    table = pd.read_csv(drawn.results / "tables/drawn.csv", index_col="method")
+    assert set(table.index) == {*NETWORKS, "thresholds"}
+    assert table["gap"]["gft_tuned"] < table["gap"]["real"] / 2
+    assert table["error"]["gft_tuned"] < 0.19
+
+    curves = pd.read_csv(drawn.results / "tables/drawn-debias.csv")
+    worst = curves.query("level == 0.98 and method == 'gft_tuned'")["gap"]
+    assert worst.iloc[-1] < worst.iloc[0] / 2
+
+
+def test_every_table_says_that_it_is_a_subset_and_no_report_holds_an_image(drawn):
+    for path in [*drawn.results.glob("tables/*.md"), drawn.results / "tables/drawn.tex"]:
+        assert "a subset: 2,900 of 3,000" in path.read_text()
+    assert "fast route" in (drawn.results / "tables/drawn.md").read_text()
+    gallery = (drawn.results / PRIVATE / "by_group/figure-4.html").read_text()
+    picture = gallery.partition("base64,")[2].partition('"')[0]
+    reports = "".join(path.read_text() for path in drawn.results.glob("reports/*"))
+    assert reports.count("<img") == 7
+    assert picture not in reports
+    assert f'href="../{PRIVATE}/by_group/figure-4.html"' in reports
+
+
+def test_what_reruns(drawn, tmp_path):
+    project = drawn.copy(tmp_path / "a project")
+    for path in project.folder.glob("data/my images/*"):
+        path.touch()
+    assert project.planned("drawn") == {}
+    phases = ["image_generator", "image_adversary", "image_finetune"]
+    assert project.planned("drawn_edits") == dict.fromkeys(
+        ["drawn_edits", "label", "faces", *phases], 1
+    )
+
+    planned = project.planned("drawn", "--config", "seeds=[0,1]")
+    assert planned["student"] == len(NETWORKS)
+    assert not {"crop", "judge", "debias", *phases} & set(planned)
+
+    project.set(images__route="full")
+    planned = project.planned("drawn")
+    assert (planned["gft_on_network"], planned["student"]) == (1, 1)
+
+    project.set(datasets__drawn__images__label="large")
+    assert "crop" not in project.planned("drawn")
+    shutil.copyfile(*(project.folder / f"data/my images/0000{n}.png" for n in (1, 2)))
+    assert "crop" in project.planned("drawn")
+
+
+def test_the_full_route_runs(drawn, tmp_path):
+    project = drawn.copy(tmp_path / "a project")
+    project.set(images__route="full", images__gft__episodes=2)
+    project.run("snakemake", "training/drawn/episodes.parquet")
+    episodes = pd.read_parquet(project.results / "training/drawn/episodes.parquet")
+    assert list(episodes["episode"]) == [1, 2]
+    assert (episodes["error"] < 0.25).all()
+
+
+def test_celeba_is_downloaded_only_when_asked_for_and_not_at_hand(empty):
+    assert "download_celeba" not in empty.planned("--config", "preset=default")
+    assert empty.planned("--config", "preset=paper")["gft_on_network"] == 3
+    assert "download_celeba" in empty.planned("celeba")
+    (empty.folder / "data" / "celeba").mkdir()
+    assert "download_celeba" not in empty.planned("celeba")

@@ -1,0 +1,142 @@
+import contextlib
+import json
+import os
+import re
+import signal
+import time
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+from project import jobs
+
+from fairteach.data.simulate import simulate
+from fairteach.data.splits import assign_parts
+from fairteach.methods import TABLE_MIXES
+from fairteach.steps._storage import read_model
+
+PREDICTIONS = "predictions/simulated.parquet"
+
+
+def test_the_files_that_others_may_read(built):
+    predictions, splits = (
+        built.predictions(),
+        pd.read_parquet(built.results / "splits/simulated.parquet"),
+    )
+    assert list(predictions) == ["method", "seed", "row", "label", "group", "prediction", "score"]
+    assert list(splits) == ["seed", "row", "part"]
+    for _, rows in predictions.groupby("method"):
+        assert list(rows["row"]) == list(splits.query("part == 'test'")["row"])
+    assert (predictions["label"] == simulate(3000, 0)["hired"][predictions["row"]].array).all()
+
+    table = pd.read_csv(built.results / "tables/simulated.csv", index_col="method")
+    errors = (
+        (predictions["label"] != predictions["prediction"]).groupby(predictions["method"]).mean()
+    )
+    assert list(table.index) == [*TABLE_MIXES, "reductions", "thresholds", "gft", "gft_tuned"]
+    assert table["error"].to_dict() == pytest.approx(errors.to_dict(), abs=1e-6)
+    assert table["gap"]["gft_tuned"] < table["gap"]["real"] / 2
+
+    quality = pd.read_csv(built.results / "counterfactuals/simulated.csv")
+    assert list(quality)[:4] == ["generator", "seed", "group", "realism_auc"]
+    realism = quality.groupby("generator")["realism_auc"].mean()
+    assert realism["learned"] < realism["flip_only"]
+
+
+def test_reports_are_self_contained_and_show_their_provenance(built):
+    pages = {path.name: path.read_text() for path in (built.results / "reports").iterdir()}
+    assert set(re.findall(r'href="([^"#]+)"', "".join(pages.values()))) == set(pages)
+    assert not re.search(r'<script|<link|src="(?!data:)', "".join(pages.values()))
+    assert pages["simulated-training.html"].count("<img") == 3
+    run = json.loads((built.results / "provenance/simulated.json").read_text())
+    assert run["params"]["gft"]["episodes"] == 20
+    for fact in (run["data"]["sha256"]["simulated.csv"], run["code"]["code hash"], np.__version__):
+        assert fact in pages["simulated-results.html"]
+
+
+def test_other_test_rows_change_no_model_and_one_core_changes_nothing(empty, built, params):
+    rows = simulate(3000, 0)
+    changed = np.flatnonzero(assign_parts(3000, params.split, seed=0) == "test")[::2]
+    rows.loc[changed, ["income", "job"]] = [1e6, "pilot"]
+    rows.loc[changed, "hired"] ^= 1
+    rows.to_csv(empty.folder / "data" / "my rows; v2.csv", index=False)
+    empty.set(datasets__simulated__source={"file": "data/my rows; v2.csv"})
+    empty.run("snakemake", PREDICTIONS, "--cores", "1")
+
+    models = sorted(path.relative_to(built.results) for path in built.results.glob("models/*/*/*"))
+    assert len(models) == 6
+    for model in models:
+        np.testing.assert_equal(
+            read_model(empty.results / model), read_model(built.results / model)
+        )
+    ours, theirs = empty.predictions(), built.predictions()
+    same = ~ours["row"].isin(changed)
+    pd.testing.assert_frame_equal(ours[same], theirs[same])  # so the peers, too, are the same
+    assert (ours["score"] != theirs["score"])[~same].any()
+
+    # The file counts by its content, even if it seems older than the results.
+    path = empty.folder / "data" / "my rows; v2.csv"
+    path.touch()
+    assert empty.planned(PREDICTIONS) == {}
+    rows[:-1].to_csv(path, index=False)
+    os.utime(path, (1, 1))
+    assert {"preprocess", "generator", "gather"} <= set(empty.planned(PREDICTIONS))
+
+
+@pytest.mark.parametrize(
+    ("rule", "settings"),
+    [("generator", {"generator__epochs": 30}), ("gft", {"gft__episodes": 300})],
+)
+def test_a_killed_step_resumes_and_ends_the_same(project, tmp_path, rule, settings):
+    project.set(checkpoint_seconds=0.2, **settings)
+    whole = project.copy(tmp_path / "never interrupted")
+    whole.run("snakemake", PREDICTIONS)
+
+    process = project.start("snakemake", PREDICTIONS)
+    while not list(project.results.glob("checkpoints/*.safetensors")):
+        assert process.poll() is None, process.communicate()[0]
+        time.sleep(0.01)
+    for child in psutil.Process(process.pid).children(recursive=True):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if child.cmdline()[2:4] == ["fairteach.steps", rule]:
+                child.send_signal(signal.SIGKILL)
+    process.communicate()
+    assert process.returncode
+    assert not (project.results / f"models/simulated/0/{rule}.safetensors").exists()
+
+    output = project.run("snakemake", PREDICTIONS)
+    assert re.search(rf"\[{rule} simulated 0\] resuming after round [1-9]", output)
+    pd.testing.assert_frame_equal(project.predictions(), whole.predictions(), check_exact=True)
+    assert list(project.results.glob("checkpoints/*")) == []
+
+
+def test_a_mistyped_key_stops_the_run_with_two_lines(empty):
+    empty.set(gft__episdes=5)
+    output = empty.run("snakemake", fails=True)
+    assert output.splitlines()[1:] == [
+        "Correct params.yaml:",
+        "  gft.episdes: unknown key. Did you mean `episodes`?",
+    ]
+    assert not empty.results.exists()
+
+
+def test_a_wrong_checksum_stops_the_run_and_leaves_nothing(empty, server):
+    (server[0] / "rows.csv").write_text("<html>Not found</html>")
+    download = {"url": f"{server[1]}/rows.csv", "sha256": {"rows.csv": "a" * 64}}
+    empty.set(datasets__simulated__source={"download": download})
+    output = empty.run("snakemake", fails=True)
+    assert "wrong checksum for rows.csv" in output
+    assert "download_folder" in output
+    assert "Traceback" not in output
+    assert "fairteach.steps" not in output
+    assert list(empty.results.glob("raw/*/*")) == []
+
+
+def test_the_command_takes_a_preset_a_scratch_folder_and_snakemakes_options(empty, tmp_path):
+    empty.set(preset="default")
+    options = ["--preset", "test", "--config", f"results={tmp_path / 'scratch'}", "seeds=[3,4]"]
+    output = empty.run("fairteach", "run", "simulated", *options, "--until", "split")
+    assert jobs(output) == {"simulate_simulated": 1, "preprocess": 1, "split": 2}
+    assert (tmp_path / "scratch/test/data/simulated/4/train.parquet").exists()
+    assert not (empty.folder / "results").exists()
