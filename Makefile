@@ -4,18 +4,26 @@ UV := .uv/bin/uv
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: all quick paper publish test lint benchmarks install
+.PHONY: all quick paper publish dag test lint benchmarks install
 .DELETE_ON_ERROR:
 
 all: $(READY)
 	$(BIN)/fairteach run $(ARGS)
 
-quick paper: $(READY)
-	$(BIN)/fairteach run --preset $@ $(ARGS)
+quick: $(READY)
+	$(BIN)/fairteach run --preset quick $(ARGS)
+
+paper: $(READY)
+	$(BIN)/python -m fairteach.cost paper
+	$(BIN)/fairteach run --preset paper $(ARGS)
 
 publish: $(READY)
-	$(BIN)/fairteach run
-	$(BIN)/python scripts/publish.py
+	$(BIN)/fairteach run $(TARGETS)
+	$(BIN)/python scripts/publish.py $(TARGETS)
+
+dag: $(READY)
+	$(BIN)/fairteach run adult --rulegraph | dot -Tsvg > docs/dag-tables.svg
+	$(BIN)/fairteach run celeba --rulegraph | dot -Tsvg > docs/dag-images.svg
 
 test: $(READY)
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
@@ -29,6 +37,7 @@ lint: $(READY)
 benchmarks: $(READY)
 	$(BIN)/fairteach run --preset default data/adult/0/counterfactuals.parquet
 	$(BIN)/python benchmarks/engines.py
+	$(BIN)/python benchmarks/images.py
 
 install: $(READY)
 

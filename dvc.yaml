@@ -13,8 +13,7 @@ stages:
     outs:
       # Snakemake's records of how each file was made. They must travel with the files.
       - ${results}/${preset}/.snakemake/metadata: &kept {persist: true}
-      # Raw files that name people. To share them all the same, set `push: true`.
-      - ${results}/${preset}/private: {persist: true, push: false}
+      - ${results}/${preset}/private: *kept # empty to DVC, unless you edit .dvcignore
       - ${results}/${preset}/raw: *kept
       - ${results}/${preset}/data: *kept
       - ${results}/${preset}/splits: *kept

@@ -202,7 +202,7 @@ datasets: # docs/configuration.md lists the keys of an entry
         url: https://raw.githubusercontent.com/propublica/compas-analysis/bafff5da3f2e45eca6c2d5055faad269defd135a/compas-scores-two-years.csv
         sha256:
           compas-scores-two-years.csv: c451db85908b2f7fef1d83203bedf6b71ecda0d5af468d82ae62178f91d0cc7d
-        private: true # it names real people, so `dvc push` leaves it out
+        private: true # it names real people, so DVC leaves it out
     layout:
       keep: {race: [African-American, Caucasian]}
       label: two_year_recid

@@ -1,6 +1,8 @@
 """Copy the default preset's tables and figures to results/published/, and into the docs.
 
-`make publish` brings the results up to date first. The copies are never inputs of the workflow.
+`make publish` brings the results up to date first. `make publish TARGETS=celeba` does so for the
+named data sets instead. Nothing under private/ is copied, so no image is. The copies
+are never inputs of the workflow.
 """
 
 import re
@@ -31,10 +33,12 @@ def main() -> None:
     params = load(ROOT / "params.yaml")
     if params.preset != "default":
         sys.exit(f"Only the default preset is published, and params.yaml has `{params.preset}`.")
+    if unknown := set(sys.argv[1:]) - set(params.datasets):
+        sys.exit(f"TARGETS takes names of data sets, not {', '.join(sorted(unknown))}.")
     results = ROOT / Path(params.results).expanduser() / params.preset
     for folder in FOLDERS:
         (PUBLISHED / folder).mkdir(parents=True, exist_ok=True)
-        for name in params.built:
+        for name in sys.argv[1:] or params.built:
             for path in (results / folder).glob(f"{name}[.-]*"):
                 shutil.copyfile(path, PUBLISHED / folder / path.name)
     for page in pages():

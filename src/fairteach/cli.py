@@ -1,6 +1,7 @@
 """The `fairteach` command."""
 
 import os
+import shutil
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -60,6 +61,8 @@ def run(
             "--profile",
             str(ours) if ours.is_dir() and not Path(profile).exists() else profile,
         ]
+    elif shutil.which("nvidia-smi") and not any(word.startswith("--resources") for word in command):
+        command += ["--resources", "gpu=1"]  # jobs take turns on it, or they would fill its memory
     if preset:
         os.environ["FAIRTEACH_PRESET"] = preset  # a second --config would replace the user's
     os.execv(sys.executable, command)

@@ -71,13 +71,23 @@ def test_private_raw_files_are_not_pushed_and_a_clone_does_without(
     download = {"url": f"{server[1]}/people.csv", "sha256": sha256, "private": True}
     project.set(datasets__simulated__source={"download": download})
     project.run("dvc", "repro")
-    assert "results/test/private" in (project.folder / "dvc.lock").read_text()
 
     clone = push_and_clone(project)
     pushed = [path.read_bytes() for path in (tmp_path / "remote").rglob("*") if path.is_file()]
     assert (project.results / "metrics.json").read_bytes() in pushed
     assert not any(b"Secret" in file for file in pushed)
-    assert jobs(clone.run("dvc", "repro")) == {}
+    assert clone.planned() == {}
+
+    # A checkout leaves the file, with its record, and it is pushed once the user asks.
+    project.run("git", "checkout", "HEAD~1", "--", "dvc.lock")
+    project.run("dvc", "checkout")
+    project.run("git", "checkout", "HEAD", "--", "dvc.lock")
+    project.run("dvc", "checkout")
+    assert (project.results / "private/simulated/people.csv").read_bytes() == content
+    project.edit(".dvcignore", "/results/", "# ")
+    assert jobs(project.run("dvc", "repro")) == {}
+    project.run("dvc", "push")
+    assert content in [p.read_bytes() for p in (tmp_path / "remote").rglob("*") if p.is_file()]
 
 
 def test_dvc_refuses_a_table_that_it_would_not_watch(project):

@@ -1,0 +1,131 @@
+"""What CelebA costs at a preset's size: `python -m fairteach.cost [PRESET]`.
+
+It counts the images that each kind of training step must take, and times a few steps here.
+"""
+
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+
+from fairteach.baselines.fixed_mixes import random
+from fairteach.compute import Compute, device_name
+from fairteach.config import Images, load
+from fairteach.counterfactual.image_networks import ImageNetworks
+from fairteach.counterfactual.training import Trainer
+from fairteach.data.pixels import Pixels
+from fairteach.data.table import Table
+from fairteach.errors import InputError
+from fairteach.methods import NETWORKS
+from fairteach.teaching.courses import by_mix, shuffled
+from fairteach.teaching.episode import make_policy
+from fairteach.teaching.image_students import new_network
+from fairteach.teaching.student import Student
+from fairteach.teaching.tensor_lesson import ImageLesson
+from fairteach.teaching.torch_engine import TorchEngine
+
+CELEBA = 162_770  # training images
+Run = Callable[[], object]
+
+
+def work(images: Images, n_images: int, generators: int) -> dict[str, int]:
+    """How many images each kind of step takes in all. The judge and the heads are left out."""
+    epoch = images.generator.steps(n_images) * images.generator.batch_size * generators
+    course, levels = len(images.seeds) * images.student.epochs, len(images.bias_levels)
+    episodes = 1 + images.gft.episodes * (images.route == "full")
+    debias = images.debias
+    by_mixes = (len(NETWORKS) - 1) * course + levels * debias.pretraining_epochs
+    return {
+        "generator": epoch * (images.generator.epochs + images.finetune.epochs),
+        "adversary": epoch * images.adversary.epochs,
+        "student by a mix": n_images * (by_mixes + levels * debias.teaching_epochs),
+        "student by the policy": n_images * (episodes * course + levels * debias.teaching_epochs),
+    }
+
+
+def random_lesson(n_images: int, side: int, device: torch.device) -> ImageLesson:
+    position = np.arange(n_images)
+    rows = Table(pd.DataFrame(index=position), position // 2 % 2, position % 2, ("a", "b"))
+    pixels = torch.randint(256, (2, n_images, side, side, 3), dtype=torch.uint8, device=device)
+    return ImageLesson(rows, Pixels(pixels[0]), Pixels(pixels[1, :, None]), mirror=True)
+
+
+def generator_runs(images: Images, trainer: Trainer) -> dict[str, Run]:
+    return {
+        "generator": trainer.pretrain,
+        "adversary": partial(trainer.fit_adversary, replace(images.adversary, epochs=1)),
+    }
+
+
+def make_trainer(images: Images, lesson: ImageLesson, compute: Compute) -> Trainer:
+    guide = new_network(images.judge.network, lesson.real, seed=0, outputs=3)
+    opinion = partial(compute.run, compute.place(guide).eval().requires_grad_(False))
+    settings = replace(images.generator, epochs=1, steps_per_epoch="all")
+    networks = ImageNetworks(images.side, 2, settings, compute, opinion)
+    return Trainer(networks, lesson.real, torch.eye(2, device=compute.device)[lesson.group], 0)
+
+
+def student_runs(student: Student, lesson: ImageLesson) -> dict[str, Run]:
+    draws = shuffled(student, np.arange(len(lesson)), seed=0, epoch=0)
+    engine = TorchEngine(lesson, student.settings, "summed_odds", student.compute)
+    policy = make_policy(2, hidden=15).to(lesson.device)
+    return {
+        "student by a mix": partial(by_mix(student, lesson, random(lesson.cell_sizes)), *draws),
+        "student by the policy": partial(engine.steps, student, policy, *draws),
+    }
+
+
+def seconds(run: Run, device: torch.device) -> float:
+    """The time of a second call. The first warms up, and compiles."""
+    for _ in range(2):
+        start = time.perf_counter()
+        run()
+        if device.type == "cuda":
+            torch.cuda.synchronize()
+    return time.perf_counter() - start
+
+
+def speeds(images: Images, compute: Compute, n_images: int) -> dict[str, float]:
+    """Images a second. With fewer images than a batch, they are the batch."""
+    lesson = random_lesson(n_images, images.side, compute.device)
+    runs = generator_runs(images, make_trainer(images, lesson, compute))
+    network = new_network(images.student.network, lesson.real, seed=0)
+    runs |= student_runs(Student(network, images.student, compute), lesson)
+    return {name: n_images / seconds(run, compute.device) for name, run in runs.items()}
+
+
+def main(preset: str = "paper") -> None:
+    file = Path("params.yaml")
+    params = load(file if file.exists() else None, {"preset": preset})
+    images, celeba = params.images, params.datasets.get("celeba")
+    others = len(celeba.images.also_edit) if celeba and celeba.images and images.edit_all else 0
+    torch.set_num_threads(1)  # as in every job
+    compute = Compute.choose(params.device, images.precision, images.compile)
+    on_cpu = compute.device.type == "cpu"
+    machine = "one CPU core" if on_cpu else device_name(compute.device)
+    print(f"The {preset} preset on all of CelebA. Timing a few steps on {machine}...", flush=True)
+    large = images.student.network == "vgg16"
+    rates = speeds(images, compute, 4 if on_cpu and large else 1280)
+    hours = 0.0
+    for name, count in work(images, CELEBA, 1 + others).items():
+        hours += (needed := count / rates[name] / 3600)
+        print(
+            f"  {name:22}{count:>15,} images at {rates[name]:>7,.1f} a second: {needed:>11,.1f} h"
+        )
+    print(
+        f"In all about {hours:,.0f} hours ({hours / 24:,.0f} days) of {machine}. Seeds and "
+        "methods can run side by side. Tables 2 and 3 are not counted."
+    )
+
+
+if __name__ == "__main__":
+    try:
+        main(*sys.argv[1:2])
+    except InputError as error:
+        sys.exit(str(error))
