@@ -38,6 +38,7 @@ benchmarks: $(READY)
 	$(BIN)/fairteach run --preset default data/adult/0/counterfactuals.parquet
 	$(BIN)/python benchmarks/engines.py
 	$(BIN)/python benchmarks/images.py
+	$(BIN)/python benchmarks/audits.py
 
 install: $(READY)
 

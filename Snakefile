@@ -16,6 +16,8 @@ include: "workflow/rules/image_generator.smk"
 include: "workflow/rules/image_teaching.smk"
 include: "workflow/rules/evaluation.smk"
 include: "workflow/rules/reports.smk"
+include: "workflow/rules/generative.smk"
+include: "workflow/rules/ablations.smk"
 
 
 rule all:
@@ -25,6 +27,12 @@ rule all:
         [other_edits(name) for name in P.built if P.images.edit_all],
         rules.metrics.output,
         rules.index.output,
+        extras_at_hand() if UNDER_DVC else [],
+
+
+rule ablations:
+    input:
+        expand(rules.ablation_tables.output, dataset=P.built),
 
 
 rule reports:
@@ -39,6 +47,12 @@ for name, dataset in P.datasets.items():
             target_name(name)
         input:
             dataset_files(name),
+
+    rule:
+        name:
+            target_name(f"{name}_ablations")
+        input:
+            expand(rules.ablation_tables.output, dataset=name),
 
     if other_edits(name):
 

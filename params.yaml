@@ -5,7 +5,7 @@
 preset: default # default | quick | paper | test. Each has its own folder under `results`.
 results: results # may be anywhere, such as a scratch disk
 seeds: null # [0, 1, ..., 9]. A seed fixes the split and all training.
-skip: null # [celeba, simulated, drawn]. Data sets that are built only when named as a target.
+skip: null # [celeba, simulated, drawn]. Data sets, or `generative`, built only when named.
 device: auto # for networks. auto: a GPU for data sets with `gpu: true` | cuda: for all | cpu
 checkpoint_seconds: 30 # how often a long step saves its progress
 download_folder: null # a folder that already holds the raw files; it is tried first
@@ -51,6 +51,8 @@ finetune: # phase c
   epochs: null # 60. 0 skips the phase.
   learning_rate: null # 0.001
   mutual_information: 20.0 # the weight of Eq. 6
+  egt: none # or minmax, or regularised: train for equalized generative treatment
+  egt_weight: 1.0 # λ, if regularised
 
 gft: # the paper's teacher
   episodes: null # 500
@@ -117,6 +119,8 @@ images: # for image data sets, in place of the sections above; docs/images.md ha
     epochs: null # 6
     learning_rate: null # 0.001
     mutual_information: 1.0
+    egt: none
+    egt_weight: 1.0
   judge: # and the guide: reweighed classifiers of label and group, trained on real images
     network: small_cnn
     epochs: null # 4
@@ -164,6 +168,17 @@ images: # for image data sets, in place of the sections above; docs/images.md ha
     teaching_epochs: null # 1
     learning_rate: 0.01
     checks: null # 10 times that the gap is measured
+
+generative: # the lecture's examples
+  steps: null # 200, for each fit
+  weight: 100.0 # λ of the squared penalties
+  dataset: null # compas. The case study is left out if `datasets` lacks it.
+  score: null # decile_score
+  threshold: null # 5, from which a row is flagged
+
+ablations: # `fairteach run ablations`
+  egt: minmax # or regularised: what is compared with `finetune` as set above
+  max_samples: 2000 # a group and side, in the audit of a generator
 
 datasets: # docs/configuration.md lists the keys of an entry
   adult:

@@ -1,7 +1,7 @@
 """Copy the default preset's tables and figures to results/published/, and into the docs.
 
 `make publish` brings the results up to date first. `make publish TARGETS=celeba` does so for the
-named data sets instead. Nothing under private/ is copied, so no image is. The copies
+named targets instead. Nothing under private/ is copied, so no image is. The copies
 are never inputs of the workflow.
 """
 
@@ -29,17 +29,23 @@ def with_current_tables(page: str) -> str:
     return EXCERPT.sub(excerpt, page)
 
 
+def belongs(file: str, target: str, built: list[str]) -> bool:
+    """Whether `target` makes the file. Any other file in the results may be out of date."""
+    name, _, kind = file.partition(".")[0].partition("-")
+    if kind in ("ablations", "treatment"):
+        return target == f"{name}_ablations" or (target == "ablations" and name in built)
+    return target == name or (target == "all" and name in [*built, "generative"])
+
+
 def main() -> None:
     params = load(ROOT / "params.yaml")
     if params.preset != "default":
         sys.exit(f"Only the default preset is published, and params.yaml has `{params.preset}`.")
-    if unknown := set(sys.argv[1:]) - set(params.datasets):
-        sys.exit(f"TARGETS takes names of data sets, not {', '.join(sorted(unknown))}.")
     results = ROOT / Path(params.results).expanduser() / params.preset
     for folder in FOLDERS:
         (PUBLISHED / folder).mkdir(parents=True, exist_ok=True)
-        for name in sys.argv[1:] or params.built:
-            for path in (results / folder).glob(f"{name}[.-]*"):
+        for path in (results / folder).glob("*"):
+            if any(belongs(path.name, target, params.built) for target in sys.argv[1:] or ["all"]):
                 shutil.copyfile(path, PUBLISHED / folder / path.name)
     for page in pages():
         page.write_text(with_current_tables(page.read_text(encoding="utf-8")), encoding="utf-8")

@@ -2,6 +2,7 @@ import pytest
 
 from fairteach.config import load
 from fairteach.errors import InputError
+from fairteach.locations import DEFAULTS, ROOT
 
 MINE = "{source: {file: a.csv}, layout: {label: y, group: g, features: [x]}}"
 
@@ -14,6 +15,10 @@ def load_text(tmp_path):
         return load(path, overrides)
 
     return _load
+
+
+def test_the_checkouts_params_are_a_copy_of_the_defaults():
+    assert (ROOT / "params.yaml").read_text() == DEFAULTS.read_text()
 
 
 def test_the_paper_preset_is_the_appendix():

@@ -1,1 +1,23 @@
-"""Generative Fairness Teaching."""
+"""Generative Fairness Teaching, and fairness audits of classifiers and generators."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fairteach.counterfactual.egt import EGTLoss
+    from fairteach.metrics.audit import audit
+    from fairteach.metrics.sample_audit import audit_samples
+
+__all__ = ["EGTLoss", "audit", "audit_samples"]
+_HOMES = {
+    "EGTLoss": "counterfactual.egt",
+    "audit": "metrics.audit",
+    "audit_samples": "metrics.sample_audit",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Each is imported on first use, so that an audit never waits for torch."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fairteach' has no attribute {name!r}")
+    return getattr(import_module(f"fairteach.{_HOMES[name]}"), name)

@@ -28,7 +28,7 @@ from fairteach.counterfactual.settings import (
 )
 from fairteach.data.settings import Download, ImageLayout, Layout, SplitSettings
 from fairteach.errors import InputError
-from fairteach.locations import ROOT
+from fairteach.locations import DEFAULTS, ROOT
 from fairteach.methods import Method
 from fairteach.metrics.classification import Notion
 from fairteach.teaching.settings import (
@@ -94,6 +94,19 @@ class Logistic(Section):
     l2: PositiveFloat
 
 
+class Generative(Section):
+    steps: PositiveInt
+    weight: NonNegativeFloat
+    dataset: str
+    score: str
+    threshold: float
+
+
+class Ablations(Section):
+    egt: Literal["minmax", "regularised"]
+    max_samples: int = Field(ge=30)
+
+
 class Images(Section):
     seeds: Seeds
     side: int = Field(ge=32, le=512, multiple_of=32)
@@ -138,6 +151,8 @@ class Params(Section):
     gft_tuned: SearchSettings
     logistic: Logistic
     images: Images
+    generative: Generative
+    ablations: Ablations
     datasets: dict[Name, Dataset]
 
     @model_validator(mode="after")
@@ -156,8 +171,8 @@ class Params(Section):
 
 
 def load(path: Path | None = None, overrides: Mapping[str, Any] | None = None) -> Params:
-    """Later layers win: shipped params.yaml, presets, the file at `path`, `overrides`."""
-    shipped, overrides = _read(ROOT / "params.yaml"), overrides or {}
+    """Later layers win: our defaults, presets, the file at `path`, `overrides`."""
+    shipped, overrides = _read(DEFAULTS), overrides or {}
     user = _read(path) if path else {}
     preset = overrides.get("preset") or user.get("preset") or shipped["preset"]
     presets = sorted(file.stem for file in PRESETS.glob("*.yaml"))
@@ -173,7 +188,7 @@ def load(path: Path | None = None, overrides: Mapping[str, Any] | None = None) -
     _validate(tree, "params.yaml", strict=True)
     # Snakemake hands over nested `--config` values as text, so these may be converted.
     params = _validate(_merge(tree, _seeds_for_images(overrides)), "--config", strict=False)
-    if unknown := set(params.skip) - set(ours) - set(params.datasets):
+    if unknown := set(params.skip) - set(ours) - {*params.datasets, "generative"}:
         raise InputError(f"`skip` names {', '.join(sorted(unknown))}, which `datasets` lacks.")
     return _without_foreign_figures(params, ours)
 

@@ -8,7 +8,7 @@ from helpers import Interrupt, simulated_table, true_versions
 
 from fairteach.counterfactual.generator import Generator
 from fairteach.counterfactual.quality import measure
-from fairteach.counterfactual.settings import TableAdditions
+from fairteach.counterfactual.settings import TableAdditions, TableWeights
 from fairteach.counterfactual.training import Trainer
 from fairteach.errors import InputError
 
@@ -128,3 +128,22 @@ def test_trains_on_a_gpu(params):
     generator = train(simulated_table(6000, n_groups=3), params, epochs=40, device="cuda")
     assert faults(generator.versions(simulated_table(**HELD_OUT), seed=0)) == set()
     assert np.isfinite(generator.codes(simulated_table(**HELD_OUT), seed=0)).all()
+
+
+@pytest.mark.parametrize("mode", ["minmax", "regularised"])
+def test_egt_fine_tuning_presses_on_the_worst_group(params, mode):
+    """The critic is made to prefer high incomes, and to find group 1 far from real."""
+
+    def incomes(egt):
+        weights = dict.fromkeys(asdict(params.generator.weights), 0.0) | {"wgan": 30.0}
+        settings = replace(params.generator, weights=TableWeights(**weights), noise=1e3)
+        generator, trainer = start(rows := simulated_table(600), settings)
+        trainer._critic_step = lambda *batch: {}
+        trainer._real_rows = lambda a: trainer.x[: len(a)] + 100 * a[:, 1:]
+        generator.networks.criticise = lambda x, a: (x[:, 1], x[:, :2])
+        phase = replace(params.finetune, epochs=2, egt=egt, mutual_information=0)
+        trainer.finetune(phase, params.adversary)
+        moved = generator.versions(rows, seed=0)[1]["income"] - rows.features["income"]
+        return moved[rows.group == 0].mean()
+
+    assert incomes(mode) > incomes("none") + 1

@@ -95,8 +95,17 @@ def test_any_folder_with_a_csv_as_a_spreadsheet_saves_it(tmp_path):
         Folder(tmp_path).read(NAMES[0])
 
 
+def test_a_comma_after_each_row_does_not_shift_the_columns(tmp_path):
+    paint(tmp_path / "images")
+    (tmp_path / "labels.csv").write_text("file,ill,old\n" + "".join(f"{n},0,1,\n" for n in NAMES))
+    with pytest.raises(InputError, match="more cells than its header"):
+        read_catalogue(Folder(tmp_path), SPLIT)
+
+
 def test_a_missing_image_is_named_and_allowed_only_in_a_subset(tmp_path, caplog):
-    (official(tmp_path) / "img_align_celeba" / NAMES[2]).unlink()
+    path = official(tmp_path) / "img_align_celeba" / NAMES[2]
+    path.unlink()
+    path.symlink_to(tmp_path / "nowhere")
     with pytest.raises(InputError, match=r"lacks 1 of the 6 .* 000003.jpg. Add them"):
         read_catalogue(Folder(tmp_path), SPLIT)
     assert len(read_catalogue(Folder(tmp_path), SPLIT, subset=True)) == 5

@@ -60,7 +60,7 @@ def test_comparisons_make_labels_and_groups(read):
     assert table.label.tolist() == [1, 0, 0, 1]
     assert table.groups == ("age<=25", "not age<=25")
     assert table.group.tolist() == [1, 1, 0, 1]
-    assert list(table.features) == ["job"]
+    assert list(table.features) == ["age", "job"]
 
 
 def test_a_stored_table_may_have_a_feature_called_label(read, tmp_path):
@@ -77,7 +77,10 @@ def test_a_stored_table_may_have_a_feature_called_label(read, tmp_path):
     [
         (CLEAN, {"group": "sx"}, "no column `sx`. The nearest names: sex"),
         (CLEAN, {"label": "job"}, "Say which is positive"),
-        (CLEAN, {"label": "job=chef"}, "holds for no row"),
+        (CLEAN, {"label": "name=Eve"}, "holds for no row"),
+        (CLEAN, {"label": "job=cook"}, "`NA` in data row 2. It is unclear"),
+        (CLEAN.replace("Bo", "ANN"), {"label": "name=Ann"}, "`ANN` in data row 2. It is unclear"),
+        (CLEAN, {"keep": {"sex": ["f", "M"]}}, "asks for `M` in `sex`, which no row has"),
         (CLEAN, {"features": ["age", "y"]}, "`y` is the label"),
         (CLEAN, {"keep": {"sex": ["f"]}}, "must have 2 to 20 values"),
         (CLEAN.replace("41", "?"), {}, r"data row 2 has `\?`"),

@@ -88,7 +88,7 @@ def test_a_step_runs_alone_and_leaves_nothing_if_it_fails(tmp_path):
     ("modules", "unwanted"),
     [
         ([path.stem for path in PACKAGE.glob("steps/*.py")], {"snakemake", "dvc"}),
-        (["generator", "finetune", "gft", "counterfactuals"], {"pydantic", "sklearn"}),
+        (["generator", "gft", "counterfactuals"], {"pydantic", "sklearn"}),
         (["image_generator", "student", "gft_network"], {"pydantic", "sklearn", "torchvision"}),
         (["gft_tuned", "fixed_mixes", "predict", "tables"], {"torch", "sklearn", "numba"}),
     ],

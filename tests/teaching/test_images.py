@@ -10,6 +10,7 @@ from fairteach.baselines.fixed_mixes import FIXED_MIXES
 from fairteach.compute import CPU
 from fairteach.data.pixels import Pixels, to_floats
 from fairteach.data.table import Table
+from fairteach.errors import InputError
 from fairteach.metrics.classification import confusion, error_rate, gap
 from fairteach.rounds import all_rounds
 from fairteach.teaching.courses import by_mix, predict, run_course
@@ -45,6 +46,14 @@ def test_an_interrupted_student_ends_the_same(params):
     taught(params, "balanced", 200, interrupt)
     resumed, whole = taught(params, "balanced", 200, interrupt), taught(params, "balanced", 200)
     np.testing.assert_equal(resumed.state(), whole.state())
+
+
+def test_a_diverged_student_is_an_error_and_not_a_fair_one(params):
+    images = params.images.model_copy(
+        update={"student": replace(params.images.student, learning_rate=1e30)}
+    )
+    with pytest.raises(InputError, match="diverged"):
+        taught(params.model_copy(update={"images": images}), "real", 200)
 
 
 def test_with_three_groups_each_version_is_the_one_asked_for(rng):

@@ -84,10 +84,26 @@ def test_private_raw_files_are_not_pushed_and_a_clone_does_without(
     project.run("git", "checkout", "HEAD", "--", "dvc.lock")
     project.run("dvc", "checkout")
     assert (project.results / "private/simulated/people.csv").read_bytes() == content
-    project.edit(".dvcignore", "/results/", "# ")
+    project.edit(".dvcignore", "**/", "# ")
     assert jobs(project.run("dvc", "repro")) == {}
     project.run("dvc", "push")
     assert content in [p.read_bytes() for p in (tmp_path / "remote").rglob("*") if p.is_file()]
+
+
+def test_private_files_are_ignored_wherever_the_results_are(project):
+    project.set(results="out/second try")
+    project.planned()
+    secret = "out/second try/test/private/people.csv"
+    (project.folder / secret).write_text("A Secret Name")
+    assert secret in project.run("dvc", "check-ignore", secret)
+    assert secret in project.run("git", "check-ignore", secret)
+
+
+def test_dvc_refuses_results_that_it_would_not_bring_up_to_date(project):
+    project.set(skip=["adult", "compas", "celeba", "simulated"])
+    assert "has results of simulated, which is under `skip`" in project.run(
+        "dvc", "repro", fails=True
+    )
 
 
 def test_dvc_refuses_a_table_that_it_would_not_watch(project):

@@ -5,10 +5,13 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from project import Project
+from project import Project, jobs
 
+from fairteach.compute import CPU
 from fairteach.data.drawn import draw, write_archive
 from fairteach.methods import NETWORKS
+from fairteach.steps._images import read_images, read_network
+from fairteach.teaching.courses import predict
 
 pytestmark = pytest.mark.xdist_group("images")
 PRIVATE = "private/drawn-images"
@@ -81,9 +84,6 @@ def test_what_reruns(drawn, tmp_path):
         path.touch()
     assert project.planned("drawn") == {}
     phases = ["image_generator", "image_adversary", "image_finetune"]
-    assert project.planned("drawn_edits") == dict.fromkeys(
-        ["drawn_edits", "label", "faces", *phases], 1
-    )
 
     planned = project.planned("drawn", "--config", "seeds=[0,1]")
     assert planned["student"] == len(NETWORKS)
@@ -97,6 +97,30 @@ def test_what_reruns(drawn, tmp_path):
     assert "crop" not in project.planned("drawn")
     shutil.copyfile(*(project.folder / f"data/my images/0000{n}.png" for n in (1, 2)))
     assert "crop" in project.planned("drawn")
+
+
+def test_another_attribute_gets_its_own_guide_and_generator(drawn, tmp_path):
+    project = drawn.copy(tmp_path / "a project")
+    project.set(images__generator__epochs=1, images__finetune__epochs=0)
+    ran = jobs(project.run("snakemake", "drawn_edits"))
+    phases = ["image_generator", "image_adversary", "image_finetune"]
+    assert ran == dict.fromkeys(["drawn_edits", "label", "judge", "faces", *phases], 1)
+
+    folder = project.results / PRIVATE
+    rows, images = read_images([folder / "by_large/test.parquet", folder / "pixels/test.npy"], CPU)
+    guide = read_network(project.results / "models/drawn/by_large/guide.safetensors", CPU)
+    assert (predict(guide, images, CPU)[:, 1:].argmax(1) == rows.group).mean() > 0.9
+
+
+def test_the_ablation_runs(drawn, tmp_path):
+    project = drawn.copy(tmp_path / "a project")
+    assert not {"student", "image_finetune"} & set(
+        jobs(project.run("snakemake", "drawn_ablations"))
+    )
+    compared = pd.read_csv(project.results / "tables/drawn-ablations.csv", index_col="quantity")
+    table = pd.read_csv(project.results / "tables/drawn.csv", index_col="method")
+    assert compared["plain"]["Student's gap"] == table["gap"]["gft_tuned"]
+    assert compared["egt"]["Student's gap"] < table["gap"]["real"] / 2
 
 
 def test_the_full_route_runs(drawn, tmp_path):

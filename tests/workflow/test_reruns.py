@@ -60,7 +60,7 @@ def test_a_new_seed_runs_alone_and_a_dropped_one_leaves_the_tables(project):
     assert ran == dict.fromkeys({"split", "generator", "adversary", "peers"} | FINETUNE, 1) | {
         "notebook": 2
     }
-    assert project.predictions().query("seed == 0").equals(first)
+    assert project.predictions().query("seed == 0").reset_index(drop=True).equals(first)
     assert "mean of 2 splits" in (project.results / "tables/simulated.md").read_text()
 
     project.set(seeds=[1])
@@ -89,6 +89,7 @@ def test_an_input_replaced_by_an_older_file_is_noticed(project):
 
 def test_a_deleted_model_is_made_again(project):
     (project.results / "models/simulated/0/gft.safetensors").unlink()
+    assert set(project.planned("tables/simulated.csv")) == {"gft", "predict", "gather", "tables"}
     assert set(project.planned()) == {"gft"} | TEACHER
 
 

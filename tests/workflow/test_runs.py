@@ -84,30 +84,29 @@ def test_other_test_rows_change_no_model_and_one_core_changes_nothing(empty, bui
     assert {"preprocess", "generator", "gather"} <= set(empty.planned(PREDICTIONS))
 
 
-@pytest.mark.parametrize(
-    ("rule", "settings"),
-    [("generator", {"generator__epochs": 30}), ("gft", {"gft__episodes": 300})],
-)
-def test_a_killed_step_resumes_and_ends_the_same(project, tmp_path, rule, settings):
-    project.set(checkpoint_seconds=0.2, **settings)
-    whole = project.copy(tmp_path / "never interrupted")
-    whole.run("snakemake", PREDICTIONS)
+@pytest.mark.parametrize(("rule", "settings"), [("generator", {}), ("gft", {"gft__episodes": 200})])
+def test_a_killed_step_resumes_and_ends_the_same(project, rule, settings):
+    target = "data/simulated/0/predictions.parquet"
+    project.set(checkpoint_seconds=0, **settings)
+    project.run("snakemake", target)
+    never_interrupted = pd.read_parquet(project.results / target)
+    (project.results / f"models/simulated/0/{rule}.safetensors").unlink()
 
-    process = project.start("snakemake", PREDICTIONS)
+    process = project.start("snakemake", target)
     while not list(project.results.glob("checkpoints/*.safetensors")):
         assert process.poll() is None, process.communicate()[0]
         time.sleep(0.01)
     for child in psutil.Process(process.pid).children(recursive=True):
         with contextlib.suppress(psutil.NoSuchProcess):
-            if child.cmdline()[2:4] == ["fairteach.steps", rule]:
+            if child.cmdline()[2:3] == ["fairteach.steps"]:
                 child.send_signal(signal.SIGKILL)
     process.communicate()
     assert process.returncode
     assert not (project.results / f"models/simulated/0/{rule}.safetensors").exists()
 
-    output = project.run("snakemake", PREDICTIONS)
+    output = project.run("snakemake", target)
     assert re.search(rf"\[{rule} simulated 0\] resuming after round [1-9]", output)
-    pd.testing.assert_frame_equal(project.predictions(), whole.predictions(), check_exact=True)
+    assert pd.read_parquet(project.results / target).equals(never_interrupted)
     assert list(project.results.glob("checkpoints/*")) == []
 
 
@@ -119,6 +118,28 @@ def test_a_mistyped_key_stops_the_run_with_two_lines(empty):
         "  gft.episdes: unknown key. Did you mean `episodes`?",
     ]
     assert not empty.results.exists()
+
+
+def test_a_checkouts_params_may_hold_only_what_differs(empty):
+    simulate(500, 1).to_csv(empty.folder / "rows.csv", index=False)
+    entry = "{source: {file: rows.csv}, layout: {label: hired, group: team, features: [age]}}"
+    (empty.folder / "params.yaml").write_text(f"seeds: [0]\ndatasets: {{mine: {entry}}}")
+    assert empty.planned()["gft"] == 1
+
+
+def test_the_lecture_and_the_ablation(project):
+    project.run("snakemake", "generative", "ablations")
+    tables = project.results / "tables"
+    assert pd.read_csv(tables / "generative-theory.csv")["holds"].all()
+    report = (project.results / "reports/generative.html").read_text()
+    assert report.count("<img") == 4
+    assert "equalized_odds" in report
+
+    compared = pd.read_csv(tables / "simulated-ablations.csv", index_col="quantity")
+    tuned = pd.read_csv(tables / "simulated.csv", index_col="method").loc["gft_tuned"]
+    assert compared["plain"]["Student's gap"] == tuned["gap"]
+    assert compared["change"]["Worst group, Jensen-Shannon"] != 0
+    assert project.planned("all", "generative", "ablations") == {}
 
 
 def test_a_wrong_checksum_stops_the_run_and_leaves_nothing(empty, server):

@@ -6,6 +6,7 @@ adversary: {epochs: 20}
 finetune: {epochs: 60, learning_rate: 0.001}
 gft: {episodes: 500, student: {epochs: 20}}
 gft_tuned: {generations: 30}
+generative: {steps: 200, dataset: compas, score: decile_score, threshold: 5}
 images: # the paper's networks, narrower and shorter, for a CPU
   seeds: [0, 1, 2]
   side: 64

@@ -1,5 +1,6 @@
 # A first look at the real data. Too small to judge the paper by. Other sizes are the default's.
 seeds: [0, 1]
+skip: [celeba, simulated, drawn, generative]
 generator: {epochs: 20}
 adversary: {epochs: 5}
 finetune: {epochs: 10}

@@ -1,11 +1,12 @@
 # The whole DAG on simulated data, for the tests. Other sizes are the default's.
 seeds: [0]
-skip: [adult, compas, celeba, drawn]
+skip: [adult, compas, celeba, drawn, generative]
 generator: {epochs: 8}
 adversary: {epochs: 2}
 finetune: {epochs: 3}
 gft: {episodes: 20, student: {epochs: 4}}
 gft_tuned: {generations: 10}
+generative: {steps: 100, dataset: simulated, score: income, threshold: 52}
 images: # fairteach run drawn --preset test
   seeds: [0]
   side: 32

@@ -54,6 +54,7 @@ HOME = Path(os.environ["FAIRTEACH_HOME"])
 P = read_params()
 PLAIN = P.model_dump(mode="json")
 RESULTS = resolve(P.results) / P.preset
+UNDER_DVC = "DVC_ROOT" in os.environ
 PYTHON = sys.executable
 STEP = "{PYTHON:q} -m fairteach.steps {params.step} {params.settings:q} {params.files:q}"
 
@@ -64,6 +65,7 @@ def any_of(names):
 
 TABLES = any_of(name for name, dataset in P.datasets.items() if dataset.layout)
 IMAGES = any_of(name for name, dataset in P.datasets.items() if dataset.images)
+WITH_LECTURE = "generative" not in P.skip
 NOTEBOOKS = {"results": "results", "training": "generator and teachers"}
 
 
@@ -76,6 +78,7 @@ wildcard_constraints:
     notebook=any_of(NOTEBOOKS),
     part=any_of(PARTS),
     role="guide|judge",
+    variant="plain|egt",
 
 
 def dig(tree, *keys):
@@ -141,6 +144,18 @@ def criterion(wildcards):
     return SUMMED if summed else P.criterion
 
 
+def tuning(*, sees_group, method="gft_tuned"):
+    """The settings of a search for a mix, besides its own section."""
+    return {
+        "method": method,
+        "criterion": criterion,
+        "max_gap": entry("max_gap"),
+        "l2": P.logistic.l2,
+        "sees_group": sees_group,
+        "seed": seed,
+    }
+
+
 def seeds(wildcards):
     return P.seeds_of(wildcards.dataset)
 
@@ -168,6 +183,7 @@ def filled(patterns, name):
         "notebook": list(NOTEBOOKS),
         "part": PARTS,
         "role": ["guide", "judge"],
+        "variant": ["plain", "egt"],
     }
     return expand(list(map(str, patterns)), dataset=name, **values)
 
@@ -187,11 +203,12 @@ def figure_files(name):
 
 
 def rules_of(name):
-    """The rules that make one data set's files, and those of no other."""
+    """The rules that make the files of a data set's target."""
     return [
         made_by
         for made_by in workflow.rules
         if "dataset" in made_by.wildcard_names
+        and not made_by.name.startswith("ablation")
         and re.fullmatch(made_by.wildcard_constraints.get("dataset", ".*"), name)
     ]
 

@@ -23,7 +23,7 @@ def own_folder(name):
 
 
 def require_dvc_can_see(path):
-    if "DVC_ROOT" in os.environ and Path(os.path.relpath(path, HOME)).parts[0] != "data":
+    if UNDER_DVC and Path(os.path.relpath(path, HOME)).parts[0] != "data":
         stop(f"DVC would not notice a change to {path}. Move it into data/.")
 
 

@@ -96,6 +96,7 @@ rule tables:
         predictions=rules.gather.output.predictions,
         quality=rules.gather.output.counterfactuals,
         data=rules.preprocess.output.summary,
+        tuned=every(rules.gft_tuned.output.model),
     output:
         about="tables/{dataset}-about.json",
         csv="tables/{dataset}.csv",

@@ -35,7 +35,7 @@ rule adversary:
     resources:
         **needs(mem_mb=2000, minutes=10, gpu=True),
     params:
-        **step("adversary", "generator", "adversary", device=device, seed=seed),
+        **step("generator", "generator", "adversary", label="adversary", device=device, seed=seed),
     shell:
         STEP
 
@@ -55,7 +55,15 @@ rule finetune:
     resources:
         **needs(mem_mb=2000, minutes=30, gpu=True),
     params:
-        **step("finetune", "generator", "adversary", "finetune", device=device, seed=seed),
+        **step(
+            "generator",
+            "generator",
+            "adversary",
+            "finetune",
+            label="finetune",
+            device=device,
+            seed=seed,
+        ),
     shell:
         STEP
 

@@ -1,5 +1,6 @@
 # Checks before a run, and its last words.
 
+import shutil
 import time
 
 from fairteach.freshness import check_results
@@ -22,6 +23,12 @@ if workflow.is_main_process:
     logger.addFilter(worth_showing)
     for folder in ("raw", "private"):  # DVC wants each of its outputs to exist
         (RESULTS / folder).mkdir(exist_ok=True)
+    (RESULTS / "private" / ".gitignore").write_text("*\n")
+    for name in built_by_name() if UNDER_DVC else []:
+        stop(
+            f"{RESULTS} has results of {name}, which is under `skip`. DVC would record them, "
+            "up to date or not. Take it out of `skip`, or move those results away."
+        )
     try:
         check_results(RESULTS, is_output)
     except InputError as error:
@@ -31,6 +38,9 @@ if workflow.is_main_process:
 onstart:
     # With a limit, each finished job adds a timer that wakes the scheduler every second for good.
     workflow.scheduler.job_rate_limiter = None
+    if workflow.local_exec and shutil.which("nvidia-smi"):  # jobs would fill the GPU's memory
+        for limits in (workflow.scheduler.global_resources, workflow.scheduler.resources):
+            limits.setdefault("gpu", 1)
 
 
 onsuccess:

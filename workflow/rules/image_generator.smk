@@ -1,18 +1,19 @@
 # The generator on images, the two classifiers that guide and judge it, and Figure 4.
 
-GUIDE = "models/{dataset}/guide.safetensors"
+CLASSIFIER = "models/{dataset}/by_{attribute}/{role}.safetensors"
+GUIDE, JUDGE = expand(CLASSIFIER, attribute="group", role=["guide", "judge"], allow_missing=True)
 GENERATOR = f"{PRIVATE}/by_group/finetune.safetensors"
 
 
 rule judge:
     input:
-        train=image_files("train"),
+        train=image_files("train", "{attribute}"),
     output:
-        model="models/{dataset}/{role}.safetensors",
+        model=CLASSIFIER,
     log:
-        "logs/judge/{dataset}/{role}.log",
+        "logs/judge/{dataset}/{attribute}/{role}.log",
     benchmark:
-        "benchmarks/judge/{dataset}/{role}.tsv"
+        "benchmarks/judge/{dataset}/{attribute}/{role}.tsv"
     wildcard_constraints:
         dataset=IMAGES,
     priority: 1  # the generator is the longest chain, and starts from the guide
@@ -33,7 +34,7 @@ rule judge:
 rule image_generator:
     input:
         train=image_files("train", "{attribute}"),
-        guide=GUIDE,
+        guide=CLASSIFIER.replace("{role}", "guide"),
     output:
         model=f"{PRIVATE}/by_{{attribute}}/generator.safetensors",
     log:
@@ -54,7 +55,7 @@ rule image_generator:
 rule image_adversary:
     input:
         train=image_files("train", "{attribute}"),
-        guide=GUIDE,
+        guide=CLASSIFIER.replace("{role}", "guide"),
         weights=rules.image_generator.output.model,
     output:
         model=f"{PRIVATE}/by_{{attribute}}/adversary.safetensors",
@@ -82,7 +83,7 @@ rule image_adversary:
 rule image_finetune:
     input:
         train=image_files("train", "{attribute}"),
-        guide=GUIDE,
+        guide=CLASSIFIER.replace("{role}", "guide"),
         weights=rules.image_adversary.output.model,
     output:
         model=f"{PRIVATE}/by_{{attribute}}/finetune.safetensors",
@@ -132,7 +133,7 @@ rule image_counterfactuals:
 rule image_quality:
     input:
         test=image_files("test", moved=True),
-        judge="models/{dataset}/judge.safetensors",
+        judge=JUDGE,
     output:
         quality="data/{dataset}/quality.parquet",
     log:

@@ -110,12 +110,7 @@ rule mix_on_head:
             "gft_tuned",
             "images.gft_tuned",
             label="mix_on_head",
-            method=lambda wildcards: wildcards.method,
-            criterion=criterion,
-            max_gap=entry("max_gap"),
-            l2=P.logistic.l2,
-            sees_group=False,
-            seed=seed,
+            **tuning(sees_group=False, method=lambda wildcards: wildcards.method),
         ),
     shell:
         STEP

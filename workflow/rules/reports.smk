@@ -11,7 +11,7 @@ def resolved_params(wildcards):
     others = {"results", "skip", "checkpoint_seconds", "download_folder", "datasets", "images"}
     dataset = PLAIN["datasets"][wildcards.dataset]
     params = PLAIN | PLAIN["images"] if dataset["images"] else PLAIN
-    others |= {"mem_mb", "minutes"}
+    others |= {"mem_mb", "minutes", "generative", "ablations"}
     return {key: params[key] for key in params if key not in others} | {"dataset": dataset}
 
 
@@ -25,8 +25,8 @@ def trained_models(wildcards):
     return [path for path in dataset_files(wildcards.dataset) if path.endswith(".safetensors")]
 
 
-def other_reports(wildcards):
-    """Skipped data sets that were built by name. The index links to them, and does not run them."""
+def built_by_name(wildcards=None):
+    """Skipped data sets that have results. The index links to them, and does not run them."""
     names = [name for name in P.datasets if name not in P.built]
     return [name for name in names if (RESULTS / f"reports/{name}-results.html").exists()]
 
@@ -87,6 +87,7 @@ rule notebook:
 rule index:
     input:
         reports=expand(rules.notebook.output.html, dataset=P.built, notebook=NOTEBOOKS),
+        lecture=["reports/generative.html"] * WITH_LECTURE,
     output:
         html="reports/index.html",
     log:
@@ -98,6 +99,6 @@ rule index:
     resources:
         **needs(mem_mb=500, minutes=5),
     params:
-        **step("index", datasets=P.built, others=other_reports),
+        **step("index", datasets=P.built, others=built_by_name),
     shell:
         STEP

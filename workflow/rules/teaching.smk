@@ -40,16 +40,7 @@ rule gft_tuned:
     resources:
         **needs(mem_mb=1000, minutes=5),
     params:
-        **step(
-            "gft_tuned",
-            "gft_tuned",
-            method="gft_tuned",
-            criterion=criterion,
-            max_gap=entry("max_gap"),
-            l2=P.logistic.l2,
-            sees_group=True,
-            seed=seed,
-        ),
+        **step("gft_tuned", "gft_tuned", **tuning(sees_group=True)),
     shell:
         STEP
 

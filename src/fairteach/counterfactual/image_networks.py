@@ -137,13 +137,8 @@ class ImageNetworks(Networks):
         fake = ((x if self.additions.add_difference else own) + difference).clamp(-1, 1)
         return (own - x).abs().mean() / self.settings.noise, fake
 
-    def criticise(self, x: Tensor, a: Tensor) -> tuple[Tensor, Tensor]:
-        scores, attribute_logits = self.compute.run(self.critic, x).chunk(2, 1)
-        score = (scores * a).sum(1) if self.additions.critic_sees_group else scores[:, 0]
-        return score, attribute_logits
-
-    def guess_group(self, u: Tensor) -> Tensor:
-        return self.compute.run(self.adversary, u)
+    def run(self, network: nn.Module, x: Tensor) -> Tensor:
+        return self.compute.run(network, x)
 
     def added_terms(
         self, x: Tensor, a: Tensor, target: Tensor, code: Code, fake: Tensor

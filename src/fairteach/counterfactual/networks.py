@@ -39,15 +39,20 @@ class Networks(nn.Module, ABC):
         """-log p(x | u, a) up to a constant, and the counterfactuals of Eq. 3."""
 
     @abstractmethod
-    def criticise(self, x: Tensor, a: Tensor) -> tuple[Tensor, Tensor]:
-        """D(x), and the logits of the attribute head D_A on the same last hidden layer."""
-
-    @abstractmethod
     def added_terms(
         self, x: Tensor, a: Tensor, target: Tensor, code: Code, fake: Tensor
     ) -> Weighted:
         """The terms of the generator's loss that are not the paper's."""
 
+    def run(self, network: nn.Module, x: Tensor) -> Tensor:
+        return network(x)
+
+    def criticise(self, x: Tensor, a: Tensor) -> tuple[Tensor, Tensor]:
+        """D(x), and the logits of the attribute head D_A on the same last hidden layer."""
+        scores, attribute_logits = self.run(self.critic, x).chunk(2, 1)
+        sees_group = self.settings.additions.critic_sees_group
+        return (scores * a).sum(1) if sees_group else scores[:, 0], attribute_logits
+
     def guess_group(self, u: Tensor) -> Tensor:
         """The logits of p(A | U)."""
-        return self.adversary(u)
+        return self.run(self.adversary, u)

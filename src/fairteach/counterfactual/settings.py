@@ -103,3 +103,5 @@ class FinetuneSettings:
     epochs: int = field(metadata=NOT_NEGATIVE)
     learning_rate: float = field(metadata=POSITIVE)
     mutual_information: float = field(metadata=NOT_NEGATIVE)
+    egt: Literal["none", "minmax", "regularised"]
+    egt_weight: float = field(metadata=NOT_NEGATIVE)

@@ -70,11 +70,6 @@ class TabularNetworks(Networks):
         numbers = (decoded[:, :n] - x[:, :n]).square().sum(1) / (2 * self.settings.noise**2)
         return numbers - self.settings.weights.categorical * (decoded[:, n:] * x[:, n:]).sum(1)
 
-    def criticise(self, x: Tensor, a: Tensor) -> tuple[Tensor, Tensor]:
-        scores, attribute_logits = self.critic(x).chunk(2, 1)
-        score = (scores * a).sum(1) if self.additions.critic_sees_group else scores[:, 0]
-        return score, attribute_logits
-
     def counterfactual(self, x: Tensor, own: Tensor, new: Tensor) -> Tensor:
         """Eq. 3: `x` in a new group, given its code as decoded in its `own` and the `new` one."""
         rows, before, after = (t.split(self.sizes, 1) for t in (x, own, new))

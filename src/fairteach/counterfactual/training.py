@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from fairteach.counterfactual import losses
+from fairteach.counterfactual.egt import EGTLoss
 from fairteach.counterfactual.networks import Networks
 from fairteach.counterfactual.settings import AdversarySettings, FinetuneSettings
 from fairteach.data.pixels import Pixels
@@ -59,11 +60,13 @@ class Trainer:
         self.optimisers = self._adam(settings.learning_rate) | self._sgd(adversary.learning_rate)
 
         def step(x: Tensor, a: Tensor) -> Terms:
-            return self._generator_step(x, a, settings.mutual_information)
+            return self._generator_step(x, a, settings)
 
         return self._run(2, settings.epochs, step, rounds)
 
-    def _generator_step(self, x: Tensor, a: Tensor, mu_weight: float | None = None) -> Terms:
+    def _generator_step(
+        self, x: Tensor, a: Tensor, finetune: FinetuneSettings | None = None
+    ) -> Terms:
         """One update of the critic, then one of the encoder and decoder."""
         nets, weights = self.networks, self.weights
         mean, log_variance, _ = code = nets.encode(x, a)
@@ -80,10 +83,13 @@ class Trainer:
             "attribute": (weights.attribute, F.cross_entropy(attribute_logits, target)),  # Eq. 9
             **nets.added_terms(x, a, target, code, fake),
         }
-        if mu_weight is not None:
+        if finetune:
             report |= self._adversary_step(mean.detach(), a)
             leak = losses.mutual_information(nets.guess_group(mean), self.prior)  # Eq. 6
-            terms["mutual_information"] = (mu_weight, leak)
+            terms["mutual_information"] = (finetune.mutual_information, leak)
+            if finetune.egt != "none":
+                egt = EGTLoss(finetune.egt, weight=finetune.egt_weight)
+                terms["wgan"] = (weights.wgan, egt(self._distances(score, target), -score.mean()))
         self._descend("generator", torch.stack([w * term for w, term in terms.values()]).sum())
         return report | {name: term for name, (_, term) in terms.items()}
 
@@ -100,6 +106,12 @@ class Trainer:
         attribute = F.cross_entropy(logits[:seen], target.repeat(2, 1)[:seen])  # Eq. 9
         self._descend("critic", -distance + self.weights.gradient_penalty * penalty + attribute)
         return {"wasserstein": distance, "gradient_penalty": penalty}
+
+    def _distances(self, fake_score: Tensor, target: Tensor) -> Tensor:
+        """Eq. 8 for each group: the critic's estimate of its Wasserstein distance."""
+        with torch.no_grad():
+            real_score, _ = self.networks.criticise(self._real_rows(target), target)
+        return (real_score - fake_score) @ target / target.sum(0).clamp_min(1)
 
     def _adversary_step(self, u: Tensor, a: Tensor) -> Terms:
         loss = F.cross_entropy(self.networks.guess_group(u), a)  # Eq. 7

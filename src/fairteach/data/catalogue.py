@@ -82,7 +82,9 @@ def _read_by_file(folder: Folder, name: str) -> pd.DataFrame:
             f"{name} cannot be read as a table: {str(error).strip()}\n"
             "Save it as UTF-8 text with commas between the cells."
         ) from error
-    if not isinstance(cells.index, pd.RangeIndex):
+    if not isinstance(cells.index, pd.RangeIndex):  # pandas took the surplus cells as an index
+        if name != CELEBA[0]:
+            raise InputError(f"The rows of {name} have more cells than its header has names.")
         cells = cells.reset_index()
     cells = cells.rename(columns=str.strip).apply(lambda values: values.str.strip())
     cells = cells[(cells != "").any(axis=1)].rename_axis("row")

@@ -12,12 +12,12 @@ from fairteach.errors import InputError
 
 
 def _walk(root: Path) -> list[Path]:
-    """`root` may be one file. Hidden files and folders are left out."""
+    """`root` may be one file. Hidden files and folders, and broken links, are left out."""
     found = [root] if root.is_file() else []
     for parent, folders, files in os.walk(root, followlinks=True):
         folders[:] = filter(_visible, folders)
         found += [Path(parent, name) for name in filter(_visible, files)]
-    return sorted(found, key=str)
+    return sorted(filter(Path.is_file, found), key=str)
 
 
 def _visible(name: str) -> bool:

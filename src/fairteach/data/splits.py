@@ -19,6 +19,10 @@ def assign_parts(n_rows: int, settings: SplitSettings, seed: int) -> np.ndarray:
 
 def require_every_cell(rows: Table, part: str) -> None:
     """Refuse rows on which some group's true or false positive rate is undefined."""
+    if part == "test":  # an empty cell there leaves a gap undefined, and the tables say so
+        for name in np.array(rows.groups)[rows.cell_sizes.sum(1) == 0]:
+            raise InputError(f"No test row is in group `{name}`. Add some, or leave the group out.")
+        return
     for group, label in np.argwhere(rows.cell_sizes == 0):
         raise InputError(
             f"No {part} row of group `{rows.groups[group]}` has label {label}, so the gap is "

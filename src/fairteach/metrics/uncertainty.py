@@ -1,11 +1,9 @@
-"""How much of a result is chance: intervals over splits, and the noise floor of a gap."""
+"""How much of a result is chance: intervals over splits and seeds."""
 
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
-
-from fairteach.metrics.classification import STRATA, Criterion, gap
 
 
 class Estimate(NamedTuple):
@@ -42,20 +40,3 @@ def mean_over_seeds(values: np.ndarray, resampled: np.ndarray) -> Estimate:
     freedom = (n_seeds - 1) * (variance / of_seeds) ** 2 if of_seeds else np.inf
     half = float(stdtrit(freedom, 0.975) * np.sqrt(variance))
     return Estimate(mean, mean - half, mean + half)
-
-
-def fair_gaps(
-    counts: np.ndarray, criterion: Criterion, rng: np.random.Generator, draws: int = 2000
-) -> np.ndarray:
-    """Gaps that a perfectly fair classifier with these overall rates shows by chance.
-
-    Groups are shuffled within each of the criterion's strata. Only the counts matter, so a
-    shuffle is one hypergeometric draw. The mean of these gaps is the noise floor.
-    """
-    shuffled = np.zeros((draws, *counts.shape), int)
-    for labels in STRATA[criterion]:
-        stratum = labels @ counts
-        sizes = stratum.sum(1)
-        flagged = rng.multivariate_hypergeometric(sizes, stratum[:, 1].sum(), size=draws)
-        shuffled[:, :, labels.argmax()] = np.stack([sizes - flagged, flagged], -1)
-    return gap(shuffled, criterion)

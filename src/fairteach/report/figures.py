@@ -100,7 +100,7 @@ def choices(counts: pd.DataFrame, title: str) -> Figure:
     real = counts[counts["group"] == counts["version"]].groupby(cell)["count"].sum()
     share = (1 - real / counts.groupby(cell)["count"].sum()).unstack("seed")
     groups = counts["group"].unique()
-    figure, panels = _grid(len(groups), columns=min(len(groups), 3), height=3.4)
+    figure, panels = grid(len(groups), columns=min(len(groups), 3), height=3.4)
     for axes, group in zip(panels, groups, strict=True):
         lines = [
             band(axes, share.xs((group, label)), colour, style)
@@ -120,7 +120,7 @@ def losses(terms: pd.DataFrame, title: str) -> Figure:
     terms = terms.assign(epoch=terms["epoch"] + terms["phase"].map(lengths.cumsum() - lengths))
     by_term, lines = terms.groupby("term", sort=False), {}
     colours = dict(zip(PHASES, [BLUE, "#009E73", RED], strict=True))
-    figure, panels = _grid(by_term.ngroups, columns=4, height=2)
+    figure, panels = grid(by_term.ngroups, columns=4, height=2)
     for axes, (term, values) in zip(panels, by_term, strict=True):
         for phase, part in values.groupby("phase"):
             by_seed = part.pivot(index="epoch", columns="seed", values="value")
@@ -132,7 +132,7 @@ def losses(terms: pd.DataFrame, title: str) -> Figure:
     return figure
 
 
-def _grid(panels: int, columns: int, height: float) -> tuple[Figure, list[Axes]]:
+def grid(panels: int, columns: int, height: float) -> tuple[Figure, list[Axes]]:
     rows = int(np.ceil(panels / columns))
     figure = Figure(figsize=(9, height * rows))
     return figure, [figure.add_subplot(rows, columns, panel + 1) for panel in range(panels)]

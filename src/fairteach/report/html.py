@@ -1,5 +1,6 @@
 """Pieces of a report, and the page around them: one file, with no scripts and no links out."""
 
+import re
 from base64 import b64encode
 from html import escape
 from pathlib import Path
@@ -14,7 +15,7 @@ figure { margin: 1.2rem 0; overflow-x: auto } figcaption { color: #525a63; font-
 table { border-collapse: collapse; margin-bottom: .5rem; font-size: .92rem;
         font-variant-numeric: tabular-nums }
 th, td { text-align: left; padding: .25rem 1.2rem .25rem 0; border-bottom: 1px solid #dde1e5 }
-th { border-bottom-color: #1c2126 } td { overflow-wrap: anywhere } pre { overflow-x: auto }
+th { border-bottom-color: #1c2126 } td { overflow-wrap: break-word } pre { overflow-x: auto }
 .note { background: #fff4d6; padding: .6rem 1rem } .anchor-link { display: none }
 .holds { color: #00694b; font-weight: 600 } .fails { color: #b03000; font-weight: 600 }
 """
@@ -31,6 +32,8 @@ def document(title: str, body: str) -> str:
 def table_html(frame: pd.DataFrame, caption: str = "") -> str:
     with pd.option_context("display.max_colwidth", None):
         html = frame.to_html(index=False, border=0, float_format="{:g}".format)
+    # A number stays on one line with its interval.
+    html = re.sub(r"<td>(-?[\d.]+ [(±][^<]*)", r'<td style="white-space: nowrap">\1', html)
     for verdict in ("holds", "fails"):
         html = html.replace(f"<td>{verdict} (", f'<td><span class="{verdict}">{verdict}</span> (')
     return f"<figure>{html}<figcaption>{escape(caption)}</figcaption></figure>"

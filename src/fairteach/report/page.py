@@ -126,7 +126,7 @@ def _links(dataset: str) -> list[str]:
     return [f'<a href="{dataset}-{page}.html">{name}</a>' for page, name in pages.items()]
 
 
-def index(datasets: list[Results], others: list[str]) -> str:
+def index(datasets: list[Results], others: list[str], *, lecture: bool) -> str:
     """`others` were built by name, and may be older than this page."""
     sections = [
         f"<h2>{escape(results.title)}</h2>{results.headline().data}<ul>"
@@ -139,6 +139,11 @@ def index(datasets: list[Results], others: list[str]) -> str:
     sections += [
         f"<h2>{name}</h2><p>Built by name. {' · '.join(_links(name))}</p>" for name in others
     ]
+    sections += [
+        '<h2>Fairness in generative modelling</h2><p><a href="generative.html">The lecture\'s '
+        "examples</a>: what it means for a generator to be fair, how to train for it, and why a "
+        "classifier cannot be fair in every way at once.</p>"
+    ] * lecture
     introduction = (
         "<h1>Generative Fairness Teaching</h1><p>A classifier often makes different mistakes for "
         "different groups of people. The <i>gap</i> measures by how much; 0 is equal treatment. "

@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 
 from fairteach.methods import TITLES
-from fairteach.metrics.classification import Criterion, confusion, error_rate, gap, positive_rates
-from fairteach.metrics.uncertainty import Estimate, fair_gaps, mean_over_seeds, mean_over_splits
+from fairteach.metrics.audit import audit_counts
+from fairteach.metrics.classification import SUMMED, Criterion, confusion, error_rate, gap
+from fairteach.metrics.uncertainty import Estimate, mean_over_seeds, mean_over_splits
 
+DRAWS = 2000
 Paper = Mapping[str, Sequence[float]]
 """The paper's error, in per cent, and gap for some methods."""
 
@@ -21,30 +23,19 @@ def score_seeds(
     codes, groups = pd.factorize(predictions["group"], sort=True)
     by_run = predictions.assign(group=codes).groupby(["method", "seed"])
     scores, rates = [], []
-    for method in sorted(predictions["method"].unique(), key=list(TITLES).index):
+    methods = set(predictions["method"])
+    for method in [*(name for name in TITLES if name in methods), *sorted(methods - set(TITLES))]:
         for seed in predictions["seed"].unique():
             rows = by_run.get_group((method, seed))
             label, prediction, group = rows[["label", "prediction", "group"]].to_numpy().T
             counts = confusion(label, prediction, group, len(groups))
-            chance = fair_gaps(counts, criterion, np.random.default_rng(seed))
+            found = audit_counts(counts, groups, DRAWS, np.random.default_rng(seed))
+            line = found.gaps.loc["equalized_odds_sum" if criterion == SUMMED else criterion]
             run = {"method": method, "seed": seed}
-            scores.append(
-                {
-                    **run,
-                    "error": error_rate(counts),
-                    "gap": gap(counts, criterion),
-                    "noise_floor": chance.mean(),
-                    "noise_floor_95": np.quantile(chance, 0.95),
-                }
-            )
-            fpr, tpr = positive_rates(counts, "equalized_odds").T
-            flagged = positive_rates(counts, "demographic_parity")[:, 0]
-            measures = {
-                "rows": counts.sum((1, 2)),
-                "tpr": tpr,
-                "fpr": fpr,
-                "positive_rate": flagged,
-            }
+            floors = line[["noise_floor", "noise_floor_95"]].to_dict()
+            scores.append({**run, "error": error_rate(counts), "gap": line["difference"], **floors})
+            by_group = found.by_group.rename(columns={"count": "rows"})
+            measures = by_group[["rows", "tpr", "fpr", "positive_rate"]].to_dict("list")
             rates.append(pd.DataFrame({**run, "group": groups, **measures}))
     return pd.DataFrame(scores), pd.concat(rates)
 

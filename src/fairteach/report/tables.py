@@ -47,6 +47,8 @@ class About:
     subset_of: int | None = None
     images: dict[str, Any] | None = None
     """Their `side`, the student's `network` and `epochs`, and the `route` of `gft`."""
+    missed: int = 0
+    """For how many seeds the tuned mix did not meet its tolerance while it was searched for."""
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -95,6 +97,8 @@ def results_table(summary: pd.DataFrame, about: About) -> Captioned:
         "The noise floor is the mean (and 95th percentile) of the gap that a perfectly fair "
         f"classifier shows by chance.{about.teaching}"
     )
+    if about.missed:
+        caption += f" For {about.missed} of the {about.repeat}s, no tuned mix met max_gap."
     if summary["gap"].isna().any():
         caption += " A gap is undefined if some group has no test row with one of the labels."
     return Captioned(frame.loc[:, (frame != "").any()], caption)

@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
-from fairteach.compute import choose_device, device_name
+from fairteach.compute import device_name
 from fairteach.counterfactual.generator import Generator
-from fairteach.counterfactual.settings import GeneratorSettings
-from fairteach.counterfactual.training import History, Trainer
+from fairteach.counterfactual.settings import AdversarySettings, FinetuneSettings, GeneratorSettings
+from fairteach.counterfactual.training import Trainer
 from fairteach.data.table import Table
+from fairteach.rounds import Rounds
 from fairteach.steps._storage import read_model, write_model
 from fairteach.torch_state import load_arrays, to_arrays
 
@@ -21,16 +22,20 @@ def read_generator(
     return generator
 
 
-def start_phase(
-    train: Path, settings: GeneratorSettings, seed: int, device: str, weights: Path | None = None
-) -> Trainer:
-    rows = Table.read(train)
-    generator = read_generator(rows, settings, seed, weights)
-    generator.networks.to(choose_device(device))
-    return Trainer(generator.networks, *generator.tensors(rows, seed), seed)
-
-
-def write_phase(path: Path, trainer: Trainer, history: History) -> None:
+def run_phase(
+    trainer: Trainer,
+    adversary: AdversarySettings | None,
+    finetune: FinetuneSettings | None,
+    rounds: Rounds,
+    path: Path,
+) -> None:
+    """Train and store the last of the three phases whose settings are given."""
+    if adversary is None:
+        history = trainer.pretrain(rounds)
+    elif finetune is None:
+        history = trainer.fit_adversary(adversary, rounds)
+    else:
+        history = trainer.finetune(finetune, adversary, rounds)
     device = device_name(trainer.a.device)
     arrays = to_arrays({"networks": trainer.networks})
     write_model(path, arrays, history=history, seed=trainer.seed, device=device)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from safetensors import safe_open
-from safetensors.numpy import save
+from safetensors.numpy import load_file, save
 
 from fairteach.errors import InputError
 from fairteach.machine import describe_machine
@@ -21,11 +21,14 @@ def write_model(path: Path, arrays: Arrays, **details: Any) -> None:
     path.write_bytes(save(arrays, {"fairteach": json.dumps(document)}))
 
 
-def read_model(path: Path) -> tuple[Arrays, dict[str, Any]]:
+def read_details(path: Path) -> dict[str, Any]:
     with safe_open(path, "numpy") as file:
         details = json.loads(file.metadata()["fairteach"])
-        if details["format"] > FORMAT:
-            raise InputError(
-                f"{path} has format {details['format']}. Upgrade fairteach to read it."
-            )
-        return {name: file.get_tensor(name) for name in sorted(file.keys())}, details
+    if details["format"] > FORMAT:
+        raise InputError(f"{path} has format {details['format']}. Upgrade fairteach to read it.")
+    return details
+
+
+def read_model(path: Path) -> tuple[Arrays, dict[str, Any]]:
+    details = read_details(path)
+    return dict(sorted(load_file(path).items())), details

@@ -1,14 +1,28 @@
-"""Phase a of §4.3."""
+"""One phase of §4.3 on a table."""
 
 from pathlib import Path
 
-from fairteach.counterfactual.settings import GeneratorSettings
+from fairteach.compute import choose_device
+from fairteach.counterfactual.settings import AdversarySettings, FinetuneSettings, GeneratorSettings
+from fairteach.counterfactual.training import Trainer
+from fairteach.data.table import Table
 from fairteach.rounds import Rounds
-from fairteach.steps._generators import start_phase, write_phase
+from fairteach.steps._generators import read_generator, run_phase
 
 
 def main(
-    train: Path, generator: GeneratorSettings, seed: int, device: str, rounds: Rounds, model: Path
+    train: Path,
+    generator: GeneratorSettings,
+    seed: int,
+    device: str,
+    rounds: Rounds,
+    model: Path,
+    weights: Path | None = None,
+    adversary: AdversarySettings | None = None,
+    finetune: FinetuneSettings | None = None,
 ) -> None:
-    trainer = start_phase(train, generator, seed, device)
-    write_phase(model, trainer, trainer.pretrain(rounds))
+    rows = Table.read(train)
+    learner = read_generator(rows, generator, seed, weights)
+    learner.networks.to(choose_device(device))
+    trainer = Trainer(learner.networks, *learner.tensors(rows, seed), seed)
+    run_phase(trainer, adversary, finetune, rounds, model)

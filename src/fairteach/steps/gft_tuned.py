@@ -40,4 +40,4 @@ def main(
             "max_gap %g is not met: the best mix found has a gap of %.3f", max_gap, found.gap
         )
     extras = {"mix": found.mix}
-    write_students(model, {method: found.student}, design, extras, gap=found.gap)
+    write_students(model, {method: found.student}, design, extras, met=found.gap <= max_gap)

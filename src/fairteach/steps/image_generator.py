@@ -1,4 +1,4 @@
-"""One phase of §4.3 on images: the last of those whose settings are given."""
+"""One phase of §4.3 on images."""
 
 from functools import partial
 from pathlib import Path
@@ -13,7 +13,7 @@ from fairteach.counterfactual.settings import (
 )
 from fairteach.counterfactual.training import Trainer
 from fairteach.rounds import Rounds
-from fairteach.steps._generators import write_phase
+from fairteach.steps._generators import run_phase
 from fairteach.steps._images import Hardware, one_hot_groups, read_images, read_network
 from fairteach.steps._storage import read_model
 from fairteach.torch_state import load_arrays
@@ -40,10 +40,4 @@ def main(
     if weights:
         load_arrays({"networks": networks}, read_model(weights)[0])
     trainer = Trainer(networks, images, one_hot_groups(rows, compute), SEED)
-    if adversary is None:
-        history = trainer.pretrain(rounds)
-    elif finetune is None:
-        history = trainer.fit_adversary(adversary, rounds)
-    else:
-        history = trainer.finetune(finetune, adversary, rounds)
-    write_phase(model, trainer, history)
+    run_phase(trainer, adversary, finetune, rounds, model)

@@ -5,9 +5,9 @@ from pathlib import Path
 from scipy.special import expit
 
 from fairteach.baselines.peers import Rows, thresholds
-from fairteach.methods import NETWORKS
 from fairteach.metrics.classification import Criterion
 from fairteach.steps._images import Hardware, read_images, read_network
+from fairteach.steps._storage import read_details
 from fairteach.steps._students import write_predictions
 from fairteach.teaching.courses import predict
 
@@ -21,16 +21,16 @@ def main(
     seed: int,
     predictions: Path,
 ) -> None:
-    compute, paths = hardware.choose(), dict(zip(NETWORKS, models, strict=True))
+    compute, paths = hardware.choose(), {read_details(path)["method"]: path for path in models}
     rows, images = read_images(test, compute)
     logits = {
         method: predict(read_network(path, compute), images, compute).astype(float)
         for method, path in paths.items()
     }
     by_method = {method: (logit[:, 0] > 0, expit(logit[:, 0])) for method, logit in logits.items()}
-
-    held_out, images = read_images(validation, compute)
-    scores = predict(read_network(paths["real"], compute), images, compute).astype(float)
-    known, new = Rows(scores, held_out.group), Rows(logits["real"], rows.group)
-    by_method["thresholds"] = thresholds(known, held_out.label, new, criterion, 1, seed)
+    if "real" in paths:
+        held_out, images = read_images(validation, compute)
+        scores = predict(read_network(paths["real"], compute), images, compute).astype(float)
+        known, new = Rows(scores, held_out.group), Rows(logits["real"], rows.group)
+        by_method["thresholds"] = thresholds(known, held_out.label, new, criterion, 1, seed)
     write_predictions(predictions, rows, seed, by_method)

@@ -14,6 +14,5 @@ def main(catalogue: Path, label_by: str, group_by: str, rows: list[Path]) -> Non
     table = to_rows(cells, label_by, group_by)
     for part, path in zip(PARTS, rows, strict=True):
         chosen = table.take(cells.index.get_level_values("part") == part)
-        if part != "test":
-            require_every_cell(chosen, part)
+        require_every_cell(chosen, part)
         chosen.write(path)

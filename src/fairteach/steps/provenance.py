@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fairteach.locations import ROOT
-from fairteach.steps._storage import read_model
+from fairteach.steps._storage import read_details
 
 CODE = ["src", "workflow", "Snakefile"]
 
@@ -38,7 +38,7 @@ def main(
     """Each model knows its own machine, so a run that was spread over several names them all."""
     machines = defaultdict(set)
     for path in models:
-        details = read_model(path)[1]
+        details = read_details(path)
         for name, value in {**details["machine"], "device": details.get("device", "cpu")}.items():
             machines[name].add(value)
     record = {

@@ -14,6 +14,5 @@ def main(
     parts = assign_parts(len(rows), split, seed)
     for part, path in {"train": train, "validation": validation, "test": test}.items():
         chosen = rows.take(parts == part)
-        if part != "test":
-            require_every_cell(chosen, part)
+        require_every_cell(chosen, part)
         chosen.write(path)

@@ -11,12 +11,14 @@ from fairteach.metrics.classification import Criterion
 from fairteach.report import tables, text
 from fairteach.report.claims import judge_claims
 from fairteach.report.scores import Evidence, Paper, mean_rates, resample, score_seeds, summarise
+from fairteach.steps._storage import read_details
 
 
 def main(
     predictions: Path,
     quality: Path,
     data: Path,
+    tuned: list[Path],
     title: str,
     preset: str,
     criterion: Criterion,
@@ -35,7 +37,10 @@ def main(
     generator_markdown: Path,
 ) -> None:
     facts = json.loads(data.read_text())
-    run = tables.About(title, preset, criterion, facts["rows"], facts.get("subset_of"), images)
+    missed = sum(not read_details(path).get("met", True) for path in tuned)
+    run = tables.About(
+        title, preset, criterion, facts["rows"], facts.get("subset_of"), images, missed
+    )
     about.write_text(json.dumps(asdict(run), indent=2) + "\n")
 
     predicted = pd.read_parquet(predictions)

@@ -42,7 +42,6 @@ def compile_episode(slots: int, features: int, groups: int, hidden: int) -> Call
     states = groups + 3
     loss_line, gap_line = groups + 1, groups + 2
 
-    @njit(fastmath=True, error_model="numpy", cache=True)
     def episode(
         versions: np.ndarray,
         label: np.ndarray,
@@ -210,4 +209,6 @@ def compile_episode(slots: int, features: int, groups: int, hidden: int) -> Call
         for j in range(features + 1):
             student[j] = theta[j]
 
-    return episode
+    # The name gives each size its own cache files. numba does not lock an index that jobs share.
+    episode.__qualname__ = f"episode_{slots}_{features}_{groups}_{hidden}"
+    return njit(fastmath=True, error_model="numpy", cache=True)(episode)

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from fairteach.compute import CPU, Compute
+from fairteach.errors import DivergedError
 from fairteach.rounds import Arrays, Rounds, all_rounds
 from fairteach.teaching.settings import NetworkSettings, SgdSettings
 from fairteach.torch_state import load_arrays, to_arrays
@@ -28,6 +29,8 @@ class Student:
         for epoch in rounds(self.settings.epochs, self):
             self.epoch = epoch
             yield epoch
+            if not all(weight.isfinite().all() for weight in self.network.parameters()):
+                raise DivergedError
 
     def through(self, batches: Tensor, luck: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
         """This epoch's steps, each with its learning rate set."""

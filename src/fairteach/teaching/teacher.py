@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from fairteach.data.table import Table
+from fairteach.errors import DivergedError
 from fairteach.metrics.classification import Criterion, confusion, error_rate, gap
 from fairteach.rounds import Arrays, Rounds, all_rounds
 from fairteach.teaching.episode import Draws, Outcome, make_policy
@@ -59,6 +60,8 @@ class Teacher(ABC):
             self._reinforce(episode, outcome)
 
     def _examine(self, episode: int, logit: np.ndarray) -> None:
+        if not np.isfinite(logit).all():  # it would flag nobody, and so seem perfectly fair
+            raise DivergedError
         rows, history = self.validation, self.history
         counts = confusion(rows.label, logit > 0, rows.group, rows.n_groups)
         history["gap"][episode] = found = float(gap(counts, self.criterion))

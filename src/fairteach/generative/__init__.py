@@ -1,0 +1,1 @@
+"""The lecture's examples and theorems, on distributions whose divergences are exact."""

@@ -1,0 +1,37 @@
+"""Audit a score that a data set already has, as the lecture does that of COMPAS."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from fairteach.data.table import Table, numeric_columns
+from fairteach.errors import InputError
+from fairteach.metrics.audit import audit, score_bins
+from fairteach.report import audits, lecture
+from fairteach.report.figures import save, styled
+
+
+@styled
+def main(
+    table: Path,
+    score: str,
+    threshold: float,
+    title: str,
+    json: Path,
+    html: Path,
+    figure: list[Path],
+) -> None:
+    """`html` is a part of a page."""
+    rows = Table.read(table)
+    if score not in numeric_columns(rows.features):
+        raise InputError(f"generative.score must be a numeric feature of {title}, not `{score}`.")
+    scores, groups = rows.features[score].to_numpy(), rows.group_names
+    found = audit(rows.label, scores >= threshold, sensitive_features=groups, y_score=scores)
+    json.write_text(audits.as_json(found) + "\n", encoding="utf-8")
+    html.write_text(audits.sections_html(audits.classifier_findings(found), "h3"), encoding="utf-8")
+    frame = pd.DataFrame({"group": groups, "score": scores, "label": rows.label})
+    by_score = frame.groupby(["group", score_bins(scores)]).agg(
+        score=("score", "mean"), share=("label", "mean"), rows=("label", "size")
+    )
+    heading = f"{title}: {len(rows):,} rows, flagged where {score} is at least {threshold:g}"
+    save(lecture.case_study(by_score.reset_index("group"), found.by_group, heading), figure)
