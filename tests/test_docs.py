@@ -34,3 +34,12 @@ def test_the_method_page_names_code_that_exists():
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.name)
 def test_notebooks_are_committed_without_outputs(path):
     assert not any(cell.get("outputs") for cell in nbformat.read(path, as_version=4).cells)
+
+
+@pytest.mark.parametrize("number", range(3))
+def test_the_examples_on_the_audits_page_run(number):
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "audits.md").read_text(), re.S)
+    assert len(examples) == 3
+    names = {}
+    exec(examples[number], names)
+    assert len(names["found"].gaps) if "found" in names else names["divergences"].grad.any()

@@ -77,7 +77,7 @@ def _samples(
 
 
 def parse_limits(limits: list[str]) -> dict[str, float]:
-    parsed = {}
+    parsed: dict[str, float] = {}
     for text in limits:
         name, _, limit = text.partition("=")
         name = SYNONYMS.get(name, name)

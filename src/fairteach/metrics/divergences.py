@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize_scalar
-from sklearn.decomposition import PCA
+from sklearn.decomposition import PCA, FastICA
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
@@ -57,10 +57,11 @@ def _candidates(x: np.ndarray, seed: int) -> Iterator[tuple[Any, np.ndarray]]:
         return axes / axes[:, 0].std()
 
     narrow = main_axes(32)
-    curves = SplineTransformer(n_knots=11).fit_transform(narrow.clip(-3, 3))
     yield LogisticRegression(C=min(1, 10 / x.shape[1]), max_iter=200), x
     yield LogisticRegression(max_iter=200), PolynomialFeatures().fit_transform(main_axes(16))
-    yield LogisticRegression(max_iter=200), curves
+    for axes in [narrow, *_odd_axes(narrow, seed)]:
+        curves = SplineTransformer(n_knots=11).fit_transform(axes.clip(-3, 3))
+        yield LogisticRegression(max_iter=200), curves
     rounds = int(np.clip(len(x) / 50, 20, 100))
     yield (
         HistGradientBoostingClassifier(
@@ -68,7 +69,7 @@ def _candidates(x: np.ndarray, seed: int) -> Iterator[tuple[Any, np.ndarray]]:
         ),
         narrow,
     )
-    if len(x) >= 2000:  # it finds shapes that lie along no axis, and needs many samples
+    if len(x) >= 2000:  # it needs many samples
         yield (
             MLPClassifier(
                 (64,), learning_rate_init=0.01, alpha=0.003, max_iter=30, random_state=seed
@@ -77,15 +78,25 @@ def _candidates(x: np.ndarray, seed: int) -> Iterator[tuple[Any, np.ndarray]]:
         )
 
 
+def _odd_axes(x: np.ndarray, seed: int) -> list[np.ndarray]:
+    """The few directions along which the samples are least normal, if there is a choice."""
+    rank = np.linalg.matrix_rank(x, tol=1e-3 * np.sqrt(len(x)))
+    if rank < 2:
+        return []
+    whitened = PCA(rank, whiten=True, svd_solver="full").fit_transform(x)
+    axes = FastICA(whiten=False, max_iter=60, random_state=seed).fit_transform(whitened)
+    return [axes[:, np.argsort(-np.abs((axes**4).mean(0) - 3))[:4]]]
+
+
 def _log_ratio(x: np.ndarray, seed: int) -> np.ndarray:
     """Held-out logits of the best candidate, scaled to fit. The first half of `x` is real."""
     is_real = np.arange(len(x)) < len(x) // 2
     folds, fits = StratifiedKFold(FOLDS, shuffle=True, random_state=seed), []
-    for classifier, view in _candidates(x, seed):
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        for classifier, view in _candidates(x, seed):
             p = cross_val_predict(classifier, view, is_real, cv=folds, method="predict_proba")[:, 1]
-        p = p.clip(1 / len(x), 1 - 1 / len(x))  # so many samples cannot show a larger ratio
-        fits.append(_scaled(np.log(p / (1 - p)), is_real))
+            p = p.clip(1 / len(x), 1 - 1 / len(x))  # so many samples cannot show a larger ratio
+            fits.append(_scaled(np.log(p / (1 - p)), is_real))
     loss, logit = min(fits, key=lambda fit: fit[0])
     return logit if loss < np.log(2) else np.zeros(len(x))
 

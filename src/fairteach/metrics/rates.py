@@ -73,6 +73,6 @@ def spread_bounds(value: np.ndarray, resampled: np.ndarray) -> tuple[np.ndarray,
         scale = np.sqrt((error**2).mean(0))
         worst = np.fmax(worst, np.fmax.reduce(np.abs(error) / (scale + 1e-300), 1))
         pairs.append((np.abs(value[a] - value[b]), scale))
-    differences, scales = np.moveaxis(pairs, 1, 0)
+    differences, scales = np.array(pairs).swapaxes(0, 1)
     reach = np.quantile(worst, 0.95) * scales
     return np.fmax.reduce(differences - reach).clip(0), np.fmax.reduce(differences + reach)

@@ -61,7 +61,7 @@ def audit_samples(
     attributes = [inputs.as_frame(real_groups), inputs.as_frame(generated_groups)]
     for side in attributes:
         inputs.factorise(side)  # so that a message counts rows within one side
-    group, groups = inputs.factorise(_stack(*attributes, "groups"))
+    group, groups = inputs.factorise(_stack(attributes[0], attributes[1], "groups"))
     inputs.require_several(groups)
     x = _matrix(_stack(_table(real, "real"), _table(generated, "generated"), "samples"))
 
@@ -102,7 +102,7 @@ def audit_samples(
     columns = [f"{side}_{kind}" for kind in ("count", "share") for side in ("real", "generated")]
     head = pd.DataFrame(sizes, columns=columns).astype(dict.fromkeys(columns[:2], int))
     return SampleAudit(
-        head.join(by_group).set_axis(groups), gaps, measure_shares(*counts.T, rng), notes
+        head.join(by_group).set_axis(groups), gaps, measure_shares(counts[:, 0], counts[:, 1], rng), notes
     )
 
 
