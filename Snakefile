@@ -11,10 +11,12 @@ workdir: RESULTS
 include: "workflow/rules/data.smk"
 include: "workflow/rules/generator.smk"
 include: "workflow/rules/teaching.smk"
+include: "workflow/rules/methods.smk"
 include: "workflow/rules/image_data.smk"
 include: "workflow/rules/image_generator.smk"
 include: "workflow/rules/image_teaching.smk"
 include: "workflow/rules/evaluation.smk"
+include: "workflow/rules/frontier.smk"
 include: "workflow/rules/reports.smk"
 include: "workflow/rules/generative.smk"
 include: "workflow/rules/ablations.smk"
@@ -32,7 +34,12 @@ rule all:
 
 rule ablations:
     input:
-        expand(rules.ablation_tables.output, dataset=P.built),
+        [ablation_files(name) for name in P.built],
+
+
+rule frontier:
+    input:
+        [dataset_files(name) for name in WITH_FRONTIER if name in P.built],
 
 
 rule reports:
@@ -52,7 +59,7 @@ for name, dataset in P.datasets.items():
         name:
             target_name(f"{name}_ablations")
         input:
-            expand(rules.ablation_tables.output, dataset=name),
+            ablation_files(name),
 
     if other_edits(name):
 

@@ -21,6 +21,7 @@ stages:
       - ${results}/${preset}/training: *kept
       - ${results}/${preset}/counterfactuals: *kept
       - ${results}/${preset}/predictions: *kept
+      - ${results}/${preset}/frontier: *kept
       - ${results}/${preset}/tables: *kept
       - ${results}/${preset}/figures: *kept
       - ${results}/${preset}/provenance: *kept

@@ -51,3 +51,9 @@ def server(tmp_path, monkeypatch):
             monkeypatch.delenv(name, raising=False)
         yield folder, address
         httpd.shutdown()
+
+
+@pytest.fixture
+def small_generator(monkeypatch):
+    """`GFTClassifier` and `fairteach teach` take the sizes of the test preset."""
+    monkeypatch.setattr("fairteach.own.fitting.PRESET", "test")

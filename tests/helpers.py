@@ -2,22 +2,26 @@
 
 import numpy as np
 import torch
+from typer.testing import CliRunner
 
+from fairteach.cli import app
 from fairteach.data.design import Design
 from fairteach.data.drawn import draw
 from fairteach.data.pixels import Pixels
-from fairteach.data.reading import to_table
-from fairteach.data.settings import Layout
 from fairteach.data.simulate import simulate
 from fairteach.data.table import Table
 from fairteach.teaching.lesson import Lesson
 
 FEATURES = ["age", "income", "hours", "job", "region"]
-LAYOUT = Layout(label="hired", group="team", features=FEATURES)
+
+
+def fairteach(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
 
 
 def simulated_table(n_rows, seed=0, n_groups=2):
-    return to_table(simulate(n_rows, seed, n_groups).astype(str), LAYOUT)
+    rows = simulate(n_rows, seed, n_groups)
+    return Table.of(rows[FEATURES], rows["hired"], rows["team"])
 
 
 def true_versions(n_rows, seed=0, n_groups=2):

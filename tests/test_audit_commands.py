@@ -5,9 +5,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from typer.testing import CliRunner
-
-from fairteach.cli import app
+from helpers import fairteach
 
 ROWS = pd.DataFrame(
     {
@@ -19,10 +17,6 @@ ROWS = pd.DataFrame(
     }
 )
 OPTIONS = ["--label", "y=yes", "--prediction", "p", "--group", "g"]
-
-
-def fairteach(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
 
 
 @pytest.fixture

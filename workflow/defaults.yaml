@@ -17,10 +17,10 @@ split:
   validation: 0.2 # of the other rows; they give `gft` its reward
 
 generator: # for tables: phase a of §4.3, and what the three phases share
-  epochs: null # 60
+  epochs: null # 40
   steps_per_epoch: null # 12. `all` is one pass over the training rows.
   batch_size: null # 256
-  learning_rate: null # 0.003, for Adam. It goes with the batch size and the number of steps.
+  learning_rate: null # 0.004, for Adam. It goes with the batch size and the number of steps.
   latent: auto # the size of U. auto: one for each numeric column
   hidden: 64 # the width of each network's two hidden layers
   noise: 0.2 # the decoder's standard deviation on numeric columns
@@ -44,11 +44,11 @@ generator: # for tables: phase a of §4.3, and what the three phases share
     anneal: true
 
 adversary: # phase b
-  epochs: null # 20
+  epochs: null # 10
   learning_rate: 0.02 # for SGD with momentum 0.9
 
 finetune: # phase c
-  epochs: null # 60. 0 skips the phase.
+  epochs: null # 20. 0 skips the phase.
   learning_rate: null # 0.001
   mutual_information: 20.0 # the weight of Eq. 6
   egt: none # or minmax, or regularised: train for equalized generative treatment
@@ -76,8 +76,14 @@ gft_tuned: # our teacher. Its tolerance is each data set's `max_gap`.
   penalty: 0.5 # error charged for each unit of gap above the tolerance
   caution: 2.0 # standard errors that a measured gap must stay below the tolerance
   evenness: 0.0 # error charged for each unit of variance in the rows' weights
+  converged: 0.0002 # stop once a generation's median loss is this near its best
 
-logistic: # the student of `gft_tuned` and of every baseline
+refits: # how that teacher searches when the student is not logistic
+  rounds: 4 # the most mixes on which the student is really fitted, besides the real rows
+  folds: 3 # of its cross-fitting
+  step_cost: 0.01 # error charged for moving all of the weight in one round
+
+logistic: # the student of `gft_tuned` and of every baseline, in the tables
   l2: 1.0 # 1/C in scikit-learn
 
 images: # for image data sets, in place of the sections above; docs/images.md has more
@@ -162,6 +168,7 @@ images: # for image data sets, in place of the sections above; docs/images.md ha
     penalty: 0.5
     caution: 2.0
     evenness: 0.002
+    converged: 0.0
   bias_levels: [0.6, 0.75, 0.9, 0.98] # Figure 2: the share with label 1 in one group, 0 in the other
   debias: # Figure 3
     pretraining_epochs: null # 2
@@ -179,6 +186,29 @@ generative: # the lecture's examples
 ablations: # `fairteach run ablations`
   egt: minmax # or regularised: what is compared with `finetune` as set above
   max_samples: 2000 # a group and side, in the audit of a generator
+
+frontier: # `fairteach run frontier`
+  students: [logistic, boosted_trees, logistic_without_group] # or boosted_trees_without_group
+  tolerances: null # [0.01, 0.025, 0.044, 0.08, 0.15]
+
+methods: # the peers on tables. Add your own: docs/methods.md
+  reweighing:
+    estimator: fairteach.baselines.reweighing:Reweighing
+    parameters: {kept: 0.0}
+    tolerance: kept
+    tolerances: [0.0, 0.25, 0.5, 0.75, 0.9]
+  reductions:
+    estimator: fairteach.baselines.by_fairlearn:Reductions
+    parameters: {difference_bound: 0.01} # fairlearn's default
+    tolerance: difference_bound
+    tolerances: null # [0.001, 0.01, 0.025, 0.045, 0.08]. Its gap can be twice its bound.
+  thresholds:
+    estimator: fairteach.baselines.by_fairlearn:Thresholds
+    frontier: false # there it is relaxed thresholds at a tolerance of 0
+  relaxed_thresholds:
+    estimator: fairteach.baselines.relaxed_thresholds:RelaxedThresholds
+    tolerance: tolerance
+    tolerances: null # [0.0, 0.015, 0.03, 0.044, 0.08, 0.15]
 
 datasets: # docs/configuration.md lists the keys of an entry
   adult:

@@ -7,10 +7,12 @@ if TYPE_CHECKING:
     from fairteach.counterfactual.egt import EGTLoss
     from fairteach.metrics.audit import audit
     from fairteach.metrics.sample_audit import audit_samples
+    from fairteach.own.estimator import GFTClassifier
 
-__all__ = ["EGTLoss", "audit", "audit_samples"]
+__all__ = ["EGTLoss", "GFTClassifier", "audit", "audit_samples"]
 _HOMES = {
     "EGTLoss": "counterfactual.egt",
+    "GFTClassifier": "own.estimator",
     "audit": "metrics.audit",
     "audit_samples": "metrics.sample_audit",
 }

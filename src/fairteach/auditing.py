@@ -1,20 +1,18 @@
 """The two audits on files, with columns chosen as on the command line."""
 
 import difflib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from fairteach.data.files import read_file
-from fairteach.data.reading import (
-    column_of,
-    feature_of,
-    label_of,
-    numbers_of,
-    select,
-    warn_of_missing_groups,
-)
+from fairteach.data.groups import UNKNOWN
+from fairteach.data.selection import complete, groups_of, label_of
+from fairteach.data.settings import Dialect
+from fairteach.data.sheet import Sheet
 from fairteach.errors import InputError
 from fairteach.metrics.audit import Audit, audit
 from fairteach.metrics.criteria import CRITERIA, SYNONYMS
@@ -23,57 +21,71 @@ from fairteach.report.text import number
 if TYPE_CHECKING:  # scikit-learn takes seconds to import
     from fairteach.metrics.sample_audit import SampleAudit
 
-
-def attributes(cells: pd.DataFrame, expressions: list[str]) -> pd.DataFrame:
-    """The groups or strata. An empty cell is missing."""
-    values = {}
-    for expression in expressions:
-        if expression in cells:
-            values[expression] = cells[expression].replace("", None)
-            warn_of_missing_groups(values[expression])
-        else:
-            _, truth = select(cells, expression, must_vary=False)
-            values[expression] = truth.map({True: expression, False: f"not {expression}"})
-    return pd.DataFrame(values)
+MAX_CATEGORIES = 200
 
 
 def audit_file(
-    path: Path, label: str, prediction: str, groups: list[str], score: str | None, given: list[str]
+    path: Path,
+    dialect: Dialect,
+    label: str,
+    prediction: str,
+    groups: list[str],
+    score: str | None,
+    given: list[str],
 ) -> Audit:
-    cells = read_file(path)
-    return audit(
-        label_of(cells, label)[1],
-        label_of(cells, prediction, "prediction")[1],
-        sensitive_features=attributes(cells, groups),
-        y_score=numbers_of(column_of(cells, score)) if score else None,
-        given=attributes(cells, given) if given else None,
-    )
+    sheet = read_file(path, dialect)
+    with _saying_what_was_missing(sheet, path):
+        return audit(
+            complete(label_of(sheet, label)),
+            complete(label_of(sheet, prediction, "prediction")),
+            sensitive_features=groups_of(sheet, groups),
+            y_score=complete(sheet.numbers(score)) if score else None,
+            given=groups_of(sheet, given) if given else None,
+        )
 
 
 def audit_sample_files(
-    real: Path, generated: Path, groups: list[str], drop: list[str]
+    real: Path, generated: Path, dialect: Dialect, groups: list[str], drop: list[str]
 ) -> "SampleAudit":
     from fairteach.metrics.sample_audit import audit_samples
 
-    cells = {path: read_file(path) for path in (real, generated)}
-    for name in set(drop).difference(*cells.values()):
-        column_of(cells[real], name)  # which names the nearest
-    (x, a), (y, b) = (_samples(path, cells[path], groups, drop) for path in (real, generated))
+    sheets = [read_file(path, dialect) for path in (real, generated)]
+    for name in drop:
+        if not sheets[1].has(name):
+            sheets[0].name(name)  # which names the nearest
+    samples = []
+    for path, sheet in zip((real, generated), sheets, strict=True):
+        with _saying_what_was_missing(sheet, path):
+            samples.append((_features(sheet, [*groups, *drop]), groups_of(sheet, groups)))
+    (x, a), (y, b) = samples
     return audit_samples(x, y, real_groups=a, generated_groups=b)
 
 
-def _samples(
-    path: Path, cells: pd.DataFrame, groups: list[str], drop: list[str]
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """A file's features and groups. A column that is itself a group is no feature."""
+def _features(sheet: Sheet, others: list[str]) -> pd.DataFrame:
+    """A missing category is one more category. A missing number is refused."""
+    features = {}
+    for name in sheet.cells.columns.drop([sheet.name(name) for name in others if sheet.has(name)]):
+        values = sheet.column(name)
+        features[name] = complete(values) if values.dtype == float else values.fillna(UNKNOWN)
+        if values.dtype != float and values.nunique() > MAX_CATEGORIES:
+            raise InputError(
+                f"Column `{name}` has {values.nunique():,} categories, and the limit is "
+                f"{MAX_CATEGORIES}. Merge some, or --drop the column."
+            )
+    return pd.DataFrame(features, sheet.cells.index)
+
+
+@contextmanager
+def _saying_what_was_missing(sheet: Sheet, path: Path) -> Iterator[None]:
     try:
-        kept = [name for name in cells if name not in [*groups, *drop]]
-        features = pd.DataFrame(
-            {name: feature_of(column_of(cells, name)) for name in kept}, cells.index
-        )
-        return features, attributes(cells, groups)
+        yield
     except InputError as error:
-        raise InputError(f"In {path.name}: {error}") from error
+        said = [
+            f"\n`{name}`: {remarks['missing']} --na changes that."
+            for name, remarks in sheet.remarks.items()
+            if "`" in remarks.get("missing", "")
+        ]
+        raise InputError(f"In {path.name}: {error}{''.join(said)}") from error
 
 
 def parse_limits(limits: list[str]) -> dict[str, float]:

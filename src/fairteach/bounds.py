@@ -8,3 +8,4 @@ NOT_NEGATIVE = {"ge": 0}
 FRACTION = {"gt": 0, "lt": 1}
 BELOW_ONE = {"ge": 0, "lt": 1}
 NOT_EMPTY = {"min_length": 1}
+ONE_CHARACTER = {"min_length": 1, "max_length": 1}

@@ -5,12 +5,15 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 import typer
 
+from fairteach.data.settings import MIN_GROUP, Dialect, Layout
 from fairteach.errors import InputError
 from fairteach.locations import DEFAULTS, ROOT
+from fairteach.metrics.classification import Notion, Objective
+from fairteach.teaching.classifiers import StudentName
 
 app = typer.Typer(
     help="Generative Fairness Teaching: teach a classifier to be fairer with counterfactuals.",
@@ -28,6 +31,35 @@ Groups = Annotated[
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
 Out = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write an HTML report.")]
+Label = Annotated[
+    str,
+    typer.Option(
+        "--label", metavar="LABEL", help="A column of 0 and 1, or such as y=yes, 'n>=10'."
+    ),
+]
+Drop = Annotated[
+    list[str] | None, typer.Option(metavar="COL", help="A column to leave out. May be repeated.")
+]
+TABLE = "CSV, TSV, Parquet or Excel."
+
+
+def _reading(name: str, help: str, metavar: str | None = None) -> Any:
+    return typer.Option(name, help=help, metavar=metavar, rich_help_panel="Reading the file")
+
+
+Sep = Annotated[str | None, _reading("--sep", "The character between cells, or tab.", "CHAR")]
+NoHeader = Annotated[bool, _reading("--no-header", "The columns are then c1, c2, ...")]
+Na = Annotated[
+    list[str] | None,
+    _reading(
+        "--na", "What is missing, besides an empty cell, in place of NA, ? and so on.", "WORD"
+    ),
+]
+Categorical = Annotated[
+    list[str] | None, _reading("--categorical", "A column whose numbers are codes.", "COL")
+]
+Decimal = Annotated[Literal[".", ","] | None, _reading("--decimal", "The decimal mark.")]
+Encoding = Annotated[str | None, _reading("--encoding", "Such as utf-8 or cp1250.", "NAME")]
 
 
 @app.command()
@@ -51,8 +83,8 @@ def run(
         list[str] | None,
         typer.Argument(
             metavar="[TARGET]... [SNAKEMAKE OPTION]...",
-            help="Targets: all (the default), reports, generative, ablations, or a data set's "
-            "name. Other options, such as --dry-run or --cores 2, go to Snakemake.",
+            help="Targets: all (the default), reports, generative, frontier, ablations, or a "
+            "data set's name. Other options, such as --dry-run or --cores 2, go to Snakemake.",
         ),
     ] = None,
     preset: Annotated[
@@ -88,26 +120,120 @@ def _plain_errors() -> Iterator[None]:
         raise typer.Exit(2) from error
 
 
+def _dialect(
+    sep: str | None,
+    no_header: bool,
+    na: list[str] | None,
+    categorical: list[str] | None,
+    decimal: Literal[".", ","] | None,
+    encoding: str | None,
+) -> Dialect:
+    separator = "\t" if sep in ("tab", "\\t") else sep
+    if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
+        raise InputError(f"--sep takes one character, or the word tab, and not `{sep}`.")
+    return Dialect(
+        separator=separator,
+        header=not no_header,
+        na=na or None,
+        categorical=categorical or [],
+        decimal=decimal,
+        encoding=encoding,
+    )
+
+
 def _write_report(path: Path, html: str, *sources: Path) -> None:
-    if path.exists() and any(map(path.samefile, sources)):
-        raise InputError(f"--out would overwrite {path}, which is an input. Choose another name.")
-    unfinished = path.parent / f".unfinished.{path.name}"
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+    from fairteach.own.output import whole_file
+
+    with whole_file(path, *sources) as unfinished:
         unfinished.write_text(html, encoding="utf-8")
-        unfinished.replace(path)
-    except OSError as error:
-        if unfinished.is_file():
-            unfinished.unlink()
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+@app.command()
+def teach(
+    data: Annotated[Path, typer.Argument(metavar="DATA", help=TABLE)],
+    label: Label,
+    groups: Groups,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="For the model and its report.")],
+    max_gap: Annotated[
+        float, typer.Option(metavar="G", help="The largest difference allowed in a rate.")
+    ] = 0.05,
+    objective: Annotated[
+        Objective, typer.Option(help="Take balanced_error if one label is rare.")
+    ] = "error",
+    criterion: Annotated[Notion, typer.Option(help="Which rates.")] = "equalized_odds",
+    student: Annotated[StudentName, typer.Option(help="The kind of model.")] = "logistic",
+    hide_group: Annotated[
+        bool, typer.Option("--hide-group", help="The model never sees the group.")
+    ] = False,
+    min_group: Annotated[
+        int, typer.Option(min=1, metavar="N", help="A smaller group is reported, not constrained.")
+    ] = MIN_GROUP,
+    drop: Drop = None,
+    split_by: Annotated[
+        str | None, typer.Option(metavar="COL", help="Rows that share it are held out together.")
+    ] = None,
+    baseline: Annotated[
+        str | None, typer.Option(metavar="COL", help="A deployed model's predictions: the before.")
+    ] = None,
+    seed: Annotated[
+        int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="Fixes the split and training.")
+    ] = 0,
+    sep: Sep = None,
+    no_header: NoHeader = False,
+    na: Na = None,
+    categorical: Categorical = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+) -> None:
+    """Teach a fairer model on your table, and write it with a report."""
+    from fairteach.own.teaching import Job, teach_file
+    from fairteach.report import audits, taught
+    from fairteach.teaching.settings import Goal
+
+    with _plain_errors():
+        if not 0 <= max_gap <= 1:
+            raise InputError(
+                f"--max-gap is a share from 0 to 1, such as 0.05, and not {max_gap:g}."
+            )
+        layout = Layout(
+            **vars(_dialect(sep, no_header, na, categorical, decimal, encoding)),
+            label=label,
+            group=groups,
+            drop=drop or [],
+            min_group=min_group,
+            hide_group=hide_group,
+            split_by=split_by,
+        )
+        goal = Goal(criterion=criterion, max_gap=max_gap, objective=objective)
+        job = Job(data, layout, goal, student, baseline, seed)
+        report = teach_file(job, out, lambda progress: typer.echo(f"{progress}...", err=True))
+    typer.echo(audits.as_text(taught.findings(report)))
+    typer.echo(f"The report is {out / 'report.html'}.")
+
+
+@app.command()
+def predict(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="What `teach` wrote.")],
+    data: Annotated[Path, typer.Argument(metavar="DATA", help=TABLE)],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .csv, .tsv or .parquet file.")],
+    sep: Sep = None,
+    no_header: NoHeader = False,
+    na: Na = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+) -> None:
+    """Write a table's columns with a taught model's prediction and score."""
+    from fairteach.own.predicting import predict_file
+
+    with _plain_errors():
+        dialect = _dialect(sep, no_header, na, None, decimal, encoding)
+        typer.echo("\n".join(predict_file(folder, data, dialect, out)))
 
 
 @app.command()
 def audit(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="CSV, TSV or Parquet.")],
-    label: Annotated[
-        str, typer.Option("--label", metavar="LABEL", help="A column of 0 and 1, or such as y=yes.")
-    ],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help=TABLE)],
+    label: Label,
     prediction: Annotated[
         str, typer.Option(metavar="COL", help="A column of 0 and 1, or such as 'score>=0.5'.")
     ],
@@ -127,6 +253,12 @@ def audit(
     ] = None,
     as_json: AsJson = False,
     out: Out = None,
+    sep: Sep = None,
+    no_header: NoHeader = False,
+    na: Na = None,
+    categorical: Categorical = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
 ) -> None:
     """Measure how differently a classifier treats some groups."""
     from fairteach import auditing  # pandas is slow to import, and `run` does not need it
@@ -134,7 +266,8 @@ def audit(
 
     with _plain_errors():
         limits = auditing.parse_limits(fail_above or [])
-        found = auditing.audit_file(file, label, prediction, groups, score, given or [])
+        dialect = _dialect(sep, no_header, na, categorical, decimal, encoding)
+        found = auditing.audit_file(file, dialect, label, prediction, groups, score, given or [])
         broken, findings = auditing.broken_limits(found, limits), audits.classifier_findings(found)
         if out:
             subject = f"How well {prediction} predicts {label}, by {' and '.join(groups)}."
@@ -147,21 +280,26 @@ def audit(
 
 @app.command()
 def audit_samples(
-    real: Annotated[Path, typer.Argument(metavar="REAL", help="CSV, TSV or Parquet.")],
+    real: Annotated[Path, typer.Argument(metavar="REAL", help=TABLE)],
     generated: Annotated[Path, typer.Argument(metavar="GENERATED", help="With the same columns.")],
     groups: Groups,
-    drop: Annotated[
-        list[str] | None, typer.Option(metavar="COL", help="A column to leave out, such as an ID.")
-    ] = None,
+    drop: Drop = None,
     as_json: AsJson = False,
     out: Out = None,
+    sep: Sep = None,
+    no_header: NoHeader = False,
+    na: Na = None,
+    categorical: Categorical = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
 ) -> None:
     """Measure whether a generator serves every group equally well."""
     from fairteach import auditing
     from fairteach.report import audits
 
     with _plain_errors():
-        found = auditing.audit_sample_files(real, generated, groups, drop or [])
+        dialect = _dialect(sep, no_header, na, categorical, decimal, encoding)
+        found = auditing.audit_sample_files(real, generated, dialect, groups, drop or [])
         findings = audits.generator_findings(found)
         if out:
             subject = f"Compared with {real.name}, by {' and '.join(groups)}."

@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -20,6 +21,7 @@ from pydantic import (
 )
 from ruamel.yaml import YAML, YAMLError
 
+from fairteach.baselines.settings import MethodEntry
 from fairteach.counterfactual.settings import (
     AdversarySettings,
     FinetuneSettings,
@@ -29,17 +31,20 @@ from fairteach.counterfactual.settings import (
 from fairteach.data.settings import Download, ImageLayout, Layout, SplitSettings
 from fairteach.errors import InputError
 from fairteach.locations import DEFAULTS, ROOT
-from fairteach.methods import Method
-from fairteach.metrics.classification import Notion
+from fairteach.methods import PEERS, TITLES, Method
+from fairteach.metrics.classification import Notion, Objective
+from fairteach.teaching.classifiers import FrontierStudent
 from fairteach.teaching.settings import (
     DebiasSettings,
     NetworkSettings,
+    RefitSettings,
     SearchSettings,
     TeacherSettings,
 )
 
 Tree = dict[str, Any]
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]*$", max_length=40)]
+BRANCH = re.compile(r"^(int|str|bool)$|\[")  # of a union, in the path of a fault
 PRESETS = ROOT / "workflow" / "presets"
 
 
@@ -76,6 +81,7 @@ class Dataset(Section):
     images: ImageLayout | None = None
     summed_gap: bool = False
     max_gap: float = Field(0.05, ge=0, le=1)
+    objective: Objective = "error"
     gpu: bool = False
     paper: dict[Method, tuple[float, float]] = {}
 
@@ -105,6 +111,11 @@ class Generative(Section):
 class Ablations(Section):
     egt: Literal["minmax", "regularised"]
     max_samples: int = Field(ge=30)
+
+
+class Frontier(Section):
+    students: Annotated[list[FrontierStudent], Field(min_length=1), AfterValidator(_distinct)]
+    tolerances: Annotated[list[NonNegativeFloat], Field(min_length=1), AfterValidator(_distinct)]
 
 
 class Images(Section):
@@ -149,22 +160,35 @@ class Params(Section):
     finetune: FinetuneSettings
     gft: TeacherSettings
     gft_tuned: SearchSettings
+    refits: RefitSettings
     logistic: Logistic
     images: Images
     generative: Generative
     ablations: Ablations
+    frontier: Frontier
+    methods: dict[Name, MethodEntry]
     datasets: dict[Name, Dataset]
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if not self.datasets:
             raise ValueError("`datasets` is empty")
+        for name in self.methods.keys() & TITLES.keys() - set(PEERS):
+            raise ValueError(f"`{name}` is a method of ours. Give yours another name")
         return self
 
     @property
     def built(self) -> list[str]:
         """The data sets of the target `all`. If every one is skipped, none is."""
         return [name for name in self.datasets if name not in self.skip] or list(self.datasets)
+
+    def methods_of(self, dataset: str) -> dict[str, MethodEntry]:
+        return {
+            name: method
+            for name, method in self.methods.items()
+            if self.datasets[dataset].layout
+            and (method.datasets is None or dataset in method.datasets)
+        }
 
     def seeds_of(self, dataset: str) -> list[int]:
         return self.images.seeds if self.datasets[dataset].images else self.seeds
@@ -190,6 +214,9 @@ def load(path: Path | None = None, overrides: Mapping[str, Any] | None = None) -
     params = _validate(_merge(tree, _seeds_for_images(overrides)), "--config", strict=False)
     if unknown := set(params.skip) - set(ours) - {*params.datasets, "generative"}:
         raise InputError(f"`skip` names {', '.join(sorted(unknown))}, which `datasets` lacks.")
+    for name, method in params.methods.items():
+        for unknown_name in set(method.datasets or ()) - {*ours, *params.datasets}:
+            raise InputError(f"methods.{name} names {unknown_name}, which `datasets` lacks.")
     return _without_foreign_figures(params, ours)
 
 
@@ -254,8 +281,7 @@ def _faults(error: ValidationError) -> Iterator[str]:
         key for part in (schema, *schema["$defs"].values()) for key in part.get("properties", ())
     }
     for fault in error.errors():
-        # Leave out the parts that name a branch of a union, such as `int` or `literal['all']`.
-        path = [str(part) for part in fault["loc"] if part != "int" and "[" not in str(part)]
+        path = [str(part) for part in fault["loc"] if not BRANCH.search(str(part))]
         where = ".".join(path) or "settings"
         if fault["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
             near = difflib.get_close_matches(path[-1], keys - {path[-1]}, n=1)

@@ -5,6 +5,9 @@ import hashlib
 import json
 import re
 from functools import cache
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 
 from fairteach.locations import PACKAGE
@@ -30,7 +33,7 @@ def code_hash(source: str) -> str:
         name, *rest = pending
         pending = tuple(rest)
         path = PACKAGE.parent / f"{name.replace('.', '/')}.py"
-        if name not in modules and path.is_file():
+        if name.startswith("fairteach.") and name not in modules and path.is_file():
             modules[name], imports = _parse(path.read_text(encoding="utf-8"))
             pending += imports
     return text_hash(code, *(modules[name] for name in sorted(modules)))
@@ -39,6 +42,38 @@ def code_hash(source: str) -> str:
 @cache
 def step_hash(step: str) -> str:
     return code_hash(f"import fairteach.steps.__main__, fairteach.steps.{step}")
+
+
+def method_files(module: str, home: Path) -> list[Path]:
+    """A module's file, with all that it imports from its own package or from `home`.
+
+    Of an installed package it is every file. The list is empty if the module is not found.
+    """
+    top = module.partition(".")[0]
+    spec = find_spec(top) or PathFinder.find_spec(top, [str(home)])
+    places = [*(spec.submodule_search_locations or [spec.origin])] if spec else []
+    if not places or not places[0]:
+        return []
+    if "site-packages" in (place := Path(places[0])).parts:
+        return sorted(place.rglob("*.py")) or [place]
+    files: set[Path] = set()
+    pending = [module]
+    while pending:
+        parts = pending.pop().split(".")
+        for root, length in product([place.parent, home], range(1, len(parts) + 1)):
+            stem = root.joinpath(*parts[:length])
+            for path in (stem / "__init__.py", stem.with_suffix(".py")):
+                if path.is_file() and path not in files and path != PACKAGE / "__init__.py":
+                    files.add(path)
+                    package = ".".join(path.parent.relative_to(root).parts)
+                    pending += _parse(path.read_bytes(), package)[1]
+    return sorted(files)
+
+
+def source_hash(files: list[Path]) -> str:
+    return text_hash(
+        *(file_hash(p) if "site-packages" in p.parts else _parse(p.read_bytes())[0] for p in files)
+    )
 
 
 def notebook_hash(path: Path) -> str:
@@ -59,7 +94,7 @@ class _WithoutDocstrings(ast.NodeTransformer):
 
 
 @cache
-def _parse(source: str) -> tuple[str, tuple[str, ...]]:
+def _parse(source: str | bytes, package: str = "") -> tuple[str, tuple[str, ...]]:
     """The code in a normal form, and every name that may be a module it imports."""
     tree = _WithoutDocstrings().visit(ast.parse(source))
     names = []
@@ -67,5 +102,7 @@ def _parse(source: str) -> tuple[str, tuple[str, ...]]:
         if isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
-            names += [str(node.module), *(f"{node.module}.{alias.name}" for alias in node.names)]
-    return ast.unparse(tree), tuple(name for name in names if name.startswith("fairteach."))
+            above = package.rsplit(".", node.level - 1)[0] if node.level else ""
+            module = ".".join(filter(None, [above, node.module]))
+            names += [module, *(f"{module}.{alias.name}" for alias in node.names)]
+    return ast.unparse(tree), tuple(names)

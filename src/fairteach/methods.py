@@ -28,12 +28,16 @@ TITLES: dict[str, str] = {
     "reweighing_tuned": "Reweighing, tuned",
     "reductions": "Reductions",
     "thresholds": "Thresholds",
+    "relaxed_thresholds": "Relaxed thresholds",
     "gft": "GFT",
     "gft_tuned": "GFT, tuned mix",
 }
 
-TABLE_MIXES = ("real", "counterfactual", "random", "balanced", "reweighing")
+TABLE_MIXES = ("real", "counterfactual", "random", "balanced")
 """The fixed mixes of Tables 2 and 3."""
 
-NETWORKS = tuple(name for name in TITLES if name not in ("reductions", "thresholds"))
+PEERS = ("reweighing", "reductions", "thresholds", "relaxed_thresholds")
+"""On tables, these come from `methods:` in params.yaml."""
+
+NETWORKS = tuple(name for name in TITLES if name not in PEERS[1:])
 """The methods that teach a network of their own on images."""

@@ -1,13 +1,17 @@
 import numpy as np
 import pytest
-from helpers import simulated_lesson
+from helpers import simulated_table
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from sklearn.linear_model import LogisticRegression
 
-from fairteach.baselines import fixed_mixes
-from fairteach.baselines.peers import Rows, reductions, thresholds
+from fairteach.baselines import fixed_mixes, plugins
+from fairteach.baselines.relaxed_thresholds import best_rules
+from fairteach.baselines.settings import Estimator
+from fairteach.errors import InputError
 from fairteach.metrics.classification import confusion, gap
+from fairteach.teaching.classifiers import make_student
 
 any_sizes = arrays(int, st.tuples(st.integers(2, 5), st.just(2)), elements=st.integers(1, 500))
 
@@ -52,11 +56,58 @@ def test_reweighing_makes_label_and_group_independent(sizes):
 
 
 @pytest.mark.parametrize("criterion", ["equalized_odds", "equal_opportunity", "demographic_parity"])
-def test_the_peers_meet_the_chosen_criterion_and_are_seeded(lesson, criterion):
-    rows = simulated_lesson(10_000, seed=9)
-    task = Rows(lesson.real, lesson.group), lesson.label, Rows(rows.real, rows.group), criterion
-    for peer in (reductions, thresholds):
-        prediction, score = peer(*task, l2=1, seed=0)
-        np.testing.assert_equal(prediction, peer(*task, l2=1, seed=0)[0])
-        assert gap(confusion(rows.label, prediction, rows.group, 2), criterion) < 0.06
-        assert prediction.mean() == pytest.approx(score.mean(), abs=0.01)
+@pytest.mark.parametrize("name", ["reductions", "thresholds", "relaxed_thresholds"])
+def test_the_peers_meet_the_chosen_criterion_and_are_seeded(params, name, criterion):
+    entry, known, new = params.methods[name], simulated_table(4000), simulated_table(10_000, seed=9)
+    parameters = {entry.tolerance: 0.01} if entry.tolerance else {}
+
+    def predicted():
+        offered = {
+            "estimator": make_student("logistic", 1, 0),
+            "fairness": criterion,
+            "random_state": 0,
+        }
+        return plugins.run(
+            plugins.load_class(entry), parameters, offered, known, new, sees_group=True
+        )
+
+    found = predicted()
+    np.testing.assert_equal(found.prediction, predicted().prediction)
+    assert gap(confusion(new.label, found.prediction, new.group, 2), criterion) < 0.06
+    assert found.prediction.mean() == pytest.approx(found.score.mean(), abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("name", "random", "needs_group"),
+    [("reweighing", False, False), ("reductions", True, False), ("thresholds", True, True)],
+)
+def test_what_a_method_needs_to_predict_is_found_out(params, name, random, needs_group):
+    offered = {"estimator": LogisticRegression(), "fairness": "equalized_odds", "random_state": 0}
+    kind, rows = plugins.load_class(params.methods[name]), simulated_table(1500)
+    found = plugins.run(kind, {}, offered, rows, rows, sees_group=False)
+    assert (found.random, found.needs_group) == (random, needs_group)
+
+
+@pytest.mark.parametrize("tolerance", [1, 0.5, 0.25, 0])
+def test_relaxed_thresholds_on_a_case_with_a_known_answer(tolerance):
+    """Group 0's scores are perfect and group 1's say nothing, so TPR - FPR is 0 there.
+
+    Group 0 can then have at most twice the tolerance, and its error is (1 - that) / 2.
+    """
+    scores, label, group = np.array([[0, 1, 0.5, 0.5], [0, 1, 0, 1], [0, 0, 1, 1]])
+    rules = best_rules(scores, label.astype(int), group, "equalized_odds", tolerance)
+    chance = sum(share * ((group == g) & (scores >= cut)) for g, cut, share in rules)
+    assert np.abs(chance - label).mean() == pytest.approx(0.5 - min(2 * tolerance, 1) / 4)
+    assert np.abs(chance[:2] - chance[2:]).max() <= tolerance + 1e-9
+
+
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [
+        ({"estimator": "sklearn.tree:Tree"}, "Cannot load sklearn.tree:Tree"),
+        ({"estimator": "sklearn.svm:SVC", "tolerance": "eps"}, "unexpected keyword argument 'eps'"),
+    ],
+)
+def test_a_wrong_entry_is_named(entry, message):
+    with pytest.raises(InputError, match=message):
+        plugins.load_class(Estimator(**entry))

@@ -98,7 +98,7 @@ def test_any_folder_with_a_csv_as_a_spreadsheet_saves_it(tmp_path):
 def test_a_comma_after_each_row_does_not_shift_the_columns(tmp_path):
     paint(tmp_path / "images")
     (tmp_path / "labels.csv").write_text("file,ill,old\n" + "".join(f"{n},0,1,\n" for n in NAMES))
-    with pytest.raises(InputError, match="more cells than its header"):
+    with pytest.raises(InputError, match="cells, and the header has"):
         read_catalogue(Folder(tmp_path), SPLIT)
 
 

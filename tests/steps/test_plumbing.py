@@ -10,8 +10,8 @@ from fairteach.compute import choose_device
 from fairteach.errors import InputError
 from fairteach.locations import PACKAGE
 from fairteach.steps._checkpoint import Checkpoint
-from fairteach.steps._storage import read_model, write_model
 from fairteach.steps.notebook import execute
+from fairteach.storage import read_model, write_model
 
 
 class Counter:

@@ -3,14 +3,19 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from helpers import Interrupt, simulated_lesson
-from sklearn.linear_model import LogisticRegression
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.metrics import log_loss
+from sklearn.naive_bayes import GaussianNB
 
 from fairteach.baselines.fixed_mixes import real
 from fairteach.metrics.classification import confusion, error_rate, gap
+from fairteach.teaching.classifiers import make_student
 from fairteach.teaching.logistic import MixedLogistic, logits
 from fairteach.teaching.search import search
+from fairteach.teaching.settings import Goal
 from fairteach.teaching.teacher import LinearTeacher, reward
+from fairteach.teaching.tutor import Tutor
 
 
 def on_new_rows(student, criterion="equalized_odds", n_groups=2):
@@ -81,7 +86,7 @@ def test_an_interrupted_teacher_ends_the_same(lesson, params):
 @pytest.mark.parametrize("n_groups", [2, 3])
 def test_the_tuned_mix_meets_its_tolerance_on_new_rows(params, criterion, n_groups):
     lesson = simulated_lesson(8000, n_groups=n_groups)
-    found = search(lesson, params.gft_tuned, criterion=criterion, max_gap=0.08, l2=1, seed=0)
+    found = search(lesson, Goal(criterion=criterion, max_gap=0.08), params.gft_tuned, l2=1, seed=0)
     plain_error, plain_gap = on_new_rows(untaught(lesson), criterion, n_groups)
     error, taught_gap = on_new_rows(found.student, criterion, n_groups)
     assert taught_gap <= 0.08
@@ -91,8 +96,8 @@ def test_the_tuned_mix_meets_its_tolerance_on_new_rows(params, criterion, n_grou
 
 
 def test_without_swaps_only_real_rows_get_weight_and_the_summed_gap_is_met(lesson, params):
-    options = {"criterion": "summed_odds", "max_gap": 0.12, "l2": 1, "seed": 0}
-    found = search(lesson, params.gft_tuned, swap=False, **options)
+    goal = Goal(criterion="summed_odds", max_gap=0.12)
+    found = search(lesson, goal, params.gft_tuned, l2=1, seed=0, swap=False)
     assert ((found.mix > 0) == real(lesson.cell_sizes)).all()
     assert on_new_rows(found.student, "summed_odds")[1] < 0.12
     assert on_new_rows(untaught(lesson), "summed_odds")[1] > 0.25
@@ -100,8 +105,54 @@ def test_without_swaps_only_real_rows_get_weight_and_the_summed_gap_is_met(lesso
 
 def test_a_looser_tolerance_buys_accuracy(lesson, params):
     tight, loose = (
-        search(lesson, params.gft_tuned, criterion="equalized_odds", max_gap=limit, l2=1, seed=0)
+        search(
+            lesson, Goal(criterion="equalized_odds", max_gap=limit), params.gft_tuned, l2=1, seed=0
+        )
         for limit in (0.05, 1)
     )
-    assert loose.error < tight.error
-    assert loose.gap > tight.gap
+    assert error_rate(loose.counts) < error_rate(tight.counts)
+    assert gap(loose.counts, "equalized_odds") > gap(tight.counts, "equalized_odds")
+
+
+def test_a_penalty_that_is_too_low_rises_until_the_tolerance_is_met(lesson, params):
+    goal = Goal(criterion="demographic_parity", max_gap=0.05)
+    assert search(lesson, goal, replace(params.gft_tuned, penalty=0.04), l2=1, seed=0).meets(goal)
+
+
+def test_many_groups(params):
+    lesson, goal = simulated_lesson(8000, n_groups=6), Goal(criterion="equalized_odds", max_gap=0.1)
+    found = search(lesson, goal, params.gft_tuned, l2=1, seed=0)
+    assert on_new_rows(found.student, n_groups=6)[1] < 0.12
+    assert on_new_rows(untaught(lesson), n_groups=6)[1] > 0.2
+
+
+def test_rows_that_are_not_constrained_train_the_student_too(rng):
+    others = simulated_lesson(300, seed=4)
+    lesson = replace(simulated_lesson(300), others=(others.real, others.label))
+    mix = rng.exponential(size=(2, 2, 2))
+    x, label, weight = lesson.weighted(mix)
+    reference = LogisticRegression(solver="newton-cholesky", tol=1e-10).fit(x, label, weight)
+    assert len(x) == 900
+    student = MixedLogistic(lesson, l2=1).fit(mix)
+    np.testing.assert_allclose(logits(student, x), reference.decision_function(x), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "student",
+    [
+        make_student("boosted_trees", 1, 0),
+        RandomForestClassifier(20, min_samples_leaf=20, random_state=0),
+        GaussianNB(),
+        RidgeClassifier(),
+    ],
+    ids=lambda student: type(student).__name__,
+)
+def test_any_student_with_sample_weights_is_taught(lesson, params, student):
+    goal, rows = Goal(criterion="equalized_odds", max_gap=0.08), simulated_lesson(20_000, seed=9)
+    tutor = Tutor(student, lesson, goal, params.gft_tuned, params.refits, l2=1, seed=0)
+    before, after = (
+        confusion(rows.label, fitted.predict(rows.real), rows.group, 2)
+        for fitted in (tutor.untaught(), tutor.teach().student)
+    )
+    assert gap(after, "equalized_odds") < 0.1 < 0.15 < gap(before, "equalized_odds")
+    assert error_rate(after) < error_rate(before) + 0.04

@@ -26,8 +26,8 @@ def test_nothing_reruns_for_comments_dates_or_settings_that_change_no_result(pro
     ("setting", "rules"),
     [
         ({"gft__fairness_weight": 0.5}, {"gft"} | TEACHER),
-        ({"datasets__simulated__max_gap": 0.2}, {"gft_tuned"} | TEACHER),
-        ({"logistic__l2": 3.0}, {"gft_tuned", "fixed_mixes", "peers"} | TEACHER),
+        ({"datasets__simulated__max_gap": 0.2}, {"gft_tuned", "method"} | TEACHER),
+        ({"logistic__l2": 3.0}, {"gft_tuned", "fixed_mixes", "method"} | TEACHER),
         ({"finetune__mutual_information": 1.0}, FINETUNE),
         ({"datasets__simulated__title": "Other"}, TABLES),
     ],
@@ -43,7 +43,12 @@ def test_a_setting_reruns_what_depends_on_it(project, setting, rules):
         ("src/fairteach/metrics/uncertainty.py", "0.975", "0.95", TABLES),
         ("src/fairteach/counterfactual/image_networks.py", "= 32", "= 16", set()),
         ("src/fairteach/teaching/kernel.py", "F32(80)", "F32(70)", {"gft"} | TEACHER),
-        ("src/fairteach/baselines/fixed_mixes.py", "or 1", "or 2", {"fixed_mixes"} | STUDENT),
+        (
+            "src/fairteach/baselines/fixed_mixes.py",
+            "or 1",
+            "or 2",
+            {"fixed_mixes", "method"} | STUDENT,
+        ),
         ("src/fairteach/report/html.py", "56rem", "50rem", {"notebook", "index"}),
         ("notebooks/results.ipynb", "Error and gap", "Results", {"notebook", "index"}),
     ],
@@ -57,8 +62,9 @@ def test_a_new_seed_runs_alone_and_a_dropped_one_leaves_the_tables(project):
     first = project.predictions()
     project.set(seeds=[0, 1])
     ran = jobs(project.run("snakemake"))
-    assert ran == dict.fromkeys({"split", "generator", "adversary", "peers"} | FINETUNE, 1) | {
-        "notebook": 2
+    assert ran == dict.fromkeys({"split", "generator", "adversary", "method"} | FINETUNE, 1) | {
+        "notebook": 2,
+        "method": 4,
     }
     assert project.predictions().query("seed == 0").reset_index(drop=True).equals(first)
     assert "mean of 2 splits" in (project.results / "tables/simulated.md").read_text()

@@ -11,10 +11,11 @@ import psutil
 import pytest
 from project import jobs
 
+from fairteach import GFTClassifier
 from fairteach.data.simulate import simulate
 from fairteach.data.splits import assign_parts
-from fairteach.methods import TABLE_MIXES
-from fairteach.steps._storage import read_model
+from fairteach.methods import PEERS, TABLE_MIXES
+from fairteach.storage import read_model
 
 PREDICTIONS = "predictions/simulated.parquet"
 
@@ -34,7 +35,7 @@ def test_the_files_that_others_may_read(built):
     errors = (
         (predictions["label"] != predictions["prediction"]).groupby(predictions["method"]).mean()
     )
-    assert list(table.index) == [*TABLE_MIXES, "reductions", "thresholds", "gft", "gft_tuned"]
+    assert list(table.index) == [*TABLE_MIXES, *PEERS, "gft", "gft_tuned"]
     assert table["error"].to_dict() == pytest.approx(errors.to_dict(), abs=1e-6)
     assert table["gap"]["gft_tuned"] < table["gap"]["real"] / 2
 
@@ -42,6 +43,15 @@ def test_the_files_that_others_may_read(built):
     assert list(quality)[:4] == ["generator", "seed", "group", "realism_auc"]
     realism = quality.groupby("generator")["realism_auc"].mean()
     assert realism["learned"] < realism["flip_only"]
+
+
+def test_the_estimator_predicts_as_the_pipeline_does(built, small_generator):
+    rows, ours = simulate(3000, 0), built.predictions().query("method == 'gft_tuned'")
+    x, known = rows.drop(columns="hired"), ~rows.index.isin(ours["row"])
+    model = GFTClassifier(group_columns="team", max_gap=0.08, random_state=0)
+    model.fit(x[known], rows["hired"][known])
+    np.testing.assert_array_equal(model.predict(x[~known]), ours["prediction"])
+    np.testing.assert_allclose(model.predict_proba(x[~known])[:, 1], ours["score"], atol=1e-9)
 
 
 def test_reports_are_self_contained_and_show_their_provenance(built):
@@ -135,10 +145,16 @@ def test_the_lecture_and_the_ablation(project):
     assert report.count("<img") == 4
     assert "equalized_odds" in report
 
-    compared = pd.read_csv(tables / "simulated-ablations.csv", index_col="quantity")
+    compared = pd.read_csv(tables / "simulated-egt.csv", index_col="quantity")
     tuned = pd.read_csv(tables / "simulated.csv", index_col="method").loc["gft_tuned"]
     assert compared["plain"]["Student's gap"] == tuned["gap"]
     assert compared["change"]["Worst group, Jensen-Shannon"] != 0
+    parts = pd.read_csv(tables / "simulated-ablations.csv", index_col="change")
+    assert len(parts) == 8
+    assert parts["gap"]["gft_tuned"] == tuned["gap"]
+    assert parts["realism_auc"]["gft_tuned"] < parts["realism_auc"]["flip_only"]
+    assert parts["realism_auc"].nunique() == 5
+    assert parts["gap"]["demographic_parity"] < parts["untaught_gap"]["demographic_parity"] / 2
     assert project.planned("all", "generative", "ablations") == {}
 
 

@@ -6,6 +6,8 @@ adversary: {epochs: 2}
 finetune: {epochs: 3}
 gft: {episodes: 20, student: {epochs: 4}}
 gft_tuned: {generations: 10}
+frontier: {tolerances: [0.03, 0.15]}
+methods: {reductions: {tolerances: [0.05]}, relaxed_thresholds: {tolerances: [0.0, 0.15]}}
 generative: {steps: 100, dataset: simulated, score: income, threshold: 52}
 images: # fairteach run drawn --preset test
   seeds: [0]

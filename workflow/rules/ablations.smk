@@ -1,8 +1,6 @@
-# The audit of our own generators, and fine-tuning for equalized generative treatment.
-# Each variant goes on from the same phase b, and teaches the student of the tuned mix.
+# What each part buys, and the audit of our own generators for equalized generative treatment.
 
 EGT_MODELS, EGT_DATA = "models/{dataset}/{seed}/egt", "data/{dataset}/{seed}/egt"
-EGT_PRIVATE = f"{PRIVATE}/egt"
 
 
 def with_egt(finetune):
@@ -14,13 +12,23 @@ def variant(plain, egt):
     return lambda wildcards: expand(egt if wildcards.variant == "egt" else plain, **wildcards)
 
 
-def egt_files(part):
-    return [*image_files(part), f"{EGT_PRIVATE}/counterfactuals/{part}.npy"]
+def changed_generator(wildcards):
+    """As published, the generator has none of our additions."""
+    ours = PLAIN["generator"]
+    if wildcards.change != "published":
+        return ours
+    weights = ours["weights"] | {"categorical": 1.0, "mmd": 0.0, "proximity": 0.0}
+    return ours | {"weights": weights, "additions": dict.fromkeys(ours["additions"], False)}
+
+
+def changed_weights(wildcards):
+    stored = {"no_finetuning": rules.generator.output, "egt": rules.ablation_finetune.output}
+    return expand(stored.get(wildcards.change, []), **wildcards)
 
 
 rule ablation_finetune:
     input:
-        train=rules.split.output.train,
+        known=rules.split.output.known,
         weights=rules.adversary.output.model,
     output:
         model=f"{EGT_MODELS}/finetune.safetensors",
@@ -46,77 +54,61 @@ rule ablation_finetune:
         STEP
 
 
-rule ablation_counterfactuals:
+rule ablation_generator:
     input:
-        train=rules.split.output.train,
-        validation=rules.split.output.validation,
-        weights=rules.ablation_finetune.output.model,
-    output:
-        counterfactuals=f"{EGT_DATA}/counterfactuals.parquet",
-    log:
-        "logs/ablation_counterfactuals/{dataset}/{seed}.log",
-    benchmark:
-        "benchmarks/ablation_counterfactuals/{dataset}/{seed}.tsv"
-    wildcard_constraints:
-        dataset=TABLES,
-    group:
-        "ablation"
-    resources:
-        **needs(mem_mb=2000, minutes=5),
-    params:
-        **step("counterfactuals", "generator", label="ablation_counterfactuals", seed=seed),
-    shell:
-        STEP
-
-
-rule ablation_mix:
-    input:
-        train=rules.split.output.train,
-        validation=rules.split.output.validation,
-        counterfactuals=rules.ablation_counterfactuals.output.counterfactuals,
-    output:
-        model=f"{EGT_MODELS}/gft_tuned.safetensors",
-    log:
-        "logs/ablation_mix/{dataset}/{seed}.log",
-    benchmark:
-        "benchmarks/ablation_mix/{dataset}/{seed}.tsv"
-    wildcard_constraints:
-        dataset=TABLES,
-    group:
-        "ablation"
-    resources:
-        **needs(mem_mb=1000, minutes=5),
-    params:
-        **step("gft_tuned", "gft_tuned", label="ablation_mix", **tuning(sees_group=True)),
-    shell:
-        STEP
-
-
-rule ablation_predict:
-    input:
+        known=rules.split.output.known,
         test=rules.split.output.test,
-        models=rules.ablation_mix.output,
+        weights=changed_weights,
     output:
-        predictions=f"{EGT_DATA}/predictions.parquet",
+        predictions="data/{dataset}/{seed}/{change}/predictions.parquet",
+        quality="data/{dataset}/{seed}/{change}/quality.parquet",
     log:
-        "logs/ablation_predict/{dataset}/{seed}.log",
+        "logs/ablation_generator/{dataset}/{seed}/{change}.log",
     benchmark:
-        "benchmarks/ablation_predict/{dataset}/{seed}.tsv"
+        "benchmarks/ablation_generator/{dataset}/{seed}/{change}.tsv"
     wildcard_constraints:
         dataset=TABLES,
-    group:
-        "ablation"
     resources:
-        **needs(mem_mb=500, minutes=5),
+        **needs(mem_mb=2000, minutes=60),
     params:
-        **step("predict", label="ablation_predict", seed=seed),
+        **step(
+            "ablate_generator",
+            "adversary",
+            "finetune",
+            "gft_tuned",
+            label="ablation_generator",
+            generator=changed_generator,
+            change=lambda wildcards: wildcards.change,
+            **TUNING,
+        ),
+    shell:
+        STEP
+
+
+rule ablation_search:
+    input:
+        known=rules.split.output.known,
+        counterfactuals=rules.counterfactuals.output.counterfactuals,
+        test=rules.split.output.test,
+    output:
+        predictions="data/{dataset}/{seed}/other_searches.parquet",
+    log:
+        "logs/ablation_search/{dataset}/{seed}.log",
+    benchmark:
+        "benchmarks/ablation_search/{dataset}/{seed}.tsv"
+    wildcard_constraints:
+        dataset=TABLES,
+    resources:
+        **needs(mem_mb=1000, minutes=10),
+    params:
+        **step("ablate_search", "gft_tuned", label="ablation_search", **TUNING),
     shell:
         STEP
 
 
 rule ablation_treatment:
     input:
-        train=rules.split.output.train,
+        known=rules.split.output.known,
         test=rules.split.output.test,
         weights=variant(rules.finetune.output.model, rules.ablation_finetune.output.model),
     output:
@@ -142,218 +134,72 @@ rule ablation_treatment:
         STEP
 
 
-rule ablation_image_finetune:
-    input:
-        train=image_files("train"),
-        guide=GUIDE,
-        weights=f"{PRIVATE}/by_group/adversary.safetensors",
-    output:
-        model=f"{EGT_PRIVATE}/finetune.safetensors",
-    log:
-        "logs/ablation_image_finetune/{dataset}.log",
-    benchmark:
-        "benchmarks/ablation_image_finetune/{dataset}.tsv"
-    wildcard_constraints:
-        dataset=IMAGES,
-    resources:
-        **image_job(gpu=True),
-    params:
-        **step(
-            "image_generator",
-            "images.generator",
-            "images.adversary",
-            label="ablation_image_finetune",
-            finetune=with_egt(PLAIN["images"]["finetune"]),
-            hardware=hardware,
-        ),
-    shell:
-        STEP
-
-
-rule ablation_image_counterfactuals:
-    input:
-        part=image_files("{part}"),
-        weights=rules.ablation_image_finetune.output.model,
-    output:
-        moved=egt_files("{part}")[2],
-    log:
-        "logs/ablation_image_counterfactuals/{dataset}/{part}.log",
-    benchmark:
-        "benchmarks/ablation_image_counterfactuals/{dataset}/{part}.tsv"
-    wildcard_constraints:
-        dataset=IMAGES,
-    resources:
-        **image_job(gpu=True),
-    params:
-        **step(
-            "image_counterfactuals",
-            "images.generator",
-            label="ablation_image_counterfactuals",
-            hardware=hardware,
-        ),
-    shell:
-        STEP
-
-
-rule ablation_features:
-    input:
-        train_images=egt_files("train"),
-        validation_images=egt_files("validation"),
-        guide=GUIDE,
-    output:
-        **{name: f"{EGT_PRIVATE}/features/{name}.parquet" for name in rules.features.output.keys()},
-    log:
-        "logs/ablation_features/{dataset}.log",
-    benchmark:
-        "benchmarks/ablation_features/{dataset}.tsv"
-    wildcard_constraints:
-        dataset=IMAGES,
-    resources:
-        **image_job(gpu=True),
-    params:
-        **step("features", "images.head_rows", label="ablation_features", hardware=hardware),
-    shell:
-        STEP
-
-
-rule ablation_mix_on_head:
-    input:
-        **rules.ablation_features.output,
-    output:
-        model=f"{EGT_MODELS}/gft_tuned.safetensors",
-    log:
-        "logs/ablation_mix_on_head/{dataset}/{seed}.log",
-    benchmark:
-        "benchmarks/ablation_mix_on_head/{dataset}/{seed}.tsv"
-    wildcard_constraints:
-        dataset=IMAGES,
-    resources:
-        **needs(mem_mb=2000, minutes=10),
-    params:
-        **step(
-            "gft_tuned",
-            "images.gft_tuned",
-            label="ablation_mix_on_head",
-            **tuning(sees_group=False),
-        ),
-    shell:
-        STEP
-
-
-rule ablation_student:
-    input:
-        train=egt_files("train"),
-        teacher=rules.ablation_mix_on_head.output,
-    output:
-        model=f"{EGT_MODELS}/student.safetensors",
-    log:
-        "logs/ablation_student/{dataset}/{seed}.log",
-    benchmark:
-        "benchmarks/ablation_student/{dataset}/{seed}.tsv"
-    wildcard_constraints:
-        dataset=IMAGES,
-    resources:
-        **image_job(gpu=True),
-    params:
-        **step(
-            "student",
-            "images.student",
-            label="ablation_student",
-            method="gft_tuned",
-            criterion=criterion,
-            mirror=entry("images", "mirror"),
-            hardware=hardware,
-            seed=seed,
-        ),
-    shell:
-        STEP
-
-
-rule ablation_image_predict:
-    input:
-        validation=image_files("validation"),
-        test=image_files("test"),
-        models=rules.ablation_student.output,
-    output:
-        predictions=f"{EGT_DATA}/predictions.parquet",
-    log:
-        "logs/ablation_image_predict/{dataset}/{seed}.log",
-    benchmark:
-        "benchmarks/ablation_image_predict/{dataset}/{seed}.tsv"
-    wildcard_constraints:
-        dataset=IMAGES,
-    resources:
-        **image_job(gpu=True),
-    params:
-        **step(
-            "image_predict",
-            label="ablation_image_predict",
-            criterion=criterion,
-            hardware=hardware,
-            seed=seed,
-        ),
-    shell:
-        STEP
-
-
-rule ablation_image_treatment:
-    input:
-        test=variant(image_files("test", moved=True), egt_files("test")),
-        judge=JUDGE,
-    output:
-        treatment="data/{dataset}/{variant}/treatment.parquet",
-    log:
-        "logs/ablation_image_treatment/{dataset}/{variant}.log",
-    benchmark:
-        "benchmarks/ablation_image_treatment/{dataset}/{variant}.tsv"
-    wildcard_constraints:
-        dataset=IMAGES,
-    resources:
-        **image_job(gpu=True),
-    params:
-        **step(
-            "image_treatment",
-            "ablations.max_samples",
-            label="ablation_image_treatment",
-            variant=lambda wildcards: wildcards.variant,
-            hardware=hardware,
-        ),
-    shell:
-        STEP
+include: "image_ablations.smk"
 
 
 rule ablation_tables:
     input:
-        treatments=every(
-            rules.ablation_treatment.output.treatment, images=rules.ablation_image_treatment.output
+        predictions=every(
+            rules.ablation_generator.output.predictions, rules.ablation_search.output.predictions
         ),
+        quality=every(rules.ablation_generator.output.quality),
         plain=rules.gather.output.predictions,
-        egt=every(rules.ablation_predict.output.predictions),
+        plain_quality=rules.gather.output.counterfactuals,
         about=rules.tables.output.about,
     output:
-        treatment_csv="tables/{dataset}-treatment.csv",
-        treatment_markdown="tables/{dataset}-treatment.md",
         csv="tables/{dataset}-ablations.csv",
         markdown="tables/{dataset}-ablations.md",
     log:
         "logs/ablation_tables/{dataset}.log",
     benchmark:
         "benchmarks/ablation_tables/{dataset}.tsv"
+    wildcard_constraints:
+        dataset=TABLES,
+    resources:
+        **needs(mem_mb=1000, minutes=5),
+    params:
+        **step("ablation_tables", goal=goal, test_share=P.split.test),
+    shell:
+        STEP
+
+
+rule ablation_egt_tables:
+    input:
+        treatments=every(
+            rules.ablation_treatment.output.treatment, images=rules.ablation_image_treatment.output
+        ),
+        plain=rules.gather.output.predictions,
+        egt=every(f"{EGT_DATA}/predictions.parquet"),
+        about=rules.tables.output.about,
+    output:
+        treatment_csv="tables/{dataset}-treatment.csv",
+        treatment_markdown="tables/{dataset}-treatment.md",
+        csv="tables/{dataset}-egt.csv",
+        markdown="tables/{dataset}-egt.md",
+    log:
+        "logs/ablation_egt_tables/{dataset}.log",
+    benchmark:
+        "benchmarks/ablation_egt_tables/{dataset}.tsv"
     resources:
         **needs(mem_mb=1000, minutes=5),
     params:
         **step(
-            "ablation",
-            label="ablation_tables",
+            "egt_tables",
+            label="ablation_egt_tables",
             mode=P.ablations.egt,
-            criterion=criterion,
+            goal=goal,
             test_share=P.split.test,
         ),
     shell:
         STEP
 
 
+def ablation_files(name):
+    parts = rules.ablation_tables.output if P.datasets[name].layout else []
+    return expand([*parts, *rules.ablation_egt_tables.output], dataset=name)
+
+
 def extras_at_hand():
     """What was built by name and is not part of `all`."""
-    files = [*expand(rules.ablation_tables.output, dataset=P.built), *rules.generative.output]
+    files = [*(file for name in P.built for file in ablation_files(name)), *rules.generative.output]
     return [file for file in files if (RESULTS / file).exists()]

@@ -20,7 +20,8 @@ from fairteach.data.image_folder import folder_hash
 from fairteach.data.settings import PARTS
 from fairteach.errors import InputError
 from fairteach.fingerprint import file_hash, notebook_hash, step_hash, text_hash
-from fairteach.methods import NETWORKS
+from fairteach.locations import PACKAGE
+from fairteach.methods import NETWORKS, TITLES
 from fairteach.metrics.classification import SUMMED
 
 
@@ -66,6 +67,7 @@ def any_of(names):
 TABLES = any_of(name for name, dataset in P.datasets.items() if dataset.layout)
 IMAGES = any_of(name for name, dataset in P.datasets.items() if dataset.images)
 WITH_LECTURE = "generative" not in P.skip
+CHANGES = ["published", "no_finetuning", "egt"]  # to the generator, in the ablations
 NOTEBOOKS = {"results": "results", "training": "generator and teachers"}
 
 
@@ -73,6 +75,7 @@ wildcard_constraints:
     dataset=any_of(P.datasets),
     seed=r"\d+",
     attribute=r"\w+",
+    change=any_of(CHANGES),
     level=r"0\.\d+",
     method=any_of(NETWORKS),
     notebook=any_of(NOTEBOOKS),
@@ -144,16 +147,18 @@ def criterion(wildcards):
     return SUMMED if summed else P.criterion
 
 
-def tuning(*, sees_group, method="gft_tuned"):
-    """The settings of a search for a mix, besides its own section."""
+def goal(wildcards):
+    dataset = P.datasets[wildcards.dataset]
     return {
-        "method": method,
-        "criterion": criterion,
-        "max_gap": entry("max_gap"),
-        "l2": P.logistic.l2,
-        "sees_group": sees_group,
-        "seed": seed,
+        "criterion": criterion(wildcards),
+        "max_gap": dataset.max_gap,
+        "objective": dataset.objective,
     }
+
+
+def sees_group(wildcards):
+    layout = P.datasets[wildcards.dataset].layout
+    return bool(layout and not layout.hide_group)
 
 
 def seeds(wildcards):
@@ -162,6 +167,10 @@ def seeds(wildcards):
 
 def seed(wildcards):
     return int(wildcards.seed)
+
+
+# The settings of a search for a mix, besides its own section.
+TUNING = {"goal": goal, "l2": P.logistic.l2, "sees_group": sees_group, "seed": seed}
 
 
 def title(wildcards):
@@ -178,9 +187,12 @@ def filled(patterns, name):
     values = {
         "seed": P.seeds_of(name),
         "attribute": ["group"],
+        "change": CHANGES,
         "level": P.images.bias_levels,
         "method": NETWORKS,
+        "name": list(P.methods_of(name)),
         "notebook": list(NOTEBOOKS),
+        "purpose": ["methods"],
         "part": PARTS,
         "role": ["guide", "judge"],
         "variant": ["plain", "egt"],
@@ -208,7 +220,7 @@ def rules_of(name):
         made_by
         for made_by in workflow.rules
         if "dataset" in made_by.wildcard_names
-        and not made_by.name.startswith("ablation")
+        and not made_by.name.startswith(("ablation", "frontier"))
         and re.fullmatch(made_by.wildcard_constraints.get("dataset", ".*"), name)
     ]
 
@@ -232,4 +244,4 @@ def dataset_files(name):
         if made_by.is_producer(path)
     ]
     files += [path for path in raw_files(name) if not path.startswith("private/")]
-    return sorted(set(files))
+    return sorted({*files, *frontier_files(name)})

@@ -22,9 +22,9 @@ def own_folder(name):
     return usual if P.datasets[name].images and source.download and usual.exists() else None
 
 
-def require_dvc_can_see(path):
-    if UNDER_DVC and Path(os.path.relpath(path, HOME)).parts[0] != "data":
-        stop(f"DVC would not notice a change to {path}. Move it into data/.")
+def require_dvc_can_see(path, folder="data"):
+    if UNDER_DVC and Path(os.path.relpath(path, HOME)).parts[0] != folder:
+        stop(f"DVC would not notice a change to {path}. Move it into {folder}/.")
 
 
 def own_file(wildcards):
@@ -121,6 +121,7 @@ rule split:
     input:
         table=rules.preprocess.output.table,
     output:
+        known="data/{dataset}/{seed}/known.parquet",
         train="data/{dataset}/{seed}/train.parquet",
         validation="data/{dataset}/{seed}/validation.parquet",
         test="data/{dataset}/{seed}/test.parquet",

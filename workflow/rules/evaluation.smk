@@ -6,6 +6,11 @@ def paper(wildcards):
     return entry("paper")(wildcards) if P.criterion == "equalized_odds" else {}
 
 
+def method_titles(wildcards):
+    methods = P.methods_of(wildcards.dataset)
+    return {name: method.title or TITLES.get(name, name) for name, method in methods.items()}
+
+
 def image_sizes(wildcards):
     if P.datasets[wildcards.dataset].images:
         student = {"network": P.images.student.network, "epochs": P.images.student.epochs}
@@ -41,11 +46,10 @@ rule predict:
 rule gather:
     input:
         **{part: every(rules.split.output[part], images=image_files(part)[:1]) for part in PARTS},
-        by_seed=every(
-            rules.predict.output.predictions,
-            rules.peers.output.predictions,
-            images=rules.image_predict.output,
-        ),
+        by_seed=lambda wildcards: [
+            *every(rules.predict.output.predictions)(wildcards),
+            *method_predictions("methods")(wildcards),
+        ],
         quality=every(rules.quality.output.quality, images=rules.image_quality.output),
     output:
         splits="splits/{dataset}.parquet",
@@ -121,7 +125,9 @@ rule tables:
             "tables",
             "preset",
             criterion=criterion,
+            objective=entry("objective"),
             title=title,
+            titles=method_titles,
             test_share=P.split.test,
             paper=paper,
             images=image_sizes,

@@ -3,7 +3,7 @@
 
 rule generator:
     input:
-        train=rules.split.output.train,
+        known=rules.split.output.known,
     output:
         model="models/{dataset}/{seed}/generator.safetensors",
     log:
@@ -22,7 +22,7 @@ rule generator:
 
 rule adversary:
     input:
-        train=rules.split.output.train,
+        known=rules.split.output.known,
         weights=rules.generator.output.model,
     output:
         model="models/{dataset}/{seed}/adversary.safetensors",
@@ -42,7 +42,7 @@ rule adversary:
 
 rule finetune:
     input:
-        train=rules.split.output.train,
+        known=rules.split.output.known,
         weights=rules.adversary.output.model,
     output:
         model="models/{dataset}/{seed}/finetune.safetensors",
@@ -70,8 +70,7 @@ rule finetune:
 
 rule counterfactuals:
     input:
-        train=rules.split.output.train,
-        validation=rules.split.output.validation,
+        known=rules.split.output.known,
         weights=rules.finetune.output.model,
     output:
         counterfactuals="data/{dataset}/{seed}/counterfactuals.parquet",
@@ -93,7 +92,7 @@ rule counterfactuals:
 
 rule quality:
     input:
-        train=rules.split.output.train,
+        known=rules.split.output.known,
         test=rules.split.output.test,
         weights=rules.finetune.output.model,
     output:

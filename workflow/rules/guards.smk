@@ -21,7 +21,7 @@ def worth_showing(record):
 
 if workflow.is_main_process:
     logger.addFilter(worth_showing)
-    for folder in ("raw", "private"):  # DVC wants each of its outputs to exist
+    for folder in ("raw", "private", "frontier"):  # DVC wants each of its outputs to exist
         (RESULTS / folder).mkdir(exist_ok=True)
     (RESULTS / "private" / ".gitignore").write_text("*\n")
     for name in built_by_name() if UNDER_DVC else []:

@@ -90,8 +90,7 @@ rule gft_on_network:
 
 rule mix_on_head:
     input:
-        train=rules.features.output.train,
-        validation=rules.features.output.validation,
+        known=[rules.features.output.train, rules.features.output.validation],
         counterfactuals=rules.features.output.counterfactuals,
     output:
         model=TEACHER,
@@ -110,7 +109,8 @@ rule mix_on_head:
             "gft_tuned",
             "images.gft_tuned",
             label="mix_on_head",
-            **tuning(sees_group=False, method=lambda wildcards: wildcards.method),
+            method=lambda wildcards: wildcards.method,
+            **TUNING,
         ),
     shell:
         STEP

@@ -11,14 +11,17 @@ def resolved_params(wildcards):
     others = {"results", "skip", "checkpoint_seconds", "download_folder", "datasets", "images"}
     dataset = PLAIN["datasets"][wildcards.dataset]
     params = PLAIN | PLAIN["images"] if dataset["images"] else PLAIN
-    others |= {"mem_mb", "minutes", "generative", "ablations"}
+    others |= {"mem_mb", "minutes", "generative", "ablations", "frontier", "refits"}
+    params = params | {"methods": {m: PLAIN["methods"][m] for m in P.methods_of(wildcards.dataset)}}
     return {key: params[key] for key in params if key not in others} | {"dataset": dataset}
 
 
 def results_code(wildcards):
     """One hash for the code of every step that computes one of this data set's results."""
     steps = {made_by.params.get("step") for made_by in rules_of(wildcards.dataset)}
-    return text_hash(*map(step_hash, sorted(steps - {"notebook", "faces"})))
+    methods = [name for name, m in P.methods_of(wildcards.dataset).items() if m.estimator]
+    ours = map(step_hash, sorted(steps - {"notebook", "faces"}))
+    return text_hash(*ours, *map(method_code, methods))
 
 
 def trained_models(wildcards):
@@ -54,6 +57,7 @@ rule provenance:
 rule notebook:
     input:
         particular=every(rules.quality.output.samples, images=rules.analysis.output),
+        frontier=lambda w: frontier_files(w.dataset) if w.notebook == "results" else [],
         shown=[
             *rules.tables.output,
             *rules.figures.output,

@@ -1,4 +1,4 @@
-# The two teachers and the baselines. Only `peers` is given test rows, to predict on.
+# The two teachers and the fixed mixes. None is given test rows.
 
 
 rule gft:
@@ -17,15 +17,14 @@ rule gft:
     resources:
         **needs(mem_mb=2000, minutes=60),
     params:
-        **step("gft", "gft", criterion=criterion, sees_group=True, seed=seed),
+        **step("gft", "gft", criterion=criterion, sees_group=sees_group, seed=seed),
     shell:
         STEP
 
 
 rule gft_tuned:
     input:
-        train=rules.split.output.train,
-        validation=rules.split.output.validation,
+        known=rules.split.output.known,
         counterfactuals=rules.counterfactuals.output.counterfactuals,
     output:
         model="models/{dataset}/{seed}/gft_tuned.safetensors",
@@ -40,15 +39,14 @@ rule gft_tuned:
     resources:
         **needs(mem_mb=1000, minutes=5),
     params:
-        **step("gft_tuned", "gft_tuned", **tuning(sees_group=True)),
+        **step("gft_tuned", "gft_tuned", method="gft_tuned", **TUNING),
     shell:
         STEP
 
 
 rule fixed_mixes:
     input:
-        train=rules.split.output.train,
-        validation=rules.split.output.validation,
+        known=rules.split.output.known,
         counterfactuals=rules.counterfactuals.output.counterfactuals,
     output:
         model="models/{dataset}/{seed}/fixed_mixes.safetensors",
@@ -63,29 +61,6 @@ rule fixed_mixes:
     resources:
         **needs(mem_mb=1000, minutes=5),
     params:
-        **step("fixed_mixes", l2=P.logistic.l2),
-    shell:
-        STEP
-
-
-rule peers:
-    input:
-        train=rules.split.output.train,
-        validation=rules.split.output.validation,
-        test=rules.split.output.test,
-    output:
-        predictions="data/{dataset}/{seed}/peer_predictions.parquet",
-    log:
-        "logs/peers/{dataset}/{seed}.log",
-    benchmark:
-        "benchmarks/peers/{dataset}/{seed}.tsv"
-    wildcard_constraints:
-        dataset=TABLES,
-    group:
-        "score"
-    resources:
-        **needs(mem_mb=1000, minutes=10),
-    params:
-        **step("peers", criterion=criterion, l2=P.logistic.l2, seed=seed),
+        **step("fixed_mixes", l2=P.logistic.l2, sees_group=sees_group),
     shell:
         STEP

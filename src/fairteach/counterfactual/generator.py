@@ -10,8 +10,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from fairteach.counterfactual.codec import Codec
-from fairteach.counterfactual.settings import GeneratorSettings
+from fairteach.counterfactual.settings import AdversarySettings, FinetuneSettings, GeneratorSettings
 from fairteach.counterfactual.table_networks import TabularNetworks
+from fairteach.counterfactual.training import Trainer
 from fairteach.data.table import Table
 
 
@@ -35,6 +36,15 @@ class Generator:
         x = torch.tensor(self.codec.encode(rows.features, np.random.default_rng(seed)))
         a = F.one_hot(torch.tensor(rows.group), len(rows.groups)).float()
         return x.to(device), a.to(device)
+
+    def train(
+        self, rows: Table, adversary: AdversarySettings, finetune: FinetuneSettings, seed: int
+    ) -> None:
+        """All three phases. The pipeline runs them as three rules, to the same end."""
+        trainer = Trainer(self.networks, *self.tensors(rows, seed), seed)
+        trainer.pretrain()
+        trainer.fit_adversary(adversary)
+        trainer.finetune(finetune, adversary)
 
     @torch.no_grad()
     def codes(self, rows: Table, seed: int) -> np.ndarray:

@@ -33,12 +33,21 @@ def measure(
     `unchanged:COLUMN`: the share that keeps its category.
     """
     lines = []
+    probed: dict[tuple[int, int], float] = {}
+
+    def probe(x: pd.DataFrame, group: int) -> float:
+        """With two groups, telling one from the rest is telling the other from the rest."""
+        key = id(x), group if rows.n_groups > 2 else 0
+        if key not in probed:
+            probed[key] = probe_auc(x, rows.group != key[1], seed)
+        return probed[key]
+
     for group, (name, version) in enumerate(zip(rows.groups, versions, strict=True)):
         moved = rows.group != group
         line = {
             "group": name,
-            "realism_auc": probe_auc(version, moved, seed),
-            "leakage_auc": probe_auc(codes, moved, seed),
+            "realism_auc": probe(version, group),
+            "leakage_auc": probe(codes, group),
         }
         before, after, origin = rows.features[moved], version[moved], rows.group[moved]
         for column in numeric_columns(before):

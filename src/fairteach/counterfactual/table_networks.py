@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from fairteach.counterfactual.losses import group_mmd
 from fairteach.counterfactual.networks import Code, Networks, Weighted
@@ -14,11 +13,32 @@ TEMPERATURE = 0.5  # of the softmax that carries gradients through a sampled cat
 def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(
         nn.Linear(inputs, hidden),
-        nn.LeakyReLU(0.2),
+        nn.LeakyReLU(0.2, inplace=True),
         nn.Linear(hidden, hidden),
-        nn.LeakyReLU(0.2),
+        nn.LeakyReLU(0.2, inplace=True),
         nn.Linear(hidden, outputs),
     )
+
+
+class Blocks(nn.Module):
+    """Sums and maxima within each categorical column's one-hot block, for all columns at once."""
+
+    block: Tensor
+    member: Tensor
+
+    def __init__(self, sizes: list[int]) -> None:
+        super().__init__()
+        block = torch.tensor([n for n, size in enumerate(sizes) for _ in range(size)]).long()
+        self.register_buffer("block", block, persistent=False)
+        self.register_buffer("member", torch.eye(len(sizes))[block], persistent=False)
+
+    def sum(self, values: Tensor) -> Tensor:
+        return values @ self.member @ self.member.T
+
+    def is_largest(self, shares: Tensor) -> Tensor:
+        index = self.block.expand_as(shares)
+        largest = torch.zeros_like(shares).scatter_reduce(1, index, shares, "amax")
+        return shares == largest.gather(1, index)
 
 
 class TabularNetworks(Networks):
@@ -31,7 +51,7 @@ class TabularNetworks(Networks):
     ) -> None:
         super().__init__()
         self.settings, self.additions = settings, settings.additions
-        self.sizes, self.n_groups = [n_numeric, *block_sizes], n_groups
+        self.sizes, self.blocks = [n_numeric, sum(block_sizes)], Blocks(block_sizes)
         width, hidden = sum(self.sizes), settings.hidden
         # A dimension of U that the decoder does not need is where the group leaks through.
         latent = max(n_numeric, 1) if settings.latent == "auto" else settings.latent
@@ -61,8 +81,9 @@ class TabularNetworks(Networks):
 
     def decode(self, u: Tensor, a: Tensor) -> Tensor:
         """p(X | U, A): the numbers' means, then the categories' log-probabilities."""
-        means, *logits = self.decoder(torch.cat([u, a], 1)).split(self.sizes, 1)
-        return torch.cat([means, *(block.log_softmax(1) for block in logits)], 1)
+        means, logits = self.decoder(torch.cat([u, a], 1)).split(self.sizes, 1)
+        logits = logits.clamp(-30, 30)
+        return torch.cat([means, logits - self.blocks.sum(logits.exp()).log()], 1)
 
     def reconstruction_loss(self, decoded: Tensor, x: Tensor) -> Tensor:
         """-log p(x | u, a) of each row, up to a constant."""
@@ -74,16 +95,16 @@ class TabularNetworks(Networks):
         """Eq. 3: `x` in a new group, given its code as decoded in its `own` and the `new` one."""
         rows, before, after = (t.split(self.sizes, 1) for t in (x, own, new))
         numbers = rows[0] + after[0] - before[0] if self.additions.add_difference else after[0]
-        blocks = map(self._move_category, rows[1:], before[1:], after[1:])
-        return torch.cat([numbers, *blocks], 1)
+        return torch.cat([numbers, self._move_categories(rows[1], before[1], after[1])], 1)
 
-    def _move_category(self, observed: Tensor, before: Tensor, after: Tensor) -> Tensor:
+    def _move_categories(self, observed: Tensor, before: Tensor, after: Tensor) -> Tensor:
         """Gumbel-max sampling, with a straight-through gradient."""
         waits = -torch.rand_like(after).clamp_min(1e-12).log()
         if self.additions.keep_category_noise:
             # Picture a race of exponential clocks with rates p. The observed category rang first,
             # and the others some time later. Keeping that luck, rerun the race at the new rates.
-            first = (waits * observed).sum(1, keepdim=True)
+            first = self.blocks.sum(waits * observed)
             waits = first * before.exp() + waits * (1 - observed)
-        soft = ((after - waits.clamp_min(1e-12).log()) / TEMPERATURE).softmax(1)
-        return F.one_hot(soft.argmax(1), soft.shape[1]) + (soft - soft.detach())
+        odds = ((after - waits.clamp_min(1e-12).log()) / TEMPERATURE).clamp_min(-20).exp()
+        soft = odds / self.blocks.sum(odds)
+        return self.blocks.is_largest(soft.detach()) + (soft - soft.detach())

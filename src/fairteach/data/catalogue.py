@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairteach.data.files import read_bytes
+from fairteach.data.groups import MAX_CONSTRAINED
 from fairteach.data.image_folder import Folder
-from fairteach.data.reading import column_of, group_of, label_of
-from fairteach.data.settings import PARTS, SplitSettings
+from fairteach.data.selection import complete, groups_of, label_of, source_of
+from fairteach.data.settings import PARTS, Dialect, SplitSettings
+from fairteach.data.sheet import Sheet
 from fairteach.data.splits import assign_parts
 from fairteach.data.table import Table
 from fairteach.errors import InputError
@@ -17,6 +20,10 @@ from fairteach.errors import InputError
 PICTURE = r"(?i).*\.(?:jpe?g|png|webp|bmp|tiff?|gif|p[bgp]m)"
 CELEBA = ("list_attr_celeba.txt", "list_attr_celeba.csv")
 PARTITIONS = ("list_eval_partition.txt", "list_eval_partition.csv")
+OFFICIAL: dict[str, dict[str, Any]] = {
+    CELEBA[0]: {"skiprows": 1},  # a count, then a header with no name for the files' column
+    PARTITIONS[0]: {"names": ["file", "part"]},
+}
 PART_NAMES = {
     **dict.fromkeys(["0", "train", "training"], "train"),
     **dict.fromkeys(["1", "validation", "valid", "val"], "validation"),
@@ -37,7 +44,7 @@ def read_catalogue(
     name = table or _find_table(folder)
     cells = _read_by_file(folder, name)
     if part:
-        parts = column_of(cells, part)
+        parts = cells[Sheet(cells).name(part)]
     elif partition := next((file for file in PARTITIONS if file in folder), None):
         given = _read_by_file(folder, partition).droplevel("row").iloc[:, 0]
         parts = pd.Series(cells.index.get_level_values("file").map(given), cells.index)
@@ -69,36 +76,28 @@ def _read_by_file(folder: Folder, name: str) -> pd.DataFrame:
     if name not in folder:
         raise InputError(f"There is no {name} in {folder.root}. Add it, or correct `table`.")
     content = folder.read(name)
-    official: dict[str, dict[str, Any]] = {
-        CELEBA[0]: {"sep": r"\s+", "skiprows": 1},  # a count, then a header with no file column
-        PARTITIONS[0]: {"sep": r"\s+", "names": ["file", "part"]},
-    }
-    try:
-        cells = pd.read_csv(
-            BytesIO(content), dtype=str, keep_default_na=False, **official.get(name, {})
-        )
-    except ValueError as error:
-        raise InputError(
-            f"{name} cannot be read as a table: {str(error).strip()}\n"
-            "Save it as UTF-8 text with commas between the cells."
-        ) from error
-    if not isinstance(cells.index, pd.RangeIndex):  # pandas took the surplus cells as an index
-        if name != CELEBA[0]:
-            raise InputError(f"The rows of {name} have more cells than its header has names.")
-        cells = cells.reset_index()
-    cells = cells.rename(columns=str.strip).apply(lambda values: values.str.strip())
-    cells = cells[(cells != "").any(axis=1)].rename_axis("row")
+    if name in OFFICIAL:
+        cells = _read_official(content, name)
+    else:
+        cells = read_bytes(content, name, Dialect()).cells
     named = [key for key in cells if cells[key].head(20).str.fullmatch(PICTURE).any()]
     if not named or len(cells.columns) < 2:
         raise InputError(
-            f"{name} needs a header, commas between its cells, and a column of file names such "
-            "as 000001.jpg. If it is a web page, such as Google Drive's about its quota, "
-            "download it again."
+            f"{name} needs a header, and a column of file names such as 000001.jpg. If it is a "
+            "web page, such as Google Drive's about its quota, download it again."
         )
-    files = column_of(cells, named[0]).rename("file")
+    files = complete(cells[named[0]].replace("", None)).rename("file")
     if files.duplicated().any():
         raise InputError(f"{name} has {files[files.duplicated()].iloc[0]} twice. Remove one row.")
     return cells.drop(columns=named[0]).set_index(files, append=True)
+
+
+def _read_official(content: bytes, name: str) -> pd.DataFrame:
+    try:
+        cells = pd.read_csv(BytesIO(content), sep=r"\s+", dtype=str, **OFFICIAL[name])
+    except ValueError as error:
+        raise InputError(f"{name} is damaged: {str(error).strip()}\nDownload it again.") from error
+    return cells.reset_index(drop=isinstance(cells.index, pd.RangeIndex)).rename_axis("row")
 
 
 def _present(folder: Folder, files: pd.Index, table: str, subset: bool) -> np.ndarray:
@@ -119,9 +118,16 @@ def to_rows(cells: pd.DataFrame, label: str, group: str) -> Table:
     """A catalogue's labels and groups. The images are the features, so the table has none."""
     cells = cells.droplevel(["file", "part"])
     cells = cells.apply(lambda v: v.replace("-1", "0") if v.isin(["1", "-1"]).all() else v)
-    (label_name, labels), (group_name, groups) = label_of(cells, label), group_of(cells, group)
-    if label_name == group_name:
-        raise InputError(f"`{label_name}` is both the label and the group. Choose two attributes.")
+    sheet = Sheet(cells.fillna(""))
+    labels, name = complete(label_of(sheet, label)), source_of(sheet, group)
+    if labels.name == name:
+        raise InputError(f"`{name}` is both the label and the group. Choose two attributes.")
+    groups = complete(groups_of(sheet, [group])[group])
+    if not 2 <= groups.nunique() <= MAX_CONSTRAINED:
+        raise InputError(
+            f"The group `{name}` must have 2 to {MAX_CONSTRAINED} values, and has "
+            f"{groups.nunique():,}. Choose another column, or a comparison such as `age<=25`."
+        )
     if set(groups) == {"0", "1"}:
-        groups = groups.map({"1": group_name, "0": f"not {group_name}"})
+        groups = groups.map({"1": name, "0": f"not {name}"})
     return Table.of(cells[[]], labels, groups)

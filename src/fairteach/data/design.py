@@ -29,8 +29,9 @@ class Design:
         )
 
     def matrix(self, features: pd.DataFrame, group: np.ndarray) -> np.ndarray:
+        """The group -1 is one that is not constrained. It sets no flag."""
         numbers = [(features[name] - mean) / self.scale[name] for name, mean in self.mean.items()]
         flags = [one_hot(features[name], known) for name, known in self.categories.items()]
         if self.sees_group:
-            flags.append(np.eye(len(self.groups))[group])
-        return np.column_stack([*numbers, *flags])
+            flags.append(group[:, None] == np.arange(len(self.groups)))
+        return np.column_stack([*numbers, *flags]).astype(float, copy=False)

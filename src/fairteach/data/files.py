@@ -1,48 +1,161 @@
-"""A user's table file, as cells of text."""
+"""A user's table file, as cells of text. Every command and the pipeline read tables here."""
 
 import csv
+import io
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain, islice
 from pathlib import Path
 
+import charset_normalizer
+import clevercsv
+import numpy as np
 import pandas as pd
+from pyarrow import parquet
+from python_calamine import CalamineError, CalamineWorkbook
 
+from fairteach.data.settings import Dialect
+from fairteach.data.sheet import Sheet
 from fairteach.errors import InputError
 
+MAX_ROWS, MAX_COLUMNS, MAX_BYTES = 2_000_000, 5_000, 2**30
+EXCEL, PARQUET = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), (".parquet", ".pq")
+SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
+HEAD = 50  # the lines in which the separator and the header are looked for
+Row = list[str]
 
-def read_file(path: Path) -> pd.DataFrame:
-    """Parquet, or UTF-8 text with a header. A column of lists becomes one column a position."""
+
+def read_file(path: Path, dialect: Dialect, max_rows: int = MAX_ROWS) -> Sheet:
     try:
-        cells = _parquet(path) if path.suffix.lower() in (".parquet", ".pq") else _text(path)
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path.name} is larger than the limit of 1 GB. Take a sample.")
+        content = path.read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
-    except (ValueError, csv.Error) as error:
-        raise InputError(
-            f"{path.name} cannot be read as a table: {str(error).strip()}\nSave it as Parquet, or "
-            "as UTF-8 text with the header on its first line and , ; | or tabs between the cells."
-        ) from error
-    cells = cells.rename(columns=lambda name: str(name).strip())
-    cells = cells.apply(lambda column: column.str.strip()).fillna("").rename_axis("row")
+    return read_bytes(content, path.name, dialect, max_rows)
+
+
+def read_bytes(content: bytes, name: str, dialect: Dialect, max_rows: int = MAX_ROWS) -> Sheet:
+    """The suffix of `name` says whether `content` is Parquet, Excel or delimited text."""
+    suffix, separator = Path(name).suffix.lower(), None
+    notes: list[str] = []
+    try:
+        if suffix in PARQUET:
+            cells = _parquet(content, max_rows)
+        elif suffix in EXCEL:
+            cells = _below_header(_excel(content, max_rows, notes), dialect, notes)
+        else:
+            rows, separator = _text(content, dialect, max_rows, notes)
+            cells = _below_header(rows, dialect, notes)
+    except (ValueError, LookupError, OSError, csv.Error, CalamineError) as error:
+        raise InputError(f"{name} cannot be read as a table: {str(error).strip()}") from error
+    cells = cells.apply(lambda column: column.str.strip()).fillna("")
     if (cells := cells[(cells != "").any(axis=1)]).empty:
-        raise InputError(f"{path.name} has no rows.")
-    return cells
+        raise InputError(f"{name} has no rows.")
+    return Sheet(cells.reset_index(drop=True).rename_axis("row"), dialect, separator, notes)
 
 
-def _text(path: Path) -> pd.DataFrame:
-    with path.open(encoding="utf-8-sig") as file:
-        separator = csv.Sniffer().sniff(file.readline(), ",;\t|").delimiter
-    cells = pd.read_csv(
-        path, sep=separator, dtype=str, keep_default_na=False, skipinitialspace=True
-    )
-    if not isinstance(cells.index, pd.RangeIndex):
-        raise ValueError("its rows have more cells than its header has names.")
-    return cells
+def _require_within(rows: int, columns: int, max_rows: int) -> None:
+    if rows > max_rows:
+        raise ValueError(f"it has more rows than the limit of {max_rows:,}. Take a sample.")
+    if columns > MAX_COLUMNS:
+        raise ValueError(f"it has {columns:,} columns, and the limit is {MAX_COLUMNS:,}.")
 
 
-def _parquet(path: Path) -> pd.DataFrame:
-    table = pd.read_parquet(path).reset_index(drop=True)
+def _parquet(content: bytes, max_rows: int) -> pd.DataFrame:
+    """A column of lists becomes one column a position."""
+    facts = parquet.read_metadata(io.BytesIO(content))
+    _require_within(facts.num_rows, facts.num_columns, max_rows)
+    table = pd.read_parquet(io.BytesIO(content))
+    table = table.reset_index(drop=not all(table.index.names), allow_duplicates=True)
     parts = [
         pd.DataFrame(column.tolist()).add_prefix(f"{name}_")
         if column.head(1).map(pd.api.types.is_list_like).any()
         else column
         for name, column in table.items()
     ]
-    return pd.concat(parts, axis=1).astype("str")
+    table = pd.concat(parts, axis=1).astype("str")
+    return table.set_axis(_distinct(list(map(str, table.columns))), axis=1)
+
+
+def _excel(content: bytes, max_rows: int, notes: list[str]) -> Iterator[Row]:
+    book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+    sheet = book.get_sheet_by_index(0)
+    _require_within(sheet.height - HEAD, sheet.width, max_rows)
+    notes.append(f"Read the sheet `{sheet.name}`, the first of {len(book.sheet_names)}.")
+    return (
+        [str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell) for cell in row]
+        for row in sheet.to_python()
+    )
+
+
+def _text(
+    content: bytes, dialect: Dialect, max_rows: int, notes: list[str]
+) -> tuple[Iterator[Row], str]:
+    encodings = [dialect.encoding] if dialect.encoding else ["utf_8", "utf_16", "cp1252"]
+    decoded = charset_normalizer.from_bytes(content, cp_isolation=encodings, threshold=1).best()
+    if decoded is None or "\0" in str(decoded):
+        raise ValueError(
+            f"it is not text in {' or '.join(encodings)}. Give its --encoding, or save it as UTF-8."
+        )
+    text = str(decoded).removeprefix("\ufeff")
+    _require_within(text.count("\n") - HEAD, 0, max_rows)
+    lines = (
+        line
+        for line in io.StringIO(text, newline=None)
+        if not (dialect.comment and line.startswith(dialect.comment))
+    )
+    head = list(islice(lines, HEAD))
+    separator = dialect.separator or _detect_separator("".join(head)[:20_000])
+    between = SEPARATORS.get(separator, f"`{separator}`")
+    notes.append(
+        f"Read as {decoded.encoding.replace('_', '-')} text, with {between} between cells."
+    )
+    return csv.reader(chain(head, lines), delimiter=separator, skipinitialspace=True), separator
+
+
+def _detect_separator(sample: str) -> str:
+    found = clevercsv.Detector().detect(sample, delimiters=list(SEPARATORS))
+    if found is None:
+        raise ValueError("it is unclear what separates its cells. Say so with --sep.")
+    return found.delimiter or ","
+
+
+def _below_header(rows: Iterator[Row], dialect: Dialect, notes: list[str]) -> pd.DataFrame:
+    """The header is the first row that is about as wide and as full as those below it."""
+    rows = (row for row in rows if any(map(str.strip, row)))
+    if not (head := list(islice(rows, HEAD))):
+        return pd.DataFrame()
+    width = Counter(map(len, reversed(head))).most_common(1)[0][0]
+    _require_within(0, width, MAX_ROWS)
+    filled = [sum(bool(cell.strip()) for cell in row) for row in head]
+    if dialect.header is True:
+        start = next(line for line, count in enumerate(filled) if count > max(filled) / 2)
+        if len(head[start]) < width - 1:
+            start = [len(row) for row in head].index(width)
+        if start:
+            notes.append(f"Left out {start} title rows above the header.")
+        names, head = head[start], head[start + 1 :]
+    else:
+        names = dialect.header or [""] * width
+    body = [*head, *rows]
+    for line, row in enumerate(body):
+        if len(row) != len(names) and (len(row) < len(names) or any(row[len(names) :])):
+            raise ValueError(
+                f"data row {line + 1}, which starts `{row[0][:30]}`, has {len(row)} cells, and the "
+                f"header has {len(names)}. Correct or remove that row, or check --sep."
+            )
+        del row[len(names) :]
+    cells = pd.DataFrame(body, columns=_distinct(names), dtype="str")
+    return cells.loc[:, (cells != "").any() | np.array([bool(name.strip()) for name in names])]
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """A column with no name is called by its position, and a repeated name gets that added."""
+    distinct: dict[str, None] = {}
+    for position, given in enumerate(names, 1):
+        name = " ".join(given.split()) or f"c{position}"
+        while name in distinct:
+            name += f".{position}"
+        distinct[name] = None
+    return list(distinct)

@@ -2,10 +2,12 @@
 
 import re
 from dataclasses import dataclass, field
+from typing import Literal
 
-from fairteach.bounds import FRACTION, NOT_EMPTY, POSITIVE
+from fairteach.bounds import FRACTION, NOT_EMPTY, ONE_CHARACTER, POSITIVE
 
 PARTS = ("train", "validation", "test")
+MIN_GROUP = 30
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,17 +39,36 @@ class Download:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Layout:
-    """How to turn delimited text into features, a label and groups."""
+class Dialect:
+    """How a file is written. What is None is detected, or left to the reader's defaults."""
+
+    separator: str | None = field(default=None, metadata=ONE_CHARACTER)
+    header: bool | list[str] = True
+    """Whether the file has one, or the names for a file that has none."""
+    comment: str | None = field(default=None, metadata=ONE_CHARACTER)
+    encoding: str | None = None
+    decimal: Literal[".", ","] | None = None
+    na: list[str] | None = None
+    categorical: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layout(Dialect):
+    """How to turn a table into features, a label and groups."""
 
     label: str
-    group: str
-    features: list[str] = field(metadata=NOT_EMPTY)
-    separator: str = field(default=",", metadata={"min_length": 1, "max_length": 1})
-    header: list[str] | None = None
-    comment: str | None = field(default=None, metadata={"min_length": 1, "max_length": 1})
+    group: str | list[str] = field(metadata=NOT_EMPTY)
+    features: list[str] | None = field(default=None, metadata=NOT_EMPTY)
+    drop: list[str] = field(default_factory=list)
     replace: dict[str, str] = field(default_factory=dict)
     keep: dict[str, list[str]] = field(default_factory=dict)
+    min_group: int = field(default=MIN_GROUP, metadata=POSITIVE)
+    hide_group: bool = False
+    split_by: str | None = None
+
+    @property
+    def groups(self) -> list[str]:
+        return [self.group] if isinstance(self.group, str) else self.group
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,7 @@
 """Training, validation and test rows."""
 
 import numpy as np
+import pandas as pd
 
 from fairteach.data.settings import SplitSettings
 from fairteach.data.table import Table
@@ -17,6 +18,12 @@ def assign_parts(n_rows: int, settings: SplitSettings, seed: int) -> np.ndarray:
     )
 
 
+def assign_units(unit: pd.Series, settings: SplitSettings, seed: int) -> np.ndarray:
+    """Each row's part, where rows of the same unit get the same."""
+    codes, units = pd.factorize(unit)
+    return assign_parts(len(units), settings, seed)[codes]
+
+
 def require_every_cell(rows: Table, part: str) -> None:
     """Refuse rows on which some group's true or false positive rate is undefined."""
     if part == "test":  # an empty cell there leaves a gap undefined, and the tables say so
@@ -26,5 +33,5 @@ def require_every_cell(rows: Table, part: str) -> None:
     for group, label in np.argwhere(rows.cell_sizes == 0):
         raise InputError(
             f"No {part} row of group `{rows.groups[group]}` has label {label}, so the gap is "
-            "undefined. Add rows, merge the group into another, or leave it out."
+            "undefined. Add rows, merge the group into another, or raise `min_group`."
         )

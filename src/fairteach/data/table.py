@@ -22,8 +22,9 @@ class Table:
 
     @classmethod
     def of(cls, features: pd.DataFrame, label: pd.Series, group: pd.Series) -> Self:
-        groups, codes = np.unique(group.to_numpy(str), return_inverse=True)
-        return cls(features, label.to_numpy(np.int64), codes, tuple(groups.tolist()))
+        groups = sorted(group.unique(), key=str.casefold)
+        codes = pd.Index(groups).get_indexer(pd.Index(group))
+        return cls(features, label.to_numpy(np.int64), codes, tuple(groups))
 
     def __len__(self) -> int:
         return len(self.label)
@@ -72,7 +73,7 @@ def numeric_columns(features: pd.DataFrame) -> list[str]:
 def categories(features: pd.DataFrame) -> dict[str, list[str]]:
     """The sorted values of each column that is not numeric."""
     text = features.select_dtypes(exclude="number")
-    return {name: sorted(text[name].unique()) for name in text.columns}
+    return {name: sorted(text[name].unique(), key=str.casefold) for name in text.columns}
 
 
 def one_hot(column: pd.Series, known: list[str]) -> np.ndarray:

@@ -10,6 +10,7 @@ import numpy as np
 
 Notion = Literal["equalized_odds", "equal_opportunity", "demographic_parity"]
 Criterion = Literal[Notion, "summed_odds"]
+Objective = Literal["error", "balanced_error"]
 SUMMED: Final = "summed_odds"
 """Equalized odds as §5.2 measures it: the sum of the two differences, not the larger."""
 
@@ -29,8 +30,18 @@ def confusion(
     return np.bincount(cell, minlength=n_groups * 4).reshape(n_groups, 2, 2)
 
 
-def error_rate(counts: np.ndarray) -> np.ndarray:
+def error_rate(counts: np.ndarray, objective: Objective = "error") -> np.ndarray:
+    """Balanced error is the mean of the two labels' errors."""
+    if objective == "balanced_error":
+        by_label = counts.sum(-3)
+        with np.errstate(invalid="ignore"):
+            return (by_label[..., [0, 1], [1, 0]] / by_label.sum(-1)).mean(-1)
     return (counts[..., 0, 1] + counts[..., 1, 0]).sum(-1) / counts.sum((-3, -2, -1))
+
+
+def nearly_constant(counts: np.ndarray) -> bool:
+    """Whether the rarer prediction is under a quarter as common as the rarer label."""
+    return bool(counts.sum((0, 1)).min() < counts.sum((0, 2)).min() / 4)
 
 
 def positive_rates(counts: np.ndarray, criterion: Criterion) -> np.ndarray:

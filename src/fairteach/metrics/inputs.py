@@ -1,16 +1,12 @@
 """The checks that the audits make of what they are given."""
 
-import csv
-import io
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from fairteach.data.groups import MAX_GROUPS, name_of
 from fairteach.errors import InputError
-
-MAX_GROUPS = 100
 
 
 def require_aligned(**arrays: Any) -> None:
@@ -90,12 +86,3 @@ def require_several(groups: pd.Index) -> None:
         raise InputError(
             f"Every row is in group `{name_of(groups[0])}`: there is nothing to compare."
         )
-
-
-def name_of(group: Hashable) -> str:
-    """An intersection's parts are joined as in a CSV file, so no two share a name."""
-    if not isinstance(group, tuple):
-        return str(group)
-    line = io.StringIO()
-    csv.writer(line, lineterminator="").writerow(group)
-    return line.getvalue()

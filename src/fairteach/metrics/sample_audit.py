@@ -102,7 +102,10 @@ def audit_samples(
     columns = [f"{side}_{kind}" for kind in ("count", "share") for side in ("real", "generated")]
     head = pd.DataFrame(sizes, columns=columns).astype(dict.fromkeys(columns[:2], int))
     return SampleAudit(
-        head.join(by_group).set_axis(groups), gaps, measure_shares(counts[:, 0], counts[:, 1], rng), notes
+        head.join(by_group).set_axis(groups),
+        gaps,
+        measure_shares(counts[:, 0], counts[:, 1], rng),
+        notes,
     )
 
 

@@ -1,77 +1,83 @@
-"""Our generators' own audit, and what EGT fine-tuning does to it and to the taught student."""
+"""What each part buys: the tuned mix, with one thing changed."""
 
+from functools import cache
+
+import numpy as np
 import pandas as pd
 
-from fairteach.metrics.uncertainty import Estimate, mean_over_splits
-from fairteach.report.audits import MEASURES
-from fairteach.report.scores import Evidence
+from fairteach.metrics.classification import STRATA, Criterion
+from fairteach.report.scores import Evidence, score_seeds
 from fairteach.report.tables import About, Captioned
 from fairteach.report.text import number, plus_minus
+from fairteach.teaching.settings import Goal
+
+OURS = "gft_tuned"
+CHANGES = {
+    OURS: "Nothing",
+    "published": "The generator as published",
+    "no_finetuning": "No fine-tuning",
+    "egt": "EGT in fine-tuning",
+    "flip_only": "Only the group is flipped",
+    "real_only": "No counterfactuals",
+    "equalized_odds": "For equalized odds",
+    "equal_opportunity": "For equal opportunity",
+    "demographic_parity": "For demographic parity",
+}
 
 
-def treatment_table(audits: pd.DataFrame, about: About) -> Captioned:
-    """`audits` has one line for each seed, measure and group of the plain generator."""
+def compare(
+    predictions: pd.DataFrame, quality: pd.DataFrame, goal: Goal, test_share: float
+) -> pd.DataFrame:
+    """One line a change. With another criterion, gaps are those of that criterion."""
+
+    @cache
+    def evidence(criterion: Criterion) -> Evidence:
+        return Evidence(score_seeds(predictions, criterion, goal.objective)[0], test_share)
+
+    quality = quality.replace({"generator": {"learned": OURS}})
+    measures = quality.drop(columns=["seed", "group"]).groupby("generator").mean(skipna=False)
+    measures["rank_correlation"] = measures.filter(like="rank_correlation:").min(axis=1)
     lines = []
-    for measure, found in audits.groupby("measure", sort=False):
-        values, runs = (
-            found.groupby("group")["value"].mean(skipna=False),
-            found.drop_duplicates("seed"),
+    for change in (name for name in CHANGES if name in set(predictions["method"])):
+        found = evidence(change if change in STRATA else goal.criterion)
+        line = {"change": change, "untaught_gap": found.estimate("gap", "real").mean}
+        for measure in ("error", "gap"):
+            line[measure] = found.estimate(measure, change).mean
+            ends = [f"{measure}_{end}" for end in ("change", "low", "high")]
+            line |= dict(zip(ends, found.estimate(measure, change, OURS), strict=True))
+        lines.append(line)
+    kept = measures[["realism_auc", "leakage_auc", "rank_correlation"]]
+    return pd.DataFrame(lines).join(kept, on="change")
+
+
+def table(compared: pd.DataFrame, about: About) -> Captioned:
+    def with_change(row: dict[str, float], measure: str, scale: int, digits: int) -> str:
+        change = plus_minus(
+            scale * row[f"{measure}_change"], scale * row[f"{measure}_high"], digits, "+"
         )
-        lines.append(
-            {
-                "Measure": MEASURES[str(measure)],
-                **{f"Into {group}": number(value, 3) for group, value in values.items()},
-                "δ": number(runs["delta"].mean(skipna=False), 3),
-                "δ, real against real": number(runs["floor"].mean(skipna=False), 3),
-                "Runs with p < 0.05": f"{(runs['p_value'] < 0.05).sum()} of {len(runs)}",
-            }
-        )
-    seen = "the judge's features of test images" if about.images else "test rows"
-    caption = (
-        f"{about.label}. Counterfactuals against the real members of their new group, on {seen}."
-    )
-    return Captioned(pd.DataFrame(lines), caption)
+        return number(scale * row[measure], digits) + f" ({change})" * (row["change"] != OURS)
 
-
-def compare_variants(audits: pd.DataFrame, students: Evidence) -> pd.DataFrame:
-    """Each quantity for the plain generator and for `egt`, with their paired difference."""
-    lines = []
-    for measure in ("js", "tv"):
-        runs = audits[audits["measure"] == measure].groupby(["seed", "variant"])
-        for name, values in {"δ": runs["delta"], "Worst group": runs["value"]}.items():
-            by_seed = values.max(skipna=False).unstack()
-            change = mean_over_splits(
-                (by_seed["egt"] - by_seed["plain"]).to_numpy(), students.test_share
-            )
-            means = by_seed[["plain", "egt"]].mean(skipna=False)
-            lines.append((f"{name}, {MEASURES[measure]}", *means, *change))
-    for measure in ("error", "gap"):
-        means = [students.estimate(measure, variant).mean for variant in ("plain", "egt")]
-        lines.append((f"Student's {measure}", *means, *students.estimate(measure, "egt", "plain")))
-    return pd.DataFrame(lines, columns=["quantity", "plain", "egt", "change", "low", "high"])
-
-
-def variants_table(compared: pd.DataFrame, about: About, mode: str) -> Captioned:
-    def said(change: Estimate) -> str:
-        direction = "lower" if change.high < 0 else "higher" if change.low > 0 else "cannot tell"
-        return f"{direction} ({plus_minus(change.mean, change.high, 3, '+')})"
-
+    columns = {
+        "Realism AUC": "realism_auc",
+        "Leakage AUC": "leakage_auc",
+        "Least rank correlation": "rank_correlation",
+    }
     lines = [
         {
-            "Quantity": row["quantity"],
-            "Plain": number(row["plain"], 3),
-            "With EGT": number(row["egt"], 3),
-            "Change": said(Estimate(row["change"], row["low"], row["high"])),
+            "Changed": CHANGES[row["change"]],
+            "Error %": with_change(row, "error", 100, 2),
+            "Gap": with_change(row, "gap", 1, 3),
+            "Base1's gap": number(row["untaught_gap"], 3),
+            **{
+                name: "" if np.isnan(row[key]) else f"{row[key]:.3f}"
+                for name, key in columns.items()
+            },
         }
         for row in compared.to_dict("records")
     ]
-    one = (
-        " There is one generator of each kind, so its measures have no interval."
-        if about.images
-        else ""
-    )
     caption = (
-        f"{about.label}. Fine-tuning without and with EGT ({mode}), on the same {about.repeat}s, "
-        f"± 95 % interval. The student is that of the tuned mix.{one}"
+        f"{about.label}. The tuned mix on test rows, with one thing changed. In brackets: the "
+        "difference from the unchanged mix on the same splits, ± 95 % interval. Where the "
+        "criterion is another, so is the gap. AUCs are means over the groups, and 0.5 is ideal."
     )
     return Captioned(pd.DataFrame(lines), caption)

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from fairteach.data.groups import name_of
 from fairteach.metrics.audit import Audit
 from fairteach.metrics.criteria import CRITERIA
-from fairteach.metrics.inputs import name_of
 from fairteach.report.html import document, table_html
 from fairteach.report.tables import Captioned
 from fairteach.report.text import number

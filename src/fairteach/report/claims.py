@@ -15,6 +15,7 @@ RIVALS = {
     "reversed": "Base6",
     "reductions": "reductions",
     "thresholds": "thresholds",
+    "relaxed_thresholds": "relaxed thresholds",
     "reweighing": "reweighing",
     "reweighing_tuned": "tuned reweighing",
 }
@@ -28,11 +29,13 @@ def verdict(difference: Estimate) -> str:
     return "fails" if difference.low > 0 else "cannot tell"
 
 
-def judge_claims(evidence: Evidence, paper: Paper) -> pd.DataFrame:
+def judge_claims(
+    evidence: Evidence, paper: Paper, titles: dict[str, str] | None = None
+) -> pd.DataFrame:
     """One line per claim and teacher: the teacher's value minus the one that it should be below."""
     claims: list[tuple[str, str, str | None, float]] = []
     for measure, words in [("gap", "Smaller gap"), ("error", "Less error")]:
-        for rival, name in RIVALS.items():
+        for rival, name in (RIVALS | (titles or {}) | RIVALS).items():
             # The paper claims less error than the bases only where its table has it.
             cheaper = "gft" in paper and rival in paper and paper["gft"][0] < paper[rival][0]
             asked = measure == "gap" or cheaper or not name.startswith("Base")

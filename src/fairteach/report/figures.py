@@ -1,5 +1,7 @@
 """The figures. Each is a pure function of stored tables."""
 
+from collections.abc import Iterable
+from itertools import cycle
 from pathlib import Path
 
 import matplotlib
@@ -10,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from fairteach.methods import TITLES
+from fairteach.report.tables import About
 
 STYLE = {
     "axes.spines.top": False,
@@ -37,6 +39,7 @@ MARKS = {
     "reweighing_tuned": ("#7B3294", "P"),
     "reductions": ("#009E73", "D"),
     "thresholds": ("#E69F00", "X"),
+    "relaxed_thresholds": ("#56B4E9", "s"),
     "gft": (BLUE, "o"),
     "gft_tuned": (RED, "o"),
 }
@@ -49,25 +52,38 @@ def save(figure: Figure, paths: list[Path]) -> None:
         figure.savefig(path, dpi=140, metadata=undated)
 
 
-def tradeoff(summary: pd.DataFrame, title: str) -> Figure:
+def marks(methods: Iterable[str]) -> dict[str, tuple[str, str]]:
+    """Each method's colour and marker. A user's methods take turns with some more."""
+    more = zip(cycle(["#332288", "#882255", "#999933", "#117733", "#8C510A"]), cycle("*phH"))
+    return MARKS | dict(zip(sorted(set(methods) - set(MARKS)), more, strict=False))
+
+
+def tradeoff(summary: pd.DataFrame, about: About) -> Figure:
     """Error against gap, with the paper's points hollow."""
     figure = Figure(figsize=(8, 4.4))
     axes = figure.subplots()
     floor = summary["noise_floor"].mean()
     axes.axvspan(0, floor, color="0.9", label="Below the noise floor", zorder=0)
     for row in summary.to_dict("records"):
-        colour, marker = MARKS[row["method"]]
+        colour, marker = marks(summary["method"])[row["method"]]
         point = row["gap"], 100 * row["error"]
         spans = 100 * (row["error_high"] - row["error"]), row["gap_high"] - row["gap"]
         axes.errorbar(*point, *spans, fmt="none", color=colour, alpha=0.3, linewidth=1)
-        axes.plot(*point, marker, color=colour, markersize=8, label=TITLES[row["method"]], zorder=3)
+        axes.plot(
+            *point,
+            marker,
+            color=colour,
+            markersize=8,
+            label=about.title_of(row["method"]),
+            zorder=3,
+        )
         axes.plot(
             row["paper_gap"], 100 * row["paper_error"], marker, color=colour, fillstyle="none"
         )
     if summary["paper_gap"].notna().any():
         axes.plot([], [], "o", color="black", fillstyle="none", label="Hollow: in the paper")
-    axes.set(xlabel="Gap between groups", ylabel="Test error (%)")
-    figure.suptitle(title)
+    axes.set(xlabel="Gap between groups", ylabel=f"Test {about.error_name} (%)")
+    figure.suptitle(about.label)
     axes.set_xlim(left=0)
     figure.legend(loc="outside right center")
     return figure

@@ -39,8 +39,8 @@ def table_html(frame: pd.DataFrame, caption: str = "") -> str:
     return f"<figure>{html}<figcaption>{escape(caption)}</figcaption></figure>"
 
 
-def image_html(png: Path, description: str) -> str:
-    content = b64encode(png.read_bytes()).decode()
+def image_html(png: Path | bytes, description: str) -> str:
+    content = b64encode(png if isinstance(png, bytes) else png.read_bytes()).decode()
     return (
         f'<figure><img alt="{escape(description)}" src="data:image/png;base64,{content}"></figure>'
     )

@@ -10,7 +10,7 @@ import pandas as pd
 from IPython.display import HTML
 
 from fairteach.methods import TITLES
-from fairteach.report import tables
+from fairteach.report import frontier, tables
 from fairteach.report.html import document, image_html, table_html
 from fairteach.report.text import number, read_csv
 
@@ -18,8 +18,8 @@ from fairteach.report.text import number, read_csv
 class Results:
     """One data set's stored results, as pieces of HTML."""
 
-    def __init__(self, folder: str | Path, dataset: str) -> None:
-        self.folder, self.dataset = Path(folder), dataset
+    def __init__(self, folder: str | Path, dataset: str, with_frontier: bool = False) -> None:
+        self.folder, self.dataset, self.with_frontier = Path(folder), dataset, with_frontier
         self.run: dict[str, Any] = json.loads(
             (self.folder / f"provenance/{dataset}.json").read_text()
         )
@@ -29,7 +29,8 @@ class Results:
     def heading(self, subject: str, indexed: bool) -> HTML:
         about, entry = self.about, self.params["dataset"]
         task = entry["layout"] or entry["images"]
-        label, group = _code(task["label"]), _code(task["group"])
+        groups = [task["group"]] if isinstance(task["group"], str) else task["group"]
+        label, group = _code(task["label"]), " and ".join(map(_code, groups))
         if about.images:
             subset = f", <b>a subset</b> of all {about.subset_of:,}" if about.subset_of else ""
             text = (
@@ -37,11 +38,12 @@ class Results:
                 f"alone, at {about.images['side']} pixels a side. The groups are given by {group}."
             )
         else:
-            features = ", ".join(map(_code, task["features"]))
-            text = (
-                f"{about.rows:,} rows. The task is to predict {label} from {features} and the "
-                f"group, {group}."
+            features = ", ".join(map(_code, self.run["data"]["features"]))
+            joint = (
+                ". The student never sees the group," if task["hide_group"] else " and the group,"
             )
+            text = f"{about.rows:,} rows. The task is to predict {label} from {features}"
+            text += f"{joint} {group}."
         links = ['<a href="index.html">All reports</a>'] * indexed + _links(self.dataset)
         title = f"<h1>{escape(self.title)}: {escape(subject)}</h1>"
         return HTML(f"<nav>{' · '.join(links)}</nav>{title}{self.size_note()}<p>{text}</p>")
@@ -57,8 +59,8 @@ class Results:
         rows = self._csv("tables/{}.csv").set_index("method")
 
         def result(method: str) -> str:
-            gap, error = rows["gap"][method], rows["error"][method]
-            return f"a gap of <b>{number(gap, 3)}</b> at <b>{100 * error:.1f} %</b> error"
+            gap, error = number(rows["gap"][method], 3), 100 * rows["error"][method]
+            return f"a gap of <b>{gap}</b> at <b>{error:.1f} %</b> {self.about.error_name}"
 
         return HTML(
             f"<p>Trained on real rows alone, the classifier has {result('real')}. Taught by the "
@@ -98,6 +100,17 @@ class Results:
         claims = self._csv("tables/{}-dynamics.csv")
         return HTML(table_html(*tables.dynamics_table(claims, self.about.label)))
 
+    def frontier(self) -> HTML:
+        if not self.with_frontier:
+            return HTML(f"<p>{_code('fairteach run frontier')} adds this section.</p>")
+        runs, verdicts = self._csv("frontier/{}.csv"), self._csv("tables/{}-frontier.csv")
+        return HTML(
+            f"{self.figure('frontier', 'Error against gap over a range of tolerances').data}"
+            f"{table_html(*frontier.verdict_table(verdicts, self.about))}"
+            "<details><summary>Every point of the figure</summary>"
+            f"{table_html(*frontier.points_table(runs, self.about))}</details>"
+        )
+
     def gallery(self) -> HTML:
         path = f"private/{self.dataset}-images/by_group/figure-4.html"
         return HTML(
@@ -111,9 +124,10 @@ class Results:
             **{f"SHA-256 of {name}": value for name, value in self.run["data"]["sha256"].items()},
             **{name: "; ".join(values) for name, values in self.run["machines"].items()},
         }
+        notes = " ".join(self.run["data"].get("notes", []))
         settings = pd.json_normalize(self.params).iloc[0].map(str).to_dict()
         return HTML(
-            f"{_pairs(facts, 'Made with')}"
+            f"<p>{escape(notes)}</p>{_pairs(facts, 'Made with')}"
             f"<details><summary>All settings</summary>{_pairs(settings, 'Setting')}</details>"
         )
 

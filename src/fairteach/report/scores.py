@@ -8,7 +8,14 @@ import pandas as pd
 
 from fairteach.methods import TITLES
 from fairteach.metrics.audit import audit_counts
-from fairteach.metrics.classification import SUMMED, Criterion, confusion, error_rate, gap
+from fairteach.metrics.classification import (
+    SUMMED,
+    Criterion,
+    Objective,
+    confusion,
+    error_rate,
+    gap,
+)
 from fairteach.metrics.uncertainty import Estimate, mean_over_seeds, mean_over_splits
 
 DRAWS = 2000
@@ -17,7 +24,7 @@ Paper = Mapping[str, Sequence[float]]
 
 
 def score_seeds(
-    predictions: pd.DataFrame, criterion: Criterion
+    predictions: pd.DataFrame, criterion: Criterion, objective: Objective = "error"
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """One line per method and seed; and one per method, seed and group."""
     codes, groups = pd.factorize(predictions["group"], sort=True)
@@ -33,14 +40,21 @@ def score_seeds(
             line = found.gaps.loc["equalized_odds_sum" if criterion == SUMMED else criterion]
             run = {"method": method, "seed": seed}
             floors = line[["noise_floor", "noise_floor_95"]].to_dict()
-            scores.append({**run, "error": error_rate(counts), "gap": line["difference"], **floors})
+            scores.append(
+                {**run, "error": error_rate(counts, objective), "gap": line["difference"], **floors}
+            )
             by_group = found.by_group.rename(columns={"count": "rows"})
             measures = by_group[["rows", "tpr", "fpr", "positive_rate"]].to_dict("list")
             rates.append(pd.DataFrame({**run, "group": groups, **measures}))
     return pd.DataFrame(scores), pd.concat(rates)
 
 
-def resample(predictions: pd.DataFrame, criterion: Criterion, draws: int = 500) -> pd.DataFrame:
+def resample(
+    predictions: pd.DataFrame,
+    criterion: Criterion,
+    objective: Objective = "error",
+    draws: int = 500,
+) -> pd.DataFrame:
     """[draw, (measure, method)]: means over seeds on bootstrap samples of the one set of test rows.
 
     All methods get the same samples. Rows are drawn within each group and label.
@@ -54,7 +68,7 @@ def resample(predictions: pd.DataFrame, criterion: Criterion, draws: int = 500) 
         times = rng.multinomial(len(cell), np.full(len(cell), 1 / len(cell)), draws)
         flagged = times @ cell.to_numpy(float)
         counts[:, :, groups.index(group), label] = np.stack([len(cell) - flagged, flagged], -1)
-    measures = {"error": error_rate(counts), "gap": gap(counts, criterion)}
+    measures = {"error": error_rate(counts, objective), "gap": gap(counts, criterion)}
     means = {
         name: pd.DataFrame(values.T, runs.columns).groupby("method").mean(skipna=False).T
         for name, values in measures.items()

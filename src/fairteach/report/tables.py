@@ -1,7 +1,7 @@
 """Results as tables of text, with captions. Markdown, LaTeX and the reports all show these."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -49,10 +49,20 @@ class About:
     """Their `side`, the student's `network` and `epochs`, and the `route` of `gft`."""
     missed: int = 0
     """For how many seeds the tuned mix did not meet its tolerance while it was searched for."""
+    objective: str = "error"
+    titles: dict[str, str] = field(default_factory=dict)
+    """Those of the entries under `methods:`."""
 
     @classmethod
     def read(cls, path: Path) -> Self:
         return cls(**json.loads(path.read_text()))
+
+    def title_of(self, method: str) -> str:
+        return (TITLES | self.titles)[method]
+
+    @property
+    def error_name(self) -> str:
+        return self.objective.replace("_", " ")
 
     @property
     def label(self) -> str:
@@ -80,8 +90,10 @@ class About:
 def results_table(summary: pd.DataFrame, about: About) -> Captioned:
     lines = [
         {
-            "Method": TITLES[row["method"]],
-            "Error %": plus_minus(100 * row["error"], 100 * row["error_high"], 2),
+            "Method": about.title_of(row["method"]),
+            f"{about.error_name.capitalize()} %": plus_minus(
+                100 * row["error"], 100 * row["error_high"], 2
+            ),
             "Gap": plus_minus(row["gap"], row["gap_high"], 3),
             "Noise floor": f"{number(row['noise_floor'], 3)} ({number(row['noise_floor_95'], 3)})",
             "Paper: error %": f"{100 * row['paper_error']:.1f}".replace("nan", ""),
@@ -97,6 +109,8 @@ def results_table(summary: pd.DataFrame, about: About) -> Captioned:
         "The noise floor is the mean (and 95th percentile) of the gap that a perfectly fair "
         f"classifier shows by chance.{about.teaching}"
     )
+    if about.objective != "error":
+        caption += " Of these methods, only the tuned mix aims at balanced error."
     if about.missed:
         caption += f" For {about.missed} of the {about.repeat}s, no tuned mix met max_gap."
     if summary["gap"].isna().any():
@@ -139,7 +153,7 @@ def rates_table(rates: pd.DataFrame, about: About) -> Captioned:
     }
     frame = pd.DataFrame(
         {
-            "Method": rates["method"].map(TITLES),
+            "Method": rates["method"].map(about.title_of),
             "Group": rates["group"],
             "Test rows": rates["rows"].map("{:,.0f}".format),
             **{name: rates[key].map(lambda rate: number(rate, 3)) for key, name in names.items()},

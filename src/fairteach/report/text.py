@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-FORMULA = r"^(?='*[=+\-@\t\r])"  # what a spreadsheet would evaluate
+FORMULA = r"'*[=+\-@\t\r]"  # what a spreadsheet would evaluate
 LATEX = {
     **{char: f"\\{char}" for char in "&%$#_{}"},
     "\\": r"\textbackslash{}",
@@ -20,18 +20,34 @@ LATEX = {
 }
 
 
-def _on_text(frame: pd.DataFrame, pattern: str, replacement: str) -> pd.DataFrame:
-    return frame.map(lambda v: re.sub(pattern, replacement, v) if isinstance(v, str) else v)
+def _on_text(frame: pd.DataFrame, change: Callable[[pd.Series], pd.Series]) -> pd.DataFrame:
+    frame = frame.copy()
+    for name, values in frame.select_dtypes("str").items():
+        frame[name] = change(values)
+    return frame
 
 
-def write_csv(frame: pd.DataFrame, path: Path) -> None:
+def _defuse(text: pd.Series) -> pd.Series:
+    risky = text.str.match(FORMULA) & ~text.str.fullmatch(r"[+-][\d.,]*([eE][+-]?\d+)?")
+    return text.mask(risky, "'" + text)
+
+
+def write_csv(
+    frame: pd.DataFrame, path: Path, *, exact: bool = False, separator: str = ","
+) -> None:
     """Text that looks like a formula gets an apostrophe in front. An undefined number is empty."""
-    _on_text(frame, FORMULA, "'").to_csv(path, index=False, float_format="%.6g")
+    _on_text(frame.infer_objects(), _defuse).to_csv(
+        path,
+        sep=separator,
+        header=list(_defuse(frame.columns.to_series())),
+        index=False,
+        float_format=None if exact else "%.6g",
+    )
 
 
 def read_csv(path: Path) -> pd.DataFrame:
     frame = pd.read_csv(path, dtype={"group": str}, keep_default_na=False, na_values=[""])
-    return _on_text(frame, r"^'(?='*[=+\-@\t\r])", "")
+    return _on_text(frame, lambda text: text.str.replace(f"^'({FORMULA})", r"\1", regex=True))
 
 
 def number(value: float, digits: int, sign: str = "") -> str:
@@ -56,6 +72,10 @@ def markdown(frame: pd.DataFrame, caption: str) -> str:
     header, *rows = _lines(frame, escape_markdown, " | ")
     lines = [header, " | ".join(["---"] * frame.shape[1]), *rows]
     return "".join(f"| {line} |\n" for line in lines) + f"\n{escape_markdown(caption)}\n"
+
+
+def write_markdown(table: tuple[pd.DataFrame, str], path: Path) -> None:
+    path.write_text(markdown(*table), encoding="utf-8")
 
 
 def latex(frame: pd.DataFrame, caption: str) -> str:

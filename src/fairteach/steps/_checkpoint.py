@@ -10,7 +10,7 @@ from pathlib import Path
 from safetensors import SafetensorError
 
 from fairteach.rounds import Resumable
-from fairteach.steps._storage import read_model, write_model
+from fairteach.storage import read_model, write_model
 
 REPORT_SECONDS = 3
 log = logging.getLogger(__name__)

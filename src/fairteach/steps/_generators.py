@@ -8,7 +8,7 @@ from fairteach.counterfactual.settings import AdversarySettings, FinetuneSetting
 from fairteach.counterfactual.training import Trainer
 from fairteach.data.table import Table
 from fairteach.rounds import Rounds
-from fairteach.steps._storage import read_model, write_model
+from fairteach.storage import read_model, write_model
 from fairteach.torch_state import load_arrays, to_arrays
 
 

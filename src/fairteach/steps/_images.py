@@ -12,7 +12,7 @@ from fairteach.counterfactual.image_networks import ImageNetworks
 from fairteach.counterfactual.settings import ImageGeneratorSettings
 from fairteach.data.pixels import Pixels
 from fairteach.data.table import Table
-from fairteach.steps._storage import read_model, write_model
+from fairteach.storage import read_model, write_model
 from fairteach.teaching.image_students import NETWORKS
 from fairteach.teaching.student import Student
 from fairteach.teaching.tensor_lesson import ImageLesson

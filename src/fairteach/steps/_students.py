@@ -10,7 +10,7 @@ import pandas as pd
 from fairteach.data.design import Design
 from fairteach.data.table import Table
 from fairteach.rounds import Arrays
-from fairteach.steps._storage import read_model, write_model
+from fairteach.storage import read_model, write_model
 from fairteach.teaching.lesson import Lesson
 
 
@@ -36,10 +36,9 @@ def read_versions(path: Path, rows: Table) -> list[pd.DataFrame]:
 
 
 def read_lesson(
-    train: Path, validation: Path, counterfactuals: Path, *, sees_group: bool = True
+    known: list[Path], counterfactuals: Path, *, sees_group: bool = True
 ) -> tuple[Lesson, Design]:
-    """The training rows, then the validation rows."""
-    rows = Table.read(train, validation)
+    rows = Table.read(*known)
     design = Design.fit(rows, sees_group=sees_group)
     return Lesson.build(rows, read_versions(counterfactuals, rows), design), design
 
@@ -56,24 +55,3 @@ def read_students(path: Path) -> tuple[Arrays, Design]:
     arrays, details = read_model(path)
     students = {method: arrays[f"students/{method}"] for method in details["methods"]}
     return students, Design(**details["design"])
-
-
-def write_predictions(
-    path: Path, rows: Table, seed: int, by_method: dict[str, tuple[np.ndarray, np.ndarray]]
-) -> None:
-    """`by_method` has each method's predictions and scores."""
-    frames = [
-        pd.DataFrame(
-            {
-                "method": method,
-                "seed": seed,
-                "row": rows.features.index,
-                "label": rows.label,
-                "group": rows.group_names,
-                "prediction": np.asarray(prediction, np.int64),
-                "score": score,
-            }
-        )
-        for method, (prediction, score) in by_method.items()
-    ]
-    pd.concat(frames).to_parquet(path, index=False)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fairteach.baselines.fixed_mixes import FIXED_MIXES
 from fairteach.metrics.classification import Criterion
-from fairteach.steps._storage import read_model
+from fairteach.storage import read_model
 from fairteach.teaching.courses import Steps, by_mix
 from fairteach.teaching.episode import make_policy
 from fairteach.teaching.student import Student

@@ -31,5 +31,4 @@ def main(
     text.write_csv(curves, debias_csv)
     claims = judge_dynamics(pd.read_parquet(episodes), counts)
     text.write_csv(claims, claims_csv)
-    verdicts = tables.dynamics_table(claims, title)
-    claims_markdown.write_text(text.markdown(*verdicts), encoding="utf-8")
+    text.write_markdown(tables.dynamics_table(claims, title), claims_markdown)

@@ -9,13 +9,12 @@ from fairteach.steps._students import write_versions
 
 
 def main(
-    train: Path,
-    validation: Path,
+    known: Path,
     weights: Path,
     generator: GeneratorSettings,
     seed: int,
     counterfactuals: Path,
 ) -> None:
-    model = read_generator(Table.read(train), generator, seed, weights)
-    rows = Table.read(train, validation)
+    rows = Table.read(known)
+    model = read_generator(rows, generator, seed, weights)
     write_versions(counterfactuals, model.versions(rows, seed), rows)

@@ -21,8 +21,9 @@ def main(
     choices_figure: list[Path],
     losses_figure: list[Path],
 ) -> None:
-    title = About.read(about).label
-    figures.save(figures.tradeoff(read_csv(summary), title), tradeoff_figure)
+    run = About.read(about)
+    title = run.label
+    figures.save(figures.tradeoff(read_csv(summary), run), tradeoff_figure)
     figures.save(figures.reward(pd.read_parquet(episodes), title), reward_figure)
     figures.save(figures.choices(pd.read_parquet(choices), title), choices_figure)
     figures.save(figures.losses(pd.read_parquet(losses), title), losses_figure)

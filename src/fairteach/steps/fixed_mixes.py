@@ -1,4 +1,4 @@
-"""Fit the students of Base1 to Base4 and of reweighing."""
+"""Fit the students of Base1 to Base4."""
 
 from pathlib import Path
 
@@ -8,8 +8,8 @@ from fairteach.steps._students import read_lesson, write_students
 from fairteach.teaching.logistic import MixedLogistic
 
 
-def main(train: Path, validation: Path, counterfactuals: Path, l2: float, model: Path) -> None:
-    lesson, design = read_lesson(train, validation, counterfactuals)
+def main(known: Path, counterfactuals: Path, l2: float, sees_group: bool, model: Path) -> None:
+    lesson, design = read_lesson([known], counterfactuals, sees_group=sees_group)
     logistic = MixedLogistic(lesson, l2)
     students = {name: logistic.fit(FIXED_MIXES[name](lesson.cell_sizes)) for name in TABLE_MIXES}
     write_students(model, students, design, {})

@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from fairteach.report.text import write_csv
+from fairteach.steps._predictions import COLUMNS
 
 
 def main(
@@ -25,5 +26,6 @@ def main(
         for seed, path in zip(seeds, cycle(paths))  # images have one split for all seeds
     ]
     pd.concat(parts).sort_values(["seed", "row"]).to_parquet(splits, index=False)
-    pd.concat(map(pd.read_parquet, by_seed)).to_parquet(predictions, index=False)
+    predicted = pd.concat(pd.read_parquet(path, columns=COLUMNS) for path in by_seed)
+    predicted.to_parquet(predictions, index=False)
     write_csv(pd.concat(map(pd.read_parquet, quality)), counterfactuals)

@@ -11,7 +11,7 @@ from fairteach.steps._generators import read_generator, run_phase
 
 
 def main(
-    train: Path,
+    known: Path,
     generator: GeneratorSettings,
     seed: int,
     device: str,
@@ -21,7 +21,7 @@ def main(
     adversary: AdversarySettings | None = None,
     finetune: FinetuneSettings | None = None,
 ) -> None:
-    rows = Table.read(train)
+    rows = Table.read(known)
     learner = read_generator(rows, generator, seed, weights)
     learner.networks.to(choose_device(device))
     trainer = Trainer(learner.networks, *learner.tensors(rows, seed), seed)

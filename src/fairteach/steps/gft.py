@@ -23,7 +23,7 @@ def main(
     rounds: Rounds,
     model: Path,
 ) -> None:
-    lesson, design = read_lesson(train, validation, counterfactuals, sees_group=sees_group)
+    lesson, design = read_lesson([train, validation], counterfactuals, sees_group=sees_group)
     held_out = np.arange(len(lesson)) >= len(Table.read(train))
     teacher = LinearTeacher(lesson.take(~held_out), lesson.take(held_out), gft, criterion, seed)
     teacher.learn(rounds)

@@ -6,7 +6,7 @@ from fairteach.compute import device_name
 from fairteach.metrics.classification import Criterion
 from fairteach.rounds import Rounds
 from fairteach.steps._images import Hardware, read_image_lesson, read_images
-from fairteach.steps._storage import write_model
+from fairteach.storage import write_model
 from fairteach.teaching.network_teacher import NetworkTeacher
 from fairteach.teaching.settings import NetworkSettings, TeacherSettings
 

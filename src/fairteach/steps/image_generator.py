@@ -15,7 +15,7 @@ from fairteach.counterfactual.training import Trainer
 from fairteach.rounds import Rounds
 from fairteach.steps._generators import run_phase
 from fairteach.steps._images import Hardware, one_hot_groups, read_images, read_network
-from fairteach.steps._storage import read_model
+from fairteach.storage import read_model
 from fairteach.torch_state import load_arrays
 
 SEED = 0  # one generator serves every student's seed

@@ -7,8 +7,8 @@ from scipy.special import expit
 from fairteach.baselines.peers import Rows, thresholds
 from fairteach.metrics.classification import Criterion
 from fairteach.steps._images import Hardware, read_images, read_network
-from fairteach.steps._storage import read_details
-from fairteach.steps._students import write_predictions
+from fairteach.steps._predictions import write_predictions
+from fairteach.storage import read_details
 from fairteach.teaching.courses import predict
 
 

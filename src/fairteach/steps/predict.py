@@ -5,7 +5,8 @@ from pathlib import Path
 from scipy.special import expit
 
 from fairteach.data.table import Table
-from fairteach.steps._students import read_students, write_predictions
+from fairteach.steps._predictions import write_predictions
+from fairteach.steps._students import read_students
 from fairteach.teaching.logistic import logits
 
 

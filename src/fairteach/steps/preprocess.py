@@ -1,15 +1,42 @@
 """Keep a raw table's features, label and group, and nothing else."""
 
 import json
+import logging
 from pathlib import Path
 
-from fairteach.data.reading import read_table
+import pandas as pd
+
+from fairteach.data.groups import constrained
+from fairteach.data.reading import read_sheet, to_records
 from fairteach.data.settings import Layout
+from fairteach.data.table import Table
 from fairteach.fingerprint import file_hash
+
+log = logging.getLogger(__name__)
 
 
 def main(raw: list[Path], layout: Layout, table: Path, summary: Path) -> None:
-    rows = read_table(raw, layout)
+    """The table's index has each row's position in the source, and its unit for the split."""
+    sheet = read_sheet(raw, layout)
+    records = to_records(sheet, layout)
+    groups, small = constrained(records.label, records.group, layout.min_group)
+    kept = records.group.isin(groups).to_numpy()
+    index = pd.MultiIndex.from_arrays([records.unit.index, records.unit], names=["row", "unit"])
+    rows = Table.of(
+        records.features.set_axis(index)[kept], records.label[kept], records.group[kept]
+    )
     rows.write(table)
-    facts = {"rows": len(rows), "sha256": {path.name: file_hash(path) for path in raw}}
+
+    small = [f"{note} The pipeline leaves their rows out." for note in small]
+    remarks = [
+        f"`{name}`: {' '.join(said.values())}" for name, said in sheet.remarks.items() if said
+    ]
+    for note in [*small, *remarks]:
+        log.warning("%s", note)
+    facts = {
+        "rows": len(rows),
+        "features": list(rows.features),
+        "notes": [*dict.fromkeys(sheet.notes), *small, *remarks],
+        "sha256": {path.name: file_hash(path) for path in raw},
+    }
     summary.write_text(json.dumps(facts, indent=2))

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fairteach.locations import ROOT
-from fairteach.steps._storage import read_details
+from fairteach.storage import read_details
 
 CODE = ["src", "workflow", "Snakefile"]
 

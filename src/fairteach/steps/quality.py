@@ -11,7 +11,7 @@ from fairteach.steps._generators import read_generator
 
 
 def main(
-    train: Path,
+    known: Path,
     test: Path,
     weights: Path,
     generator: GeneratorSettings,
@@ -19,7 +19,7 @@ def main(
     quality: Path,
     samples: Path,
 ) -> None:
-    model, rows = read_generator(Table.read(train), generator, seed, weights), Table.read(test)
+    model, rows = read_generator(Table.read(known), generator, seed, weights), Table.read(test)
     versions = model.versions(rows, seed)
     measures = {
         ("learned", seed): measure(rows, versions, pd.DataFrame(model.codes(rows, seed)), seed),

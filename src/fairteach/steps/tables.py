@@ -7,11 +7,11 @@ from typing import Any
 
 import pandas as pd
 
-from fairteach.metrics.classification import Criterion
+from fairteach.metrics.classification import Criterion, Objective
 from fairteach.report import tables, text
 from fairteach.report.claims import judge_claims
 from fairteach.report.scores import Evidence, Paper, mean_rates, resample, score_seeds, summarise
-from fairteach.steps._storage import read_details
+from fairteach.storage import read_details
 
 
 def main(
@@ -22,6 +22,8 @@ def main(
     title: str,
     preset: str,
     criterion: Criterion,
+    objective: Objective,
+    titles: dict[str, str],
     test_share: float,
     paper: Paper,
     images: dict[str, Any] | None,
@@ -39,26 +41,32 @@ def main(
     facts = json.loads(data.read_text())
     missed = sum(not read_details(path).get("met", True) for path in tuned)
     run = tables.About(
-        title, preset, criterion, facts["rows"], facts.get("subset_of"), images, missed
+        title,
+        preset,
+        criterion,
+        facts["rows"],
+        facts.get("subset_of"),
+        images,
+        missed,
+        objective,
+        titles,
     )
     about.write_text(json.dumps(asdict(run), indent=2) + "\n")
 
     predicted = pd.read_parquet(predictions)
-    scores, rates = score_seeds(predicted, criterion)
-    evidence = Evidence(scores, test_share, resample(predicted, criterion) if images else None)
-    summary, claims = summarise(evidence, paper), judge_claims(evidence, paper)
+    scores, rates = score_seeds(predicted, criterion, objective)
+    evidence = Evidence(
+        scores, test_share, resample(predicted, criterion, objective) if images else None
+    )
+    summary, claims = summarise(evidence, paper), judge_claims(evidence, paper, titles)
     text.write_csv(summary, csv)
     text.write_csv(scores, seeds_csv)
     text.write_csv(mean_rates(rates), rates_csv)
     text.write_csv(claims, claims_csv)
 
     results = tables.results_table(summary, run)
-    documents = {
-        markdown: text.markdown(*results),
-        latex: text.latex(*results),
-        rates_markdown: text.markdown(*tables.rates_table(mean_rates(rates), run)),
-        claims_markdown: text.markdown(*tables.claims_table(claims, run)),
-        generator_markdown: text.markdown(*tables.generator_table(text.read_csv(quality), run)),
-    }
-    for path, content in documents.items():
-        path.write_text(content, encoding="utf-8")
+    latex.write_text(text.latex(*results), encoding="utf-8")
+    text.write_markdown(results, markdown)
+    text.write_markdown(tables.rates_table(mean_rates(rates), run), rates_markdown)
+    text.write_markdown(tables.claims_table(claims, run), claims_markdown)
+    text.write_markdown(tables.generator_table(text.read_csv(quality), run), generator_markdown)

@@ -9,7 +9,7 @@ from fairteach.steps._treatment import write_treatment
 
 
 def main(
-    train: Path,
+    known: Path,
     test: Path,
     weights: Path,
     generator: GeneratorSettings,
@@ -18,5 +18,5 @@ def main(
     seed: int,
     treatment: Path,
 ) -> None:
-    model, rows = read_generator(Table.read(train), generator, seed, weights), Table.read(test)
+    model, rows = read_generator(Table.read(known), generator, seed, weights), Table.read(test)
     write_treatment(treatment, rows, model.versions(rows, seed), max_samples, variant, seed)

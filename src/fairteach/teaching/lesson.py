@@ -1,7 +1,7 @@
 """What a teacher has to teach with."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -17,6 +17,8 @@ class Lesson:
     """[row, group, feature]: each row as it would be in each group. In its own, it is real."""
     label: np.ndarray
     group: np.ndarray
+    others: tuple[np.ndarray, np.ndarray] | None = None
+    """Features and labels of rows in groups that are not constrained. They have no versions."""
 
     @classmethod
     def build(cls, rows: Table, versions: Sequence[pd.DataFrame], design: Design) -> Self:
@@ -30,7 +32,9 @@ class Lesson:
         return len(self.label)
 
     def take(self, rows: np.ndarray) -> Self:
-        return type(self)(self.versions[rows], self.label[rows], self.group[rows])
+        return replace(
+            self, versions=self.versions[rows], label=self.label[rows], group=self.group[rows]
+        )
 
     @property
     def n_groups(self) -> int:
@@ -43,3 +47,18 @@ class Lesson:
     @property
     def cell_sizes(self) -> np.ndarray:
         return cell_sizes(self.label, self.group, self.n_groups)
+
+    def weighted(self, mix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """A mix as an ordinary training set: features, labels and sample weights."""
+        weights = mix[self.group, self.label]
+        rows, versions = weights.nonzero()
+        parts = [(self.versions[rows, versions], self.label[rows], weights[rows, versions])]
+        if self.others:
+            parts.append((*self.others, label_weights(mix, self.cell_sizes)[self.others[1]]))
+        x, label, weight = map(np.concatenate, zip(*parts, strict=True))
+        return x, label, weight
+
+
+def label_weights(mixes: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """[..., label]: the mean weight of a row. Rows that are not constrained get that weight."""
+    return (mixes.sum(-1) * sizes).sum(-2) / sizes.sum(0)

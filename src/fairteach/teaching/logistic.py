@@ -5,16 +5,43 @@ each of its versions. The student minimises scikit-learn's `LogisticRegression` 
 sample weights. Its parameters are one vector: the weights, then the bias.
 """
 
+from typing import Any, NamedTuple
+
 import numpy as np
 from scipy.special import expit
 
-from fairteach.teaching.lesson import Lesson
+from fairteach.teaching.lesson import Lesson, label_weights
 
 MAX_NEWTON_STEPS = 100
 
 
 def logits(student: np.ndarray, x: np.ndarray) -> np.ndarray:
     return x @ student[:-1] + student[-1]
+
+
+def scores_of(student: Any, x: np.ndarray) -> np.ndarray:
+    """P(label 1), by a logistic student's parameters or by a fitted classifier."""
+    if isinstance(student, np.ndarray):
+        return expit(logits(student, x))
+    if hasattr(student, "predict_proba"):
+        return student.predict_proba(x)[:, 1]
+    return expit(student.decision_function(x))
+
+
+def distinct_rows(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct rows, with a 1 added for the bias, and how often each occurs."""
+    key = x @ np.random.default_rng(0).standard_normal(x.shape[1])
+    _, first, repeats = np.unique(key, return_index=True, return_counts=True)
+    return np.pad(x[first], [(0, 0), (0, 1)], constant_values=1), repeats.astype(float)
+
+
+class Expansion(NamedTuple):
+    """Each term's loss, gradient and Hessian at one student."""
+
+    student: np.ndarray
+    losses: np.ndarray
+    gradients: np.ndarray
+    hessians: np.ndarray
 
 
 class MixedLogistic:
@@ -25,12 +52,15 @@ class MixedLogistic:
     """
 
     def __init__(self, lesson: Lesson, l2: float) -> None:
-        x = np.pad(lesson.versions, [(0, 0), (0, 0), (0, 1)], constant_values=1)
-        self.terms = [
-            (x[(lesson.group == group) & (lesson.label == label), version], label)
+        cells = [
+            (lesson.versions[(lesson.group == group) & (lesson.label == label), version], label)
             for group, label, version in np.ndindex(lesson.n_groups, 2, lesson.n_groups)
         ]
-        self.ridge = np.append(np.full(x.shape[2] - 1, l2), 0)
+        x, labels = lesson.others or (lesson.versions[:0, 0], lesson.label[:0])
+        cells += [(x[labels == label], label) for label in (0, 1)]
+        self.terms = [(*distinct_rows(x), label) for x, label in cells]
+        self.ridge, self.sizes = np.append(np.full(x.shape[1], l2), 0), lesson.cell_sizes
+        self.last = self._expand(np.zeros(len(self.ridge)))
 
     def fit(self, mix: np.ndarray, start: np.ndarray | None = None) -> np.ndarray:
         """The exact student of one mix, by Newton's method with step halving."""
@@ -38,25 +68,42 @@ class MixedLogistic:
         loss = self._loss(mix, student)
         for _ in range(MAX_NEWTON_STEPS):
             step = self.newton(mix[None], student)[0] - student
+            if np.abs(step).max() < 1e-3:  # what is left after it is about its square
+                return student + step
             while (new_loss := self._loss(mix, student + step)) > loss:
                 step /= 2
-            student, loss, gain = student + step, new_loss, loss - new_loss
-            if gain <= 1e-9 * loss:
-                break
+            student, loss = student + step, new_loss
         return student
 
     def newton(self, mixes: np.ndarray, student: np.ndarray) -> np.ndarray:
         """For each of many mixes, the student that one Newton step from `student` reaches."""
-        gradients, hessians = [], []
-        for x, label in self.terms:
-            p = expit(x @ student)
-            gradients.append((p - label) @ x)
-            hessians.append(x.T @ (x * (p * (1 - p))[:, None]))
-        weights = mixes.reshape(len(mixes), -1)
-        gradient = weights @ gradients + self.ridge * student
-        hessian = np.tensordot(weights, hessians, 1) + np.diag(self.ridge)
-        return student - np.linalg.solve(hessian, gradient[..., None])[..., 0]
+        at, steps = self._at(student), []
+        for start in range(0, len(mixes), 32):  # a wide table's Hessians are large
+            weights = self._weights(mixes[start : start + 32])
+            gradient = weights @ at.gradients + self.ridge * student
+            hessian = np.tensordot(weights, at.hessians, 1) + np.diag(self.ridge)
+            steps.append(np.linalg.solve(hessian, gradient[..., None])[..., 0])
+        return student - np.concatenate(steps)
+
+    def _weights(self, mixes: np.ndarray) -> np.ndarray:
+        return np.hstack([mixes.reshape(len(mixes), -1), label_weights(mixes, self.sizes)])
 
     def _loss(self, mix: np.ndarray, student: np.ndarray) -> float:
-        losses = [np.logaddexp(0, (1 - 2 * label) * (x @ student)).sum() for x, label in self.terms]
-        return float(mix.ravel() @ losses + self.ridge @ student**2 / 2)
+        losses = self._at(student).losses
+        return float(self._weights(mix[None])[0] @ losses + self.ridge @ student**2 / 2)
+
+    def _at(self, student: np.ndarray) -> Expansion:
+        if not np.array_equal(student, self.last.student):
+            self.last = self._expand(student)
+        return self.last
+
+    def _expand(self, student: np.ndarray) -> Expansion:
+        losses, gradients, hessians = [], [], []
+        for x, repeats, label in self.terms:
+            margin = (2 * label - 1) * (x @ student)
+            right = expit(margin.clip(min=-700))
+            losses.append(-repeats @ np.log(right))
+            gradients.append((1 - 2 * label) * (repeats * (1 - right)) @ x)
+            scaled = x * np.sqrt(repeats * right * (1 - right))[:, None]
+            hessians.append(scaled.T @ scaled)
+        return Expansion(student, np.array(losses), np.array(gradients), np.array(hessians))

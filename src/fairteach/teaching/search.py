@@ -1,120 +1,114 @@
 """`gft_tuned`: the mix whose student is the most accurate within a tolerance on the gap."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from fairteach.metrics.classification import (
-    STRATA,
-    SUMMED,
-    Criterion,
-    error_rate,
-    gap,
-    positive_rates,
-)
+from fairteach.metrics.classification import Objective, gap, nearly_constant
+from fairteach.teaching.judge import Judge, loss
 from fairteach.teaching.lesson import Lesson
-from fairteach.teaching.logistic import MixedLogistic, logits
-from fairteach.teaching.settings import SearchSettings
+from fairteach.teaching.logistic import MixedLogistic
+from fairteach.teaching.settings import Goal, SearchSettings
 
 ELITE = 0.2  # the share of a generation that the next is drawn around
 INERTIA = 0.4  # the share of the search's covariance that a generation keeps
 REACH = 6  # the largest log-weight, either way
-RAMP = 0.08  # the width, in logits, over which a prediction goes from 0 to 1 while searching
 
 
 @dataclass(frozen=True)
 class Found:
     mix: np.ndarray
-    student: np.ndarray
-    error: float
-    gap: float
-    """Error and gap are those on the lesson's own real rows."""
+    student: Any
+    """A logistic student's parameters, or a fitted scikit-learn classifier."""
+    counts: np.ndarray
+    """Its confusion counts on the lesson's real rows."""
+
+    def meets(self, goal: Goal) -> bool:
+        return bool(gap(self.counts, goal.criterion) <= goal.max_gap)
 
 
-class Judge:
-    """Scores many students at once, on all of a lesson's real rows."""
-
-    def __init__(
-        self, lesson: Lesson, criterion: Criterion, max_gap: float, settings: SearchSettings
-    ) -> None:
-        real = lesson.real.astype(np.float32)
-        self.cells = [
-            real[(lesson.group == group) & (lesson.label == label)]
-            for group, label in np.ndindex(lesson.n_groups, 2)
-        ]
-        self.sizes, self.criterion = lesson.cell_sizes, criterion
-        self.max_gap, self.settings = max_gap, settings
-
-    def counts(self, students: np.ndarray, ramp: float = RAMP) -> np.ndarray:
-        """Confusion counts. Rows within the ramp count in part, so that no single row decides."""
-        steep = (students.T / ramp).astype(np.float32)
-        sums = [(logits(steep, x) + 0.5).clip(0, 1).sum(0, dtype=float) for x in self.cells]
-        flagged = np.transpose(sums).reshape(-1, *self.sizes.shape)
-        return np.stack([self.sizes - flagged, flagged], -1)
-
-    def loss(self, students: np.ndarray) -> np.ndarray:
-        """Error, plus a penalty on each difference in rates that may exceed the tolerance.
-
-        A difference is taken `caution` standard errors larger than it looks. A rate that rests on
-        few rows is thus held near parity, and the tolerance is spent where it is well measured.
-        """
-        counts = self.counts(students)
-        rates = positive_rates(counts, self.criterion)
-        variance = rates * (1 - rates) / (self.sizes @ STRATA[self.criterion].T)
-        difference = rates[:, :, None] - rates[:, None]
-        doubt = self.settings.caution * np.sqrt(variance[:, :, None] + variance[:, None])
-        if self.criterion == SUMMED:  # the strata share one tolerance
-            difference = difference.max((1, 2), keepdims=True).sum(3, keepdims=True)
-            doubt = doubt.max((1, 2), keepdims=True).sum(3, keepdims=True)
-        excess = difference - (self.max_gap - doubt).clip(0)
-        return error_rate(counts) + self.settings.penalty * excess.clip(0).max((1, 2)).sum(1)
-
-    def unevenness(self, mixes: np.ndarray) -> np.ndarray:
-        """A charge on the variance of the rows' weights. Uneven weights waste rows."""
-        variance = ((mixes.sum(3) - 1) ** 2 * self.sizes).sum((1, 2)) / self.sizes.sum()
-        return self.settings.evenness * variance
-
-
-def to_mixes(log_weights: np.ndarray, sizes: np.ndarray, allowed: np.ndarray | int) -> np.ndarray:
-    """Mixes whose weights add up to the number of rows, as those of the real rows do."""
-    mixes = allowed * np.exp(log_weights.clip(-REACH, REACH)).reshape(-1, len(sizes), 2, len(sizes))
-    return mixes * (sizes.sum() / np.einsum("mgyv,gy->m", mixes, sizes))[:, None, None, None]
+def plain_mix(sizes: np.ndarray, objective: Objective) -> np.ndarray:
+    """Real rows only. For balanced error, the two labels weigh the same in all."""
+    weights = np.ones(2) if objective == "error" else sizes.sum() / sizes.sum(0) / 2
+    return np.eye(len(sizes))[:, None] * weights[:, None]
 
 
 def search(
-    lesson: Lesson,
+    lesson: Lesson, goal: Goal, settings: SearchSettings, *, l2: float, seed: int, swap: bool = True
+) -> Found:
+    """The best mix for a logistic student. Without `swap`, only real rows get weight."""
+    logistic, judge = MixedLogistic(lesson, l2), Judge(lesson)
+    plain = plain_mix(lesson.cell_sizes, goal.objective)
+
+    def unevenness(mixes: np.ndarray) -> np.ndarray:
+        """A charge on the variance of the rows' weights. Uneven weights waste rows."""
+        squares = (mixes.sum(3) - plain.sum(2)) ** 2 * judge.sizes
+        return settings.evenness * squares.sum((1, 2)) / judge.sizes.sum()
+
+    return cross_entropy(logistic, judge, plain, unevenness, goal, settings, seed, swap)
+
+
+def cross_entropy(
+    logistic: MixedLogistic,
+    judge: Judge,
+    start: np.ndarray,
+    charge: Callable[[np.ndarray], np.ndarray],
+    goal: Goal,
     settings: SearchSettings,
-    *,
-    criterion: Criterion,
-    max_gap: float,
-    l2: float,
     seed: int,
     swap: bool = True,
 ) -> Found:
     """The cross-entropy method on the logarithms of a mix's 2K² weights.
 
-    Each generation's centre gets an exact student, and is a candidate for the result. The
-    generation's members are ranked by one Newton step from that student. Without `swap`, only real
-    rows get weight.
+    Each generation's centre gets an exact student, and is a candidate for the result, as is
+    `start`. The generation's members are ranked by one Newton step from that student.
     """
-    rng, sizes = np.random.default_rng(seed), lesson.cell_sizes
-    logistic, judge = MixedLogistic(lesson, l2), Judge(lesson, criterion, max_gap, settings)
-    real = np.stack([np.eye(lesson.n_groups)] * 2, axis=1)
-    mixes, students = [real], [logistic.fit(real)]
-    centre, covariance = real.ravel() - 1, np.eye(real.size)
-    allowed = 1 if swap else real
-    for _ in range(settings.generations):
-        mixes.append(to_mixes(centre, sizes, allowed)[0])
-        students.append(logistic.fit(mixes[-1], start=students[-1]))
-        members = rng.multivariate_normal(centre, covariance, settings.population, method="eigh")
-        tried = to_mixes(members, sizes, allowed)
-        losses = judge.loss(logistic.newton(tried, students[-1])) + judge.unevenness(tried)
-        steps = members[losses.argsort()[: round(ELITE * settings.population)]] - centre
-        covariance = INERTIA * covariance + (1 - INERTIA) * steps.T @ steps / len(steps)
-        centre = centre + steps.mean(0)
+    sizes, n_groups = judge.sizes, len(judge.sizes)
+    real, plain = plain_mix(sizes, "error"), plain_mix(sizes, goal.objective)
+    population = settings.population * min(n_groups - 1, 3)
 
-    best = (judge.loss(np.array(students)) + judge.unevenness(np.array(mixes))).argmin()
-    counts = judge.counts(students[best][None], ramp=1e-9)[0]
-    return Found(
-        mixes[best], students[best], float(error_rate(counts)), float(gap(counts, criterion))
-    )
+    def to_mixes(log_weights: np.ndarray) -> np.ndarray:
+        """Their weights add up to the number of rows, as those of the real rows do."""
+        mixes = np.exp(log_weights.clip(-REACH, REACH)).reshape(-1, *real.shape)
+        mixes *= plain.sum(2, keepdims=True) if swap else plain
+        return mixes * (sizes.sum() / np.einsum("mgyv,gy->m", mixes, sizes))[:, None, None, None]
+
+    def run(settings: SearchSettings) -> Found:
+        rng, mixes, students = np.random.default_rng(seed), [start], [logistic.fit(start)]
+        centre = (real - 1).ravel() * (1 + np.log(n_groups - 1))
+        covariance = _first_covariance(n_groups)
+        for _ in range(settings.generations):
+            mixes.append(to_mixes(centre)[0])
+            students.append(logistic.fit(mixes[-1], start=students[-1]))
+            members = rng.multivariate_normal(centre, covariance, population, method="eigh")
+            tried = to_mixes(members)
+            counts = judge.counts(logistic.newton(tried, students[-1]))
+            losses = loss(counts, goal, settings) + charge(tried)
+            if np.median(losses) - losses.min() < settings.converged:
+                break
+            steps = members[losses.argsort()[: round(ELITE * population)]] - centre
+            covariance = INERTIA * covariance + (1 - INERTIA) * steps.T @ steps / len(steps)
+            centre = centre + steps.mean(0)
+        losses = loss(judge.counts(np.array(students)), goal, settings) + charge(np.array(mixes))
+        best = losses.argmin()
+        return Found(mixes[best], students[best], judge.counts(students[best][None], ramp=1e-9)[0])
+
+    # Where fairness costs more than the penalty, that rises. A constant student is no answer.
+    if (first := run(settings)).meets(goal):
+        return first
+    for factor in (4, 16):
+        found = run(replace(settings, penalty=factor * settings.penalty))
+        if nearly_constant(found.counts):
+            break
+        if found.meets(goal):
+            return found
+    return first
+
+
+def _first_covariance(n_groups: int) -> np.ndarray:
+    """With many groups, a swap's log-weight is one term for its origin plus one for its target."""
+    group, label, version = np.indices((n_groups, 2, n_groups)).reshape(3, -1)
+    same = [np.equal.outer(part, part) for part in (group, version, label, group == version)]
+    return (same[0] / 2 + same[1] / 2) * same[2] * same[3]

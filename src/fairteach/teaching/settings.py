@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from fairteach.bounds import BELOW_ONE, NOT_NEGATIVE, POSITIVE
+from fairteach.metrics.classification import Criterion, Objective
 
 Architecture = Literal["small_cnn", "vgg16"]
 
@@ -64,6 +65,23 @@ class SearchSettings:
     penalty: float = field(metadata=POSITIVE)
     caution: float = field(metadata=NOT_NEGATIVE)
     evenness: float = field(metadata=NOT_NEGATIVE)
+    converged: float = field(metadata=NOT_NEGATIVE)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RefitSettings:
+    rounds: int = field(metadata=POSITIVE)
+    folds: int = field(metadata={"ge": 2})
+    step_cost: float = field(metadata=NOT_NEGATIVE)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Goal:
+    """The least error with a gap of at most `max_gap`."""
+
+    criterion: Criterion
+    max_gap: float
+    objective: Objective = "error"
 
 
 @dataclass(frozen=True, kw_only=True)

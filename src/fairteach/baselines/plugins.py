@@ -1,0 +1,80 @@
+"""Fits and applies anyone's estimator. It is given only what its signatures ask for."""
+
+import importlib
+import inspect
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fairteach.baselines.settings import Estimator
+from fairteach.data.design import Design
+from fairteach.data.table import Table
+from fairteach.errors import InputError
+
+
+class Predicted(NamedTuple):
+    prediction: np.ndarray
+    score: np.ndarray
+    random: bool
+    """Whether a second call, with another seed, predicted otherwise."""
+    needs_group: bool
+
+
+def load_class(spec: Estimator) -> Any:
+    module, _, name = str(spec.estimator).partition(":")
+    try:
+        kind = getattr(importlib.import_module(module), name)
+    except (ImportError, AttributeError) as error:
+        raise InputError(f"Cannot load {spec.estimator}: {error}. Correct `estimator`.") from error
+    names = [*spec.parameters, *filter(None, [spec.tolerance])]
+    try:
+        inspect.signature(kind).bind_partial(**dict.fromkeys(names))
+    except TypeError as error:
+        raise InputError(
+            f"{spec.estimator} {error}. Correct `parameters` or `tolerance` in its entry."
+        ) from error
+    return kind
+
+
+def takes(function: Callable[..., Any], name: str) -> bool:
+    return name in inspect.signature(function).parameters
+
+
+def run(
+    kind: Any,
+    parameters: dict[str, Any],
+    offered: dict[str, Any],
+    known: Table,
+    new: Table,
+    *,
+    sees_group: bool,
+) -> Predicted:
+    """`offered` has `estimator`, `fairness` and `random_state`, for a class that names them."""
+    design, seed = Design.fit(known, sees_group=sees_group), offered["random_state"]
+    x, new_x = (design.matrix(rows.features, rows.group) for rows in (known, new))
+    np.random.seed(seed)  # noqa: NPY002, for a method that draws from NumPy's global state
+    model = kind(**(_accepted(kind, offered) | parameters))
+    model.fit(x, known.label, **_accepted(model.fit, {"sensitive_features": known.group}, True))
+
+    def apply(function: Callable[..., Any], random_state: int) -> np.ndarray:
+        extras = {"sensitive_features": new.group, "random_state": random_state}
+        return np.asarray(function(new_x, **_accepted(function, extras)))
+
+    prediction = apply(model.predict, seed)
+    if prediction.shape != (len(new),) or not np.isin(prediction, [0, 1]).all():
+        raise InputError(f"{kind.__name__}.predict must give one 0 or 1 for each row.")
+    score = (
+        apply(model.predict_proba, seed)[:, 1] if hasattr(model, "predict_proba") else prediction
+    )
+    random = not np.array_equal(prediction, apply(model.predict, seed ^ 1))
+    return Predicted(
+        prediction, score, random, sees_group or takes(model.predict, "sensitive_features")
+    )
+
+
+def _accepted(
+    function: Callable[..., Any], values: dict[str, Any], by_keywords: bool = False
+) -> dict[str, Any]:
+    anything = by_keywords and inspect.getfullargspec(function).varkw
+    return {name: value for name, value in values.items() if anything or takes(function, name)}

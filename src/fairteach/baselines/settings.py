@@ -1,0 +1,41 @@
+"""An entry under `methods:` in params.yaml. docs/methods.md explains each key."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from fairteach.bounds import NOT_EMPTY, POSITIVE
+from fairteach.teaching.classifiers import StudentName
+
+
+@dataclass(frozen=True, kw_only=True)
+class Estimator:
+    """All that decides what a method predicts."""
+
+    estimator: str | None = None
+    parameters: dict[str, Any] = field(default_factory=dict)
+    tolerance: str | None = None
+    student: StudentName = "logistic"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resources:
+    mem_mb: int = field(default=2000, metadata=POSITIVE)
+    minutes: int = field(default=30, metadata=POSITIVE)
+    gpu: int = field(default=0, metadata={"ge": 0})
+
+
+@dataclass(frozen=True, kw_only=True)
+class MethodEntry(Estimator):
+    predictions: str | None = None
+    title: str | None = None
+    tolerances: list[float] | None = field(default=None, metadata=NOT_EMPTY)
+    datasets: list[str] | None = None
+    frontier: bool = True
+    resources: Resources = field(default_factory=Resources)
+
+    def __post_init__(self) -> None:
+        if bool(self.estimator) == bool(self.predictions):
+            raise ValueError("give `estimator` or `predictions`, and not both")
+        if self.estimator and not re.fullmatch(r"\w+(\.\w+)*:\w+", self.estimator):
+            raise ValueError("write the estimator as package.module:Class")

@@ -1,0 +1,1 @@
+"""A user's own table: `GFTClassifier`, `fairteach teach` and `fairteach predict`."""

@@ -1,0 +1,50 @@
+"""`fairteach predict`: a stored model on a file."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from fairteach.data.columns import Numbers
+from fairteach.data.files import read_file
+from fairteach.data.groups import joint_names
+from fairteach.data.selection import groups_of
+from fairteach.data.settings import Dialect
+from fairteach.errors import InputError
+from fairteach.own.output import beside, whole_file
+from fairteach.own.stored import ARRAYS, DOCUMENT, Stored
+from fairteach.report.text import write_csv
+
+
+def predict_file(folder: Path, path: Path, dialect: Dialect, out: Path) -> list[str]:
+    """Writes the input's cells with `prediction` and `score`, and gives notes for the user."""
+    if (kind := out.suffix.lower()) not in (".csv", ".tsv", ".parquet"):
+        raise InputError(f"--out must end in .csv, .tsv or .parquet, and is {out.name}.")
+    stored = Stored.read(folder)
+    model = stored.model
+    sheet = read_file(path, dialect if dialect.na is not None else replace(dialect, na=stored.na))
+    features = pd.DataFrame(
+        {
+            name: sheet.numbers(name) if isinstance(how, Numbers) else sheet.text(name)
+            for name, how in model.columns.used.items()
+        }
+    )
+    group = None
+    if model.design.sees_group:
+        group = joint_names(groups_of(sheet, stored.groups, new_rows=True))
+    score = model.scores(features, group)
+    ours = pd.DataFrame({"prediction": (score > 0.5).astype(int), "score": score}, features.index)
+    table = beside(sheet.cells, ours)
+    with whole_file(out, path, folder / DOCUMENT, folder / ARRAYS) as unfinished:
+        if kind == ".parquet":
+            table.to_parquet(unfinished, index=False)
+        else:
+            write_csv(table, unfinished, exact=True, separator="\t" if kind == ".tsv" else ",")
+    renamed = [
+        f"The input's `{old}` is now `{new}`."
+        for old, new in zip(sheet.cells, table, strict=False)
+        if old != new
+    ]
+    remarks = [f"{name}: {' '.join(said.values())}" for name, said in sheet.remarks.items() if said]
+    counts = f"Wrote {out}: {len(table):,} rows, {ours['prediction'].sum():,} predicted 1."
+    return [*sheet.notes, *remarks, *renamed, counts]

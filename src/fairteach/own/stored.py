@@ -1,0 +1,80 @@
+"""A taught model on disk: model.json and model.safetensors. Neither holds a training row."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from safetensors.numpy import load_file, save
+
+from fairteach.data.columns import Columns, Numbers
+from fairteach.data.design import Design
+from fairteach.errors import InputError
+from fairteach.fingerprint import file_hash
+from fairteach.own.model import Model
+from fairteach.own.trees import Trees
+
+FORMAT = 1
+DOCUMENT, ARRAYS = "model.json", "model.safetensors"
+
+
+@dataclass(frozen=True)
+class Stored:
+    model: Model
+    groups: list[str]
+    """The columns or comparisons that give a row's group."""
+    na: list[str] | None
+    """What was taken as missing, if the user chose that."""
+
+    def write(self, folder: Path) -> None:
+        student, linear = self.model.student, isinstance(self.model.student, np.ndarray)
+        arrays = {"parameters": student} if linear else asdict(Trees.of(student))
+        contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+        (folder / ARRAYS).write_bytes(save(contiguous))
+        document = {
+            "format": FORMAT,
+            "student": "logistic" if linear else "boosted_trees",
+            "sha256": file_hash(folder / ARRAYS),
+            "group": self.groups,
+            "na": self.na,
+            "unconstrained": self.model.others,
+            "columns": asdict(self.model.columns),
+            "design": asdict(self.model.design),
+        }
+        (folder / DOCUMENT).write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        try:
+            return cls._read(folder)
+        except InputError:
+            raise
+        except OSError as error:
+            raise InputError(
+                f"Cannot read {error.filename}: {error.strerror}. "
+                "Give the folder that `fairteach teach` wrote."
+            ) from error
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise InputError(
+                f"{folder / DOCUMENT} is damaged ({error!r}). Restore it, or teach again."
+            ) from error
+
+    @classmethod
+    def _read(cls, folder: Path) -> Self:
+        document = json.loads((folder / DOCUMENT).read_text(encoding="utf-8"))
+        if document["format"] > FORMAT:
+            raise InputError(
+                f"{folder} has format {document['format']}. Upgrade fairteach to read it."
+            )
+        if file_hash(folder / ARRAYS) != document["sha256"]:
+            raise InputError(f"{folder / ARRAYS} is damaged, or is another model's. Restore it.")
+        arrays, columns = load_file(folder / ARRAYS), document["columns"]
+        student = arrays["parameters"] if document["student"] == "logistic" else Trees(**arrays)
+        used = {
+            name: Numbers(**how) if isinstance(how, dict) else how
+            for name, how in columns["used"].items()
+        }
+        parts = Columns(used, columns["unused"]), Design(**document["design"])
+        model = Model(*parts, student, document["unconstrained"])
+        return cls(model, document["group"], document["na"])

@@ -1,0 +1,160 @@
+"""Error against gap over a range of tolerances, and who is best at equal gap."""
+
+from itertools import product
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from fairteach.metrics.classification import Criterion, Objective, confusion, error_rate, gap
+from fairteach.metrics.uncertainty import mean_over_splits
+from fairteach.report.figures import marks
+from fairteach.report.tables import About, Captioned
+from fairteach.report.text import number, plus_minus
+from fairteach.teaching.classifiers import student_title
+
+OURS, PLAIN = "gft_tuned", "real"
+POINT = ["student", "method", "tolerance"]
+LEVELS = (1, 1.5, 2, 3, 4)  # the gaps at which methods are compared, in noise floors
+
+
+def score_runs(
+    predictions: pd.DataFrame, criterion: Criterion, objective: Objective
+) -> pd.DataFrame:
+    """One line for each method, student, tolerance and seed."""
+    codes, groups = pd.factorize(predictions["group"])
+    keys, lines = ["method", "student", "tolerance", "seed"], []
+    for key, rows in predictions.assign(group=codes).groupby(keys, dropna=False, sort=False):
+        label, prediction, group = rows[["label", "prediction", "group"]].to_numpy().T
+        counts = confusion(label, prediction, group, len(groups))
+        line = dict(zip(keys, key, strict=True))
+        line |= {
+            "error": float(error_rate(counts, objective)),
+            "gap": float(gap(counts, criterion)),
+        }
+        lines.append(line | rows.iloc[0].reindex(["random", "needs_group"]).to_dict())
+    return pd.DataFrame(lines).astype({"tolerance": float})
+
+
+def errors_at(runs: pd.DataFrame, level: float) -> np.ndarray | None:
+    """Each seed's error, for the best blend of two tolerances whose mean gap is at most `level`.
+
+    `runs` are those of one method and student. None if no tolerance gets so low.
+    """
+    errors, gaps = (
+        runs.pivot(index="tolerance", columns="seed", values=v) for v in ("error", "gap")
+    )
+    points = list(zip(gaps.mean(axis=1, skipna=False), errors.to_numpy(), strict=True))
+    blends = [
+        tight + (loose - tight) * ((level - low) / (high - low) if high > level else 0)
+        for (low, tight), (high, loose) in product(points, repeat=2)
+        if low <= level
+    ]
+    return min(blends, key=np.mean) if blends else None
+
+
+def compare(runs: pd.DataFrame, floor: float, test_share: float) -> pd.DataFrame:
+    """Ours against the best peer, for each student and level of the gap."""
+    lines = []
+    for (student, of_student), times in product(runs.groupby("student", sort=False), LEVELS):
+        reached = {
+            method: errors
+            for method, of_method in of_student.groupby("method")
+            if method != PLAIN and (errors := errors_at(of_method, times * floor)) is not None
+        }
+        ours = reached.pop(OURS, None)
+        peer = min(reached, key=lambda method: reached[method].mean(), default=None)
+        line = {"student": student, "gap": times * floor, "peer": peer}
+        line["error"] = np.nan if ours is None else ours.mean()
+        line["peer_error"] = np.nan if peer is None else reached[peer].mean()
+        change = (np.nan,) * 3
+        if ours is None or peer is None:
+            verdict = "win" if ours is not None else "lose" if peer else "none gets there"
+        else:
+            change = mean_over_splits(ours - reached[peer], test_share)
+            verdict = "win" if change.high < 0 else "lose" if change.low > 0 else "tie"
+        spans = dict(zip(["difference", "low", "high"], change, strict=True))
+        lines.append(line | spans | {"verdict": verdict})
+    return pd.DataFrame(lines)
+
+
+def verdict_table(compared: pd.DataFrame, about: About) -> Captioned:
+    def percent(error: float) -> str:
+        return "out of reach" if np.isnan(error) else f"{100 * error:.2f}"
+
+    lines = [
+        {
+            "Student": student_title(row["student"]),
+            "Gap": number(row["gap"], 3),
+            f"{about.title_of(OURS)}: error %": percent(row["error"]),
+            "Best peer": about.title_of(row["peer"]) if pd.notna(row["peer"]) else "",
+            "Its error %": percent(row["peer_error"]),
+            "Verdict": row["verdict"]
+            + f" ({plus_minus(100 * row['difference'], 100 * row['high'], 2, '+')})"
+            * bool(np.isfinite(row["difference"])),
+        }
+        for row in compared.to_dict("records")
+    ]
+    caption = (
+        f"{about.label}. Test {about.error_name} at equal mean gap, from the noise floor to "
+        f"{LEVELS[-1]} times that, interpolated between tolerances. In brackets: ours minus the "
+        "peer's on the same splits, ± 95 % interval. A tie is an interval that holds zero."
+    )
+    return Captioned(pd.DataFrame(lines), caption)
+
+
+def points_table(runs: pd.DataFrame, about: About) -> Captioned:
+    def said(flags: pd.Series) -> str:
+        return "not known" if flags.isna().all() else "yes" if flags.any() else "no"
+
+    lines = [
+        {
+            "Student": student_title(str(student)),
+            "Method": about.title_of(str(method)),
+            "Tolerance": f"{tolerance:g}".replace("nan", ""),
+            "Error %": number(100 * seeds["error"].mean(skipna=False), 2),
+            "Gap": number(seeds["gap"].mean(skipna=False), 3),
+            "At random": said(seeds["random"]),
+            "Needs the group": said(seeds["needs_group"]),
+        }
+        for student, of_student in runs.groupby("student", sort=False)
+        for (method, tolerance), seeds in of_student.groupby(POINT[1:], dropna=False, sort=False)
+    ]
+    caption = (
+        f"{about.label}. Test rows, mean of {runs['seed'].nunique()} splits. A tolerance is in its "
+        "method's own units. The last two columns are about making a prediction."
+    )
+    return Captioned(pd.DataFrame(lines), caption)
+
+
+def figure(runs: pd.DataFrame, floor: float, about: About) -> Figure:
+    students, styles = runs.groupby("student", sort=False), marks(runs["method"])
+    drawing, handles = Figure(figsize=(1 + 3 * students.ngroups, 4.6)), {}
+    panels = drawing.subplots(1, students.ngroups, squeeze=False)[0]
+    for axes, (student, of_student) in zip(panels, students, strict=True):
+        shade = axes.axvspan(0, floor, color="0.9", zorder=0)
+        for method, points in of_student.groupby("method", sort=False):
+            means = points.groupby("tolerance", dropna=False)[["gap", "error"]].mean(skipna=False)
+            colour, marker = styles[str(method)]
+            (line,) = axes.plot(
+                means["gap"],
+                100 * means["error"],
+                linestyle=":" if points["random"].any() else "-",
+                marker=marker,
+                color=colour,
+                markerfacecolor=colour if points["needs_group"].any() else "white",
+                zorder=3 if method == OURS else 2,
+            )
+            handles.setdefault(about.title_of(str(method)), line)
+        axes.set(xlabel="Gap between groups", title=student_title(str(student)))
+        axes.set_xlim(left=0)
+    panels[0].set_ylabel(f"Test {about.error_name} (%)")
+    drawing.legend(
+        [*handles.values(), shade],
+        [*handles, "Below the noise floor"],
+        loc="outside lower center",
+        ncols=min(students.ngroups, 3),
+        title="Dotted: predicts at random. Filled: needs the group to predict.",
+    )
+    drawing.suptitle(f"{about.label}: mean of {runs['seed'].nunique()} splits")
+    return drawing

@@ -1,0 +1,29 @@
+"""The files of predictions on test rows."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairteach.data.table import Table
+
+COLUMNS = ["method", "seed", "row", "label", "group", "prediction", "score"]
+Runs = list[dict[str, Any]]
+"""Each has a `method`, its `prediction` and `score` for each row, and any facts about it."""
+
+
+def write_runs(path: Path, rows: Table, seed: int, runs: Runs) -> None:
+    truth = {"row": rows.features.index, "label": rows.label, "group": rows.group_names}
+    frames = [pd.DataFrame({"seed": seed, **truth, **run}) for run in runs]
+    frame = pd.concat(frames) if frames else pd.DataFrame(columns=COLUMNS)
+    frame = frame.astype({"prediction": np.int64, "score": float})
+    frame[[*COLUMNS, *frame.columns.drop(COLUMNS)]].to_parquet(path, index=False)
+
+
+def write_predictions(
+    path: Path, rows: Table, seed: int, by_method: dict[str, tuple[np.ndarray, np.ndarray]]
+) -> None:
+    """`by_method` has each method's predictions and scores."""
+    runs = [{"method": name, "prediction": p, "score": s} for name, (p, s) in by_method.items()]
+    write_runs(path, rows, seed, runs)

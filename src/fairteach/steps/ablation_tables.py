@@ -1,0 +1,28 @@
+"""What each part of the method buys, on one table."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from fairteach.report import ablations, text
+from fairteach.report.tables import About
+from fairteach.teaching.settings import Goal
+
+
+def main(
+    predictions: list[Path],
+    quality: list[Path],
+    plain: Path,
+    plain_quality: Path,
+    about: Path,
+    goal: Goal,
+    test_share: float,
+    csv: Path,
+    markdown: Path,
+) -> None:
+    ours = pd.read_parquet(plain).query("method in ('real', 'gft_tuned')")
+    predicted = pd.concat([ours, *map(pd.read_parquet, predictions)])
+    measures = pd.concat([text.read_csv(plain_quality), *map(pd.read_parquet, quality)])
+    compared = ablations.compare(predicted, measures, goal, test_share)
+    text.write_csv(compared, csv)
+    text.write_markdown(ablations.table(compared, About.read(about)), markdown)

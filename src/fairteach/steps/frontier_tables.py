@@ -1,0 +1,37 @@
+"""The frontier's tables and figure, from its stored predictions."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from fairteach.report import frontier, text
+from fairteach.report.figures import save, styled
+from fairteach.report.tables import About
+from fairteach.teaching.settings import Goal
+
+
+@styled
+def main(
+    predictions: list[Path],
+    summary: Path,
+    about: Path,
+    goal: Goal,
+    test_share: float,
+    csv: Path,
+    points_markdown: Path,
+    verdicts_csv: Path,
+    verdicts_markdown: Path,
+    figure: list[Path],
+) -> None:
+    run, floor = About.read(about), text.read_csv(summary).set_index("method")["noise_floor"]
+    runs = pd.concat(
+        frontier.score_runs(rows, goal.criterion, goal.objective)
+        for rows in map(pd.read_parquet, predictions)
+        if len(rows)
+    )
+    compared = frontier.compare(runs, floor[frontier.OURS], test_share)
+    text.write_csv(runs, csv)
+    text.write_csv(compared, verdicts_csv)
+    text.write_markdown(frontier.points_table(runs, run), points_markdown)
+    text.write_markdown(frontier.verdict_table(compared, run), verdicts_markdown)
+    save(frontier.figure(runs, floor[frontier.OURS], run), figure)

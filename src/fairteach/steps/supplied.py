@@ -1,0 +1,62 @@
+"""Take one split's predictions from a file that was made elsewhere."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from fairteach.data.files import read_file
+from fairteach.data.selection import complete, label_of
+from fairteach.data.settings import Dialect
+from fairteach.data.table import Table
+from fairteach.errors import InputError
+from fairteach.steps._predictions import write_runs
+
+RUN = ["student", "tolerance"]
+
+
+def main(
+    file: Path,
+    test: Path,
+    name: str,
+    student: str,
+    nearest: float | None,
+    seed: int,
+    predictions: Path,
+) -> None:
+    """With `nearest`, only one run: of `student` if there is one, at the nearest tolerance."""
+    rows = Table.read(test)
+    try:
+        runs = list(_read(file, student).query("seed == @seed").groupby(RUN, dropna=False))
+    except InputError as error:
+        raise InputError(f"In {file.name}: {error}") from error
+    if not runs:
+        raise InputError(f"{file.name} has no row of seed {seed}. Add them, or change `seeds`.")
+    if nearest is not None:
+        distances = [(key[0] != student, np.nan_to_num(abs(key[1] - nearest))) for key, _ in runs]
+        runs = [runs[distances.index(min(distances))]]
+    found = []
+    for key, run in runs:
+        given = run.set_index("row")
+        if given.index.has_duplicates or len(given.index.symmetric_difference(rows.features.index)):
+            raise InputError(
+                f"For seed {seed}, {file.name} must have each of the {len(rows):,} test rows once, "
+                f"and no other. It has {len(given):,} rows. splits/ in the results lists them."
+            )
+        values = given.loc[rows.features.index, ["prediction", "score"]].to_dict("list")
+        found.append({"method": name, **dict(zip(RUN, key, strict=True)), **values})
+    write_runs(predictions, rows, seed, found)
+
+
+def _read(file: Path, student: str) -> pd.DataFrame:
+    sheet = read_file(file, Dialect(), max_rows=20_000_000)
+    prediction = complete(label_of(sheet, "prediction", "prediction")).astype(int)
+    return pd.DataFrame(
+        {
+            **{name: complete(sheet.numbers(name)) for name in ("seed", "row")},
+            "prediction": prediction,
+            "score": complete(sheet.numbers("score")) if sheet.has("score") else prediction,
+            "student": sheet.text("student").fillna(student) if sheet.has("student") else student,
+            "tolerance": sheet.numbers("tolerance") if sheet.has("tolerance") else np.nan,
+        }
+    )

@@ -1,0 +1,90 @@
+"""`gft_tuned` for any classifier that takes sample weights.
+
+Such a student is too slow to fit for thousands of mixes, and too flexible to be judged on rows that
+it has seen. So each round cross-fits it on one mix. A logistic stand-in, which is also given the
+student's scores, says how those would move with the mix, and the search runs on that.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.special import logit
+from sklearn.base import clone
+
+from fairteach.metrics.classification import confusion, nearly_constant
+from fairteach.teaching.judge import Judge, loss
+from fairteach.teaching.lesson import Lesson
+from fairteach.teaching.logistic import MixedLogistic, logits, scores_of
+from fairteach.teaching.search import Found, cross_entropy, plain_mix
+from fairteach.teaching.settings import Goal, RefitSettings, SearchSettings
+
+NEGLIGIBLE = 0.05  # a version with less of its row's weight is not worth a line of training data
+
+
+def fit_to_mix(student: Any, lesson: Lesson, mix: np.ndarray) -> Any:
+    x, label, weight = lesson.weighted(mix)
+    return clone(student).fit(x, label, sample_weight=weight)
+
+
+class Refitter:
+    """What does not depend on the tolerance is done once, so that many can be tried."""
+
+    def __init__(
+        self, student: Any, lesson: Lesson, goal: Goal, refits: RefitSettings, l2: float, seed: int
+    ) -> None:
+        self.student, self.lesson, self.refits, self.seed = student, lesson, refits, seed
+        cell = lesson.group * 2 + lesson.label
+        by_cell = np.lexsort([np.random.default_rng(seed).random(len(lesson)), cell])
+        self.fold = by_cell.argsort() % refits.folds
+        self.plain = plain_mix(lesson.cell_sizes, goal.objective)
+        scores = self._cross_fitted(self.plain, lesson.versions)
+        self.plain_logit = scores[np.arange(len(lesson)), lesson.group]
+        self.seen = Lesson(np.dstack([lesson.versions, scores]), lesson.label, lesson.group)
+        self.stand_in = MixedLogistic(self.seen, l2)
+
+    def search(self, goal: Goal, settings: SearchSettings) -> Found:
+        """`counts` of the result are cross-fitted."""
+        lesson, mix, found = self.lesson, self.plain, self.plain_logit
+        best = self._judged(mix, found)
+
+        def rank(tried: Found) -> tuple[bool, bool, float]:
+            cost = loss(tried.counts[None], goal, settings)[0]
+            return nearly_constant(tried.counts), not tried.meets(goal), cost
+
+        for _ in range(self.refits.rounds):
+            mix, last = self._next_mix(mix, found, goal, settings), mix
+            if np.allclose(mix, last, atol=0.01):
+                break
+            found = self._cross_fitted(mix, lesson.real[:, None])[:, 0]
+            if rank(tried := self._judged(mix, found)) < rank(best):
+                best = tried
+            elif best.meets(goal):
+                break
+        return replace(best, student=fit_to_mix(self.student, lesson, best.mix))
+
+    def _judged(self, mix: np.ndarray, found: np.ndarray) -> Found:
+        rows = self.lesson
+        return Found(mix, None, confusion(rows.label, found > 0, rows.group, rows.n_groups))
+
+    def _next_mix(
+        self, mix: np.ndarray, found: np.ndarray, goal: Goal, settings: SearchSettings
+    ) -> np.ndarray:
+        """The stand-in is exact at `mix`, and is trusted less the further it goes from there."""
+        judge = Judge(self.seen, found - logits(self.stand_in.fit(mix), self.seen.real))
+
+        def distance(mixes: np.ndarray) -> np.ndarray:
+            moved = np.abs(mixes - mix).sum(3) * judge.sizes
+            return self.refits.step_cost * moved.sum((1, 2)) / judge.sizes.sum()
+
+        new = cross_entropy(self.stand_in, judge, mix, distance, goal, settings, self.seed).mix
+        return new * (new >= NEGLIGIBLE * new.max(2, keepdims=True))
+
+    def _cross_fitted(self, mix: np.ndarray, versions: np.ndarray) -> np.ndarray:
+        """[row, version]: logits by students that saw no version of that row."""
+        scores = np.empty(versions.shape[:2])
+        for fold in range(self.refits.folds):
+            fitted = fit_to_mix(self.student, self.lesson.take(self.fold != fold), mix)
+            unseen = np.concatenate(versions[self.fold == fold])
+            scores[self.fold == fold] = scores_of(fitted, unseen).reshape(-1, versions.shape[1])
+        return logit(scores.clip(1e-4, 1 - 1e-4))

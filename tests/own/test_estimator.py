@@ -1,0 +1,125 @@
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+import torch
+from fairlearn.metrics import equalized_odds_difference
+from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import balanced_accuracy_score
+from sklearn.model_selection import cross_validate
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from fairteach import GFTClassifier
+from fairteach.data.simulate import simulate
+from fairteach.errors import InputError
+
+pytestmark = pytest.mark.usefixtures("small_generator")
+NEW = simulate(10_000, seed=5)
+
+
+def split(rows):
+    return rows.drop(columns="hired"), rows["hired"]
+
+
+def taught(rows, **options):
+    return GFTClassifier(**{"group_columns": ["team"], "random_state": 0} | options).fit(
+        *split(rows)
+    )
+
+
+@pytest.mark.filterwarnings("ignore:No group was given")
+@parametrize_with_checks([GFTClassifier()])
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+def test_it_is_fair_on_new_rows_and_predicts_each_row_alone():
+    rows, (x, y) = simulate(4000, 0), split(NEW)
+    state = torch.get_rng_state()
+    model = taught(rows.assign(hired=rows["hired"].map({0: "no", 1: "yes"})), max_gap=0.06)
+    assert torch.equal(state, torch.get_rng_state())
+    predicted = model.predict(x)
+    gap = equalized_odds_difference(y, predicted == "yes", sensitive_features=x["team"])
+    assert gap < 0.06
+    assert ((predicted == "yes") == y).mean() > 0.77
+    np.testing.assert_array_equal(model.predict(x), predicted)
+    np.testing.assert_array_equal(model.predict(x[::-1])[::-1], predicted)
+    assert model.predict(x[7:8]) == predicted[7]
+
+    with pytest.raises(InputError, match="group `c` was not seen"):
+        model.predict(x.assign(team="c"))
+
+
+def test_a_second_fit_is_a_fresh_one():
+    model = taught(simulate(500, 1, n_groups=3).drop(columns="job"))
+    again, fresh = model.fit(*split(simulate(800, 2))), taught(simulate(800, 2))
+    np.testing.assert_array_equal(*(m.predict_proba(split(NEW)[0]) for m in (again, fresh)))
+
+
+def test_a_new_category_is_as_a_rare_one_and_a_rare_group_is_not_constrained():
+    rows, x = simulate(2000, 0), split(NEW)[0]
+    rows.loc[:2, ["team", "hired"]] = "c", 0
+    rows.loc[3:5, "job"] = "pilot"
+    with pytest.warns(UserWarning, match=r"Not constrained: `c` \(3 rows, 0 positive\)"):
+        model = taught(rows)
+    assert model.groups_ == ["a", "b"]
+    rare, new = (model.predict_proba(x.assign(job=job, team="c")) for job in ("pilot", "diver"))
+    np.testing.assert_array_equal(rare, new)
+
+
+def test_with_rare_positives_error_flags_nobody_and_balanced_error_does_not(rng):
+    rows, new = (
+        r.assign(hired=r["hired"] * (rng.random(len(r)) < 0.25)) for r in (simulate(4000, 0), NEW)
+    )
+    with pytest.warns(UserWarning, match="nearly constant.*balanced_error"):
+        taught(rows)
+    predicted = taught(rows, objective="balanced_error").predict(split(new)[0])
+    assert balanced_accuracy_score(new["hired"], predicted) > 0.65
+
+
+def test_a_tolerance_that_the_data_does_not_allow():
+    with pytest.warns(UserWarning, match="tolerance of 0 was not met"):
+        model = taught(simulate(1000, 0), max_gap=0)
+    assert 0 < model.gap_ < 0.03
+    assert model.score(*split(NEW)) > 0.75
+
+
+def test_metadata_routing_through_a_pipeline_and_cross_validation():
+    rows = simulate(3000, 0)
+    x, model = rows[["age", "income", "hours"]], GFTClassifier(LogisticRegression(), max_gap=0.1)
+    with sklearn.config_context(enable_metadata_routing=True):
+        found = cross_validate(
+            make_pipeline(StandardScaler(), clone(model).set_params(random_state=0)),
+            x,
+            rows["hired"],
+            cv=2,
+            params={"sensitive_features": rows["team"]},
+            return_estimator=True,
+        )
+    for pipeline in found["estimator"]:
+        assert pipeline[-1].groups_ == ["a", "b"]
+        predicted = pipeline.predict(NEW[list(x)])
+        gap = equalized_odds_difference(NEW["hired"], predicted, sensitive_features=NEW["team"])
+        assert gap < 0.12
+
+
+@pytest.mark.parametrize(
+    ("options", "groups", "message"),
+    [
+        ({"group_columns": "taem"}, None, "nearest names: team"),
+        ({"group_columns": "team"}, NEW["team"], "not both"),
+        ({"group_columns": "income"}, None, "the limit is 100"),
+        ({}, NEW["team"][::-1], "indexes of X and sensitive_features differ"),
+        ({}, np.array(["a", "b"]), "same number of rows"),
+        ({}, pd.Series("a", NEW.index), "must be 2 to 12 groups"),
+        ({"estimator": KNeighborsClassifier()}, NEW["team"], "takes no sample_weight"),
+        ({"criterion": "parity"}, NEW["team"], "must be a str among"),
+    ],
+)
+def test_a_fault_is_named(options, groups, message):
+    with pytest.raises(ValueError, match=message):
+        GFTClassifier(**options).fit(*split(NEW), sensitive_features=groups)

@@ -1,0 +1,35 @@
+import pandas as pd
+import pytest
+
+from fairteach.report import frontier
+
+
+def curve(method, points, wobble=0.0):
+    """Every method has the same luck on a split, so only paired differences can tell them apart."""
+    return pd.DataFrame(
+        {
+            "method": method,
+            "student": "logistic",
+            "tolerance": gap,
+            "seed": seed,
+            "error": error + 0.05 * seed + wobble * (-1) ** seed,
+            "gap": gap,
+        }
+        for gap, error in points
+        for seed in range(4)
+    )
+
+
+def test_methods_are_compared_at_equal_gap():
+    runs = pd.concat(
+        [
+            curve("gft_tuned", [(0.14, 0.30), (0.2, 0.20), (0.4, 0.19)]),
+            curve("peer", [(0.1, 0.40), (0.2, 0.20), (0.4, 0.10)], wobble=0.001),
+            curve("worse", [(0.1, 0.50)]),
+            curve("real", [(0.0, 0.0)]),
+        ]
+    )
+    compared = frontier.compare(runs, floor=0.1, test_share=0.25)
+    assert compared["verdict"].tolist() == ["lose", "win", "tie", "lose", "lose"]
+    assert set(compared["peer"]) == {"peer"}
+    assert compared["difference"][3] == pytest.approx(0.195 - 0.15)
