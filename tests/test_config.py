@@ -72,7 +72,7 @@ def test_the_users_data_sets_replace_ours_or_adjust_them(load_text):
     assert set(params.built) == {"mine", "adult"}
     assert params.datasets["adult"].max_gap == 0.01
     assert params.datasets["adult"].layout.group == "sex"
-    assert load_text(f"datasets: {{adult: {MINE}}}").datasets["adult"].layout.header is None
+    assert load_text(f"datasets: {{adult: {MINE}}}").datasets["adult"].layout.header is True
 
 
 @pytest.mark.parametrize(

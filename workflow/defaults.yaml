@@ -76,10 +76,11 @@ gft_tuned: # our teacher. Its tolerance is each data set's `max_gap`.
   penalty: 0.5 # error charged for each unit of gap above the tolerance
   caution: 2.0 # standard errors that a measured gap must stay below the tolerance
   evenness: 0.0 # error charged for each unit of variance in the rows' weights
+  warm_up: 5 # generations over which the penalty rises to its full size
   converged: 0.0002 # stop once a generation's median loss is this near its best
 
 refits: # how that teacher searches when the student is not logistic
-  rounds: 4 # the most mixes on which the student is really fitted, besides the real rows
+  rounds: 6 # the most mixes on which the student is really fitted, besides the real rows
   folds: 3 # of its cross-fitting
   step_cost: 0.01 # error charged for moving all of the weight in one round
 
@@ -168,6 +169,7 @@ images: # for image data sets, in place of the sections above; docs/images.md ha
     penalty: 0.5
     caution: 2.0
     evenness: 0.002
+    warm_up: 1
     converged: 0.0
   bias_levels: [0.6, 0.75, 0.9, 0.98] # Figure 2: the share with label 1 in one group, 0 in the other
   debias: # Figure 3

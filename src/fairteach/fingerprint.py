@@ -51,8 +51,8 @@ def method_files(module: str, home: Path) -> list[Path]:
     """
     top = module.partition(".")[0]
     spec = find_spec(top) or PathFinder.find_spec(top, [str(home)])
-    places = [*(spec.submodule_search_locations or [spec.origin])] if spec else []
-    if not places or not places[0]:
+    places = [*(spec.submodule_search_locations or filter(None, [spec.origin]))] if spec else []
+    if not places:
         return []
     if "site-packages" in (place := Path(places[0])).parts:
         return sorted(place.rglob("*.py")) or [place]

@@ -98,8 +98,7 @@ def test_any_folder_with_a_csv_as_a_spreadsheet_saves_it(tmp_path):
 def test_a_comma_after_each_row_does_not_shift_the_columns(tmp_path):
     paint(tmp_path / "images")
     (tmp_path / "labels.csv").write_text("file,ill,old\n" + "".join(f"{n},0,1,\n" for n in NAMES))
-    with pytest.raises(InputError, match="cells, and the header has"):
-        read_catalogue(Folder(tmp_path), SPLIT)
+    assert read_catalogue(Folder(tmp_path), SPLIT).iloc[0].to_dict() == {"ill": "0", "old": "1"}
 
 
 def test_a_missing_image_is_named_and_allowed_only_in_a_subset(tmp_path, caplog):
@@ -129,8 +128,8 @@ def test_a_quota_page_in_the_folder_is_named(tmp_path, name):
 
 def test_an_unknown_attribute_gets_the_nearest_names(tmp_path):
     cells = read_catalogue(Folder(official(tmp_path)), SPLIT)
-    with pytest.raises(InputError, match=r"no column `smiling`. The nearest names: Smiling"):
-        to_rows(cells, "smiling", "Male")
+    with pytest.raises(InputError, match=r"no column `Smilng`. The nearest names: Smiling"):
+        to_rows(cells, "Smilng", "Male")
     with pytest.raises(InputError, match="both the label and the group"):
         to_rows(cells, "Male", "Male")
 

@@ -55,8 +55,8 @@ def test_it_is_fair_on_new_rows_and_predicts_each_row_alone():
 
 
 def test_a_second_fit_is_a_fresh_one():
-    model = taught(simulate(500, 1, n_groups=3).drop(columns="job"))
-    again, fresh = model.fit(*split(simulate(800, 2))), taught(simulate(800, 2))
+    model = taught(simulate(500, 1, n_groups=3).drop(columns="job"), max_gap=0.2)
+    again, fresh = model.fit(*split(simulate(800, 2))), taught(simulate(800, 2), max_gap=0.2)
     np.testing.assert_array_equal(*(m.predict_proba(split(NEW)[0]) for m in (again, fresh)))
 
 
@@ -77,7 +77,7 @@ def test_with_rare_positives_error_flags_nobody_and_balanced_error_does_not(rng)
     )
     with pytest.warns(UserWarning, match="nearly constant.*balanced_error"):
         taught(rows)
-    predicted = taught(rows, objective="balanced_error").predict(split(new)[0])
+    predicted = taught(rows, objective="balanced_error", max_gap=0.2).predict(split(new)[0])
     assert balanced_accuracy_score(new["hired"], predicted) > 0.65
 
 

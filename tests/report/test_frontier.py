@@ -14,6 +14,7 @@ def curve(method, points, wobble=0.0):
             "seed": seed,
             "error": error + 0.05 * seed + wobble * (-1) ** seed,
             "gap": gap,
+            "needs_group": method == "sighted",
         }
         for gap, error in points
         for seed in range(4)
@@ -26,6 +27,7 @@ def test_methods_are_compared_at_equal_gap():
             curve("gft_tuned", [(0.14, 0.30), (0.2, 0.20), (0.4, 0.19)]),
             curve("peer", [(0.1, 0.40), (0.2, 0.20), (0.4, 0.10)], wobble=0.001),
             curve("worse", [(0.1, 0.50)]),
+            curve("sighted", [(0.0, 0.0)]),
             curve("real", [(0.0, 0.0)]),
         ]
     )

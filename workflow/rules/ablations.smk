@@ -110,7 +110,9 @@ rule ablation_treatment:
     input:
         known=rules.split.output.known,
         test=rules.split.output.test,
-        weights=variant(rules.finetune.output.model, rules.ablation_finetune.output.model),
+        weights=lambda wildcards: variant(rules.finetune.output, rules.ablation_finetune.output)(
+            wildcards
+        )[0],
     output:
         treatment="data/{dataset}/{seed}/{variant}/treatment.parquet",
     log:

@@ -39,9 +39,9 @@ def error_rate(counts: np.ndarray, objective: Objective = "error") -> np.ndarray
     return (counts[..., 0, 1] + counts[..., 1, 0]).sum(-1) / counts.sum((-3, -2, -1))
 
 
-def nearly_constant(counts: np.ndarray) -> bool:
+def nearly_constant(counts: np.ndarray) -> np.ndarray:
     """Whether the rarer prediction is under a quarter as common as the rarer label."""
-    return bool(counts.sum((0, 1)).min() < counts.sum((0, 2)).min() / 4)
+    return counts.sum((-3, -2)).min(-1) < counts.sum((-3, -1)).min(-1) / 4
 
 
 def positive_rates(counts: np.ndarray, criterion: Criterion) -> np.ndarray:

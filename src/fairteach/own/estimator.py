@@ -106,8 +106,17 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
             return self._fit_without_groups(features, label, student, params.logistic.l2)
 
         goal = Goal(criterion=self.criterion, max_gap=self.max_gap, objective=self.objective)
-        options = {"sees_group": sees_group, "min_group": self.min_group, "seed": seed}
-        taught = teach(features, label, group, goal, params, student=student, **options)
+        taught = teach(
+            features,
+            label,
+            group,
+            goal,
+            params,
+            student=student,
+            sees_group=sees_group,
+            min_group=self.min_group,
+            seed=seed,
+        )
         for warning in taught.warnings:
             warnings.warn(warning, stacklevel=2)
         self._model, self.groups_ = taught.model, list(taught.rows.groups)

@@ -54,8 +54,9 @@ def teach_file(job: Job, out: Path, say: Callable[[str], None]) -> dict[str, Any
     if not held_out.any():
         raise InputError("There are too few rows, or values of --split-by, to hold some out.")
 
+    training = features[~held_out], label[~held_out], group[~held_out]
     taught = fitting.teach(
-        *(values[~held_out] for values in (features, label, group)),
+        *training,
         job.goal,
         params,
         student=named_student(job.student, params.logistic.l2, job.seed),
@@ -85,7 +86,6 @@ def teach_file(job: Job, out: Path, say: Callable[[str], None]) -> dict[str, Any
     with whole_folder(out, FILES) as folder:
         stored.Stored(model, layout.groups, layout.na).write(folder)
         write_csv(rows.reset_index(), folder / "heldout.csv", exact=True)
-        training = features[~held_out], label[~held_out], group[~held_out]
         write_csv(_training_set(taught, *training), folder / "taught.csv", exact=True)
         (folder / "report.html").write_text(page, encoding="utf-8")
         (folder / "report.json").write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")

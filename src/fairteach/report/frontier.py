@@ -5,6 +5,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from fairteach.metrics.classification import Criterion, Objective, confusion, error_rate, gap
 from fairteach.metrics.uncertainty import mean_over_splits
@@ -57,10 +58,13 @@ def compare(runs: pd.DataFrame, floor: float, test_share: float) -> pd.DataFrame
     """Ours against the best peer, for each student and level of the gap."""
     lines = []
     for (student, of_student), times in product(runs.groupby("student", sort=False), LEVELS):
+        needs = of_student["needs_group"].eq(True).groupby(of_student["method"]).any()
         reached = {
             method: errors
             for method, of_method in of_student.groupby("method")
-            if method != PLAIN and (errors := errors_at(of_method, times * floor)) is not None
+            if method != PLAIN
+            and needs[method] <= needs[OURS]
+            and (errors := errors_at(of_method, times * floor)) is not None
         }
         ours = reached.pop(OURS, None)
         peer = min(reached, key=lambda method: reached[method].mean(), default=None)
@@ -98,7 +102,8 @@ def verdict_table(compared: pd.DataFrame, about: About) -> Captioned:
     caption = (
         f"{about.label}. Test {about.error_name} at equal mean gap, from the noise floor to "
         f"{LEVELS[-1]} times that, interpolated between tolerances. In brackets: ours minus the "
-        "peer's on the same splits, ± 95 % interval. A tie is an interval that holds zero."
+        "peer's on the same splits, ± 95 % interval. A tie is an interval that holds zero. "
+        "Where the group is hidden, a peer that needs it to predict is not counted."
     )
     return Captioned(pd.DataFrame(lines), caption)
 
@@ -129,7 +134,8 @@ def points_table(runs: pd.DataFrame, about: About) -> Captioned:
 
 def figure(runs: pd.DataFrame, floor: float, about: About) -> Figure:
     students, styles = runs.groupby("student", sort=False), marks(runs["method"])
-    drawing, handles = Figure(figsize=(1 + 3 * students.ngroups, 4.6)), {}
+    drawing = Figure(figsize=(1 + 3 * students.ngroups, 4.6))
+    handles: dict[str, Line2D] = {}
     panels = drawing.subplots(1, students.ngroups, squeeze=False)[0]
     for axes, (student, of_student) in zip(panels, students, strict=True):
         shade = axes.axvspan(0, floor, color="0.9", zorder=0)

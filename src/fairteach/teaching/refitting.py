@@ -1,16 +1,17 @@
 """`gft_tuned` for any classifier that takes sample weights.
 
 Such a student is too slow to fit for thousands of mixes, and too flexible to be judged on rows that
-it has seen. So each round cross-fits it on one mix. A logistic stand-in, which is also given the
-student's scores, says how those would move with the mix, and the search runs on that.
+it has seen. So each round cross-fits it on one mix. A logistic stand-in, which sees the student's
+score and the group, says how those would move with the mix, and the search runs on that.
 """
 
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.special import logit
+from scipy.special import expit, logit
 from sklearn.base import clone
+from sklearn.linear_model import Ridge
 
 from fairteach.metrics.classification import confusion, nearly_constant
 from fairteach.teaching.judge import Judge, loss
@@ -27,6 +28,18 @@ def fit_to_mix(student: Any, lesson: Lesson, mix: np.ndarray) -> Any:
     return clone(student).fit(x, label, sample_weight=weight)
 
 
+def _calibrating_scale(scores: np.ndarray, lesson: Lesson, mix: np.ndarray) -> float:
+    """Weights move a student's true log-odds, and its own may be bolder or more timid."""
+    alone = Lesson(scores[..., None], lesson.label, lesson.group)
+    return float(MixedLogistic(alone, l2=1e-3).fit(mix)[0].clip(0.01, 100))
+
+
+def _group_signs(lesson: Lesson) -> np.ndarray:
+    """[row, version, group]: what the features say of the group. All, if it is one of them."""
+    reader = Ridge().fit(lesson.real, np.eye(lesson.n_groups)[lesson.group])
+    return lesson.versions @ reader.coef_.T
+
+
 class Refitter:
     """What does not depend on the tolerance is done once, so that many can be tried."""
 
@@ -39,8 +52,10 @@ class Refitter:
         self.fold = by_cell.argsort() % refits.folds
         self.plain = plain_mix(lesson.cell_sizes, goal.objective)
         scores = self._cross_fitted(self.plain, lesson.versions)
+        self.scale = _calibrating_scale(scores, lesson, self.plain)
+        scores *= self.scale
         self.plain_logit = scores[np.arange(len(lesson)), lesson.group]
-        self.seen = Lesson(np.dstack([lesson.versions, scores]), lesson.label, lesson.group)
+        self.seen = Lesson(np.dstack([scores, _group_signs(lesson)]), lesson.label, lesson.group)
         self.stand_in = MixedLogistic(self.seen, l2)
 
     def search(self, goal: Goal, settings: SearchSettings) -> Found:
@@ -50,13 +65,13 @@ class Refitter:
 
         def rank(tried: Found) -> tuple[bool, bool, float]:
             cost = loss(tried.counts[None], goal, settings)[0]
-            return nearly_constant(tried.counts), not tried.meets(goal), cost
+            return bool(nearly_constant(tried.counts)), not tried.meets(goal), cost
 
         for _ in range(self.refits.rounds):
             mix, last = self._next_mix(mix, found, goal, settings), mix
             if np.allclose(mix, last, atol=0.01):
                 break
-            found = self._cross_fitted(mix, lesson.real[:, None])[:, 0]
+            found = self.scale * self._cross_fitted(mix, lesson.real[:, None])[:, 0]
             if rank(tried := self._judged(mix, found)) < rank(best):
                 best = tried
             elif best.meets(goal):
@@ -71,14 +86,27 @@ class Refitter:
         self, mix: np.ndarray, found: np.ndarray, goal: Goal, settings: SearchSettings
     ) -> np.ndarray:
         """The stand-in is exact at `mix`, and is trusted less the further it goes from there."""
-        judge = Judge(self.seen, found - logits(self.stand_in.fit(mix), self.seen.real))
+        now, at_first = (logits(self.stand_in.fit(m), self.seen.real) for m in (mix, self.plain))
+        judge = Judge(self.seen, found / self._gain(found, now - at_first) - now)
 
         def distance(mixes: np.ndarray) -> np.ndarray:
-            moved = np.abs(mixes - mix).sum(3) * judge.sizes
+            moved = (np.square(mixes - mix) / (mix.sum(2, keepdims=True) + 0.1)).sum(
+                3
+            ) * judge.sizes
             return self.refits.step_cost * moved.sum((1, 2)) / judge.sizes.sum()
 
         new = cross_entropy(self.stand_in, judge, mix, distance, goal, settings, self.seed).mix
         return new * (new >= NEGLIGIBLE * new.max(2, keepdims=True))
+
+    def _gain(self, found: np.ndarray, foreseen: np.ndarray) -> float:
+        """How far the groups have moved apart since the first round, for each unit foreseen."""
+        near = expit(found + self.plain_logit) * expit(-found - self.plain_logit)
+        real, expected = (
+            np.bincount(self.lesson.group, near * moves) / np.bincount(self.lesson.group, near)
+            for moves in (found - self.plain_logit, foreseen)
+        )
+        (_, shared), (_, spread) = np.cov(real, expected)
+        return float(np.clip((shared + 0.01) / (spread + 0.01), 0.25, 4))
 
     def _cross_fitted(self, mix: np.ndarray, versions: np.ndarray) -> np.ndarray:
         """[row, version]: logits by students that saw no version of that row."""

@@ -75,34 +75,37 @@ def cross_entropy(
         mixes *= plain.sum(2, keepdims=True) if swap else plain
         return mixes * (sizes.sum() / np.einsum("mgyv,gy->m", mixes, sizes))[:, None, None, None]
 
-    def run(settings: SearchSettings) -> Found:
+    def run(settings: SearchSettings, shun_constant: bool = False) -> Found:
+        def cost(students: np.ndarray, mixes: np.ndarray, strength: float = 1) -> np.ndarray:
+            counts, eased = judge.counts(students), strength * settings.penalty
+            shunned = shun_constant * nearly_constant(counts)
+            return loss(counts, goal, replace(settings, penalty=eased)) + charge(mixes) + shunned
+
         rng, mixes, students = np.random.default_rng(seed), [start], [logistic.fit(start)]
         centre = (real - 1).ravel() * (1 + np.log(n_groups - 1))
         covariance = _first_covariance(n_groups)
-        for _ in range(settings.generations):
+        for generation in range(1, settings.generations + 1):
             mixes.append(to_mixes(centre)[0])
             students.append(logistic.fit(mixes[-1], start=students[-1]))
             members = rng.multivariate_normal(centre, covariance, population, method="eigh")
             tried = to_mixes(members)
-            counts = judge.counts(logistic.newton(tried, students[-1]))
-            losses = loss(counts, goal, settings) + charge(tried)
-            if np.median(losses) - losses.min() < settings.converged:
+            # At full strength from the start, the penalty can herd all into a constant student.
+            strength = min(generation / settings.warm_up, 1)
+            losses = cost(logistic.newton(tried, students[-1]), tried, strength)
+            if strength == 1 and np.median(losses) - losses.min() < settings.converged:
                 break
             steps = members[losses.argsort()[: round(ELITE * population)]] - centre
             covariance = INERTIA * covariance + (1 - INERTIA) * steps.T @ steps / len(steps)
             centre = centre + steps.mean(0)
-        losses = loss(judge.counts(np.array(students)), goal, settings) + charge(np.array(mixes))
-        best = losses.argmin()
+        best = cost(np.array(students), np.array(mixes)).argmin()
         return Found(mixes[best], students[best], judge.counts(students[best][None], ramp=1e-9)[0])
 
     # Where fairness costs more than the penalty, that rises. A constant student is no answer.
     if (first := run(settings)).meets(goal):
         return first
     for factor in (4, 16):
-        found = run(replace(settings, penalty=factor * settings.penalty))
-        if nearly_constant(found.counts):
-            break
-        if found.meets(goal):
+        found = run(replace(settings, penalty=factor * settings.penalty), shun_constant=True)
+        if found.meets(goal) and not nearly_constant(found.counts):
             return found
     return first
 

@@ -65,6 +65,7 @@ class SearchSettings:
     penalty: float = field(metadata=POSITIVE)
     caution: float = field(metadata=NOT_NEGATIVE)
     evenness: float = field(metadata=NOT_NEGATIVE)
+    warm_up: int = field(metadata=POSITIVE)
     converged: float = field(metadata=NOT_NEGATIVE)
 
 
