@@ -15,6 +15,7 @@ from fairteach.counterfactual.egt import EGTLoss
 from fairteach.counterfactual.networks import Networks
 from fairteach.counterfactual.settings import AdversarySettings, FinetuneSettings
 from fairteach.data.pixels import Pixels
+from fairteach.descent import Adam, Descent, Sgd
 from fairteach.errors import InputError
 from fairteach.rounds import Arrays, Rounds, all_rounds
 from fairteach.torch_state import Parts, load_arrays, to_arrays
@@ -34,7 +35,7 @@ class Trainer:
         self.networks, self.x, self.a, self.seed = networks, x, a, seed
         self.settings, self.weights = networks.settings, networks.settings.weights
         self.prior = a.mean(0)
-        self.optimisers: dict[str, torch.optim.Optimizer] = {}
+        self.optimisers: dict[str, Descent] = {}
         self.history: History = {}
 
     def pretrain(self, rounds: Rounds = all_rounds) -> History:
@@ -129,32 +130,21 @@ class Trainer:
         offset = torch.randint(2**31, group.shape, device=a.device) % self._sizes[group]
         return self.x[self._by_group[self._starts[group] + offset]]
 
-    def _adam(self, rate: float) -> dict[str, torch.optim.Optimizer]:
+    def _adam(self, rate: float) -> dict[str, Descent]:
         nets = self.networks
         trained = {
             "generator": chain(nets.encoder.parameters(), nets.decoder.parameters()),
             "critic": nets.critic.parameters(),
         }
-        return {
-            name: torch.optim.Adam(
-                parameters, rate, betas=(0.5, 0.99), weight_decay=self.weights.l2, fused=True
-            )
-            for name, parameters in trained.items()
-        }
+        options = {"beta1": 0.5, "beta2": 0.99, "weight_decay": self.weights.l2, "fused": True}
+        return {name: Adam(parameters, rate, **options) for name, parameters in trained.items()}
 
-    def _sgd(self, rate: float) -> dict[str, torch.optim.Optimizer]:
-        parameters = self.networks.adversary.parameters()
-        return {
-            "adversary": torch.optim.SGD(
-                parameters, rate, momentum=0.9, weight_decay=self.weights.l2, fused=True
-            )
-        }
+    def _sgd(self, rate: float) -> dict[str, Descent]:
+        options = {"momentum": 0.9, "weight_decay": self.weights.l2, "fused": True}
+        return {"adversary": Sgd(self.networks.adversary.parameters(), rate, **options)}
 
     def _descend(self, name: str, loss: Tensor) -> None:
-        optimiser = self.optimisers[name]
-        optimiser.zero_grad()
-        loss.backward(inputs=optimiser.param_groups[0]["params"])
-        optimiser.step()
+        self.optimisers[name].minimise(loss)
 
     def _run(
         self, phase: int, epochs: int, step: Callable[[Tensor, Tensor], Terms], rounds: Rounds
@@ -171,7 +161,7 @@ class Trainer:
             if self.settings.additions.anneal:
                 for optimiser in self.optimisers.values():
                     cosine = (1 + math.cos(math.pi * epoch / epochs)) / 2
-                    optimiser.param_groups[0]["lr"] = optimiser.defaults["lr"] * cosine
+                    optimiser.rate = optimiser.first_rate * cosine
             steps = [
                 {name: term.detach() for name, term in step(self.x[rows], self.a[rows]).items()}
                 for rows in self._batches()

@@ -154,6 +154,7 @@ def figure(runs: pd.DataFrame, floor: float, about: About) -> Figure:
             handles.setdefault(about.title_of(str(method)), line)
         axes.set(xlabel="Gap between groups", title=student_title(str(student)))
         axes.set_xlim(left=0)
+        axes.locator_params(axis="x", nbins=5)
     panels[0].set_ylabel(f"Test {about.error_name} (%)")
     drawing.legend(
         [*handles.values(), shade],
@@ -162,5 +163,5 @@ def figure(runs: pd.DataFrame, floor: float, about: About) -> Figure:
         ncols=min(students.ngroups, 3),
         title="Dotted: predicts at random. Filled: needs the group to predict.",
     )
-    drawing.suptitle(f"{about.label}: mean of {runs['seed'].nunique()} splits")
+    drawing.suptitle(f"{about.label}: mean over the splits")
     return drawing

@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from fairteach.data.table import Table
+from fairteach.descent import Adam
 from fairteach.errors import DivergedError
 from fairteach.metrics.classification import Criterion, confusion, error_rate, gap
 from fairteach.rounds import Arrays, Rounds, all_rounds
@@ -42,7 +43,7 @@ class Teacher(ABC):
         episodes, n_groups = settings.episodes, validation.n_groups
         torch.manual_seed(seed)
         self.policy = make_policy(n_groups, settings.hidden).to(device)
-        self.adam = torch.optim.Adam(self.policy.parameters(), maximize=True)
+        self.adam = Adam(self.policy.parameters(), settings.learning_rate, maximize=True)
         self.history: Arrays = {
             **{name: np.zeros(episodes) for name in ("reward", "baseline", "error", "gap")},
             "choices": np.zeros((episodes, n_groups, 2, n_groups), np.int64),
@@ -75,7 +76,7 @@ class Teacher(ABC):
         baselines[episode] = baseline + (1 - self.settings.baseline_decay) * (earned - baseline)
         for parameter, score in zip(self.policy.parameters(), outcome.score, strict=True):
             parameter.grad = float(earned - baseline) * torch.from_numpy(score).to(parameter.device)
-        self.adam.param_groups[0]["lr"] = self.settings.rate(episode, self.settings.episodes)
+        self.adam.rate = self.settings.rate(episode, self.settings.episodes)
         self.adam.step()
 
     def _parts(self) -> Parts:
