@@ -8,6 +8,7 @@ seeds: null # [0, 1, ..., 9]. A seed fixes the split and all training.
 skip: null # [celeba, simulated, drawn]. Data sets, or `generative`, built only when named.
 device: auto # for networks. auto: a GPU for data sets with `gpu: true` | cuda: for all | cpu
 checkpoint_seconds: 30 # how often a long step saves its progress
+warm_start: true # on Linux, local jobs fork from a process that has the libraries imported
 download_folder: null # a folder that already holds the raw files; it is tried first
 
 criterion: equalized_odds # or equal_opportunity, or demographic_parity

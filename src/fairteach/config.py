@@ -152,6 +152,7 @@ class Params(Section):
     skip: list[str]
     device: Literal["auto", "cpu", "cuda"]
     checkpoint_seconds: NonNegativeFloat
+    warm_start: bool
     download_folder: str | None = None
     criterion: Notion
     split: SplitSettings

@@ -45,8 +45,9 @@ def test_an_old_commit_given_the_latest_setting_trains_again(project):
     assert new["gft_tuned"] != old["gft_tuned"]
     difference = json.loads(project.run("dvc", "metrics", "diff", "--json"))
     assert set(difference["results/test/metrics.json"]) == {
-        "simulated.gft_tuned.error",
-        "simulated.gft_tuned.gap",
+        f"simulated.{method}.{measure}"
+        for method in ("gft_tuned", "relaxed_thresholds")
+        for measure in ("error", "gap")
     }
     project.run("dvc", "plots", "diff")
     plots = (project.folder / "dvc_plots/index.html").read_text()

@@ -117,7 +117,7 @@ def test_the_ablation_runs(drawn, tmp_path):
     assert not {"student", "image_finetune"} & set(
         jobs(project.run("snakemake", "drawn_ablations"))
     )
-    compared = pd.read_csv(project.results / "tables/drawn-ablations.csv", index_col="quantity")
+    compared = pd.read_csv(project.results / "tables/drawn-egt.csv", index_col="quantity")
     table = pd.read_csv(project.results / "tables/drawn.csv", index_col="method")
     assert compared["plain"]["Student's gap"] == table["gap"]["gft_tuned"]
     assert compared["egt"]["Student's gap"] < table["gap"]["real"] / 2

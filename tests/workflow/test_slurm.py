@@ -69,14 +69,19 @@ def configure(folder):
     (folder / "srun").chmod(0o755)
 
 
-@pytest.fixture
-def cluster(monkeypatch):
+@pytest.fixture(autouse=True)
+def _needs_slurm():
     if not all(map(shutil.which, PROGRAMS)) or os.geteuid() != 0:
         give_up = pytest.fail if os.environ.get("REQUIRE_SLURM") else pytest.skip
         give_up(f"starting a cluster needs root and {', '.join(PROGRAMS)}; .ci/run installs them")
+
+
+@pytest.fixture
+def cluster(monkeypatch):
     with tempfile.TemporaryDirectory() as name:  # short, as a socket's path must be
         folder = Path(name)
         configure(folder)
+        monkeypatch.delenv("FAIRTEACH_WARM")  # jobs start as on a real node
         monkeypatch.setenv("SLURM_CONF", str(folder / "slurm.conf"))
         monkeypatch.setenv("PATH", name, prepend=os.pathsep)
         files = [f"--{kind}-file={folder}/munge.{kind}" for kind in ("key", "pid", "seed")]
@@ -103,12 +108,14 @@ def submitted():
     return [dict(zip(fields, line.split("|"), strict=False)) for line in lines.splitlines()]
 
 
-def test_a_cluster_run_with_a_cancelled_job_predicts_as_a_local_run(cluster, empty, tmp_path):
+def test_a_cluster_run_with_a_cancelled_job_predicts_as_a_local_run(empty, tmp_path, request):
     empty.set(generator__epochs=60, checkpoint_seconds=0.2, datasets__simulated__gpu=True)
+    empty.set(**{f"methods__{name}__datasets": [] for name in ("reweighing", "thresholds")})
     local = empty.copy(tmp_path / "local")
     local.set(device="cpu")
     local.run("snakemake", "predictions/simulated.parquet")
 
+    request.getfixturevalue("cluster")
     log = tmp_path / "run.log"
     options = ["--profile", "slurm", "--slurm-init-seconds-before-status-checks", "1"]
     with log.open("w") as file, empty.start("fairteach", "run", *options, stdout=file) as run:
@@ -130,4 +137,4 @@ def test_a_cluster_run_with_a_cancelled_job_predicts_as_a_local_run(cluster, emp
     gpus = slurm("scontrol", "--oneliner", "show", "job").count("TresPerJob=gres:gpu:1")
     assert gpus == 4  # three phases, one of them twice
     assert not any("simulate_" in job["name"] for job in jobs)
-    assert len(jobs) <= 10  # for 22 steps
+    assert len(jobs) <= 10  # for 23 steps

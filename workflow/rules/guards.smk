@@ -3,9 +3,10 @@
 import shutil
 import time
 
+from fairteach import warm
 from fairteach.freshness import check_results
 
-STARTED = time.time()
+STARTED, SERVERS = time.time(), []
 CHATTER = re.compile(r"Select jobs|Execute \d+ jobs|Finished jobid|RuleException:\nCalledProcess")
 
 
@@ -36,6 +37,14 @@ if workflow.is_main_process:
 
 
 onstart:
+    many = P.warm_start and len(list(workflow.dag.needrun_jobs())) > 15
+    if (
+        many
+        and workflow.local_exec
+        and sys.platform == "linux"
+        and warm.ADDRESS not in os.environ
+    ):
+        SERVERS.append(warm.start())
     # With a limit, each finished job adds a timer that wakes the scheduler every second for good.
     workflow.scheduler.job_rate_limiter = None
     if workflow.local_exec and shutil.which("nvidia-smi"):  # jobs would fill the GPU's memory

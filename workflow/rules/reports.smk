@@ -8,7 +8,15 @@ def notebook_file(wildcards):
 
 def resolved_params(wildcards):
     """The settings that this data set's results depend on."""
-    others = {"results", "skip", "checkpoint_seconds", "download_folder", "datasets", "images"}
+    others = {
+        "results",
+        "skip",
+        "checkpoint_seconds",
+        "warm_start",
+        "download_folder",
+        "datasets",
+        "images",
+    }
     dataset = PLAIN["datasets"][wildcards.dataset]
     params = PLAIN | PLAIN["images"] if dataset["images"] else PLAIN
     others |= {"mem_mb", "minutes", "generative", "ablations", "frontier", "refits"}

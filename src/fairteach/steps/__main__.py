@@ -12,11 +12,13 @@ import importlib
 import json
 import logging
 import os
+import resource
 import sys
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, get_args, get_origin, get_type_hints
 
+from fairteach import warm
 from fairteach.errors import InputError
 from fairteach.fingerprint import file_hash, step_hash, text_hash
 
@@ -84,7 +86,8 @@ def start_logging(label: str, path: str | None) -> None:
     terminal = logging.StreamHandler()
     terminal.setFormatter(logging.Formatter(f"[{label}] %(message)s"))
     log.addHandler(terminal)
-    log.setLevel(logging.INFO)
+    terminal.setLevel(logging.INFO)
+    log.setLevel(logging.DEBUG)
     if path:
         logging.basicConfig(filename=path, encoding="utf-8", format=LOG_LINE)
         logging.captureWarnings(capture=True)
@@ -94,8 +97,8 @@ def start_logging(label: str, path: str | None) -> None:
 if __name__ == "__main__":
     if len(sys.argv) != 4:
         sys.exit(__doc__)
-    for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
-        os.environ[variable] = "1"  # the order of a sum, and so a result, depends on the threads
+    os.environ.update(warm.ONE_THREAD)
+    warm.hand_over()
     # Collecting garbage among torch's objects, on import and on exit, would take 2 s a job.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
@@ -109,3 +112,6 @@ if __name__ == "__main__":
     except Exception:
         log.exception("The step crashed.")
         sys.exit(1)
+    used = resource.getrusage(resource.RUSAGE_SELF)
+    megabytes = used.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    log.debug("used %.1f s of CPU and %.0f MB", used.ru_utime + used.ru_stime, megabytes)
