@@ -38,6 +38,7 @@ lint: $(READY)
 benchmarks: $(READY)
 	$(BIN)/fairteach run --preset default data/adult/0/counterfactuals.parquet
 	$(BIN)/python benchmarks/engines.py
+	$(BIN)/python benchmarks/fitting.py
 	$(BIN)/python benchmarks/images.py
 	$(BIN)/python benchmarks/audits.py
 

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 
 from fairteach.config import load
-from fairteach.data.table import Table
 from fairteach.machine import describe_machine
 from fairteach.steps._students import read_lesson
 from fairteach.teaching.episode import Draws, make_policy
@@ -17,7 +16,7 @@ from fairteach.teaching.kernel_engine import KernelEngine
 from fairteach.teaching.tensor_lesson import TableLesson
 from fairteach.teaching.torch_engine import TorchEngine
 
-TARGET = 150
+TARGET = 250
 
 
 def main() -> None:
@@ -25,8 +24,7 @@ def main() -> None:
     torch.manual_seed(0)
     params = load(Path("params.yaml"), {"preset": "default"})
     folder = Path(params.results, "default/data/adult/0")
-    train, *others = (folder / f"{n}.parquet" for n in ("train", "validation", "counterfactuals"))
-    lesson = read_lesson(train, *others)[0].take(np.arange(len(Table.read(train))))
+    lesson = read_lesson([folder / "train.parquet"], folder / "counterfactuals.parquet")[0]
     settings = params.gft.student
     draws = Draws.sample(len(lesson), settings, np.random.default_rng(0))
     policy = make_policy(lesson.n_groups, params.gft.hidden)

@@ -14,7 +14,7 @@ from fairteach.config import load
 from fairteach.locations import ROOT
 
 PUBLISHED = ROOT / "results" / "published"
-FOLDERS = ("tables", "figures", "counterfactuals", "provenance")
+FOLDERS = ("tables", "figures", "counterfactuals", "frontier", "provenance")
 EXCERPT = re.compile(r"(<!-- published: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
@@ -32,9 +32,11 @@ def with_current_tables(page: str) -> str:
 def belongs(file: str, target: str, built: list[str]) -> bool:
     """Whether `target` makes the file. Any other file in the results may be out of date."""
     name, _, kind = file.partition(".")[0].partition("-")
-    if kind in ("ablations", "treatment"):
+    if kind in ("ablations", "treatment", "egt"):
         return target == f"{name}_ablations" or (target == "ablations" and name in built)
-    return target == name or (target == "all" and name in [*built, "generative"])
+    return target == name or name in {"all": [*built, "generative"], "frontier": built}.get(
+        target, []
+    )
 
 
 def main() -> None:

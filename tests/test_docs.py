@@ -1,10 +1,14 @@
 import importlib
+import json
 import re
 import runpy
+import shlex
 from functools import reduce
 
 import nbformat
 import pytest
+import sklearn
+from helpers import fairteach
 
 from fairteach.locations import ROOT
 
@@ -43,3 +47,27 @@ def test_the_examples_on_the_audits_page_run(number):
     names = {}
     exec(examples[number], names)
     assert len(names["found"].gaps) if "found" in names else names["divergences"].grad.any()
+
+
+def examples(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.S)
+
+
+def test_the_readmes_session_and_its_python_run(tmp_path, monkeypatch, small_generator, capsys):
+    monkeypatch.chdir(tmp_path)
+    for line in examples("README.md", "sh")[1].splitlines():
+        program, *arguments = shlex.split(line)
+        if program == "python":
+            exec(arguments[1], {})
+        else:
+            assert fairteach(*arguments).exit_code == 0
+    assert json.loads((tmp_path / "model/report.json").read_text())["after"]["gap"]["value"] < 0.08
+    (source,) = examples("README.md", "python")
+    exec(source, {})
+    assert "equalized_odds" in capsys.readouterr().out
+
+
+def test_the_example_of_cross_validation_runs(small_generator):
+    with sklearn.config_context():
+        exec(examples("docs/own-data.md", "python")[0], names := {})
+    assert names["scores"].min() > 0.7

@@ -21,8 +21,6 @@ from fairteach.report.text import number
 if TYPE_CHECKING:  # scikit-learn takes seconds to import
     from fairteach.metrics.sample_audit import SampleAudit
 
-MAX_CATEGORIES = 200
-
 
 def audit_file(
     path: Path,
@@ -67,11 +65,6 @@ def _features(sheet: Sheet, others: list[str]) -> pd.DataFrame:
     for name in sheet.cells.columns.drop([sheet.name(name) for name in others if sheet.has(name)]):
         values = sheet.column(name)
         features[name] = complete(values) if values.dtype == float else values.fillna(UNKNOWN)
-        if values.dtype != float and values.nunique() > MAX_CATEGORIES:
-            raise InputError(
-                f"Column `{name}` has {values.nunique():,} categories, and the limit is "
-                f"{MAX_CATEGORIES}. Merge some, or --drop the column."
-            )
     return pd.DataFrame(features, sheet.cells.index)
 
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from helpers import simulated_table
@@ -111,3 +113,24 @@ def test_relaxed_thresholds_on_a_case_with_a_known_answer(tolerance):
 def test_a_wrong_entry_is_named(entry, message):
     with pytest.raises(InputError, match=message):
         plugins.load_class(Estimator(**entry))
+
+
+@pytest.mark.parametrize(
+    "name", ["sklearn.tree:DecisionTreeClassifier", "sklearn.ensemble:BaggingClassifier"]
+)
+def test_any_classifier_of_scikit_learn_is_a_method(name):
+    kind, rows = plugins.load_class(Estimator(estimator=name)), simulated_table(300)
+    found = plugins.run(kind, {}, {"random_state": 0}, rows, rows, sees_group=True)
+    assert (found.prediction == rows.label).mean() > 0.95
+
+
+@pytest.mark.parametrize("name", ["reweighing", "reductions", "thresholds", "relaxed_thresholds"])
+def test_the_peers_can_aim_at_balanced_error(params, name, rng):
+    rows = simulated_table(2000)
+    rows = replace(rows, label=rows.label * (rng.random(2000) < 0.25))
+    offered = {"estimator": make_student("logistic", 1, 0), "fairness": "equal_opportunity"}
+    offered |= {"balanced": True, "random_state": 0}
+    found = plugins.run(
+        plugins.load_class(params.methods[name]), {}, offered, rows, rows, sees_group=True
+    )
+    assert found.prediction[rows.label == 1].mean() > 0.5

@@ -207,3 +207,9 @@ def test_a_missing_group_is_the_same_error_in_both_audits(missing):
 def test_a_fault_is_named(y_pred, groups, message):
     with pytest.raises(ValueError, match=message):
         audit(pd.Series([1, 0, 1, 0]), y_pred, sensitive_features=groups)
+
+
+def test_a_dict_of_series_is_held_to_the_same_index():
+    y, group = pd.Series([1, 0, 1, 0]), pd.Series(list("aabb"))
+    with pytest.raises(InputError, match="indexes"):
+        audit(y, y, sensitive_features={"g": group[::-1]})

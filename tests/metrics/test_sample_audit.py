@@ -121,3 +121,12 @@ def test_a_fault_is_named(generated, message):
     real, groups = pd.DataFrame({"x": [1, 2], "y": [3, 4]}), ["a", "b"]
     with pytest.raises(ValueError, match=message):
         audit_samples(real, pd.DataFrame(generated), real_groups=groups, generated_groups=groups)
+
+
+def test_groups_of_different_shapes_do_not_make_a_perfect_generator_unequal(rng):
+    real, generated = rng.normal(size=(2, 800, 12))
+    real[400:, 2:] = generated[400:, 2:] = 0
+    groups = np.repeat(["round", "flat"], 400)
+    gaps = audit_samples(real, generated, real_groups=groups, generated_groups=groups).gaps
+    assert gaps["delta"]["precision"] > 0.08
+    assert gaps["p_value"]["precision"] > 0.05

@@ -1,6 +1,7 @@
 import pandas as pd
 import pytest
 
+from fairteach.errors import InputError
 from fairteach.report import frontier
 
 
@@ -31,7 +32,16 @@ def test_methods_are_compared_at_equal_gap():
             curve("real", [(0.0, 0.0)]),
         ]
     )
-    compared = frontier.compare(runs, floor=0.1, test_share=0.25)
-    assert compared["verdict"].tolist() == ["lose", "win", "tie", "lose", "lose"]
+    compared = frontier.compare(runs.reset_index(), floor=0.1, test_share=0.25)
+    assert compared["verdict"].tolist() == [
+        "only the peer gets there",
+        "win",
+        "win",
+        "tie",
+        "lose",
+        "lose",
+    ]
     assert set(compared["peer"]) == {"peer"}
-    assert compared["difference"][3] == pytest.approx(0.195 - 0.15)
+    assert compared["difference"][4] == pytest.approx(0.195 - 0.15)
+    with pytest.raises(InputError, match="gft_tuned with the student logistic lacks some seeds"):
+        frontier.compare(runs[1:], floor=0.1, test_share=0.25)

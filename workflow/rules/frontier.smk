@@ -70,7 +70,7 @@ def asked_for_frontier():
             name
             for name in tables
             if (RESULTS / f"frontier/{name}.csv").exists()
-            or ("frontier" in sys.argv and name in P.built)
+            or ("frontier" in sys.argv and (name in P.built or name in sys.argv))
         )
     return os.environ["FAIRTEACH_FRONTIER"].split()
 

@@ -96,6 +96,8 @@ rule method:
             students=method_students,
             tolerances=method_tolerances,
             criterion=criterion,
+            objective=entry("objective"),
+            purpose=lambda wildcards: wildcards.purpose,
             l2=P.logistic.l2,
             seed=seed,
             watch=lambda wildcards: method_code(wildcards.name),
@@ -127,7 +129,7 @@ rule supplied:
         **step(
             "supplied",
             name=lambda wildcards: wildcards.name,
-            student=lambda wildcards: P.methods[wildcards.name].student,
+            student=lambda w: P.methods[w.name].student + "_without_group" * (not sees_group(w)),
             nearest=lambda w: None if w.purpose == "frontier" else entry("max_gap")(w),
             seed=seed,
             watch=lambda wildcards: file_hash(supplied_file(wildcards)),

@@ -24,10 +24,14 @@ class Reductions:
     estimator: Any
     fairness: Criterion
     difference_bound: float = 0.01
+    balanced: bool = False
 
     def fit(self, x: np.ndarray, y: np.ndarray, sensitive_features: np.ndarray) -> Self:
         constraint = CONSTRAINTS[self.fairness][0](difference_bound=self.difference_bound)
-        self.fitted = reductions.ExponentiatedGradient(self.estimator, constraint)
+        costs = {"fp": y.mean(), "fn": 1 - y.mean()} if self.balanced else None
+        self.fitted = reductions.ExponentiatedGradient(
+            self.estimator, constraint, objective=reductions.ErrorRate(costs=costs)
+        )
         self.fitted.fit(x, y, sensitive_features=sensitive_features)
         return self
 
@@ -44,11 +48,13 @@ class Thresholds:
 
     estimator: Any
     fairness: Criterion
+    balanced: bool = False
 
     def fit(self, x: np.ndarray, y: np.ndarray, sensitive_features: np.ndarray) -> Self:
         self.fitted = ThresholdOptimizer(
             estimator=self.estimator,
             constraints=CONSTRAINTS[self.fairness][1],
+            objective="balanced_accuracy_score" if self.balanced else "accuracy_score",
             predict_method="predict_proba",
         )
         self.fitted.fit(x, y, sensitive_features=sensitive_features)

@@ -50,7 +50,7 @@ def run(
     *,
     sees_group: bool,
 ) -> Predicted:
-    """`offered` has `estimator`, `fairness` and `random_state`, for a class that names them."""
+    """`offered` has `estimator`, `fairness`, `balanced` and `random_state`, for a class to name."""
     design, seed = Design.fit(known, sees_group=sees_group), offered["random_state"]
     x, new_x = (design.matrix(rows.features, rows.group) for rows in (known, new))
     np.random.seed(seed)  # noqa: NPY002, for a method that draws from NumPy's global state
@@ -76,5 +76,8 @@ def run(
 def _accepted(
     function: Callable[..., Any], values: dict[str, Any], by_keywords: bool = False
 ) -> dict[str, Any]:
-    anything = by_keywords and inspect.getfullargspec(function).varkw
+    """scikit-learn's own `**fit_params` are for its inner estimators, and refuse the group."""
+    kinds = [parameter.kind for parameter in inspect.signature(function).parameters.values()]
+    anything = by_keywords and inspect.Parameter.VAR_KEYWORD in kinds
+    anything &= not function.__module__.startswith("sklearn.")
     return {name: value for name, value in values.items() if anything or takes(function, name)}

@@ -20,11 +20,14 @@ class RelaxedThresholds:
     estimator: Any
     fairness: Criterion
     tolerance: float = 0.05
+    balanced: bool = False
 
     def fit(self, x: np.ndarray, y: np.ndarray, sensitive_features: np.ndarray) -> Self:
         folds = StratifiedKFold(5, shuffle=True, random_state=0)
         scores = cross_val_predict(self.estimator, x, y, cv=folds, method="predict_proba")[:, 1]
-        self.rules = best_rules(scores, y, sensitive_features, self.fairness, self.tolerance)
+        self.rules = best_rules(
+            scores, y, sensitive_features, self.fairness, self.tolerance, self.balanced
+        )
         self.fitted = clone(self.estimator).fit(x, y)
         return self
 
@@ -42,7 +45,12 @@ class RelaxedThresholds:
 
 
 def best_rules(
-    scores: np.ndarray, label: np.ndarray, group: np.ndarray, criterion: Criterion, tolerance: float
+    scores: np.ndarray,
+    label: np.ndarray,
+    group: np.ndarray,
+    criterion: Criterion,
+    tolerance: float,
+    balanced: bool = False,
 ) -> list[tuple[Any, float, float]]:
     """(group, threshold, probability), from a linear program over the points of the ROC curves."""
     groups, strata, curves = np.unique(group), STRATA[criterion], []
@@ -50,7 +58,7 @@ def best_rules(
         sizes = np.bincount(label[group == name], minlength=2)
         fpr, tpr, cuts = roc_curve(label[group == name], scores[group == name])
         cuts[-1] = -np.inf
-        errors = (sizes[0] * fpr + sizes[1] * (1 - tpr)) / len(label)
+        errors = sizes / (2 * np.bincount(label) if balanced else len(label)) @ [fpr, 1 - tpr]
         rates = (strata * sizes) @ [fpr, tpr] / (strata @ sizes)[:, None]
         curves.append((np.full(len(cuts), code), cuts, errors, rates))
     owner, cuts, errors, rates = (np.concatenate(part, -1) for part in zip(*curves, strict=True))

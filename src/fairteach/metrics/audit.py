@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairteach.errors import InputError
 from fairteach.metrics import inputs
 from fairteach.metrics.classification import confusion
 from fairteach.metrics.criteria import CRITERIA, RATES, Definition
@@ -47,14 +48,15 @@ def audit(
     their combinations. `y_score` adds balance and calibration. `given` holds the strata of
     conditional parity. `draws` is the number of resamples behind intervals and noise floors.
     """
+    if draws < 1:
+        raise InputError("draws must be at least 1.")
     attributes = inputs.as_frame(sensitive_features)
-    indexed = isinstance(sensitive_features, pd.Series | pd.DataFrame)
     inputs.require_aligned(
         y_true=y_true,
         y_pred=y_pred,
-        sensitive_features=attributes if indexed else range(len(attributes)),
+        sensitive_features=inputs.rows_of(sensitive_features, attributes),
         y_score=y_score,
-        given=given,
+        given=given if given is None else inputs.rows_of(given, inputs.as_frame(given)),
     )
     label, prediction = inputs.binary(y_true, "y_true"), inputs.binary(y_pred, "y_pred")
     group, groups = inputs.factorise(attributes)
@@ -119,6 +121,8 @@ def audit_counts(
         if set(definition.rates) <= set(rates)
     }
     gaps = pd.DataFrame.from_dict(lines, orient="index").rename_axis("criterion")
+    if (gaps["ratio"].isna() & gaps["difference"].notna()).any():
+        notes.append("A ratio is undefined where every group's rate is 0, or a mean is negative.")
     return Audit(by_group, gaps, list(dict.fromkeys(notes)))
 
 

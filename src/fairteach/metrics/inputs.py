@@ -53,7 +53,16 @@ def binary(values: Any, name: str) -> np.ndarray:
 
 def as_frame(values: Any) -> pd.DataFrame:
     """One column for each attribute."""
+    if np.isscalar(values):
+        raise InputError(f"Give each row's group, as in `table[{values!r}]`, and not one value.")
     return values.to_frame() if isinstance(values, pd.Series) else pd.DataFrame(values)
+
+
+def rows_of(values: Any, frame: pd.DataFrame) -> pd.DataFrame | range:
+    """`frame`, which was made from `values`, if its index is the user's own. Else its length."""
+    parts = values.values() if isinstance(values, dict) else [values]
+    indexed = any(isinstance(part, pd.Series | pd.DataFrame) for part in parts)
+    return frame if indexed else range(len(frame))
 
 
 def factorise(frame: pd.DataFrame, what: str = "group") -> tuple[np.ndarray, pd.Index]:

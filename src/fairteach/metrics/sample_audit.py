@@ -113,13 +113,16 @@ def _summarise(found: list[Measured], floors: list[Measured]) -> tuple[pd.DataFr
     columns, lines = {}, {}
     for name, largest in LARGEST.items():
         value, error = np.transpose([measured[name] for measured in found])
-        floor = np.array([measured[name][0] for measured in floors])
+        floor, floor_error = np.transpose([measured[name] for measured in floors])
         columns[name] = value
         columns[f"{name}_low"] = (value - 1.96 * error).clip(0)
         columns[f"{name}_high"] = (value + 1.96 * error).clip(max=largest)
         columns[f"{name}_floor"] = floor
         known = floor[~np.isnan(floor)]
         lines[name] = _delta(value, error) | {"floor": np.ptp(known) if len(known) > 1 else np.nan}
+        if name not in DIVERGENCES and len(known) == len(floor):
+            # What a perfect generator scores depends on the shape of the group.
+            lines[name]["p_value"] = _delta(value - floor, np.hypot(error, floor_error))["p_value"]
     gaps = pd.DataFrame.from_dict(lines, orient="index").rename_axis("measure")
     family = gaps.loc[DIVERGENCES]  # extended EGT asks for a small delta in all of them
     gaps.loc["extended"] = family.max(skipna=False)
@@ -183,6 +186,6 @@ def _matrix(table: pd.DataFrame) -> np.ndarray:
         if count > MAX_CATEGORIES:
             raise InputError(
                 f"Column `{name}` has {count:,} different values that are not numbers, and the "
-                f"limit is {MAX_CATEGORIES}. Leave it out, or turn it into an embedding."
+                f"limit is {MAX_CATEGORIES}. Drop it, or turn it into an embedding."
             )
     return pd.get_dummies(table, columns=list(text)).to_numpy(float)

@@ -174,7 +174,7 @@ def generator_findings(found: "SampleAudit") -> Findings:
             "than noise. The last line is extended EGT.",
         ),
     }
-    unequal = [MEASURES[name] for name in MEASURES if gaps["p_value"][name] < 0.05]
+    unequal = [MEASURES[name] for name in MEASURES if gaps["p_value"][name] < 0.05 / len(MEASURES)]
     matched = "differ" if found.shares["low"]["mgo"] > 0 else "are not shown to differ"
     summary = [
         f"The generated shares {matched} from the real ones.",

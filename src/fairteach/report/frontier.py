@@ -1,14 +1,16 @@
 """Error against gap over a range of tolerances, and who is best at equal gap."""
 
 from itertools import product
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from fairteach.errors import InputError
 from fairteach.metrics.classification import Criterion, Objective, confusion, error_rate, gap
-from fairteach.metrics.uncertainty import mean_over_splits
+from fairteach.metrics.uncertainty import Estimate, mean_over_splits
 from fairteach.report.figures import marks
 from fairteach.report.tables import About, Captioned
 from fairteach.report.text import number, plus_minus
@@ -47,39 +49,58 @@ def errors_at(runs: pd.DataFrame, level: float) -> np.ndarray | None:
     )
     points = list(zip(gaps.mean(axis=1, skipna=False), errors.to_numpy(), strict=True))
     blends = [
-        tight + (loose - tight) * ((level - low) / (high - low) if high > level else 0)
+        tight + (loose - tight) * ((level - low) / (high - low) if high > level + 1e-12 else 0)
         for (low, tight), (high, loose) in product(points, repeat=2)
-        if low <= level
+        if low <= level + 1e-12
     ]
     return min(blends, key=np.mean) if blends else None
 
 
 def compare(runs: pd.DataFrame, floor: float, test_share: float) -> pd.DataFrame:
     """Ours against the best peer, for each student and level of the gap."""
+    seeds = runs.groupby(POINT, dropna=False)["seed"].nunique()
+    for student, method, tolerance in seeds.index[seeds < runs["seed"].nunique()]:
+        raise InputError(
+            f"{method} with the student {student} lacks some seeds at tolerance {tolerance:g}. "
+            "Give every seed the same tolerances, or none."
+        )
     lines = []
-    for (student, of_student), times in product(runs.groupby("student", sort=False), LEVELS):
-        needs = of_student["needs_group"].eq(True).groupby(of_student["method"]).any()
-        reached = {
-            method: errors
-            for method, of_method in of_student.groupby("method")
-            if method != PLAIN
-            and needs[method] <= needs[OURS]
-            and (errors := errors_at(of_method, times * floor)) is not None
-        }
-        ours = reached.pop(OURS, None)
-        peer = min(reached, key=lambda method: reached[method].mean(), default=None)
-        line = {"student": student, "gap": times * floor, "peer": peer}
-        line["error"] = np.nan if ours is None else ours.mean()
-        line["peer_error"] = np.nan if peer is None else reached[peer].mean()
-        change = (np.nan,) * 3
-        if ours is None or peer is None:
-            verdict = "win" if ours is not None else "lose" if peer else "none gets there"
-        else:
-            change = mean_over_splits(ours - reached[peer], test_share)
-            verdict = "win" if change.high < 0 else "lose" if change.low > 0 else "tie"
-        spans = dict(zip(["difference", "low", "high"], change, strict=True))
-        lines.append(line | spans | {"verdict": verdict})
+    for student, of_student in runs.groupby("student", sort=False):
+        if OURS in set(of_student["method"]):
+            gaps = of_student[of_student["method"] == OURS].groupby("tolerance")["gap"].mean()
+            levels = {times * floor for times in LEVELS} | {max(floor, gaps.min())}
+            lines += [
+                {"student": student, **_at(of_student, at, test_share)} for at in sorted(levels)
+            ]
     return pd.DataFrame(lines)
+
+
+def _at(runs: pd.DataFrame, level: float, test_share: float) -> dict[str, Any]:
+    needs = runs["needs_group"].eq(True).fillna(False).groupby(runs["method"]).any()
+    reached = {
+        str(method): errors
+        for method, of_method in runs.groupby("method")
+        if method != PLAIN
+        and needs[method] <= needs[OURS]
+        and (errors := errors_at(of_method, level)) is not None
+    }
+    ours = reached.pop(OURS, None)
+    peer = min(reached, key=lambda method: reached[method].mean(), default=None)
+    change = Estimate(np.nan, np.nan, np.nan)
+    if ours is None or peer is None:
+        verdict = "only ours" if ours is not None else "only the peer" if peer else "none"
+        verdict += " gets there"
+    else:
+        change = mean_over_splits(ours - reached[peer], test_share)
+        verdict = "win" if change.high < 0 else "lose" if change.low > 0 else "tie"
+    return {
+        "gap": level,
+        "peer": peer,
+        "error": np.nan if ours is None else ours.mean(),
+        "peer_error": np.nan if peer is None else reached[peer].mean(),
+        **dict(zip(["difference", "low", "high"], change, strict=True)),
+        "verdict": verdict,
+    }
 
 
 def verdict_table(compared: pd.DataFrame, about: About) -> Captioned:
@@ -101,7 +122,8 @@ def verdict_table(compared: pd.DataFrame, about: About) -> Captioned:
     ]
     caption = (
         f"{about.label}. Test {about.error_name} at equal mean gap, from the noise floor to "
-        f"{LEVELS[-1]} times that, interpolated between tolerances. In brackets: ours minus the "
+        f"{LEVELS[-1]} times that, and at our least gap. Each method is read off the lower hull of "
+        "its own test points, which flatters all a little. In brackets: ours minus the best "
         "peer's on the same splits, ± 95 % interval. A tie is an interval that holds zero. "
         "Where the group is hidden, a peer that needs it to predict is not counted."
     )
@@ -145,7 +167,11 @@ def figure(runs: pd.DataFrame, floor: float, about: About) -> Figure:
             (line,) = axes.plot(
                 means["gap"],
                 100 * means["error"],
-                linestyle=":" if points["random"].any() else "-",
+                linestyle="--"
+                if points["random"].isna().all()
+                else ":"
+                if points["random"].any()
+                else "-",
                 marker=marker,
                 color=colour,
                 markerfacecolor=colour if points["needs_group"].any() else "white",
@@ -156,12 +182,13 @@ def figure(runs: pd.DataFrame, floor: float, about: About) -> Figure:
         axes.set_xlim(left=0)
         axes.locator_params(axis="x", nbins=5)
     panels[0].set_ylabel(f"Test {about.error_name} (%)")
+    unknown = "; dashed: not known" * bool(runs["random"].isna().any())
     drawing.legend(
         [*handles.values(), shade],
         [*handles, "Below the noise floor"],
         loc="outside lower center",
         ncols=min(students.ngroups, 3),
-        title="Dotted: predicts at random. Filled: needs the group to predict.",
+        title=f"Dotted: predicts at random{unknown}. Filled: needs the group to predict.",
     )
     drawing.suptitle(f"{about.label}: mean over the splits")
     return drawing

@@ -59,7 +59,7 @@ def variants_table(compared: pd.DataFrame, about: About, mode: str) -> Captioned
     lines = [
         {
             "Quantity": row["quantity"],
-            "Plain": number(row["plain"], 3),
+            "As set": number(row["plain"], 3),
             "With EGT": number(row["egt"], 3),
             "Change": said(Estimate(row["change"], row["low"], row["high"])),
         }
@@ -71,7 +71,7 @@ def variants_table(compared: pd.DataFrame, about: About, mode: str) -> Captioned
         else ""
     )
     caption = (
-        f"{about.label}. Fine-tuning without and with EGT ({mode}), on the same {about.repeat}s, "
+        f"{about.label}. Fine-tuning as set and with EGT ({mode}), on the same {about.repeat}s, "
         f"± 95 % interval. The student is that of the tuned mix.{one}"
     )
     return Captioned(pd.DataFrame(lines), caption)

@@ -28,7 +28,7 @@ def main(
         frontier.score_runs(rows, goal.criterion, goal.objective)
         for rows in map(pd.read_parquet, predictions)
         if len(rows)
-    )
+    ).reset_index(drop=True)
     compared = frontier.compare(runs, floor[frontier.OURS], test_share)
     text.write_csv(runs, csv)
     text.write_csv(compared, verdicts_csv)

@@ -6,7 +6,7 @@ from pathlib import Path
 from fairteach.baselines import plugins
 from fairteach.baselines.settings import Estimator
 from fairteach.data.table import Table
-from fairteach.metrics.classification import Criterion
+from fairteach.metrics.classification import Criterion, Objective
 from fairteach.steps._predictions import Runs, write_runs
 from fairteach.teaching.classifiers import make_student, parse_student
 
@@ -19,6 +19,8 @@ def main(
     students: list[str],
     tolerances: list[float | None],
     criterion: Criterion,
+    objective: Objective,
+    purpose: str,
     l2: float,
     seed: int,
     home: str,
@@ -30,11 +32,15 @@ def main(
     runs: Runs = []
     for student in students:
         base, sees_group = parse_student(student)
-        if not plugins.takes(kind, "estimator") and base != spec.student and len(students) > 1:
+        if not plugins.takes(kind, "estimator") and base != spec.student and purpose == "frontier":
             continue
         for tolerance in tolerances:
             parameters = spec.parameters | ({spec.tolerance: tolerance} if spec.tolerance else {})
-            offered = {"fairness": criterion, "random_state": seed}
+            offered = {
+                "fairness": criterion,
+                "balanced": objective == "balanced_error",
+                "random_state": seed,
+            }
             offered["estimator"] = make_student(base, l2, seed)
             found = plugins.run(kind, parameters, offered, rows, new, sees_group=sees_group)
             runs.append(

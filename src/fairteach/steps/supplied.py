@@ -1,6 +1,7 @@
 """Take one split's predictions from a file that was made elsewhere."""
 
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pandas as pd
@@ -11,8 +12,9 @@ from fairteach.data.settings import Dialect
 from fairteach.data.table import Table
 from fairteach.errors import InputError
 from fairteach.steps._predictions import write_runs
+from fairteach.teaching.classifiers import FrontierStudent
 
-RUN = ["student", "tolerance"]
+RUN, FLAGS = ["student", "tolerance"], ["random", "needs_group"]
 
 
 def main(
@@ -33,7 +35,9 @@ def main(
     if not runs:
         raise InputError(f"{file.name} has no row of seed {seed}. Add them, or change `seeds`.")
     if nearest is not None:
-        distances = [(key[0] != student, np.nan_to_num(abs(key[1] - nearest))) for key, _ in runs]
+        distances = [
+            (key[0] != student, np.nan_to_num(abs(key[1] - nearest), nan=np.inf)) for key, _ in runs
+        ]
         runs = [runs[distances.index(min(distances))]]
     found = []
     for key, run in runs:
@@ -43,7 +47,7 @@ def main(
                 f"For seed {seed}, {file.name} must have each of the {len(rows):,} test rows once, "
                 f"and no other. It has {len(given):,} rows. splits/ in the results lists them."
             )
-        values = given.loc[rows.features.index, ["prediction", "score"]].to_dict("list")
+        values = given.loc[rows.features.index, [*FLAGS, "prediction", "score"]].to_dict("list")
         found.append({"method": name, **dict(zip(RUN, key, strict=True)), **values})
     write_runs(predictions, rows, seed, found)
 
@@ -51,9 +55,13 @@ def main(
 def _read(file: Path, student: str) -> pd.DataFrame:
     sheet = read_file(file, Dialect(), max_rows=20_000_000)
     prediction = complete(label_of(sheet, "prediction", "prediction")).astype(int)
+    students = set(sheet.text("student").dropna()) if sheet.has("student") else set()
+    for unknown in students - set(get_args(FrontierStudent)):
+        raise InputError(f"`{unknown}` is none of: {', '.join(get_args(FrontierStudent))}.")
     return pd.DataFrame(
         {
             **{name: complete(sheet.numbers(name)) for name in ("seed", "row")},
+            **{flag: label_of(sheet, flag, "flag") if sheet.has(flag) else None for flag in FLAGS},
             "prediction": prediction,
             "score": complete(sheet.numbers("score")) if sheet.has("score") else prediction,
             "student": sheet.text("student").fillna(student) if sheet.has("student") else student,
