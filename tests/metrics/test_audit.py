@@ -211,5 +211,5 @@ def test_a_fault_is_named(y_pred, groups, message):
 
 def test_a_dict_of_series_is_held_to_the_same_index():
     y, group = pd.Series([1, 0, 1, 0]), pd.Series(list("aabb"))
-    with pytest.raises(InputError, match="indexes"):
+    with pytest.raises(ValueError, match="indexes"):
         audit(y, y, sensitive_features={"g": group[::-1]})
