@@ -55,6 +55,7 @@ def saved(write):
         (SEMICOLONS.replace(".", ","), {}),
         (SEMICOLONS.replace("1200.5", "1.200,50 €").replace("2100.25", "2 100,25"), {}),
         (CLEAN.replace("1200.5", '"$1,200.50"'), {}),
+        (CLEAN.replace(",m,", ', "m" ,'), {}),
         ("Staff, as of May\n\n" + SEMICOLONS, {}),
         ("Staff,,,,,\n" + CLEAN, {}),
         ("sep=;\n" + SEMICOLONS, {}),
@@ -151,7 +152,10 @@ LONG = CLEAN + "".join(f"Ed,{age},1,cook,m,no\n" for age in range(60, 70))
         (LONG.replace("41", "inf"), {}, "data row 2 has `inf`"),
         (CLEAN.replace("900", '"900,5"'), {}, "data row 2 has `900,5`"),
         (SEMICOLONS.replace("1200.5", "1.200").replace(".25", ""), {}, "`1.200`.*--decimal"),
-        (CLEAN.encode("cp1252"), {"encoding": "utf-8"}, "not text in utf-8"),
+        (CLEAN.encode("cp1252"), {"encoding": "utf-8"}, "'utf-8' codec can't decode"),
+        (CLEAN.replace("m,no", 'm,"no'), {}, "quote in line 3 is not closed"),
+        (CLEAN.replace("m,yes", "m,yes."), {}, r"both `yes` and `yes\.`"),
+        (CLEAN.replace("900", "9%"), {}, "with % and without"),
         (CLEAN.replace(",", "~"), {}, "check --sep"),
         (CLEAN + "Ed,60", {}, "data row 5, which starts `Ed`, has 2 cells"),
         (CLEAN.replace("name,", ""), {}, "has 6 cells, and the header has 5"),
@@ -208,3 +212,10 @@ def test_columns_of_every_kind(rng):
     assert prepared["town"].nunique() == 41
     new = columns.apply(features[:2].assign(town=["T0", "elsewhere"]))
     assert new["town"].tolist() == ["t0", "(other)"]
+
+
+def test_symbols_and_minus_signs():
+    content = "age,sum\n≥65,\u22121\n≤25,(2.5)\n№1,-$3\n№1,4-\n".encode()
+    sheet = files.read_bytes(content, "t.csv", Dialect())
+    assert sheet.column("age").tolist() == ["≥65", "≤25", "№1", "№1"]
+    assert sheet.column("sum").tolist() == [-1, -2.5, -3, -4]

@@ -103,6 +103,14 @@ def test_real_work(teach, predict, tmp_path, rng):
     np.testing.assert_allclose(predicted["score"], held["score"])
 
 
+def test_predict_refuses_what_it_would_misread(teach, predict):
+    rows = simulate(600, 0)
+    rows["income"] = rows["income"].map("{:.3f}".format)
+    teach(rows[["age", "income", "team", "hired"]], "--group", "team=a", "--decimal", ",")
+    assert "--decimal" in predict(rows[["age", "income", "team"]], code=2)
+    assert "group `A1` in `team` was not seen" in predict(rows.assign(income=1, team="A1"), code=2)
+
+
 def test_odd_names_stay_text_and_small_or_missing_groups_are_reported(teach, tmp_path):
     rows = simulate(2000, 0, n_groups=4).replace({"team": ODD}).rename(columns={"job": "@job"})
     rows.loc[:2, ["team", "hired"]] = "rare", 0

@@ -93,10 +93,10 @@ def _numbers(values: pd.Series, names: pd.Index) -> Numbers | str:
 
 
 def _numbers_the_rows(values: pd.Series) -> bool:
-    """Distinct whole numbers that are dense, or in order, or called an ID. Amounts are none."""
+    """Distinct whole numbers that are dense, or are called an ID."""
     if re.search(r"(?i:(^|[\W_])(id|nbr|key))$|[a-z](Id|ID)$", str(values.name)):
         return values.is_unique
-    return values.is_unique and (values.is_monotonic_increasing or np.ptp(values) < 2 * len(values))
+    return values.is_unique and np.ptp(values) < 2 * len(values)
 
 
 def _categories(values: pd.Series) -> list[str] | str:

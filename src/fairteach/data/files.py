@@ -2,15 +2,16 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 
-import charset_normalizer
 import clevercsv
 import numpy as np
 import pandas as pd
+from bs4 import UnicodeDammit
 from pyarrow import parquet
 from python_calamine import CalamineError, CalamineWorkbook
 
@@ -47,7 +48,7 @@ def read_bytes(content: bytes, name: str, dialect: Dialect, max_rows: int = MAX_
         else:
             rows, separator = _text(content, dialect, max_rows, notes)
             cells = _below_header(rows, dialect, notes)
-    except (ValueError, LookupError, OSError, csv.Error, CalamineError) as error:
+    except (ValueError, LookupError, OSError, CalamineError) as error:
         raise InputError(f"{name} cannot be read as a table: {str(error).strip()}") from error
     cells = cells.apply(lambda column: column.str.strip()).fillna("")
     if (cells := cells[(cells != "").any(axis=1)]).empty:
@@ -69,12 +70,12 @@ def _parquet(content: bytes, max_rows: int) -> pd.DataFrame:
     table = pd.read_parquet(io.BytesIO(content))
     table = table.reset_index(drop=not all(table.index.names), allow_duplicates=True)
     parts = [
-        pd.DataFrame(column.tolist()).add_prefix(f"{name}_")
-        if column.head(1).map(pd.api.types.is_list_like).any()
+        pd.DataFrame(column.dropna().tolist(), column.dropna().index).add_prefix(f"{name}_")
+        if column.dropna().head(1).map(pd.api.types.is_list_like).any()
         else column
         for name, column in table.items()
     ]
-    table = pd.concat(parts, axis=1).astype("str")
+    table = pd.concat(parts, axis=1).sort_index().astype("str")
     return table.set_axis(_distinct(list(map(str, table.columns))), axis=1)
 
 
@@ -92,13 +93,13 @@ def _excel(content: bytes, max_rows: int, notes: list[str]) -> Iterator[Row]:
 def _text(
     content: bytes, dialect: Dialect, max_rows: int, notes: list[str]
 ) -> tuple[Iterator[Row], str]:
-    encodings = [dialect.encoding] if dialect.encoding else ["utf_8", "utf_16", "cp1252"]
-    decoded = charset_normalizer.from_bytes(content, cp_isolation=encodings, threshold=1).best()
-    if decoded is None or "\0" in str(decoded):
-        raise ValueError(
-            f"it is not text in {' or '.join(encodings)}. Give its --encoding, or save it as UTF-8."
-        )
-    text = str(decoded).removeprefix("\ufeff")
+    if encoding := dialect.encoding:
+        text = content.decode(encoding).removeprefix("\ufeff")
+    else:
+        decoded = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"])
+        text, encoding = decoded.unicode_markup or "", decoded.original_encoding
+    if "\0" in text:
+        raise ValueError("it is not text. Give its --encoding, or save it as UTF-8.")
     _require_within(text.count("\n") - HEAD, 0, max_rows)
     lines = (
         line
@@ -108,10 +109,21 @@ def _text(
     head = list(islice(lines, HEAD))
     separator = dialect.separator or _detect_separator("".join(head)[:20_000])
     between = SEPARATORS.get(separator, f"`{separator}`")
-    notes.append(
-        f"Read as {decoded.encoding.replace('_', '-')} text, with {between} between cells."
-    )
-    return csv.reader(chain(head, lines), delimiter=separator, skipinitialspace=True), separator
+    notes.append(f"Read as {encoding} text, with {between} between cells.")
+    return _rows(chain(head, lines), separator), separator
+
+
+def _rows(lines: Iterator[str], separator: str) -> Iterator[Row]:
+    """Strictly, or one stray quote would swallow the rows after it. Spaces may follow a quote."""
+    padding = re.compile(f'" +(?={re.escape(separator)}|$)')
+    tidy = (padding.sub('"', line) if '" ' in line else line for line in lines)
+    reader, line = csv.reader(tidy, delimiter=separator, skipinitialspace=True, strict=True), 0
+    try:
+        for row in reader:
+            yield row
+            line = reader.line_num
+    except csv.Error as error:
+        raise ValueError(f"a quote in line {line + 1} is not closed properly: {error}.") from error
 
 
 def _detect_separator(sample: str) -> str:

@@ -40,6 +40,12 @@ def select(sheet: Sheet, expression: str, *, new_rows: bool = False) -> pd.Serie
         same = [known for known in values.dropna().unique() if _same(known, value, number)]
         if not same and not new_rows:
             raise InputError(f"No row has `{value}` in `{name}`. {commonest(values)}")
+        for near in values.dropna().unique() if same and values.dtype != float else []:
+            if near not in same and plain(near).rstrip(".,;!") == plain(value).rstrip(".,;!"):
+                raise InputError(
+                    f"Column `{name}` has both `{same[0]}` and `{near}`. It is unclear whether "
+                    f"`{expression}` holds for the second. Spell them alike."
+                )
         truth = values.isin(same) ^ (sign == "!=")
     return truth.astype("boolean").mask(values.isna())
 
@@ -73,6 +79,13 @@ def groups_of(sheet: Sheet, expressions: Sequence[str], *, new_rows: bool = Fals
             values = values.map({True: expression, False: f"not {expression}"}).astype("str")
         groups[expression] = values
     return pd.DataFrame(groups)
+
+
+def compared_values(sheet: Sheet, expressions: Sequence[str]) -> dict[str, list[str]]:
+    """The values of each column of text that is compared with one, as in `sex=female`."""
+    matches = filter(None, (_comparison(sheet, expression) for expression in expressions))
+    columns = [sheet.column(match[1]) for match in matches if match[2] not in SIGNS]
+    return {str(c.name): sorted(c.dropna().unique()) for c in columns if c.dtype != float}
 
 
 def complete(values: pd.Series) -> pd.Series:

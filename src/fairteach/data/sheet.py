@@ -1,6 +1,7 @@
 """Cells of text as columns of numbers or categories, with a record of how each was taken."""
 
 import difflib
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -14,7 +15,13 @@ from fairteach.errors import InputError
 
 MISSING = ["NA", "N/A", "#N/A", "NaN", "NULL", "?"]
 NO_NUMBER = ["None", "-", ".", "missing", "unknown"]  # missing too, among numbers
-ORNAMENT = "^[$€£¥] ?| ?[$€£¥%]$|['\u2019\u00a0\u202f]"
+TIDYING = {  # currency, per cent, Swiss and French thousands, and accountants' minus signs
+    "[$€£¥] ?| ?[$€£¥]|['\u2019\u00a0\u202f]": "",
+    "\u2212": "-",
+    r"^\(([\d., ]+)\)$": r"-\1",
+    r"^([\d.,]+)-$": r"-\1",
+    " ?%$": "",
+}
 NUMBER = r"[+-]?((\d+|[1-9]\d{{0,2}}([{1} ]\d{{3}})+)([{0}]\d*)?|[{0}]\d+)([eE][+-]?\d+)?"
 NUMBERS = {".": NUMBER.format(".", ","), ",": NUMBER.format(",", ".")}  # by decimal mark
 
@@ -29,6 +36,9 @@ class Sheet:
     notes: list[str] = field(default_factory=list)
     remarks: dict[str, dict[str, str]] = field(default_factory=lambda: defaultdict(dict))
     """For each column that was asked for: what was taken as missing, or as the same."""
+
+    decimal_comma: bool = False
+    """Whether some column was read with one."""
 
     def has(self, wanted: str) -> bool:
         return bool(self._matches(wanted))
@@ -54,23 +64,19 @@ class Sheet:
         if counts[numeric].sum() <= counts.sum() / 2:
             return self.text(name)
         # A few stray words among many numbers are faults. Other mixtures are codes, such as V57.
-        strays = (~numeric).sum()
-        if strays > 3 or (strays and len(counts) <= 10) or spelt.str.fullmatch(r"0\d+").any():
-            codes = counts.index[~numeric | spelt.str.fullmatch(r"0\d+")]
+        strays, padded = (~numeric).sum(), spelt.str.fullmatch(r"0\d+")
+        if strays > 3 or (strays and len(counts) <= 10) or padded.mean() > 0.05:
+            codes = counts.index[~numeric | padded]
             self.remarks[name]["codes"] = f"Not numbers, since it has `{codes[0]}`."
             return self.text(name)
         return self.numbers(name)
 
     def text(self, wanted: str) -> pd.Series:
-        """Spellings that differ only in case or spaces become the commonest of them."""
         values = self._present(name := self.name(wanted))
-        spellings = values.value_counts().sort_index().sort_values(ascending=False, kind="stable")
-        spelt = spellings.index.to_series()
-        usual = spelt.groupby(spelt.map(plain)).transform("first")
-        if len(other := usual[usual != spelt]):
-            self.remarks[name]["case"] = f"Took `{other.index[0]}` as `{other.iloc[0]}`, and so on."
-            return values.map(usual)
-        return values
+        usual = usual_spelling(values)
+        for row in values.index[values.notna() & (usual != values)][:1]:
+            self.remarks[name]["case"] = f"Took `{values[row]}` as `{usual[row]}`, and so on."
+        return usual
 
     def numbers(self, wanted: str) -> pd.Series:
         values = self._present(name := self.name(wanted), NO_NUMBER)
@@ -86,7 +92,10 @@ class Sheet:
                 f"{(values == stray).idxmax() + 1} has `{stray}`. Correct it, or use --na if it "
                 "means missing, or --categorical if the column holds codes."
             )
+        if 0 < distinct.str.endswith("%").sum() < (numbers != 0).sum():
+            raise InputError(f"Column `{name}` has numbers with % and without. Write all one way.")
         if mark == ",":
+            self.decimal_comma = True
             self.remarks[name]["decimal"] = "The comma is its decimal mark."
         return pd.Series(np.append(numbers, np.nan)[codes], values.index, name=name)
 
@@ -116,9 +125,11 @@ class Sheet:
         points = not marked.str.contains(",").any()
         if marked.empty or (points and self.separator is None):
             return "."
-        if len(self._tables_marks) == 1:
-            return self._tables_marks[0]
-        if points and self.separator == ",":
+        if self._tables_marks == [","]:
+            return ","
+        # Where commas are decimal marks, a point elsewhere may be that of a date.
+        sure = self._tables_marks == ["."] or (points and self.separator == ",")
+        if sure and self.separator != ";" and not self.decimal_comma:
             return "."
         raise InputError(
             f"Column `{name}` has `{marked[0]}`, whose mark may be a decimal one or separate "
@@ -131,11 +142,22 @@ class Sheet:
 
 
 def plain(text: str) -> str:
-    return " ".join(text.split()).casefold()
+    return unicodedata.normalize("NFC", " ".join(text.split())).casefold()
+
+
+def usual_spelling(values: pd.Series) -> pd.Series:
+    """Spellings that differ only in case or spaces become the commonest of them."""
+    spellings = values.value_counts().sort_index().sort_values(ascending=False, kind="stable")
+    spelt = spellings.index.to_series()
+    usual = spelt.groupby(spelt.map(plain)).transform("first")
+    return values.map(usual) if (usual != spelt).any() else values
 
 
 def _bare(spelt: pd.Index) -> pd.Index:
-    return spelt.astype("str").str.replace(ORNAMENT, "", regex=True).str.replace("\u2212", "-")
+    spelt = spelt.astype("str")
+    for pattern, replacement in TIDYING.items():
+        spelt = spelt.str.replace(pattern, replacement, regex=True)
+    return spelt
 
 
 def _sure_marks(spelt: pd.Index) -> list[str]:

@@ -17,7 +17,7 @@ from fairteach.data.design import Design
 from fairteach.data.groups import joint_names
 from fairteach.data.selection import as_text
 from fairteach.data.settings import MIN_GROUP
-from fairteach.data.sheet import Sheet
+from fairteach.data.sheet import Sheet, usual_spelling
 from fairteach.data.table import Table
 from fairteach.errors import InputError
 from fairteach.metrics.classification import Notion, Objective, gap
@@ -96,7 +96,7 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
         )
         sees_group = group is not None
         if group is None and sensitive_features is not None:
-            group = joint_names(as_frame(sensitive_features)).reset_index(drop=True)
+            group = joint_names(as_frame(sensitive_features).apply(_text)).reset_index(drop=True)
             require_aligned(X=features, sensitive_features=group)
         elif sensitive_features is not None:
             raise InputError("Give the group as group_columns or as sensitive_features, not both.")
@@ -148,19 +148,20 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
                 self, X, reset=reset, ensure_all_finite="allow-nan", ensure_min_samples=least
             )
         names = getattr(self, "feature_names_in_", map(str, range(X.shape[1])))
-        frame = pd.DataFrame(X).set_axis(list(names), axis=1).reset_index(drop=True)
+        labels = list((frame := pd.DataFrame(X)).columns)
+        frame = frame.set_axis(list(names), axis=1).reset_index(drop=True).infer_objects()
         given = [] if self.group_columns is None else np.atleast_1d(self.group_columns).tolist()
-        held = [
-            frame.columns[name] if name in range(frame.shape[1]) else Sheet(frame).name(str(name))
-            for name in given
-        ]
-        group = joint_names(frame[held]) if held else None
+        places = dict(zip(range(len(labels)), frame, strict=True)) | dict(
+            zip(labels, frame, strict=True)
+        )
+        held = [places[name] if name in places else Sheet(frame).name(str(name)) for name in given]
+        group = joint_names(frame[held].apply(_text)) if held else None
         if reset:
             numeric = frame.select_dtypes("number").columns
             kinds = {name: name in numeric for name in frame.columns.drop(held)}
         else:
             kinds = {n: isinstance(how, Numbers) for n, how in self._model.columns.used.items()}
-        typed = {n: _numbers(frame[n]) if kinds[n] else as_text(frame[n]) for n in kinds}
+        typed = {n: _numbers(frame[n]) if kinds[n] else _text(frame[n]) for n in kinds}
         return pd.DataFrame(typed, frame.index), group
 
     def _label(self, y: Any) -> pd.Series:
@@ -210,6 +211,10 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
         student.fit(design.matrix(rows.features, rows.group), rows.label)
         self._model, self.groups_, self.gap_ = Model(columns, design, student, []), [], np.nan
         return self
+
+
+def _text(values: pd.Series) -> pd.Series:
+    return usual_spelling(as_text(values).str.strip())
 
 
 def _numbers(values: pd.Series) -> pd.Series:

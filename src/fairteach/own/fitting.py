@@ -77,6 +77,8 @@ def teach(
         settings = params.gft_tuned, params.refits, params.logistic.l2
         tutor = Tutor(student, lesson, goal, *settings, seed)
         found = tutor.teach()
+    unused = {name: why for name, why in columns.unused.items() if why != "constant"}
+    warnings += [f"The column `{name}` is left out, as {why}." for name, why in unused.items()]
     warnings += [*_giveaways(rows), *_shortcomings(found, goal)]
     model = Model(columns, design, found.student, []).knowing(group)
     return Taught(model, rows, versions, tutor, found, warnings)

@@ -36,7 +36,7 @@ def require_replaceable(folder: Path, ours: Collection[str]) -> None:
     if folder.resolve() == Path.cwd() or (folder.exists() and not folder.is_dir()):
         raise InputError(f"--out must name a folder of its own, and {folder} is not one.")
     with _staged(folder.resolve()):  # so that a place that cannot be written fails at once
-        names = {path.name for path in folder.glob("*")}
+        names = {path.name for path in folder.glob("*")} - {".DS_Store"}
     if names and (foreign := sorted(names - set(ours)) or sorted(names) * (len(names) < len(ours))):
         raise InputError(
             f"{folder} holds {foreign[0]}, and is not just the output of an earlier run. "

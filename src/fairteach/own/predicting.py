@@ -5,11 +5,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from fairteach.data.columns import Numbers
+from fairteach.data.columns import OTHER, Numbers
 from fairteach.data.files import read_file
 from fairteach.data.groups import joint_names
 from fairteach.data.selection import groups_of
 from fairteach.data.settings import Dialect
+from fairteach.data.sheet import plain
 from fairteach.errors import InputError
 from fairteach.own.output import beside, whole_file
 from fairteach.own.stored import ARRAYS, DOCUMENT, Stored
@@ -23,6 +24,7 @@ def predict_file(folder: Path, path: Path, dialect: Dialect, out: Path) -> list[
     stored = Stored.read(folder)
     model = stored.model
     sheet = read_file(path, dialect if dialect.na is not None else replace(dialect, na=stored.na))
+    sheet.decimal_comma = stored.decimal_comma
     features = pd.DataFrame(
         {
             name: sheet.numbers(name) if isinstance(how, Numbers) else sheet.text(name)
@@ -31,10 +33,21 @@ def predict_file(folder: Path, path: Path, dialect: Dialect, out: Path) -> list[
     )
     group = None
     if model.design.sees_group:
+        for name, known in stored.compared.items():
+            for new in {
+                v for v in sheet.text(name).dropna().unique() if plain(v) not in map(plain, known)
+            }:
+                raise InputError(
+                    f"The group `{new}` in `{name}` was not seen in training. The model knows: "
+                    f"{', '.join(known[:20])}."
+                )
         group = joint_names(groups_of(sheet, stored.groups, new_rows=True))
     score = model.scores(features, group)
     ours = pd.DataFrame({"prediction": (score > 0.5).astype(int), "score": score}, features.index)
-    table = beside(sheet.cells, ours)
+    typed = kind == path.suffix.lower() == ".parquet"
+    given = pd.read_parquet(path).reset_index(drop=True) if typed else sheet.cells
+    given = given if len(given) == len(ours) else sheet.cells  # it had empty rows
+    table = beside(given, ours)
     with whole_file(out, path, folder / DOCUMENT, folder / ARRAYS) as unfinished:
         if kind == ".parquet":
             table.to_parquet(unfinished, index=False)
@@ -42,9 +55,11 @@ def predict_file(folder: Path, path: Path, dialect: Dialect, out: Path) -> list[
             write_csv(table, unfinished, exact=True, separator="\t" if kind == ".tsv" else ",")
     renamed = [
         f"The input's `{old}` is now `{new}`."
-        for old, new in zip(sheet.cells, table, strict=False)
+        for old, new in zip(given, table, strict=False)
         if old != new
     ]
     remarks = [f"{name}: {' '.join(said.values())}" for name, said in sheet.remarks.items() if said]
+    rare = (model.columns.apply(features).select_dtypes("str") == OTHER).sum()
+    remarks += [f"{name}: {n:,} rows have a rare or new category." for name, n in rare.items() if n]
     counts = f"Wrote {out}: {len(table):,} rows, {ours['prediction'].sum():,} predicted 1."
     return [*sheet.notes, *remarks, *renamed, counts]

@@ -24,6 +24,9 @@ class Stored:
     model: Model
     groups: list[str]
     """The columns or comparisons that give a row's group."""
+    compared: dict[str, list[str]]
+    """The known values of a column that a comparison such as `sex=female` makes groups of."""
+    decimal_comma: bool
     na: list[str] | None
     """What was taken as missing, if the user chose that."""
 
@@ -37,6 +40,8 @@ class Stored:
             "student": "logistic" if linear else "boosted_trees",
             "sha256": file_hash(folder / ARRAYS),
             "group": self.groups,
+            "compared": self.compared,
+            "decimal_comma": self.decimal_comma,
             "na": self.na,
             "unconstrained": self.model.others,
             "columns": asdict(self.model.columns),
@@ -77,4 +82,4 @@ class Stored:
         }
         parts = Columns(used, columns["unused"]), Design(**document["design"])
         model = Model(*parts, student, document["unconstrained"])
-        return cls(model, document["group"], document["na"])
+        return cls(model, *(document[key] for key in ("group", "compared", "decimal_comma", "na")))

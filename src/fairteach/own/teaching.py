@@ -11,7 +11,7 @@ import pandas as pd
 
 from fairteach.counterfactual.quality import examples
 from fairteach.data.reading import Records, read_sheet, to_records
-from fairteach.data.selection import complete, label_of, source_of
+from fairteach.data.selection import commonest, compared_values, complete, label_of, source_of
 from fairteach.data.settings import Layout
 from fairteach.data.sheet import Sheet
 from fairteach.data.splits import assign_units
@@ -41,6 +41,8 @@ class Job:
 
 def teach_file(job: Job, out: Path, say: Callable[[str], None]) -> dict[str, Any]:
     """Writes `FILES` in `out`, all or none, and gives the content of report.json."""
+    if job.path.resolve().is_relative_to(out.resolve()) and job.path.name in FILES:
+        raise InputError(f"--out would overwrite {job.path}, which is the input. Choose another.")
     require_replaceable(out, FILES)
     params, layout = fitting.shipped_params(), job.layout
     sheet = read_sheet([job.path], layout)
@@ -48,6 +50,8 @@ def teach_file(job: Job, out: Path, say: Callable[[str], None]) -> dict[str, Any
     features, label, group = records.features, records.label, records.group
     deployed = None
     if job.baseline:
+        if source_of(sheet, job.baseline) == label.name:
+            raise InputError(f"`{label.name}` is both the label and the baseline.")
         deployed = complete(label_of(sheet, job.baseline, "baseline")[label.index])
         features = features.drop(columns=source_of(sheet, job.baseline), errors="ignore")
     held_out = assign_units(records.unit, params.split, job.seed) == "test"
@@ -84,7 +88,8 @@ def teach_file(job: Job, out: Path, say: Callable[[str], None]) -> dict[str, Any
     report |= _method(job, sheet, records, held_out, model.columns.describe(features[~held_out]))
     page = taught_page.html(report, _mix(taught), examples(taught.rows, taught.versions, 2))
     with whole_folder(out, FILES) as folder:
-        stored.Stored(model, layout.groups, layout.na).write(folder)
+        compared = {} if layout.hide_group else compared_values(sheet, layout.groups)
+        stored.Stored(model, layout.groups, compared, sheet.decimal_comma, layout.na).write(folder)
         write_csv(rows.reset_index(), folder / "heldout.csv", exact=True)
         write_csv(_training_set(taught, *training), folder / "taught.csv", exact=True)
         (folder / "report.html").write_text(page, encoding="utf-8")
@@ -99,7 +104,10 @@ def _method(
     layout = job.layout
     roles = dict.fromkeys(map(sheet.name, layout.drop), "Left out, as asked.")
     roles |= {source_of(sheet, group): "The group." for group in layout.groups}
-    roles[source_of(sheet, layout.label)] = "The label."
+    label = sheet.column(source_of(sheet, layout.label))
+    roles[str(label.name)] = (
+        f"The label, 1 in {records.label.mean():.1%} of rows. {commonest(label)}"
+    )
     if job.baseline:
         roles[source_of(sheet, job.baseline)] = "The deployed model's predictions."
     if layout.split_by:

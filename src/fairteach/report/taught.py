@@ -35,6 +35,9 @@ def verdict(report: Tree) -> str:
             " There are too few held-out rows to show it: a perfectly fair model would have a gap "
             f"of {gap['noise_floor']:.3f} on them, on average."
         )
+    groups = report["by_group"].values()
+    if left := sum(group["count"] for group in groups if not group["constrained"]):
+        said += f" This leaves out {left:,} held-out rows in groups that are not constrained."
     return said
 
 
@@ -99,6 +102,8 @@ def who_gained(report: Tree) -> list[str]:
     """One sentence a group. To gain is to be classified rightly more often."""
     sentences = []
     for name, group in report["by_group"].items():
+        if not group["count"]:
+            continue
         found, alarms = (
             group[rate]["newly_flagged"] - group[rate]["no_longer_flagged"]
             for rate in ("tpr", "fpr")
@@ -109,8 +114,8 @@ def who_gained(report: Tree) -> list[str]:
         )
         negatives = group["count"] - group["positives"]
         parts = [
-            f"{_more(found)} of its {group['positives']:,} positive rows are found",
-            f"{_more(alarms)} of its {negatives:,} negative rows are wrongly flagged",
+            f"{_more(found)} of its {group['positives']:,} positive rows found",
+            f"{_more(alarms)} of its {negatives:,} negative rows wrongly flagged",
         ]
         parts = [
             part + " (within chance)" * (bool(net) and not group[rate]["beyond_chance"])

@@ -66,7 +66,7 @@ def _task(report: Tree) -> str:
         f"It was taught to have the least {report['objective'].replace('_', ' ')} with a gap in "
         f"{report['criterion'].replace('_', ' ')} of at most {report['max_gap']:g}. It learnt from "
         f"{rows['training']:,} rows. All results are from {rows['held_out']:,} others, which were "
-        f"held out at random and chose nothing.{apart}"
+        f"held out at random and took no part in training.{apart}"
     )
 
 
