@@ -105,7 +105,7 @@ def test_real_work(teach, predict, tmp_path, rng):
 
 def test_predict_refuses_what_it_would_misread(teach, predict):
     rows = simulate(600, 0)
-    rows["income"] = rows["income"].map("{:.3f}".format)
+    rows = rows.assign(income=rows["income"].map("{:.3f}".format), age=rows["age"].astype(int))
     teach(rows[["age", "income", "team", "hired"]], "--group", "team=a", "--decimal", ",")
     assert "--decimal" in predict(rows[["age", "income", "team"]], code=2)
     assert "group `A1` in `team` was not seen" in predict(rows.assign(income=1, team="A1"), code=2)
