@@ -165,7 +165,7 @@ def test_a_model_that_cannot_be_read(predict, tmp_path, file, content, message):
 
 @pytest.mark.parametrize(
     ("copies", "limit", "verdict"),
-    [(500, 0.3, "met"), (500, 0.2, "not_met"), (5, 0.3, "cannot_tell")],
+    [(500, 0.3, "met"), (500, 0.2, "not_met"), (10, 0.3, "cannot_tell")],
 )
 def test_the_verdict_and_the_words_on_a_known_gap(copies, limit, verdict):
     """After teaching the true positive rates are 1 and 0.75."""

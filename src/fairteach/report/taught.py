@@ -108,8 +108,9 @@ def who_gained(report: Tree) -> list[str]:
             group[rate]["newly_flagged"] - group[rate]["no_longer_flagged"]
             for rate in ("tpr", "fpr")
         )
-        signs = {net > 0 for net in (found, -alarms) if net}
-        outcome = {(): "is as it was", (True,): "gained", (False,): "lost"}.get(
+        nets = {"tpr": found, "fpr": -alarms}
+        signs = {net > 0 for rate, net in nets.items() if group[rate]["beyond_chance"]}
+        outcome = {(): "shows no clear change", (True,): "gained", (False,): "lost"}.get(
             tuple(signs), "gained in one way and lost in another"
         )
         negatives = group["count"] - group["positives"]

@@ -15,12 +15,12 @@ from fairteach.report.evidence import Tree
 from fairteach.report.figures import RED, styled
 from fairteach.report.html import document, image_html, table_html
 
-SHOWN_COLUMNS = 8
+SHOWN_COLUMNS = 7
 
 
 def html(report: Tree, mix: pd.DataFrame, examples: pd.DataFrame) -> str:
     """`mix` has a `weight` and a `swapped` share for each group and label."""
-    title = f"A fairer model for {report['file']['name']}"
+    title = f"A model taught on {report['file']['name']}"
     colour = {"met": "holds", "not_met": "fails"}.get(report["verdict"], "")
     gains = "".join(f"<li>{_prose(line)}</li>" for line in taught.who_gained(report))
     parts = [
