@@ -26,7 +26,7 @@ dag: $(READY)
 	$(BIN)/fairteach run celeba --rulegraph | dot -Tsvg > docs/dag-images.svg
 
 test: $(READY)
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

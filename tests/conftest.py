@@ -57,3 +57,8 @@ def server(tmp_path, monkeypatch):
 def small_generator(monkeypatch):
     """`GFTClassifier` and `fairteach teach` take the sizes of the test preset."""
     monkeypatch.setattr("fairteach.own.fitting.PRESET", "test")
+
+
+def pytest_collection_modifyitems(items):
+    """The cluster's test mostly waits, so it goes first, beside the others."""
+    items.sort(key=lambda item: "test_slurm" not in item.nodeid)

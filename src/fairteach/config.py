@@ -91,7 +91,7 @@ class Dataset(Section):
             raise ValueError("give `layout` for a table or `images` for images, and not both")
         kinds = ("download", "folder", "draw") if self.images else ("download", "file", "simulate")
         given = {kind for kind, value in self.source if value}
-        if not given <= set(kinds) or (len(given) != 1 and given != {"download", "folder"}):
+        if not given <= set(kinds) or len(given - {"folder"} or given) != 1:
             raise ValueError(f"under source, give exactly one of: {', '.join(kinds)}")
         return self
 

@@ -4,6 +4,7 @@ import ast
 import hashlib
 import json
 import re
+from collections.abc import Iterator
 from functools import cache
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
@@ -88,17 +89,24 @@ def notebook_hash(path: Path) -> str:
     return text_hash(*sources, code_hash("\n".join(imports)))
 
 
-class _WithoutDocstrings(ast.NodeTransformer):
-    def visit_Expr(self, node: ast.Expr) -> ast.Expr | None:
-        return None if isinstance(node.value, ast.Constant) else node
+def _statements(node: ast.AST) -> Iterator[ast.AST]:
+    """All below `node`. Docstrings are removed on the way."""
+    for field in ("body", "orelse", "finalbody", "handlers", "cases"):
+        block = getattr(node, field, [])
+        block[:] = [
+            s for s in block if not (isinstance(s, ast.Expr) and isinstance(s.value, ast.Constant))
+        ]
+        for statement in block:
+            yield statement
+            yield from _statements(statement)
 
 
 @cache
 def _parse(source: str | bytes, package: str = "") -> tuple[str, tuple[str, ...]]:
     """The code in a normal form, and every name that may be a module it imports."""
-    tree = _WithoutDocstrings().visit(ast.parse(source))
+    tree = ast.parse(source)
     names = []
-    for node in ast.walk(tree):
+    for node in _statements(tree):
         if isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):

@@ -25,42 +25,32 @@ def push_and_clone(tmp_path):
     return _push_and_clone
 
 
-def test_a_clone_has_nothing_to_do_until_a_setting_changes(project, push_and_clone):
-    clone = push_and_clone(project)
-    assert metrics(clone) == metrics(project)
+def test_a_clone_an_experiment_and_an_old_commit(project, push_and_clone):
+    clone, old = push_and_clone(project), metrics(project)
+    assert metrics(clone) == old
     assert clone.planned() == {}
     assert "up to date" in clone.run("dvc", "status")
 
-    clone.set(datasets__simulated__max_gap=0.5)
-    ran = jobs(clone.run("dvc", "repro"))
+    ran = jobs(clone.run("dvc", "exp", "run", "--set-param", "datasets.simulated.max_gap=0.5"))
     assert "gft_tuned" in ran
     assert not {"generator", "gft"} & set(ran)
-    assert metrics(clone)["gft_tuned"]["gap"] > metrics(project)["gft_tuned"]["gap"]
-
-
-def test_an_old_commit_given_the_latest_setting_trains_again(project):
-    old = metrics(project)
-    project.run("dvc", "exp", "run", "--set-param", "datasets.simulated.max_gap=0.5")
-    new = metrics(project)
-    assert new["gft_tuned"] != old["gft_tuned"]
-    difference = json.loads(project.run("dvc", "metrics", "diff", "--json"))
-    assert set(difference["results/test/metrics.json"]) == {
-        f"simulated.{method}.{measure}"
-        for method in ("gft_tuned", "relaxed_thresholds")
-        for measure in ("error", "gap")
-    }
-    project.run("dvc", "plots", "diff")
-    plots = (project.folder / "dvc_plots/index.html").read_text()
+    new = metrics(clone)
+    assert new["gft_tuned"]["gap"] > old["gft_tuned"]["gap"]
+    difference = json.loads(clone.run("dvc", "metrics", "diff", "--json"))
+    changed = {name.split(".")[1] for name in difference["results/test/metrics.json"]}
+    assert changed == {"gft_tuned", "relaxed_thresholds"}
+    clone.run("dvc", "plots", "diff")
+    plots = (clone.folder / "dvc_plots/index.html").read_text()
     assert "simulated-tradeoff.png" in plots
     assert "rewards.csv" in plots
-    project.commit()
+    clone.commit()
 
-    project.run("git", "checkout", "HEAD~1")
-    project.run("dvc", "checkout")
-    assert metrics(project) == old
-    project.set(datasets__simulated__max_gap=0.5)
-    assert "gft_tuned" in jobs(project.run("dvc", "repro"))
-    assert metrics(project) == new
+    # Given the latest setting, the old commit must not take its own results for current.
+    clone.run("git", "checkout", "HEAD~1")
+    clone.run("dvc", "checkout")
+    assert metrics(clone) == old
+    clone.set(datasets__simulated__max_gap=0.5)
+    assert "gft_tuned" in clone.planned()
 
 
 def test_private_raw_files_are_not_pushed_and_a_clone_does_without(

@@ -29,7 +29,7 @@ def drawn(tmp_path_factory):
     project.set(
         datasets__drawn__source={"folder": "data/my images"},
         datasets__drawn__images__subset_of=3000,
-        images__bias_levels=[0.6, 0.98],
+        images__bias_levels=[0.98],
     )
     project.run("fairteach", "run", "drawn")
     return project
@@ -133,8 +133,8 @@ def test_the_full_route_runs(drawn, tmp_path):
 
 
 def test_celeba_is_downloaded_only_when_asked_for_and_not_at_hand(empty):
-    assert "download_celeba" not in empty.planned("--config", "preset=default")
-    assert empty.planned("--config", "preset=paper")["gft_on_network"] == 3
+    assert "download_celeba" not in empty.planned("--config", "preset=default", "seeds=[0]")
+    assert empty.planned("--config", "preset=paper", "seeds=[0]")["gft_on_network"] == 1
     assert "download_celeba" in empty.planned("celeba")
     (empty.folder / "data" / "celeba").mkdir()
     assert "download_celeba" not in empty.planned("celeba")

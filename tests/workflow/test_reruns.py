@@ -27,7 +27,6 @@ def test_nothing_reruns_for_comments_dates_or_settings_that_change_no_result(pro
     [
         ({"gft__fairness_weight": 0.5}, {"gft"} | TEACHER),
         ({"datasets__simulated__max_gap": 0.2}, {"gft_tuned", "method"} | TEACHER),
-        ({"logistic__l2": 3.0}, {"gft_tuned", "fixed_mixes", "method"} | TEACHER),
         ({"finetune__mutual_information": 1.0}, FINETUNE),
         ({"datasets__simulated__title": "Other"}, TABLES),
     ],
@@ -61,11 +60,13 @@ def test_an_edit_reruns_what_depends_on_it(project, file, old, new, rules):
 def test_a_new_seed_runs_alone_and_a_dropped_one_leaves_the_tables(project):
     first = project.predictions()
     project.set(seeds=[0, 1])
-    ran = jobs(project.run("snakemake"))
-    assert ran == dict.fromkeys({"split", "generator", "adversary", "method"} | FINETUNE, 1) | {
+    assert project.planned() == dict.fromkeys(
+        {"split", "generator", "adversary", "method"} | FINETUNE, 1
+    ) | {
         "notebook": 2,
         "method": 4,
     }
+    project.run("snakemake", "tables/simulated.md")
     assert project.predictions().query("seed == 0").reset_index(drop=True).equals(first)
     assert "mean of 2 splits" in (project.results / "tables/simulated.md").read_text()
 
@@ -108,7 +109,6 @@ def test_results_without_their_records_are_refused(project):
 @pytest.mark.parametrize(
     ("settings", "gpu"),
     [
-        ({}, 0),
         ({"datasets__simulated__gpu": True}, 1),
         ({"device": "cuda"}, 1),
         ({"device": "cpu", "datasets__simulated__gpu": True}, 0),

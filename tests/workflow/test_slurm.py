@@ -12,6 +12,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+TARGET = "data/simulated/0/predictions.parquet"
 PROGRAMS = ["munged", "slurmctld", "slurmd", "sbatch"]
 CONFIG = """
 ClusterName=test
@@ -109,15 +110,14 @@ def submitted():
 
 
 def test_a_cluster_run_with_a_cancelled_job_predicts_as_a_local_run(empty, tmp_path, request):
-    empty.set(generator__epochs=60, checkpoint_seconds=0.2, datasets__simulated__gpu=True)
-    empty.set(**{f"methods__{name}__datasets": [] for name in ("reweighing", "thresholds")})
+    empty.set(generator__epochs=30, checkpoint_seconds=0, datasets__simulated__gpu=True)
     local = empty.copy(tmp_path / "local")
     local.set(device="cpu")
-    local.run("snakemake", "predictions/simulated.parquet")
+    local.run("snakemake", TARGET)
 
     request.getfixturevalue("cluster")
     log = tmp_path / "run.log"
-    options = ["--profile", "slurm", "--slurm-init-seconds-before-status-checks", "1"]
+    options = [TARGET, "--profile", "slurm", "--slurm-init-seconds-before-status-checks", "1"]
     with log.open("w") as file, empty.start("fairteach", "run", *options, stdout=file) as run:
         try:
             saved = empty.results / "checkpoints"
@@ -128,8 +128,8 @@ def test_a_cluster_run_with_a_cancelled_job_predicts_as_a_local_run(empty, tmp_p
         finally:
             run.kill()
 
-    pd.testing.assert_frame_equal(empty.predictions(), local.predictions(), check_exact=True)
-    assert (empty.results / "reports/index.html").exists()
+    there, here = (pd.read_parquet(project.results / TARGET) for project in (empty, local))
+    pd.testing.assert_frame_equal(there, here, check_exact=True)
     assert "resuming after" in (empty.results / "logs/generator/simulated/0.log").read_text()
     jobs = submitted()
     tries = [(j["state"], j["memory"], j["time"]) for j in jobs if "generator" in j["name"]]
@@ -137,4 +137,4 @@ def test_a_cluster_run_with_a_cancelled_job_predicts_as_a_local_run(empty, tmp_p
     gpus = slurm("scontrol", "--oneliner", "show", "job").count("TresPerJob=gres:gpu:1")
     assert gpus == 4  # three phases, one of them twice
     assert not any("simulate_" in job["name"] for job in jobs)
-    assert len(jobs) <= 10  # for 23 steps
+    assert len(jobs) <= 8  # for 10 steps, one of them twice

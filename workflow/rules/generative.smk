@@ -83,6 +83,7 @@ rule generative:
     input:
         shown=[*rules.mixture.output, *rules.lecture.output],
         particular=rules.case_study.output if CASE else [],
+        frontier=[],
     output:
         html="reports/generative.html",
     log:
