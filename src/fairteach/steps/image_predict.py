@@ -4,11 +4,12 @@ from pathlib import Path
 
 from scipy.special import expit
 
-from fairteach.baselines.peers import Rows, thresholds
+from fairteach.baselines.by_fairlearn import Thresholds
 from fairteach.metrics.classification import Criterion
 from fairteach.steps._images import Hardware, read_images, read_network
 from fairteach.steps._predictions import write_predictions
 from fairteach.storage import read_details
+from fairteach.teaching.classifiers import make_student
 from fairteach.teaching.courses import predict
 
 
@@ -31,6 +32,8 @@ def main(
     if "real" in paths:
         held_out, images = read_images(validation, compute)
         scores = predict(read_network(paths["real"], compute), images, compute).astype(float)
-        known, new = Rows(scores, held_out.group), Rows(logits["real"], rows.group)
-        by_method["thresholds"] = thresholds(known, held_out.label, new, criterion, 1, seed)
+        peer = Thresholds(make_student("logistic", 1, seed), criterion)
+        peer.fit(scores, held_out.label, held_out.group)
+        new = logits["real"], rows.group
+        by_method["thresholds"] = peer.predict(*new, seed), peer.predict_proba(*new)[:, 1]
     write_predictions(predictions, rows, seed, by_method)
