@@ -46,9 +46,7 @@ def test_the_generator_changes_the_group_and_keeps_the_label(drawn):
     assert (
         np.abs(made - true)[disc].mean() < np.abs(real[index] - true.astype(float))[disc].mean() / 2
     )
-    assert (
-        np.abs((made - true)[bar].mean((1, 2, 3))).mean() < 0.1 * 255
-    )  # the labels are 0.3 apart
+    assert np.abs((made - true)[bar].mean((1, 2, 3))).mean() < 0.1 * 255  # the labels are 0.3 apart
 
     quality = pd.read_csv(drawn.results / "counterfactuals/drawn.csv", index_col="generator")
     assert (quality["flipped"]["learned"] > 0.9).all()
