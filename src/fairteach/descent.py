@@ -44,7 +44,7 @@ class Descent(nn.Module):
 class Sgd(Descent):
     @torch.no_grad()
     def step(self) -> None:
-        defaults = {"dampening": 0.0, "nesterov": False, "maximize": False}
+        defaults: dict[str, Any] = {"dampening": 0.0, "nesterov": False, "maximize": False}
         weights, gradients, means = self._lists("mean")
         sgd(weights, gradients, means, lr=self.rate, **(defaults | self.options))
 
