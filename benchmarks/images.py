@@ -8,6 +8,7 @@ import sys
 from itertools import chain, repeat
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -16,7 +17,7 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torchvision import transforms
 from torchvision.datasets import ImageFolder
 
-from fairteach import cost
+from fairteach import cost, descent
 from fairteach.compute import Compute, choose_device, device_name
 from fairteach.config import Images, load
 from fairteach.machine import describe_machine
@@ -58,6 +59,10 @@ def unfuse(optimiser: torch.optim.Optimizer, *unused: object) -> None:
     optimiser.param_groups[0]["fused"] = None
 
 
+def unfused(step):
+    return lambda *lists, **options: step(*lists, **options | {"fused": None, "foreach": None})
+
+
 def plain_speeds(images: Images, folder: Path, device: torch.device) -> dict[str, float]:
     plain = Compute(device, layout=torch.contiguous_format)
     lesson = cost.random_lesson(N_IMAGES, images.side, device)
@@ -66,7 +71,8 @@ def plain_speeds(images: Images, folder: Path, device: torch.device) -> dict[str
     runs = cost.generator_runs(images, trainer) | cost.student_runs(student, lesson)
     sizes = [images.generator.batch_size] * 2 + [images.student.batch_size] * 2
     speeds = {}
-    with register_optimizer_step_pre_hook(unfuse):
+    steps = {"adam": unfused(descent.adam), "sgd": unfused(descent.sgd)}
+    with register_optimizer_step_pre_hook(unfuse), patch.multiple(descent, **steps):
         for (name, run), size, asks in zip(runs.items(), sizes, [2, 1, 1, 2], strict=True):
             trainer.x = Jpegs(folder, images.side, size, asks, device)
             lesson.show = trainer.x.show
