@@ -77,7 +77,7 @@ def test_a_step_runs_alone_and_leaves_nothing_if_it_fails(tmp_path):
         "split",
         {"split": {"test": 0.25, "validation": 0.01}, "seed": 0},
         inputs={"table": "table"},
-        outputs={part: f"parts/{part}" for part in ("train", "validation", "test")},
+        outputs={part: f"parts/{part}" for part in ("known", "train", "validation", "test")},
     )
     assert failed.returncode == 1
     assert failed.stderr.startswith("[split] No validation row of group")

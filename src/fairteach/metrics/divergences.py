@@ -41,8 +41,10 @@ def compare(real: np.ndarray, generated: np.ndarray, seed: int) -> Measured:
         "precision": _near(generated, real),
         "recall": _near(real, generated),
     }
+    # The balls of precision and recall are a sample too, which about doubles their variance.
+    sources = {"precision": 2, "recall": 2}
     return {
-        name: (max(float(each.mean()), 0.0), float(each.std() / np.sqrt(len(each))))
+        name: (max(float(each.mean()), 0.0), np.sqrt(sources.get(name, 1) * each.var() / len(each)))
         for name, each in terms.items()
     }
 
