@@ -65,7 +65,7 @@ def test_a_step_runs_alone_and_leaves_nothing_if_it_fails(tmp_path):
             [*command, json.dumps(files)], cwd=tmp_path, capture_output=True, text=True
         )
 
-    (tmp_path / "raw.csv").write_text("x,g,y\n" + "1,a,0\n1,a,1\n1,b,0\n1,b,1\n" * 25)
+    (tmp_path / "raw.csv").write_text("x,g,y\n" + "1,a,0\n2,a,1\n1,b,0\n2,b,1\n" * 25)
     made = step(
         "preprocess",
         {"layout": {"label": "y", "group": "g", "features": ["x"]}},
