@@ -24,7 +24,7 @@ from fairteach.machine import describe_machine
 from fairteach.teaching.image_students import new_network
 from fairteach.teaching.student import Student
 
-N_IMAGES = 1280
+N_IMAGES, REPEATS = 640, 10
 
 
 class Jpegs:
@@ -76,7 +76,7 @@ def plain_speeds(images: Images, folder: Path, device: torch.device) -> dict[str
         for (name, run), size, asks in zip(runs.items(), sizes, [2, 1, 1, 2], strict=True):
             trainer.x = Jpegs(folder, images.side, size, asks, device)
             lesson.show = trainer.x.show
-            speeds[name] = N_IMAGES / cost.seconds(run, device)
+            speeds[name] = N_IMAGES / cost.seconds(run, device, REPEATS)
     return speeds
 
 
@@ -87,7 +87,7 @@ def main(preset: str = "default") -> None:
         write_jpegs(Path(folder))
         plain = plain_speeds(images, Path(folder), choose_device("auto"))
     compute = Compute.choose("auto", images.precision, images.compile)
-    tuned = cost.speeds(images, compute, N_IMAGES)
+    tuned = cost.speeds(images, compute, N_IMAGES, REPEATS)
 
     on_cpu = compute.device.type == "cpu"
     machine = describe_machine()["processor"] if on_cpu else device_name(compute.device)

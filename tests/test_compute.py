@@ -23,11 +23,11 @@ def prepare(images, compute, n_images):
 
 def assert_every_network_learns(images, compute, n_images):
     trainer, student, lesson = prepare(images, compute, n_images)
-    networks = [*trainer.networks.children(), student.network]
+    nets = trainer.networks
+    networks = [nets.encoder, nets.decoder, nets.critic, nets.adversary, student.network]
     before = [next(network.parameters()).clone() for network in networks]
     trainer.finetune(replace(images.finetune, epochs=1), images.adversary)
     cost.student_runs(student, lesson)["student by the policy"]()
-    assert len(networks) == 5
     for network, first_layer in zip(networks, before, strict=True):
         assert not torch.equal(next(network.parameters()), first_layer)
         assert all(parameter.isfinite().all() for parameter in network.parameters())

@@ -81,23 +81,25 @@ def student_runs(student: Student, lesson: ImageLesson) -> dict[str, Run]:
     }
 
 
-def seconds(run: Run, device: torch.device) -> float:
-    """The time of a second call. The first warms up, and compiles."""
-    for _ in range(2):
+def seconds(run: Run, device: torch.device, repeats: int = 1) -> float:
+    """The least time of `repeats` calls, after one that warms up, and compiles."""
+    times = []
+    for _ in range(1 + repeats):
         start = time.perf_counter()
         run()
         if device.type == "cuda":
             torch.cuda.synchronize()
-    return time.perf_counter() - start
+        times.append(time.perf_counter() - start)
+    return min(times[1:])
 
 
-def speeds(images: Images, compute: Compute, n_images: int) -> dict[str, float]:
+def speeds(images: Images, compute: Compute, n_images: int, repeats: int = 1) -> dict[str, float]:
     """Images a second. With fewer images than a batch, they are the batch."""
     lesson = random_lesson(n_images, images.side, compute.device)
     runs = generator_runs(images, make_trainer(images, lesson, compute))
     network = new_network(images.student.network, lesson.real, seed=0)
     runs |= student_runs(Student(network, images.student, compute), lesson)
-    return {name: n_images / seconds(run, compute.device) for name, run in runs.items()}
+    return {name: n_images / seconds(run, compute.device, repeats) for name, run in runs.items()}
 
 
 def main(preset: str = "paper") -> None:

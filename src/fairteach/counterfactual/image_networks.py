@@ -34,18 +34,26 @@ def with_group(maps: Tensor, a: Tensor) -> Tensor:
     return torch.cat([maps.permute(0, 2, 3, 1), planes], 3).permute(0, 3, 1, 2)
 
 
-def smooth(images: Tensor) -> Tensor:
+class Blur(nn.Module):
     """A binomial blur, which removes the chequerboard that deconvolutions draw."""
-    images = F.pad(images, (1, 1, 1, 1))
-    images = images[:, :, :-2] + 2 * images[:, :, 1:-1] + images[:, :, 2:]
-    return (images[..., :-2] + 2 * images[..., 1:-1] + images[..., 2:]) / 16
+
+    kernel: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        row = torch.tensor([1, 2, 1]) / 4
+        self.register_buffer("kernel", row.outer(row).repeat(3, 1, 1, 1), persistent=False)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return F.conv2d(images, self.kernel, padding=1, groups=3)
 
 
 def shake(x: Tensor, fake: Tensor) -> tuple[Tensor, Tensor]:
     """The same shift and noise on both. A faint pattern that only fools the guide is then lost."""
     reach = round(SHIFT * x.shape[2])
     shift = torch.randint(-reach, reach + 1, (2,)).tolist()  # on the host, so nothing waits
-    noise = NOISE * torch.randn_like(x)
+    # On a CPU, `randn_like` is eight times slower for channels-last images.
+    noise = NOISE * torch.randn(x.numel(), device=x.device).as_strided(x.shape, x.stride())
     return x.roll(shift, (2, 3)) + noise, fake.roll(shift, (2, 3)) + noise
 
 
@@ -118,6 +126,7 @@ class ImageNetworks(Networks):
         self.encoder, self.decoder = Encoder(width), Decoder(width, n_groups)
         self.critic = discriminator(width, cells, 2 * n_groups)
         self.adversary = latent_adversary(width, cells, n_groups)
+        self.smooth = Blur() if self.additions.smooth_difference else nn.Identity()
         compute.place(self)
         compute.tune(self.encoder, self.decoder)  # a compiled critic has no second derivative
 
@@ -133,8 +142,7 @@ class ImageNetworks(Networks):
         assert code.skip is not None
         twice = torch.cat([u, u]), torch.cat([code.skip, code.skip]), torch.cat([a, target])
         own, new = self.compute.run(self.decoder, *twice).chunk(2)
-        difference = smooth(new - own) if self.additions.smooth_difference else new - own
-        fake = ((x if self.additions.add_difference else own) + difference).clamp(-1, 1)
+        fake = ((x if self.additions.add_difference else own) + self.smooth(new - own)).clamp(-1, 1)
         return (own - x).abs().mean() / self.settings.noise, fake
 
     def run(self, network: nn.Module, x: Tensor) -> Tensor:
