@@ -79,7 +79,7 @@ def write_markdown(table: tuple[pd.DataFrame, str], path: Path) -> None:
 
 
 def latex(frame: pd.DataFrame, caption: str) -> str:
-    """A float that needs the booktabs package."""
+    """A float that needs booktabs and graphicx. It shrinks if it is wider than the text."""
 
     def escape(text: str) -> str:
         return text.translate(str.maketrans(LATEX))
@@ -88,9 +88,10 @@ def latex(frame: pd.DataFrame, caption: str) -> str:
     lines = [
         r"\begin{table}",
         r"\centering\small",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{l{'r' * (frame.shape[1] - 1)}}}",
         *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
-        r"\end{tabular}",
+        r"\end{tabular}}",
         rf"\caption{{{escape(caption)}}}",
         r"\end{table}",
     ]
