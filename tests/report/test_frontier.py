@@ -45,3 +45,15 @@ def test_methods_are_compared_at_equal_gap():
     assert compared["difference"][4] == pytest.approx(0.195 - 0.15)
     with pytest.raises(InputError, match="gft_tuned with the student logistic lacks some seeds"):
         frontier.compare(runs[1:], floor=0.1, test_share=0.25)
+
+
+def test_a_loss_at_the_tight_end_is_not_stepped_over():
+    runs = pd.concat(
+        [
+            curve("gft_tuned", [(0.11, 0.40), (0.15, 0.20)]),
+            curve("peer", [(0.12, 0.25), (0.15, 0.20)], wobble=0.001),
+            curve("sighted", [(0.0, 0.0)]),
+        ]
+    )
+    compared = frontier.compare(runs.reset_index(), floor=0.1, test_share=0.25)
+    assert compared["gap"][compared["verdict"] == "lose"].tolist() == pytest.approx([0.12])

@@ -67,22 +67,32 @@ def compare(runs: pd.DataFrame, floor: float, test_share: float) -> pd.DataFrame
     lines = []
     for student, of_student in runs.groupby("student", sort=False):
         if OURS in set(of_student["method"]):
-            gaps = of_student[of_student["method"] == OURS].groupby("tolerance")["gap"].mean()
-            levels = {times * floor for times in LEVELS} | {max(floor, gaps.min())}
+            rivals = _on_equal_terms(of_student)
             lines += [
-                {"student": student, **_at(of_student, at, test_share)} for at in sorted(levels)
+                {"student": student, **_at(rivals, at, test_share)} for at in _levels(rivals, floor)
             ]
     return pd.DataFrame(lines)
 
 
-def _at(runs: pd.DataFrame, level: float, test_share: float) -> dict[str, Any]:
+def _on_equal_terms(runs: pd.DataFrame) -> pd.DataFrame:
+    """Ours, and the peers that need the group no more than ours does."""
     needs = runs["needs_group"].eq(True).fillna(False).groupby(runs["method"]).any()
+    return runs[runs["method"].isin(needs.index[needs <= needs[OURS]]) & (runs["method"] != PLAIN)]
+
+
+def _levels(runs: pd.DataFrame, floor: float) -> list[float]:
+    """Multiples of the floor, and the least gap that both sides reach. No two print alike."""
+    gaps = runs.groupby(["method", "tolerance"], dropna=False)["gap"].mean()
+    shared = gaps.groupby(gaps.index.get_level_values("method") == OURS).min().max()
+    levels = sorted([times * floor for times in LEVELS] + [max(floor, shared)])
+    return list({round(level, 3): level for level in levels}.values())
+
+
+def _at(runs: pd.DataFrame, level: float, test_share: float) -> dict[str, Any]:
     reached = {
         str(method): errors
         for method, of_method in runs.groupby("method")
-        if method != PLAIN
-        and needs[method] <= needs[OURS]
-        and (errors := errors_at(of_method, level)) is not None
+        if (errors := errors_at(of_method, level)) is not None
     }
     ours = reached.pop(OURS, None)
     peer = min(reached, key=lambda method: reached[method].mean(), default=None)
@@ -122,9 +132,10 @@ def verdict_table(compared: pd.DataFrame, about: About) -> Captioned:
     ]
     caption = (
         f"{about.label}. Test {about.error_name} at equal mean gap, from the noise floor to "
-        f"{LEVELS[-1]} times that, and at our least gap. Each method is read off the lower hull of "
-        "its own test points, which flatters all a little. In brackets: ours minus the best "
-        "peer's on the same splits, ± 95 % interval. A tie is an interval that holds zero. "
+        f"{LEVELS[-1]} times that, and at the least gap that both sides reach. Each method is "
+        "read off the lower hull of its own test points, which flatters all a little. In "
+        "brackets: ours minus the best peer's on the same splits, ± 95 % interval. A tie is an "
+        "interval that holds zero. "
         "Where the group is hidden, a peer that needs it to predict is not counted."
     )
     return Captioned(pd.DataFrame(lines), caption)
