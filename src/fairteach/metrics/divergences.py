@@ -23,6 +23,9 @@ from sklearn.preprocessing import PolynomialFeatures, SplineTransformer, Standar
 
 FOLDS = 4
 NEIGHBOURS = 3
+WIDEN = {"tv": 1.5, "precision": 3, "recall": 3}
+"""Factors on the variance: the classifier and the balls are fitted to a sample too. They are set by
+simulating a perfect generator in one dimension, where the balls vary most."""
 Measured = dict[str, tuple[float, float]]
 """Each measure's estimate and standard error."""
 
@@ -41,10 +44,8 @@ def compare(real: np.ndarray, generated: np.ndarray, seed: int) -> Measured:
         "precision": _near(generated, real),
         "recall": _near(real, generated),
     }
-    # The balls of precision and recall are a sample too, which about doubles their variance.
-    sources = {"precision": 2, "recall": 2}
     return {
-        name: (max(float(each.mean()), 0.0), np.sqrt(sources.get(name, 1) * each.var() / len(each)))
+        name: (max(float(each.mean()), 0.0), np.sqrt(WIDEN.get(name, 1) * each.var() / len(each)))
         for name, each in terms.items()
     }
 
