@@ -1,13 +1,17 @@
 import http.server
+import os
 import threading
 from functools import partial
 
 import numpy as np
 import pytest
 import torch
+from filelock import FileLock
 from helpers import simulated_lesson
 from hypothesis import settings
+from project import Project
 
+from fairteach import warm
 from fairteach.config import load
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -57,6 +61,37 @@ def server(tmp_path, monkeypatch):
 def small_generator(monkeypatch):
     """`GFTClassifier` and `fairteach teach` take the sizes of the test preset."""
     monkeypatch.setattr("fairteach.own.fitting.PRESET", "test")
+
+
+@pytest.fixture(scope="session")
+def one_server():
+    with warm.start():
+        yield
+
+
+@pytest.fixture(scope="session")
+def built(tmp_path_factory, one_server):
+    """The test preset, run once through DVC and committed. Tests change only copies of it."""
+    shared = tmp_path_factory.getbasetemp()
+    shared = shared.parent if "PYTEST_XDIST_WORKER" in os.environ else shared
+    project = Project(shared / "built" / "a project")
+    with FileLock(shared / "built.lock"):
+        if not project.folder.exists():
+            Project.create(project.folder).run("git", "init")
+            project.run("dvc", "repro")
+            project.commit()
+    return project
+
+
+@pytest.fixture
+def project(built, tmp_path):
+    return built.copy(tmp_path / "a project")
+
+
+@pytest.fixture
+def empty(tmp_path, one_server):
+    """A checkout with no results, and with no git."""
+    return Project.create(tmp_path / "a project")
 
 
 def pytest_collection_modifyitems(items):

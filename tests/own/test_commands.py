@@ -16,7 +16,7 @@ from fairteach.teaching.settings import Goal
 
 pytestmark = pytest.mark.usefixtures("small_generator")
 ODD = {"a": "<script>", "b": "=1+1", "c": "50% & more_", "d": "$x$"}
-FORMAT_1 = Path(__file__).parent / "format_1"
+FORMAT_1 = Path(__file__).parents[1] / "promises/025b118/teach"
 
 
 @pytest.fixture
@@ -141,13 +141,6 @@ def test_an_existing_folder_is_replaced_whole_or_not_at_all(teach, tmp_path, mon
     assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "my rows; v2.csv"]
     (tmp_path / "model/notes.txt").write_text("mine")
     assert "holds notes.txt" in teach(rows, "--group", "team", code=2)
-
-
-@pytest.mark.parametrize("student", ["logistic", "boosted_trees"])
-def test_a_model_of_format_1_still_predicts_the_same(predict, student):
-    expected = json.loads((FORMAT_1 / "scores.json").read_text())
-    scores = predict(pd.DataFrame(expected["rows"]), FORMAT_1 / student)["score"]
-    np.testing.assert_allclose(scores, expected[student], atol=1e-9)
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ PRIVATE = "private/drawn-images"
 
 
 @pytest.fixture(scope="module")
-def drawn(tmp_path_factory):
+def drawn(tmp_path_factory, one_server):
     """As a user's own folder, of which some images are missing."""
     project = Project.create(tmp_path_factory.mktemp("images") / "a project")
     folder = project.folder / "data" / "my images"
