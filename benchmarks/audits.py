@@ -10,8 +10,8 @@ from joblib import Parallel, delayed
 from scipy.stats import norm, ortho_group
 
 from fairteach import audit, audit_samples
-from fairteach.machine import describe_machine
 from fairteach.metrics.divergences import compare
+from fairteach.training.machine import describe_machine
 
 MODE, WIDTH = 0.95, np.sqrt(1 - 0.95**2)  # two modes with the mean and variance of N(0, 1)
 

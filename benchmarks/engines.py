@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from fairteach.config import load
-from fairteach.machine import describe_machine
-from fairteach.steps._students import read_lesson
-from fairteach.teaching.episode import Draws, make_policy
-from fairteach.teaching.kernel_engine import KernelEngine
-from fairteach.teaching.tensor_lesson import TableLesson
-from fairteach.teaching.torch_engine import TorchEngine
+from fairteach.config.loading import load
+from fairteach.pipeline.steps._students import read_encoded_versions
+from fairteach.teaching.policy.episode import Draws, make_policy
+from fairteach.teaching.policy.kernel_engine import KernelEngine
+from fairteach.teaching.policy.torch_engine import TorchEngine
+from fairteach.teaching.tensor_versions import TableVersions
+from fairteach.training.machine import describe_machine
 
 TARGET = 250
 
@@ -24,15 +24,20 @@ def main() -> None:
     torch.manual_seed(0)
     params = load(Path("params.yaml"), {"preset": "default"})
     folder = Path(params.results, "default/data/adult/0")
-    lesson = read_lesson([folder / "train.parquet"], folder / "counterfactuals.parquet")[0]
+    versions = read_encoded_versions(
+        [folder / "train.parquet"], folder / "counterfactuals.parquet"
+    )[0]
     settings = params.gft.student
-    draws = Draws.sample(len(lesson), settings, np.random.default_rng(0))
-    policy = make_policy(lesson.n_groups, params.gft.hidden)
-    untaught = torch.nn.Linear(lesson.versions.shape[2], 1)
+    draws = Draws.sample(len(versions), settings, np.random.default_rng(0))
+    policy = make_policy(versions.n_groups, params.gft.hidden)
+    untaught = torch.nn.Linear(versions.features.shape[2], 1)
 
     print(f"{describe_machine()['processor']}; one episode of {draws.order.size:,} steps")
     seconds, students = {}, {}
-    for kind, given, repeats in [(TorchEngine, TableLesson(lesson), 3), (KernelEngine, lesson, 51)]:
+    for kind, given, repeats in [
+        (TorchEngine, TableVersions(versions), 3),
+        (KernelEngine, versions, 51),
+    ]:
         engine, times = kind(given, settings, params.criterion), []
         for _ in range(repeats):
             students[kind], start = copy.deepcopy(untaught), time.perf_counter()

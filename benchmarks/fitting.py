@@ -17,12 +17,12 @@ from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
 from fairteach import GFTClassifier
-from fairteach.config import load
+from fairteach.config.loading import load
 from fairteach.data.table import Table
-from fairteach.machine import describe_machine
-from fairteach.steps._students import read_lesson
-from fairteach.teaching.search import search
+from fairteach.pipeline.steps._students import read_encoded_versions
+from fairteach.teaching.mix.search import search
 from fairteach.teaching.settings import Goal
+from fairteach.training.machine import describe_machine
 
 PARAMS = load(Path("params.yaml"), {"preset": "default"})
 FOLDER = Path(PARAMS.results, "default/data/adult")
@@ -40,11 +40,11 @@ def seconds(run, repeats: int = 3) -> float:
 @threadpool_limits.wrap(1)
 def against_reductions() -> bool:
     known = FOLDER / "0/known.parquet"
-    rows, (lesson, _) = (
+    rows, (encoded, _) = (
         Table.read(known),
-        read_lesson([known], FOLDER / "0/counterfactuals.parquet"),
+        read_encoded_versions([known], FOLDER / "0/counterfactuals.parquet"),
     )
-    x, goal = lesson.real, Goal(criterion="equalized_odds", max_gap=0.044)
+    x, goal = encoded.real, Goal(criterion="equalized_odds", max_gap=0.044)
 
     def reductions() -> None:
         student = LogisticRegression(solver="newton-cholesky")  # the fastest solver here
@@ -54,7 +54,7 @@ def against_reductions() -> bool:
 
     model = GFTClassifier(group_columns="sex", max_gap=goal.max_gap, random_state=0)
     peer = seconds(reductions)
-    mix = seconds(lambda: search(lesson, goal, PARAMS.gft_tuned, l2=1, seed=0))
+    mix = seconds(lambda: search(encoded, goal, PARAMS.gft_tuned, l2=1, seed=0))
     whole = seconds(lambda: model.fit(rows.features.assign(sex=rows.group_names), rows.label), 2)
     print(f"ExponentiatedGradient.fit {peer:6.2f} s")
     print(f"The search for a mix      {mix:6.2f} s: {peer / mix:.1f} times as fast (target: 2)")

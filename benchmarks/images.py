@@ -18,11 +18,12 @@ from torchvision import transforms
 from torchvision.datasets import ImageFolder
 
 from fairteach import cost, descent
-from fairteach.compute import Compute, choose_device, device_name
-from fairteach.config import Images, load
-from fairteach.machine import describe_machine
-from fairteach.teaching.image_students import new_network
-from fairteach.teaching.student import Student
+from fairteach.config.loading import load
+from fairteach.config.schema import Images
+from fairteach.teaching.students.architectures import new_network
+from fairteach.teaching.students.network import Student
+from fairteach.training.device import Compute, choose_device, device_name
+from fairteach.training.machine import describe_machine
 
 N_IMAGES, REPEATS = 640, 10
 
@@ -65,17 +66,17 @@ def unfused(step):
 
 def plain_speeds(images: Images, folder: Path, device: torch.device) -> dict[str, float]:
     plain = Compute(device, layout=torch.contiguous_format)
-    lesson = cost.random_lesson(N_IMAGES, images.side, device)
-    trainer = cost.make_trainer(images, lesson, plain)
-    student = Student(new_network(images.student.network, lesson.real, 0), images.student, plain)
-    runs = cost.generator_runs(images, trainer) | cost.student_runs(student, lesson)
+    versions = cost.random_versions(N_IMAGES, images.side, device)
+    trainer = cost.make_trainer(images, versions, plain)
+    student = Student(new_network(images.student.network, versions.real, 0), images.student, plain)
+    runs = cost.generator_runs(images, trainer) | cost.student_runs(student, versions)
     sizes = [images.generator.batch_size] * 2 + [images.student.batch_size] * 2
     speeds = {}
     steps = {"adam": unfused(descent.adam), "sgd": unfused(descent.sgd)}
     with register_optimizer_step_pre_hook(unfuse), patch.multiple(descent, **steps):
         for (name, run), size, asks in zip(runs.items(), sizes, [2, 1, 1, 2], strict=True):
             trainer.x = Jpegs(folder, images.side, size, asks, device)
-            lesson.show = trainer.x.show
+            versions.show = trainer.x.show
             speeds[name] = N_IMAGES / cost.seconds(run, device, REPEATS)
     return speeds
 

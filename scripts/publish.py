@@ -10,8 +10,8 @@ import shutil
 import sys
 from pathlib import Path
 
-from fairteach.config import load
-from fairteach.locations import ROOT
+from fairteach.config.loading import load
+from fairteach.pipeline.locations import ROOT
 
 PUBLISHED = ROOT / "results" / "published"
 FOLDERS = ("tables", "figures", "counterfactuals", "frontier", "provenance")

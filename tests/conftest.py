@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 import torch
 from filelock import FileLock
-from helpers import simulated_lesson
+from helpers import simulated_versions
 from hypothesis import settings
 from project import Project
 
-from fairteach import warm
-from fairteach.config import load
+from fairteach.config.loading import load
+from fairteach.pipeline import forkserver
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -25,8 +25,8 @@ def params():
 
 
 @pytest.fixture(scope="session")
-def lesson():
-    return simulated_lesson(4000)
+def versions():
+    return simulated_versions(4000)
 
 
 @pytest.fixture
@@ -60,12 +60,12 @@ def server(tmp_path, monkeypatch):
 @pytest.fixture
 def small_generator(monkeypatch):
     """`GFTClassifier` and `fairteach teach` take the sizes of the test preset."""
-    monkeypatch.setattr("fairteach.own.fitting.PRESET", "test")
+    monkeypatch.setattr("fairteach.estimator.fitting.PRESET", "test")
 
 
 @pytest.fixture(scope="session")
 def one_server():
-    with warm.start():
+    with forkserver.start():
         yield
 
 

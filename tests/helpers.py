@@ -5,12 +5,12 @@ import torch
 from typer.testing import CliRunner
 
 from fairteach.cli import app
-from fairteach.data.design import Design
-from fairteach.data.drawn import draw
-from fairteach.data.pixels import Pixels
+from fairteach.data.images.pixels import Pixels
 from fairteach.data.simulate import simulate
+from fairteach.data.sources.drawn import draw
 from fairteach.data.table import Table
-from fairteach.teaching.lesson import Lesson
+from fairteach.data.tabular.encoder import FeatureEncoder
+from fairteach.teaching.versions import Versions
 
 FEATURES = ["age", "income", "hours", "job", "region"]
 
@@ -28,15 +28,15 @@ def true_versions(n_rows, seed=0, n_groups=2):
     return [simulate(n_rows, seed, n_groups, move_to=group)[FEATURES] for group in range(n_groups)]
 
 
-def simulated_lesson(n_rows, seed=0, n_groups=2):
+def simulated_versions(n_rows, seed=0, n_groups=2):
     """With the true counterfactuals. Every lesson has the same design, so students carry over."""
-    design = Design.fit(simulated_table(1000, 0, n_groups))
+    encoder = FeatureEncoder.fit(simulated_table(1000, 0, n_groups))
     versions = true_versions(n_rows, seed, n_groups)
-    return Lesson.build(simulated_table(n_rows, seed, n_groups), versions, design)
+    return Versions.build(simulated_table(n_rows, seed, n_groups), versions, encoder)
 
 
 class Interrupt:
-    """`Rounds` that stop after `after` rounds, and then resume another loop from there."""
+    """A `Checkpointer` that stop after `after` rounds, and then resume another loop from there."""
 
     def __init__(self, after):
         self.after, self.state = after, None
@@ -54,6 +54,6 @@ def drawn_images(n_images, seed=0, device="cpu"):
     """Rows, images, and the true counterfactuals."""
     images, cells = draw(n_images, seed)
     rows = Table.of(cells[[]], cells["bright"], cells["colour"])
-    cool, warm = (draw(n_images, seed, move_to=group)[0] for group in (0, 1))
-    moved = np.where(rows.group[:, None, None, None] == 0, warm, cool)[:, None]
+    cool, forkserver = (draw(n_images, seed, move_to=group)[0] for group in (0, 1))
+    moved = np.where(rows.group[:, None, None, None] == 0, forkserver, cool)[:, None]
     return rows, *(Pixels(torch.from_numpy(array).to(device)) for array in (images, moved))

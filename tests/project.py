@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 from ruamel.yaml import YAML
 
-from fairteach.locations import ROOT
+from fairteach.pipeline.locations import ROOT
 
 COPIED = ["Snakefile", "params.yaml", "dvc.yaml", ".gitignore", ".dvcignore", ".dvc/config"]
 COPIED += [".dvc/.gitignore", "data/README.md", "src", "workflow", "profiles", "notebooks"]

@@ -7,27 +7,29 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from fairteach import cost
-from fairteach.compute import CPU, Compute
-from fairteach.config import load
-from fairteach.teaching.image_students import new_network
-from fairteach.teaching.student import Student
+from fairteach.config.loading import load
+from fairteach.teaching.students.architectures import new_network
+from fairteach.teaching.students.network import Student
+from fairteach.training.device import CPU, Compute
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 def prepare(images, compute, n_images):
-    lesson = cost.random_lesson(n_images, images.side, compute.device)
-    student = Student(new_network(images.student.network, lesson.real, 0), images.student, compute)
-    return cost.make_trainer(images, lesson, compute), student, lesson
+    versions = cost.random_versions(n_images, images.side, compute.device)
+    student = Student(
+        new_network(images.student.network, versions.real, 0), images.student, compute
+    )
+    return cost.make_trainer(images, versions, compute), student, versions
 
 
 def assert_every_network_learns(images, compute, n_images):
-    trainer, student, lesson = prepare(images, compute, n_images)
+    trainer, student, versions = prepare(images, compute, n_images)
     nets = trainer.networks
     networks = [nets.encoder, nets.decoder, nets.critic, nets.adversary, student.network]
     before = [next(network.parameters()).clone() for network in networks]
     trainer.finetune(replace(images.finetune, epochs=1), images.adversary)
-    cost.student_runs(student, lesson)["student by the policy"]()
+    cost.student_runs(student, versions)["student by the policy"]()
     for network, first_layer in zip(networks, before, strict=True):
         assert not torch.equal(next(network.parameters()), first_layer)
         assert all(parameter.isfinite().all() for parameter in network.parameters())
@@ -69,8 +71,8 @@ def test_more_steps_read_no_more_values_back(params, monkeypatch):
         generator = replace(params.images.generator, batch_size=4)
         student = replace(params.images.student, batch_size=4)
         images = params.images.model_copy(update={"generator": generator, "student": student})
-        trainer, student, lesson = prepare(images, CPU, 4 * steps)
-        runs = cost.student_runs(student, lesson)
+        trainer, student, versions = prepare(images, CPU, 4 * steps)
+        runs = cost.student_runs(student, versions)
         with Waits() as mode:
             trainer.finetune(replace(images.finetune, epochs=1), images.adversary)
             for run in runs.values():
@@ -95,8 +97,8 @@ def test_every_network_learns_on_a_gpu(compile):
 
 @needs_gpu
 def test_a_students_steps_do_not_wait_for_the_gpu(params):
-    _, student, lesson = prepare(params.images, Compute.choose("cuda"), 256)
-    for run in cost.student_runs(student, lesson).values():
+    _, student, versions = prepare(params.images, Compute.choose("cuda"), 256)
+    for run in cost.student_runs(student, versions).values():
         run()
         before = next(student.network.parameters()).clone()
         torch.cuda.set_sync_debug_mode("error")

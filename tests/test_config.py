@@ -1,8 +1,8 @@
 import pytest
 
-from fairteach.config import load
+from fairteach.config.loading import DEFAULTS, load
 from fairteach.errors import InputError
-from fairteach.locations import DEFAULTS, ROOT
+from fairteach.pipeline.locations import ROOT
 
 MINE = "{source: {file: a.csv}, layout: {label: y, group: g, features: [x]}}"
 

@@ -3,7 +3,7 @@ import copy
 import pytest
 import torch
 
-from fairteach.descent import Adam, Sgd
+from fairteach.training.descent import Adam, Sgd
 
 
 @pytest.mark.parametrize("fused", [True, False])

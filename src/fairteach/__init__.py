@@ -4,15 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fairteach.counterfactual.egt import EGTLoss
+    from fairteach.estimator.classifier import GFTClassifier
+    from fairteach.generative.egt import EGTLoss
     from fairteach.metrics.audit import audit
     from fairteach.metrics.sample_audit import audit_samples
-    from fairteach.own.estimator import GFTClassifier
 
 __all__ = ["EGTLoss", "GFTClassifier", "audit", "audit_samples"]
 _HOMES = {
-    "EGTLoss": "counterfactual.egt",
-    "GFTClassifier": "own.estimator",
+    "EGTLoss": "generative.egt",
+    "GFTClassifier": "estimator.classifier",
     "audit": "metrics.audit",
     "audit_samples": "metrics.sample_audit",
 }

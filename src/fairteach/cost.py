@@ -15,20 +15,21 @@ import pandas as pd
 import torch
 
 from fairteach.baselines.fixed_mixes import random
-from fairteach.compute import Compute, device_name
-from fairteach.config import Images, load
-from fairteach.counterfactual.image_networks import ImageNetworks
+from fairteach.baselines.registry import NETWORKS
+from fairteach.config.loading import load
+from fairteach.config.schema import Images
+from fairteach.counterfactual.images.networks import ImageNetworks
 from fairteach.counterfactual.training import Trainer
-from fairteach.data.pixels import Pixels
+from fairteach.data.images.pixels import Pixels
 from fairteach.data.table import Table
 from fairteach.errors import InputError
-from fairteach.methods import NETWORKS
-from fairteach.teaching.courses import by_mix, shuffled
-from fairteach.teaching.episode import make_policy
-from fairteach.teaching.image_students import new_network
-from fairteach.teaching.student import Student
-from fairteach.teaching.tensor_lesson import ImageLesson
-from fairteach.teaching.torch_engine import TorchEngine
+from fairteach.teaching.policy.episode import make_policy
+from fairteach.teaching.policy.torch_engine import TorchEngine
+from fairteach.teaching.students.architectures import new_network
+from fairteach.teaching.students.network import Student
+from fairteach.teaching.students.training import by_mix, shuffled
+from fairteach.teaching.tensor_versions import ImageVersions
+from fairteach.training.device import Compute, device_name
 
 CELEBA = 162_770  # training images
 Run = Callable[[], object]
@@ -49,11 +50,11 @@ def work(images: Images, n_images: int, generators: int) -> dict[str, int]:
     }
 
 
-def random_lesson(n_images: int, side: int, device: torch.device) -> ImageLesson:
+def random_versions(n_images: int, side: int, device: torch.device) -> ImageVersions:
     position = np.arange(n_images)
     rows = Table(pd.DataFrame(index=position), position // 2 % 2, position % 2, ("a", "b"))
     pixels = torch.randint(256, (2, n_images, side, side, 3), dtype=torch.uint8, device=device)
-    return ImageLesson(rows, Pixels(pixels[0]), Pixels(pixels[1, :, None]), mirror=True)
+    return ImageVersions(rows, Pixels(pixels[0]), Pixels(pixels[1, :, None]), mirror=True)
 
 
 def generator_runs(images: Images, trainer: Trainer) -> dict[str, Run]:
@@ -63,20 +64,20 @@ def generator_runs(images: Images, trainer: Trainer) -> dict[str, Run]:
     }
 
 
-def make_trainer(images: Images, lesson: ImageLesson, compute: Compute) -> Trainer:
-    guide = new_network(images.judge.network, lesson.real, seed=0, outputs=3)
+def make_trainer(images: Images, versions: ImageVersions, compute: Compute) -> Trainer:
+    guide = new_network(images.judge.network, versions.real, seed=0, outputs=3)
     opinion = partial(compute.run, compute.place(guide).eval().requires_grad_(False))
     settings = replace(images.generator, epochs=1, steps_per_epoch="all")
     networks = ImageNetworks(images.side, 2, settings, compute, opinion)
-    return Trainer(networks, lesson.real, torch.eye(2, device=compute.device)[lesson.group], 0)
+    return Trainer(networks, versions.real, torch.eye(2, device=compute.device)[versions.group], 0)
 
 
-def student_runs(student: Student, lesson: ImageLesson) -> dict[str, Run]:
-    draws = shuffled(student, np.arange(len(lesson)), seed=0, epoch=0)
-    engine = TorchEngine(lesson, student.settings, "summed_odds", student.compute)
-    policy = make_policy(2, hidden=15).to(lesson.device)
+def student_runs(student: Student, versions: ImageVersions) -> dict[str, Run]:
+    draws = shuffled(student, np.arange(len(versions)), seed=0, epoch=0)
+    engine = TorchEngine(versions, student.settings, "summed_odds", student.compute)
+    policy = make_policy(2, hidden=15).to(versions.device)
     return {
-        "student by a mix": partial(by_mix(student, lesson, random(lesson.cell_sizes)), *draws),
+        "student by a mix": partial(by_mix(student, versions, random(versions.cell_sizes)), *draws),
         "student by the policy": partial(engine.steps, student, policy, *draws),
     }
 
@@ -95,10 +96,10 @@ def seconds(run: Run, device: torch.device, repeats: int = 1) -> float:
 
 def speeds(images: Images, compute: Compute, n_images: int, repeats: int = 1) -> dict[str, float]:
     """Images a second. With fewer images than a batch, they are the batch."""
-    lesson = random_lesson(n_images, images.side, compute.device)
-    runs = generator_runs(images, make_trainer(images, lesson, compute))
-    network = new_network(images.student.network, lesson.real, seed=0)
-    runs |= student_runs(Student(network, images.student, compute), lesson)
+    versions = random_versions(n_images, images.side, compute.device)
+    runs = generator_runs(images, make_trainer(images, versions, compute))
+    network = new_network(images.student.network, versions.real, seed=0)
+    runs |= student_runs(Student(network, images.student, compute), versions)
     return {name: n_images / seconds(run, compute.device, repeats) for name, run in runs.items()}
 
 

@@ -13,7 +13,7 @@ from fairteach.baselines.relaxed_thresholds import best_rules
 from fairteach.baselines.settings import Estimator
 from fairteach.errors import InputError
 from fairteach.metrics.classification import confusion, gap
-from fairteach.teaching.classifiers import make_student
+from fairteach.teaching.students.named import make_student
 
 any_sizes = arrays(int, st.tuples(st.integers(2, 5), st.just(2)), elements=st.integers(1, 500))
 

@@ -6,9 +6,9 @@ import pytest
 import torch
 from helpers import Interrupt, simulated_table, true_versions
 
-from fairteach.counterfactual.generator import Generator
-from fairteach.counterfactual.quality import measure
 from fairteach.counterfactual.settings import TableAdditions, TableWeights
+from fairteach.counterfactual.tabular.generator import Generator
+from fairteach.counterfactual.tabular.quality import measure
 from fairteach.counterfactual.training import Trainer
 from fairteach.errors import InputError
 
@@ -93,12 +93,14 @@ def test_versions_are_valid_rows_and_real_in_their_own_group(params, columns, ad
                 assert version[column].between(observed.min(), observed.max()).all()
 
 
-def finetuned(params, rounds=lambda total, loop: range(total), mutual_information=20, **weights):
+def finetuned(
+    params, checkpointer=lambda total, loop: range(total), mutual_information=20, **weights
+):
     weights = replace(params.generator.weights, **weights)
     settings = replace(params.generator, steps_per_epoch=2, weights=weights)
     _, trainer = start(simulated_table(300), settings)
     phase = replace(params.finetune, epochs=3, mutual_information=mutual_information)
-    history = trainer.finetune(phase, params.adversary, rounds)
+    history = trainer.finetune(phase, params.adversary, checkpointer)
     return torch.nn.utils.parameters_to_vector(trainer.networks.parameters()), history
 
 
@@ -140,7 +142,7 @@ def test_egt_fine_tuning_presses_on_the_worst_group(params, mode):
         generator, trainer = start(rows := simulated_table(600), settings)
         trainer._critic_step = lambda *batch: {}
         trainer._real_rows = lambda a: trainer.x[: len(a)] + 100 * a[:, 1:]
-        generator.networks.criticise = lambda x, a: (x[:, 1], x[:, :2])
+        generator.networks.critic_scores = lambda x, a: (x[:, 1], x[:, :2])
         phase = replace(params.finetune, epochs=2, egt=egt, mutual_information=0)
         trainer.finetune(phase, params.adversary)
         moved = generator.versions(rows, seed=0)[1]["income"] - rows.features["income"]

@@ -7,18 +7,18 @@ import torch
 from helpers import Interrupt, drawn_images
 from torch import nn
 
-from fairteach.compute import CPU
-from fairteach.config import load
-from fairteach.counterfactual.image_networks import ImageNetworks
-from fairteach.counterfactual.image_quality import Seen, measure
+from fairteach.config.loading import load
+from fairteach.counterfactual.images.networks import ImageNetworks
+from fairteach.counterfactual.images.quality import Seen, measure
 from fairteach.counterfactual.settings import ImageAdditions
 from fairteach.counterfactual.training import Trainer
 from fairteach.data.table import Table
-from fairteach.rounds import all_rounds
-from fairteach.teaching.image_students import new_network
+from fairteach.teaching.students.architectures import new_network
+from fairteach.training.device import CPU
+from fairteach.training.loops import no_checkpoints
 
 
-def finetuned(params, rounds=all_rounds, additions=None, **weights):
+def finetuned(params, checkpointer=no_checkpoints, additions=None, **weights):
     images, (rows, pixels, _) = params.images, drawn_images(40)
     settings = replace(
         images.generator,
@@ -31,7 +31,7 @@ def finetuned(params, rounds=all_rounds, additions=None, **weights):
     guide = partial(CPU.run, new_network("small_cnn", pixels, 0, outputs=3).eval())
     networks = ImageNetworks(32, 2, settings, CPU, guide)
     trainer = Trainer(networks, pixels, torch.eye(2)[rows.group], seed=0)
-    trainer.finetune(replace(images.finetune, epochs=3), images.adversary, rounds)
+    trainer.finetune(replace(images.finetune, epochs=3), images.adversary, checkpointer)
     return torch.cat([weight.flatten() for weight in networks.state_dict().values()])
 
 

@@ -9,8 +9,8 @@ from torch.distributions import Normal, kl_divergence
 from torch.nn import functional as F
 
 from fairteach.counterfactual import losses
-from fairteach.counterfactual.codec import Codec
-from fairteach.counterfactual.table_networks import TabularNetworks
+from fairteach.counterfactual.tabular.networks import TabularNetworks
+from fairteach.counterfactual.tabular.transform import RowTransform
 
 
 @pytest.fixture(autouse=True)
@@ -21,9 +21,9 @@ def _seed():
 @given(st.lists(st.tuples(st.integers(-3, 3), st.sampled_from("abc")), min_size=1, max_size=50))
 def test_the_codec_gives_back_every_training_row(rows):
     features = pd.DataFrame(rows, columns=["number", "kind"]).astype({"number": float})
-    codec = Codec.fit(features, ranks=True)
-    x = codec.encode(features, np.random.default_rng(0))
-    pd.testing.assert_frame_equal(codec.decode(x, features.index), features)
+    transform = RowTransform.fit(features, ranks=True)
+    x = transform.encode(features, np.random.default_rng(0))
+    pd.testing.assert_frame_equal(transform.decode(x, features.index), features)
 
 
 def test_kl_is_that_of_torch_distributions():

@@ -4,8 +4,8 @@ import zipfile
 
 import pytest
 
-from fairteach.data.download import download
 from fairteach.data.settings import Download
+from fairteach.data.sources.download import download
 from fairteach.errors import InputError
 
 CONTENT = b"a,b\n1,2\n"

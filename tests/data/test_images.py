@@ -6,10 +6,10 @@ import pytest
 import torch
 from PIL import Image
 
-from fairteach.data.catalogue import read_catalogue, to_rows
-from fairteach.data.cropping import crop, write_pixels
-from fairteach.data.image_folder import Folder, folder_hash
-from fairteach.data.pixels import Pixels, to_bytes, to_floats
+from fairteach.data.images.catalogue import read_catalogue, to_rows
+from fairteach.data.images.cropping import crop, write_pixels
+from fairteach.data.images.folder import Folder, folder_hash
+from fairteach.data.images.pixels import Pixels, to_bytes, to_floats
 from fairteach.data.settings import SplitSettings
 from fairteach.errors import InputError
 

@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fairteach.data import files
-from fairteach.data.columns import Columns
-from fairteach.data.groups import constrained
-from fairteach.data.reading import read_sheet, to_records
 from fairteach.data.settings import Dialect, Layout
 from fairteach.data.table import Table
+from fairteach.data.tabular import files
+from fairteach.data.tabular.columns import Columns
+from fairteach.data.tabular.groups import constrained
+from fairteach.data.tabular.reading import read_raw_table, to_records
 from fairteach.errors import InputError
 
 CLEAN = (
@@ -28,8 +28,8 @@ def read(tmp_path):
     def _read(content, name="table.csv", **options):
         (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
         layout = replace(LAYOUT, **options)
-        _read.sheet = read_sheet([tmp_path / name], layout)
-        return to_records(_read.sheet, layout)
+        _read.raw = read_raw_table([tmp_path / name], layout)
+        return to_records(_read.raw, layout)
 
     return _read
 
@@ -93,7 +93,7 @@ def test_numbers_survive_any_way_of_writing_them(cents, marks):
 
 def test_the_reader_says_what_it_took_as_missing_and_that_can_be_changed(read):
     read(CLEAN)
-    assert read.sheet.remarks["job"] == {"missing": "Taken as missing: `NA` (1)."}
+    assert read.raw.remarks["job"] == {"missing": "Taken as missing: `NA` (1)."}
     assert read(CLEAN, na=["None"]).features["job"].fillna("-").tolist()[:2] == ["-", "NA"]
 
 
@@ -101,7 +101,7 @@ def test_codes_columns_by_position_and_rows_with_no_label(read):
     options = {"label": "c6=yes", "group": "c5", "drop": [], "categorical": ["c2"]}
     records = read(CLEAN.partition("\n")[2].replace("m,no", "m,"), header=False, **options)
     assert records.features["c2"].to_dict() == {0: "30", 2: "22", 3: "57"}
-    assert "Left out 1 rows in which `c6` is missing." in read.sheet.notes
+    assert "Left out 1 rows in which `c6` is missing." in read.raw.notes
 
 
 def test_both_of_adults_spellings_are_positive(tmp_path, params):
@@ -110,7 +110,7 @@ def test_both_of_adults_spellings_are_positive(tmp_path, params):
     data.write_text(row.format("Male", ">50K") + row.format("Female", "<=50K") + "\n")
     test.write_text("|comment\n" + row.format("Male", "<=50K.") + row.format("Female", ">50K."))
     layout = params.datasets["adult"].layout
-    label = to_records(read_sheet([data, test], layout), layout).label
+    label = to_records(read_raw_table([data, test], layout), layout).label
     assert label.to_dict() == {0: 1, 1: 0, 2: 0, 3: 1}
 
 
@@ -216,6 +216,6 @@ def test_columns_of_every_kind(rng):
 
 def test_symbols_and_minus_signs():
     content = "age,sum\n≥65,\u22121\n≤25,(2.5)\n№1,-$3\n№1,4-\n".encode()
-    sheet = files.read_bytes(content, "t.csv", Dialect())
-    assert sheet.column("age").tolist() == ["≥65", "≤25", "№1", "№1"]
-    assert sheet.column("sum").tolist() == [-1, -2.5, -3, -4]
+    raw = files.read_bytes(content, "t.csv", Dialect())
+    assert raw.column("age").tolist() == ["≥65", "≤25", "№1", "№1"]
+    assert raw.column("sum").tolist() == [-1, -2.5, -3, -4]

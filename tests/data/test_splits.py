@@ -3,8 +3,8 @@ from collections import Counter
 import pytest
 from helpers import simulated_table
 
-from fairteach.data.design import Design
 from fairteach.data.splits import assign_parts, require_every_cell
+from fairteach.data.tabular.encoder import FeatureEncoder
 from fairteach.errors import InputError
 
 
@@ -23,6 +23,6 @@ def test_an_empty_cell_is_named():
 
 def test_a_category_that_training_never_saw_sets_no_flag():
     rows = simulated_table(200)
-    x = Design.fit(rows).matrix(rows.features.assign(job="pilot"), rows.group)
+    x = FeatureEncoder.fit(rows).matrix(rows.features.assign(job="pilot"), rows.group)
     assert not x[:, 3:6].any()
     assert (x[:, 6:].sum(1) == 2).all()  # region and group

@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 from fairlearn.metrics import equalized_odds_difference
 
-from fairteach.methods import TITLES
+from fairteach.baselines.registry import TITLES
+from fairteach.evaluation.claims import judge_claims, judge_dynamics
+from fairteach.evaluation.scores import Evidence, resample, score_seeds, summarise
 from fairteach.report import figures, html, tables, text
-from fairteach.report.claims import judge_claims, judge_dynamics
-from fairteach.report.scores import Evidence, resample, score_seeds, summarise
 
 AWKWARD = ["<script>", "=1+1", "50% & more_", r"$\x$", "'=a|b", "NA", "007"]
 
@@ -57,7 +57,9 @@ def test_a_gap_that_one_seed_leaves_undefined_is_shown_as_undefined(predictions)
 
 
 def test_verdicts_come_from_paired_differences(rng):
-    luck = rng.uniform(0, 0.3, 10)  # shared by all methods, and far larger than their differences
+    uniforms = rng.uniform(
+        0, 0.3, 10
+    )  # shared by all methods, and far larger than their differences
     offsets = {"real": 0.01, "reductions": -0.01}
     scores = pd.concat(
         pd.DataFrame(
@@ -65,7 +67,7 @@ def test_verdicts_come_from_paired_differences(rng):
                 "method": method,
                 "seed": range(10),
                 "error": 0.2,
-                "gap": luck + offsets.get(method, 0) + rng.normal(0, 0.001, 10),
+                "gap": uniforms + offsets.get(method, 0) + rng.normal(0, 0.001, 10),
             }
         )
         for method in TITLES

@@ -4,15 +4,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from helpers import simulated_lesson
+from helpers import simulated_versions
 from sklearn.linear_model import LogisticRegression
 from torch import nn
 
 from fairteach.metrics.classification import STRATA
-from fairteach.teaching.episode import Draws, make_policy
-from fairteach.teaching.kernel_engine import KernelEngine
-from fairteach.teaching.tensor_lesson import TableLesson
-from fairteach.teaching.torch_engine import TorchEngine
+from fairteach.teaching.policy.episode import Draws, make_policy
+from fairteach.teaching.policy.kernel_engine import KernelEngine
+from fairteach.teaching.policy.torch_engine import TorchEngine
+from fairteach.teaching.tensor_versions import TableVersions
 
 
 @pytest.fixture(autouse=True)
@@ -33,14 +33,14 @@ def always_real(n_groups):
 @pytest.mark.parametrize("criterion", STRATA)
 @pytest.mark.parametrize(("n_groups", "batch_size"), [(2, 64), (3, 7)])  # 7 leaves cells empty
 def test_the_engines_agree(params, rng, criterion, n_groups, batch_size):
-    lesson = simulated_lesson(500, n_groups=n_groups)
+    versions = simulated_versions(500, n_groups=n_groups)
     settings = replace(params.gft.student, epochs=4, batch_size=batch_size)
-    draws, policy = Draws.sample(len(lesson), settings, rng), make_policy(n_groups, 15)
-    plain = nn.Linear(lesson.versions.shape[2], 1)
+    draws, policy = Draws.sample(len(versions), settings, rng), make_policy(n_groups, 15)
+    plain = nn.Linear(versions.features.shape[2], 1)
     fused, untaught = copy.deepcopy(plain), plain.weight.clone()
 
-    expected = TorchEngine(TableLesson(lesson), settings, criterion).teach(plain, policy, draws)
-    found = KernelEngine(lesson, settings, criterion).teach(fused, policy, draws)
+    expected = TorchEngine(TableVersions(versions), settings, criterion).teach(plain, policy, draws)
+    found = KernelEngine(versions, settings, criterion).teach(fused, policy, draws)
 
     assert (plain.weight - untaught).abs().max() > 0.5
     torch.testing.assert_close(fused.state_dict(), plain.state_dict(), atol=1e-4, rtol=0)
@@ -49,23 +49,25 @@ def test_the_engines_agree(params, rng, criterion, n_groups, batch_size):
         np.testing.assert_allclose(ours, theirs, atol=1e-4 * np.abs(theirs).max())
 
 
-def test_on_real_rows_the_sgd_student_is_scikit_learns(params, lesson, rng):
-    settings, student = params.gft.student, nn.Linear(lesson.versions.shape[2], 1)
-    draws = Draws.sample(len(lesson), settings, rng)
-    KernelEngine(lesson, settings, "equalized_odds").teach(student, always_real(2), draws)
-    ours = student(torch.tensor(lesson.real).float()).sigmoid().detach().numpy().ravel()
-    theirs = LogisticRegression().fit(lesson.real, lesson.label).predict_proba(lesson.real)[:, 1]
+def test_on_real_rows_the_sgd_student_is_scikit_learns(params, versions, rng):
+    settings, student = params.gft.student, nn.Linear(versions.features.shape[2], 1)
+    draws = Draws.sample(len(versions), settings, rng)
+    KernelEngine(versions, settings, "equalized_odds").teach(student, always_real(2), draws)
+    ours = student(torch.tensor(versions.real).float()).sigmoid().detach().numpy().ravel()
+    theirs = (
+        LogisticRegression().fit(versions.real, versions.label).predict_proba(versions.real)[:, 1]
+    )
     assert np.abs(ours - theirs).mean() < 0.005
     assert ((ours > 0.5) == (theirs > 0.5)).mean() > 0.99
 
 
-def test_the_torch_engine_teaches_any_module(params, lesson, rng):
+def test_the_torch_engine_teaches_any_module(params, versions, rng):
     settings = replace(params.gft.student, epochs=2)
-    width = lesson.versions.shape[2]
+    width = versions.features.shape[2]
     student = nn.Sequential(nn.Linear(width, 8), nn.BatchNorm1d(8), nn.Tanh(), nn.Linear(8, 1))
-    draws = Draws.sample(len(lesson), settings, rng)
-    TorchEngine(TableLesson(lesson), settings, "equalized_odds").teach(
+    draws = Draws.sample(len(versions), settings, rng)
+    TorchEngine(TableVersions(versions), settings, "equalized_odds").teach(
         student, always_real(2), draws
     )
-    flagged = student.eval()(torch.tensor(lesson.real).float()).flatten() > 0
-    assert (flagged.numpy() == lesson.label).mean() > 0.75
+    flagged = student.eval()(torch.tensor(versions.real).float()).flatten() > 0
+    assert (flagged.numpy() == versions.label).mean() > 0.75

@@ -7,24 +7,24 @@ from helpers import Interrupt, drawn_images
 from torch.nn import functional as F
 
 from fairteach.baselines.fixed_mixes import FIXED_MIXES
-from fairteach.compute import CPU
-from fairteach.data.pixels import Pixels, to_floats
+from fairteach.data.images.pixels import Pixels, to_floats
 from fairteach.data.table import Table
 from fairteach.errors import InputError
 from fairteach.metrics.classification import confusion, error_rate, gap
-from fairteach.rounds import all_rounds
-from fairteach.teaching.courses import by_mix, predict, run_course
-from fairteach.teaching.image_students import WhitenedConv, new_network
-from fairteach.teaching.network_teacher import NetworkTeacher
-from fairteach.teaching.student import Student
-from fairteach.teaching.tensor_lesson import ImageLesson
+from fairteach.teaching.policy.network_teacher import NetworkTeacher
+from fairteach.teaching.students.architectures import WhitenedConv, new_network
+from fairteach.teaching.students.network import Student
+from fairteach.teaching.students.training import by_mix, predict, train_epochs
+from fairteach.teaching.tensor_versions import ImageVersions
+from fairteach.training.device import CPU
+from fairteach.training.loops import no_checkpoints
 
 
-def taught(params, method, n_images=2000, rounds=all_rounds, compute=CPU):
-    lesson = ImageLesson(*drawn_images(n_images), mirror=True)
-    student = Student(new_network("small_cnn", lesson.real, 0), params.images.student, compute)
-    steps = by_mix(student, lesson, FIXED_MIXES[method](lesson.cell_sizes))
-    run_course(student, steps, np.arange(n_images), 0, rounds)
+def taught(params, method, n_images=2000, checkpointer=no_checkpoints, compute=CPU):
+    versions = ImageVersions(*drawn_images(n_images), mirror=True)
+    student = Student(new_network("small_cnn", versions.real, 0), params.images.student, compute)
+    steps = by_mix(student, versions, FIXED_MIXES[method](versions.cell_sizes))
+    train_epochs(student, steps, np.arange(n_images), 0, checkpointer)
     return student
 
 
@@ -61,10 +61,10 @@ def test_with_three_groups_each_version_is_the_one_asked_for(rng):
     shade = torch.tensor(10 * np.arange(12)[:, None] + (group[:, None] + np.arange(3)) % 3)
     pixels = shade.byte()[..., None, None, None].expand(12, 3, 2, 2, 3).contiguous()
     rows = Table(None, group % 2, group, ("a", "b", "c"))
-    lesson = ImageLesson(rows, Pixels(pixels[:, 0]), Pixels(pixels[:, 1:]))
+    versions = ImageVersions(rows, Pixels(pixels[:, 0]), Pixels(pixels[:, 1:]))
     asked, version = (torch.tensor(rng.integers(n, size=40)) for n in (12, 3))
     expected = (10 * asked + version).byte()[:, None, None, None].expand(40, 2, 2, 3)
-    assert torch.equal(lesson.show(asked, version), to_floats(expected))
+    assert torch.equal(versions.show(asked, version), to_floats(expected))
 
 
 def test_the_whitened_kernel_is_a_plain_one_on_whitened_patches():
@@ -81,8 +81,8 @@ def test_the_teacher_of_whole_networks_learns_and_resumes(params):
     def teacher():
         settings = replace(params.images.gft, episodes=3)
         student = replace(params.images.student, epochs=2)
-        lesson, validation = ImageLesson(*drawn_images(256)), drawn_images(200, seed=1)[:2]
-        return NetworkTeacher(lesson, validation, settings, student, "summed_odds", CPU, seed=0)
+        versions, validation = ImageVersions(*drawn_images(256)), drawn_images(200, seed=1)[:2]
+        return NetworkTeacher(versions, validation, settings, student, "summed_odds", CPU, seed=0)
 
     whole, resumed, interrupt = teacher(), teacher(), Interrupt(after=2)
     whole.learn()

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import Interrupt, simulated_lesson
+from helpers import Interrupt, simulated_versions
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.metrics import log_loss
@@ -10,38 +10,38 @@ from sklearn.naive_bayes import GaussianNB
 
 from fairteach.baselines.fixed_mixes import real
 from fairteach.metrics.classification import confusion, error_rate, gap
-from fairteach.teaching.classifiers import make_student
-from fairteach.teaching.logistic import MixedLogistic, logits
-from fairteach.teaching.search import search
+from fairteach.teaching.mix.any_student import MixSearch
+from fairteach.teaching.mix.search import search
+from fairteach.teaching.policy.teacher import LinearTeacher, reward
 from fairteach.teaching.settings import Goal
-from fairteach.teaching.teacher import LinearTeacher, reward
-from fairteach.teaching.tutor import Tutor
+from fairteach.teaching.students.logistic import MixedLogistic, logits
+from fairteach.teaching.students.named import make_student
 
 
 def on_new_rows(student, criterion="equalized_odds", n_groups=2):
-    rows = simulated_lesson(20_000, seed=9, n_groups=n_groups)
+    rows = simulated_versions(20_000, seed=9, n_groups=n_groups)
     counts = confusion(rows.label, logits(student, rows.real) > 0, rows.group, n_groups)
     return error_rate(counts), gap(counts, criterion)
 
 
-def untaught(lesson):
-    return MixedLogistic(lesson, 1).fit(real(lesson.cell_sizes))
+def untaught(versions):
+    return MixedLogistic(versions, 1).fit(real(versions.cell_sizes))
 
 
-def teacher(lesson, params, **settings):
-    validation = simulated_lesson(2000, seed=1)
+def teacher(versions, params, **settings):
+    validation = simulated_versions(2000, seed=1)
     return LinearTeacher(
-        lesson, validation, replace(params.gft, **settings), "equalized_odds", seed=0
+        versions, validation, replace(params.gft, **settings), "equalized_odds", seed=0
     )
 
 
 def test_the_student_of_a_mix_is_scikit_learns_with_those_weights(rng):
-    lesson = simulated_lesson(600, n_groups=3)
+    versions = simulated_versions(600, n_groups=3)
     mix = rng.exponential(size=(3, 2, 3))
-    x = lesson.versions.reshape(600 * 3, -1)
+    x = versions.features.reshape(600 * 3, -1)
     reference = LogisticRegression(C=0.5, solver="newton-cholesky", tol=1e-10)
-    reference.fit(x, lesson.label.repeat(3), mix[lesson.group, lesson.label].ravel())
-    student = MixedLogistic(lesson, l2=2).fit(mix)
+    reference.fit(x, versions.label.repeat(3), mix[versions.group, versions.label].ravel())
+    student = MixedLogistic(versions, l2=2).fit(mix)
     np.testing.assert_allclose(logits(student, x), reference.decision_function(x), atol=1e-5)
 
 
@@ -52,20 +52,20 @@ def test_the_reward_is_the_log_likelihood_and_more_for_a_smaller_gap(params, rng
     assert reward(logit, label, 0, params.gft) > reward(logit, label, 0.3, params.gft)
 
 
-def test_gft_learns_to_close_the_gap(lesson, params):
-    learner = teacher(lesson, params, fairness_weight=0.1)
+def test_gft_learns_to_close_the_gap(versions, params):
+    learner = teacher(versions, params, fairness_weight=0.1)
     learner.learn()
     gaps = learner.history["gap"]
     error, taught_gap = on_new_rows(learner.student)
     assert gaps[-20:].mean() < gaps[:20].mean() / 2
-    assert taught_gap < 0.8 * on_new_rows(untaught(lesson))[1]
+    assert taught_gap < 0.8 * on_new_rows(untaught(versions))[1]
     assert error < 0.21
 
 
 def test_both_engines_train_the_same_teacher(params):
-    lesson, student = simulated_lesson(300), replace(params.gft.student, epochs=2)
+    versions, student = simulated_versions(300), replace(params.gft.student, epochs=2)
     kernel, plain = (
-        teacher(lesson, params, episodes=4, student=student, engine=engine)
+        teacher(versions, params, episodes=4, student=student, engine=engine)
         for engine in ("kernel", "torch")
     )
     kernel.learn()
@@ -73,11 +73,11 @@ def test_both_engines_train_the_same_teacher(params):
     np.testing.assert_allclose(kernel.student, plain.student, atol=1e-4)
 
 
-def test_an_interrupted_teacher_ends_the_same(lesson, params):
-    whole, resumed = teacher(lesson, params, episodes=8), teacher(lesson, params, episodes=8)
+def test_an_interrupted_teacher_ends_the_same(versions, params):
+    whole, resumed = teacher(versions, params, episodes=8), teacher(versions, params, episodes=8)
     interrupt = Interrupt(after=5)
     whole.learn()
-    teacher(lesson, params, episodes=8).learn(interrupt)
+    teacher(versions, params, episodes=8).learn(interrupt)
     resumed.learn(interrupt)
     np.testing.assert_equal(resumed.state(), whole.state())
 
@@ -85,28 +85,34 @@ def test_an_interrupted_teacher_ends_the_same(lesson, params):
 @pytest.mark.parametrize("criterion", ["equalized_odds", "equal_opportunity", "demographic_parity"])
 @pytest.mark.parametrize("n_groups", [2, 3])
 def test_the_tuned_mix_meets_its_tolerance_on_new_rows(params, criterion, n_groups):
-    lesson = simulated_lesson(8000, n_groups=n_groups)
-    found = search(lesson, Goal(criterion=criterion, max_gap=0.08), params.gft_tuned, l2=1, seed=0)
-    plain_error, plain_gap = on_new_rows(untaught(lesson), criterion, n_groups)
+    versions = simulated_versions(8000, n_groups=n_groups)
+    found = search(
+        versions, Goal(criterion=criterion, max_gap=0.08), params.gft_tuned, l2=1, seed=0
+    )
+    plain_error, plain_gap = on_new_rows(untaught(versions), criterion, n_groups)
     error, taught_gap = on_new_rows(found.student, criterion, n_groups)
     assert taught_gap <= 0.08
     assert plain_gap > 0.15
     assert error < plain_error + 0.07
-    np.testing.assert_allclose(MixedLogistic(lesson, 1).fit(found.mix), found.student, atol=1e-4)
+    np.testing.assert_allclose(MixedLogistic(versions, 1).fit(found.mix), found.student, atol=1e-4)
 
 
-def test_without_swaps_only_real_rows_get_weight_and_the_summed_gap_is_met(lesson, params):
+def test_without_swaps_only_real_rows_get_weight_and_the_summed_gap_is_met(versions, params):
     goal = Goal(criterion="summed_odds", max_gap=0.12)
-    found = search(lesson, goal, params.gft_tuned, l2=1, seed=0, swap=False)
-    assert ((found.mix > 0) == real(lesson.cell_sizes)).all()
+    found = search(versions, goal, params.gft_tuned, l2=1, seed=0, swap=False)
+    assert ((found.mix > 0) == real(versions.cell_sizes)).all()
     assert on_new_rows(found.student, "summed_odds")[1] < 0.12
-    assert on_new_rows(untaught(lesson), "summed_odds")[1] > 0.25
+    assert on_new_rows(untaught(versions), "summed_odds")[1] > 0.25
 
 
-def test_a_looser_tolerance_buys_accuracy(lesson, params):
+def test_a_looser_tolerance_buys_accuracy(versions, params):
     tight, loose = (
         search(
-            lesson, Goal(criterion="equalized_odds", max_gap=limit), params.gft_tuned, l2=1, seed=0
+            versions,
+            Goal(criterion="equalized_odds", max_gap=limit),
+            params.gft_tuned,
+            l2=1,
+            seed=0,
         )
         for limit in (0.05, 1)
     )
@@ -114,26 +120,29 @@ def test_a_looser_tolerance_buys_accuracy(lesson, params):
     assert gap(loose.counts, "equalized_odds") > gap(tight.counts, "equalized_odds")
 
 
-def test_a_penalty_that_is_too_low_rises_until_the_tolerance_is_met(lesson, params):
+def test_a_penalty_that_is_too_low_rises_until_the_tolerance_is_met(versions, params):
     goal = Goal(criterion="demographic_parity", max_gap=0.05)
-    assert search(lesson, goal, replace(params.gft_tuned, penalty=0.04), l2=1, seed=0).meets(goal)
+    assert search(versions, goal, replace(params.gft_tuned, penalty=0.04), l2=1, seed=0).meets(goal)
 
 
 def test_many_groups(params):
-    lesson, goal = simulated_lesson(8000, n_groups=6), Goal(criterion="equalized_odds", max_gap=0.1)
-    found = search(lesson, goal, params.gft_tuned, l2=1, seed=0)
+    versions, goal = (
+        simulated_versions(8000, n_groups=6),
+        Goal(criterion="equalized_odds", max_gap=0.1),
+    )
+    found = search(versions, goal, params.gft_tuned, l2=1, seed=0)
     assert on_new_rows(found.student, n_groups=6)[1] < 0.12
-    assert on_new_rows(untaught(lesson), n_groups=6)[1] > 0.14
+    assert on_new_rows(untaught(versions), n_groups=6)[1] > 0.14
 
 
 def test_rows_that_are_not_constrained_train_the_student_too(rng):
-    others = simulated_lesson(300, seed=4)
-    lesson = replace(simulated_lesson(300), others=(others.real, others.label))
+    others = simulated_versions(300, seed=4)
+    versions = replace(simulated_versions(300), others=(others.real, others.label))
     mix = rng.exponential(size=(2, 2, 2))
-    x, label, weight = lesson.weighted(mix)
+    x, label, weight = versions.weighted(mix)
     reference = LogisticRegression(solver="newton-cholesky", tol=1e-10).fit(x, label, weight)
     assert len(x) == 900
-    student = MixedLogistic(lesson, l2=1).fit(mix)
+    student = MixedLogistic(versions, l2=1).fit(mix)
     np.testing.assert_allclose(logits(student, x), reference.decision_function(x), atol=1e-5)
 
 
@@ -147,12 +156,12 @@ def test_rows_that_are_not_constrained_train_the_student_too(rng):
     ],
     ids=lambda student: type(student).__name__,
 )
-def test_any_student_with_sample_weights_is_taught(lesson, params, student):
-    goal, rows = Goal(criterion="equalized_odds", max_gap=0.08), simulated_lesson(20_000, seed=9)
-    tutor = Tutor(student, lesson, goal, params.gft_tuned, params.refits, l2=1, seed=0)
+def test_any_student_with_sample_weights_is_taught(versions, params, student):
+    goal, rows = Goal(criterion="equalized_odds", max_gap=0.08), simulated_versions(20_000, seed=9)
+    mix_search = MixSearch(student, versions, goal, params.gft_tuned, params.refits, l2=1, seed=0)
     before, after = (
         confusion(rows.label, fitted.predict(rows.real), rows.group, 2)
-        for fitted in (tutor.untaught(), tutor.teach().student)
+        for fitted in (mix_search.untaught(), mix_search.teach().student)
     )
     assert gap(after, "equalized_odds") < 0.1 < 0.15 < gap(before, "equalized_odds")
     assert error_rate(after) < error_rate(before) + 0.05

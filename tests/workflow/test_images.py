@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 from project import Project, jobs
 
-from fairteach.compute import CPU
-from fairteach.data.drawn import draw, write_archive
-from fairteach.methods import NETWORKS
-from fairteach.steps._images import read_images, read_network
-from fairteach.teaching.courses import predict
+from fairteach.baselines.registry import NETWORKS
+from fairteach.data.sources.drawn import draw, write_archive
+from fairteach.pipeline.steps._images import read_images, read_network
+from fairteach.teaching.students.training import predict
+from fairteach.training.device import CPU
 
 pytestmark = pytest.mark.xdist_group("images")
 PRIVATE = "private/drawn-images"

@@ -4,7 +4,7 @@ import pandas as pd
 from project import jobs
 from ruamel.yaml import YAML
 
-from fairteach.locations import ROOT
+from fairteach.pipeline.locations import ROOT
 
 
 def test_the_example_of_the_docs_and_a_file_join_the_table_and_the_frontier(project):

@@ -12,10 +12,10 @@ import pytest
 from project import jobs
 
 from fairteach import GFTClassifier
+from fairteach.baselines.registry import PEERS, TABLE_MIXES
 from fairteach.data.simulate import simulate
 from fairteach.data.splits import assign_parts
-from fairteach.methods import PEERS, TABLE_MIXES
-from fairteach.storage import read_model
+from fairteach.training.storage import read_model
 
 PREDICTIONS = "predictions/simulated.parquet"
 
@@ -108,7 +108,7 @@ def test_a_killed_step_resumes_and_ends_the_same(project, rule, settings):
         time.sleep(0.01)
     for child in psutil.Process(process.pid).children(recursive=True):
         with contextlib.suppress(psutil.NoSuchProcess):
-            if child.cmdline()[2:3] == ["fairteach.steps"]:
+            if child.cmdline()[2:3] == ["fairteach.pipeline"]:
                 child.send_signal(signal.SIGKILL)
     process.communicate()
     assert process.returncode
@@ -166,7 +166,7 @@ def test_a_wrong_checksum_stops_the_run_and_leaves_nothing(empty, server):
     assert "wrong checksum for rows.csv" in output
     assert "download_folder" in output
     assert "Traceback" not in output
-    assert "fairteach.steps" not in output
+    assert "fairteach.pipeline" not in output
     assert list(empty.results.glob("raw/*/*")) == []
 
 

@@ -42,7 +42,7 @@ rule ablation_finetune:
         **needs(mem_mb=2000, minutes=30, gpu=True),
     params:
         **step(
-            "generator",
+            "generator.generator",
             "generator",
             "adversary",
             label="ablation_finetune",
@@ -72,7 +72,7 @@ rule ablation_generator:
         **needs(mem_mb=2000, minutes=60),
     params:
         **step(
-            "ablate_generator",
+            "teaching.ablate_generator",
             "adversary",
             "finetune",
             "gft_tuned",
@@ -101,7 +101,7 @@ rule ablation_search:
     resources:
         **needs(mem_mb=1000, minutes=10),
     params:
-        **step("ablate_search", "gft_tuned", label="ablation_search", **TUNING),
+        **step("teaching.ablate_search", "gft_tuned", label="ablation_search", **TUNING),
     shell:
         STEP
 
@@ -125,7 +125,7 @@ rule ablation_treatment:
         **needs(mem_mb=2000, minutes=10),
     params:
         **step(
-            "treatment",
+            "generator.treatment",
             "generator",
             "ablations.max_samples",
             label="ablation_treatment",
@@ -160,7 +160,7 @@ rule ablation_tables:
     resources:
         **needs(mem_mb=1000, minutes=5),
     params:
-        **step("ablation_tables", goal=goal, test_share=P.split.test),
+        **step("report.ablation_tables", goal=goal, test_share=P.split.test),
     shell:
         STEP
 
@@ -186,7 +186,7 @@ rule ablation_egt_tables:
         **needs(mem_mb=1000, minutes=5),
     params:
         **step(
-            "egt_tables",
+            "report.egt_tables",
             label="ablation_egt_tables",
             mode=P.ablations.egt,
             goal=goal,

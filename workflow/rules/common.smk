@@ -15,13 +15,16 @@ if (SOURCE / "fairteach").is_dir():
         filter(None, [str(SOURCE), os.environ.get("PYTHONPATH")])
     )
 
-from fairteach import config as schema
-from fairteach.data.image_folder import folder_hash
+from fairteach.config import loading, schema
+from fairteach.data.images.folder import folder_hash
 from fairteach.data.settings import PARTS
 from fairteach.errors import InputError
-from fairteach.fingerprint import file_hash, notebook_hash, step_hash, text_hash
-from fairteach.locations import PACKAGE
-from fairteach.methods import NETWORKS, TITLES
+from fairteach.data.checksums import file_hash
+from fairteach.pipeline.fingerprints import notebook_hash
+from fairteach.pipeline.fingerprints import step_hash
+from fairteach.data.checksums import text_hash
+from fairteach.pipeline.locations import PACKAGE
+from fairteach.baselines.registry import NETWORKS, TITLES
 from fairteach.metrics.classification import SUMMED
 
 
@@ -38,7 +41,7 @@ def read_params():
     file = HOME / "params.yaml"
     overrides = {"preset": os.environ.get("FAIRTEACH_PRESET"), **config}
     try:
-        params = schema.load(file if file.exists() else None, overrides)
+        params = loading.load(file if file.exists() else None, overrides)
     except InputError as error:
         stop(error)
     os.environ["FAIRTEACH_PARAMS"] = params.model_dump_json()
@@ -57,7 +60,7 @@ PLAIN = P.model_dump(mode="json")
 RESULTS = resolve(P.results) / P.preset
 UNDER_DVC = "DVC_ROOT" in os.environ
 PYTHON = sys.executable
-STEP = "{PYTHON:q} -m fairteach.steps {params.step} {params.settings:q} {params.files:q}"
+STEP = "{PYTHON:q} -m fairteach.pipeline {params.step} {params.settings:q} {params.files:q}"
 
 
 def any_of(names):
@@ -89,7 +92,7 @@ def dig(tree, *keys):
 
 
 def step(module, *sections, label=None, extras=None, watch=None, **settings):
-    """The `params` of a rule that runs `fairteach.steps.<module>`.
+    """The `params` of a rule that runs `fairteach.pipeline.<module>`.
 
     The step is given the named `sections` of params.yaml (`a.b` as `b`), and `settings`. A change to
     any of them, to the step's code or to `watch` reruns it. A change to `extras` does not, so
@@ -111,8 +114,8 @@ def step(module, *sections, label=None, extras=None, watch=None, **settings):
                 "inputs": dict(input.items()),
                 "outputs": dict(output.items()),
                 "extras": value(extras, wildcards) or {},
-                "label": " ".join([label or module, *wildcards]),
-                "log": f"logs/{'/'.join([label or module, *wildcards])}.log",
+                "label": " ".join([label or module.partition('.')[2], *wildcards]),
+                "log": f"logs/{'/'.join([label or module.partition('.')[2], *wildcards])}.log",
                 "checkpoint_seconds": P.checkpoint_seconds,
             }
         )

@@ -54,7 +54,7 @@ for name, dataset in P.datasets.items():
                 **needs(mem_mb=500, minutes=10),
             params:
                 **step(
-                    "download",
+                    "data.download",
                     label=f"download_{name}",
                     names=list(dataset.source.download.checksums),
                     watch=json.dumps(dataset.source.download.checksums),
@@ -82,7 +82,7 @@ for name, dataset in P.datasets.items():
                 **needs(mem_mb=500, minutes=5),
             params:
                 **step(
-                    "draw" if dataset.images else "simulate",
+                    "data.draw" if dataset.images else "simulate",
                     label=f"simulate_{name}",
                     count=dataset.source.simulate or dataset.source.draw,
                 ),
@@ -108,7 +108,7 @@ rule preprocess:
         **needs(mem_mb=1000, minutes=5),
     params:
         **step(
-            "preprocess",
+            "data.preprocess",
             layout=entry("layout"),
             watch=lambda w: file_hash(own_file(w)) if own_file(w) else "",
             extras=lambda w: {"raw": str(own_file(w))} if own_file(w) else {},
@@ -136,6 +136,6 @@ rule split:
     resources:
         **needs(mem_mb=500, minutes=5),
     params:
-        **step("split", "split", seed=seed),
+        **step("data.split", "split", seed=seed),
     shell:
         STEP

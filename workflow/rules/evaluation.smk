@@ -38,7 +38,7 @@ rule predict:
     resources:
         **needs(mem_mb=500, minutes=5),
     params:
-        **step("predict", seed=seed),
+        **step("teaching.predict", seed=seed),
     shell:
         STEP
 
@@ -64,7 +64,7 @@ rule gather:
     resources:
         **needs(mem_mb=1000, minutes=5),
     params:
-        **step("gather", seeds=seeds),
+        **step("report.gather", seeds=seeds),
     shell:
         STEP
 
@@ -90,7 +90,7 @@ rule dynamics:
     resources:
         **needs(mem_mb=1000, minutes=5),
     params:
-        **step("dynamics", seeds=seeds),
+        **step("report.dynamics", seeds=seeds),
     shell:
         STEP
 
@@ -122,7 +122,7 @@ rule tables:
         **needs(mem_mb=1000, minutes=5),
     params:
         **step(
-            "tables",
+            "report.tables",
             "preset",
             criterion=criterion,
             objective=entry("objective"),
@@ -157,7 +157,7 @@ rule figures:
     resources:
         **needs(mem_mb=1000, minutes=5),
     params:
-        **step("figures"),
+        **step("report.figures"),
     shell:
         STEP
 
@@ -178,6 +178,6 @@ rule metrics:
     resources:
         **needs(mem_mb=500, minutes=5),
     params:
-        **step("metrics", datasets=P.built),
+        **step("report.metrics", datasets=P.built),
     shell:
         STEP

@@ -18,7 +18,7 @@ rule frontier_mixes:
         **needs(mem_mb=2000, minutes=30),
     params:
         **step(
-            "frontier",
+            "teaching.frontier",
             "frontier.students",
             "frontier.tolerances",
             "gft_tuned",
@@ -57,7 +57,7 @@ rule frontier_tables:
     resources:
         **needs(mem_mb=1000, minutes=5),
     params:
-        **step("frontier_tables", goal=goal, test_share=P.split.test),
+        **step("report.frontier_tables", goal=goal, test_share=P.split.test),
     shell:
         STEP
 

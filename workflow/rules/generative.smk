@@ -21,7 +21,7 @@ rule mixture:
     resources:
         **needs(mem_mb=2000, minutes=10),
     params:
-        **step("mixture", "generative.steps", "generative.weight"),
+        **step("lecture.mixture", "generative.steps", "generative.weight"),
     shell:
         STEP
 
@@ -45,7 +45,7 @@ rule lecture:
     resources:
         **needs(mem_mb=1000, minutes=5),
     params:
-        **step("lecture"),
+        **step("lecture.lecture"),
     shell:
         STEP
 
@@ -67,7 +67,7 @@ rule case_study:
         **needs(mem_mb=1000, minutes=5),
     params:
         **step(
-            "case_study",
+            "lecture.case_study",
             "generative.score",
             "generative.threshold",
             title=CASE and (P.datasets[CASE].title or CASE),
@@ -96,7 +96,7 @@ rule generative:
         **needs(mem_mb=1000, minutes=5),
     params:
         **step(
-            "notebook",
+            "report.notebook",
             label="generative",
             dataset=CASE or "",
             title="Fairness in generative modelling",

@@ -15,7 +15,7 @@ rule generator:
     resources:
         **needs(mem_mb=2000, minutes=30, gpu=True),
     params:
-        **step("generator", "generator", device=device, seed=seed),
+        **step("generator.generator", "generator", device=device, seed=seed),
     shell:
         STEP
 
@@ -35,7 +35,7 @@ rule adversary:
     resources:
         **needs(mem_mb=2000, minutes=10, gpu=True),
     params:
-        **step("generator", "generator", "adversary", label="adversary", device=device, seed=seed),
+        **step("generator.generator", "generator", "adversary", label="adversary", device=device, seed=seed),
     shell:
         STEP
 
@@ -56,7 +56,7 @@ rule finetune:
         **needs(mem_mb=2000, minutes=30, gpu=True),
     params:
         **step(
-            "generator",
+            "generator.generator",
             "generator",
             "adversary",
             "finetune",
@@ -85,7 +85,7 @@ rule counterfactuals:
     resources:
         **needs(mem_mb=2000, minutes=5),
     params:
-        **step("counterfactuals", "generator", seed=seed),
+        **step("generator.counterfactuals", "generator", seed=seed),
     shell:
         STEP
 
@@ -109,6 +109,6 @@ rule quality:
     resources:
         **needs(mem_mb=2000, minutes=5),
     params:
-        **step("quality", "generator", seed=seed),
+        **step("generator.quality", "generator", seed=seed),
     shell:
         STEP

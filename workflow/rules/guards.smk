@@ -3,8 +3,8 @@
 import shutil
 import time
 
-from fairteach import warm
-from fairteach.freshness import check_results
+from fairteach.pipeline import forkserver
+from fairteach.pipeline.records import check_results
 
 STARTED, SERVERS = time.time(), []
 CHATTER = re.compile(r"Select jobs|Execute \d+ jobs|Finished jobid|RuleException:\nCalledProcess")
@@ -42,9 +42,9 @@ onstart:
         many
         and workflow.local_exec
         and sys.platform == "linux"
-        and warm.ADDRESS not in os.environ
+        and forkserver.ADDRESS not in os.environ
     ):
-        SERVERS.append(warm.start())
+        SERVERS.append(forkserver.start())
     # With a limit, each finished job adds a timer that wakes the scheduler every second for good.
     workflow.scheduler.job_rate_limiter = None
     if workflow.local_exec and shutil.which("nvidia-smi"):  # jobs would fill the GPU's memory

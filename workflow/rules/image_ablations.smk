@@ -24,7 +24,7 @@ rule ablation_image_finetune:
         **image_job(gpu=True),
     params:
         **step(
-            "image_generator",
+            "generator.image_generator",
             "images.generator",
             "images.adversary",
             label="ablation_image_finetune",
@@ -51,7 +51,7 @@ rule ablation_image_counterfactuals:
         **image_job(gpu=True),
     params:
         **step(
-            "image_counterfactuals",
+            "generator.image_counterfactuals",
             "images.generator",
             label="ablation_image_counterfactuals",
             hardware=hardware,
@@ -76,7 +76,7 @@ rule ablation_features:
     resources:
         **image_job(gpu=True),
     params:
-        **step("features", "images.head_rows", label="ablation_features", hardware=hardware),
+        **step("teaching.features", "images.head_rows", label="ablation_features", hardware=hardware),
     shell:
         STEP
 
@@ -97,7 +97,7 @@ rule ablation_mix_on_head:
         **needs(mem_mb=2000, minutes=10),
     params:
         **step(
-            "gft_tuned",
+            "teaching.gft_tuned",
             "images.gft_tuned",
             label="ablation_mix_on_head",
             method="gft_tuned",
@@ -123,7 +123,7 @@ rule ablation_student:
         **image_job(gpu=True),
     params:
         **step(
-            "student",
+            "teaching.student",
             "images.student",
             label="ablation_student",
             method="gft_tuned",
@@ -153,7 +153,7 @@ rule ablation_image_predict:
         **image_job(gpu=True),
     params:
         **step(
-            "image_predict",
+            "teaching.image_predict",
             label="ablation_image_predict",
             criterion=criterion,
             hardware=hardware,
@@ -179,7 +179,7 @@ rule ablation_image_treatment:
         **image_job(gpu=True),
     params:
         **step(
-            "image_treatment",
+            "generator.image_treatment",
             "ablations.max_samples",
             label="ablation_image_treatment",
             variant=lambda wildcards: wildcards.variant,

@@ -53,7 +53,7 @@ rule catalogue:
         **needs(mem_mb=2000, minutes=20),
     params:
         **step(
-            "catalogue",
+            "data.catalogue",
             "split",
             **{key: entry("images", key) for key in ("table", "part", "subset_of")},
             watch=from_folder(tracked=True),
@@ -80,7 +80,7 @@ rule crop:
         **image_job(),
     params:
         **step(
-            "crop",
+            "data.crop",
             "images.side",
             crop=entry("images", "crop"),
             watch=from_folder(tracked=True),
@@ -110,6 +110,6 @@ rule label:
     resources:
         **needs(mem_mb=2000, minutes=5),
     params:
-        **step("label", label_by=entry("images", "label"), group_by=attribute),
+        **step("data.label", label_by=entry("images", "label"), group_by=attribute),
     shell:
         STEP

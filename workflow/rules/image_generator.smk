@@ -21,7 +21,7 @@ rule judge:
         **image_job(gpu=True),
     params:
         **step(
-            "judge",
+            "generator.judge",
             "images.judge",
             role=lambda wildcards: wildcards.role,
             mirror=entry("images", "mirror"),
@@ -47,7 +47,7 @@ rule image_generator:
     resources:
         **image_job(gpu=True),
     params:
-        **step("image_generator", "images.generator", hardware=hardware),
+        **step("generator.image_generator", "images.generator", hardware=hardware),
     shell:
         STEP
 
@@ -70,7 +70,7 @@ rule image_adversary:
         **image_job(gpu=True),
     params:
         **step(
-            "image_generator",
+            "generator.image_generator",
             "images.generator",
             "images.adversary",
             label="image_adversary",
@@ -98,7 +98,7 @@ rule image_finetune:
         **image_job(gpu=True),
     params:
         **step(
-            "image_generator",
+            "generator.image_generator",
             "images.generator",
             "images.adversary",
             "images.finetune",
@@ -125,7 +125,7 @@ rule image_counterfactuals:
     resources:
         **image_job(gpu=True),
     params:
-        **step("image_counterfactuals", "images.generator", hardware=hardware),
+        **step("generator.image_counterfactuals", "images.generator", hardware=hardware),
     shell:
         STEP
 
@@ -145,7 +145,7 @@ rule image_quality:
     resources:
         **image_job(gpu=True),
     params:
-        **step("image_quality", hardware=hardware),
+        **step("generator.image_quality", hardware=hardware),
     shell:
         STEP
 
@@ -167,7 +167,7 @@ rule faces:
         **needs(mem_mb=4000, minutes=5),
     params:
         **step(
-            "faces",
+            "generator.faces",
             "images.generator",
             title=lambda wildcards: f"{title(wildcards)}, {attribute(wildcards)}",
         ),

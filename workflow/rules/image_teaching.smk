@@ -25,7 +25,7 @@ rule features:
     resources:
         **image_job(gpu=True),
     params:
-        **step("features", "images.head_rows", hardware=hardware),
+        **step("teaching.features", "images.head_rows", hardware=hardware),
     shell:
         STEP
 
@@ -48,7 +48,7 @@ rule gft_on_head:
         **needs(mem_mb=2000, minutes=60),
     params:
         **step(
-            "gft",
+            "teaching.gft",
             "images.gft",
             label="gft_on_head",
             criterion=criterion,
@@ -75,7 +75,7 @@ rule gft_on_network:
         **image_job(gpu=True),
     params:
         **step(
-            "gft_network",
+            "teaching.gft_network",
             "images.gft",
             "images.student",
             label="gft_on_network",
@@ -106,7 +106,7 @@ rule mix_on_head:
         **needs(mem_mb=2000, minutes=10),
     params:
         **step(
-            "gft_tuned",
+            "teaching.gft_tuned",
             "images.gft_tuned",
             label="mix_on_head",
             method=lambda wildcards: wildcards.method,
@@ -134,7 +134,7 @@ rule student:
         **image_job(gpu=True),
     params:
         **step(
-            "student",
+            "teaching.student",
             "images.student",
             method=lambda wildcards: wildcards.method,
             criterion=criterion,
@@ -162,7 +162,7 @@ rule image_predict:
     resources:
         **image_job(gpu=True),
     params:
-        **step("image_predict", criterion=criterion, hardware=hardware, seed=seed),
+        **step("teaching.image_predict", criterion=criterion, hardware=hardware, seed=seed),
     shell:
         STEP
 
@@ -188,7 +188,7 @@ rule debias:
         **image_job(gpu=True),
     params:
         **step(
-            "debias",
+            "teaching.debias",
             "images.student",
             "images.debias",
             level=lambda wildcards: float(wildcards.level),
@@ -226,6 +226,6 @@ rule analysis:
     resources:
         **needs(mem_mb=1000, minutes=5),
     params:
-        **step("analysis"),
+        **step("report.analysis"),
     shell:
         STEP

@@ -2,7 +2,8 @@
 
 from functools import cache
 
-from fairteach.fingerprint import method_files, source_hash
+from fairteach.pipeline.fingerprints import method_files
+from fairteach.pipeline.fingerprints import source_hash
 
 PURPOSE = "methods|frontier"
 METHOD_FILE = "data/{dataset}/{seed}/{purpose}/{name}.parquet"
@@ -90,7 +91,7 @@ rule method:
         gpu=lambda wildcards: P.methods[wildcards.name].resources.gpu,
     params:
         **step(
-            "method",
+            "teaching.method",
             name=lambda wildcards: wildcards.name,
             spec=method_spec,
             students=method_students,
@@ -127,7 +128,7 @@ rule supplied:
         runtime=method_needs("minutes"),
     params:
         **step(
-            "supplied",
+            "teaching.supplied",
             name=lambda wildcards: wildcards.name,
             student=lambda w: P.methods[w.name].student + "_without_group" * (not sees_group(w)),
             nearest=lambda w: None if w.purpose == "frontier" else entry("max_gap")(w),

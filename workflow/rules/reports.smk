@@ -28,7 +28,7 @@ def results_code(wildcards):
     """One hash for the code of every step that computes one of this data set's results."""
     steps = {made_by.params.get("step") for made_by in rules_of(wildcards.dataset)}
     methods = [name for name, m in P.methods_of(wildcards.dataset).items() if m.estimator]
-    ours = map(step_hash, sorted(steps - {"notebook", "faces"}))
+    ours = map(step_hash, sorted(steps - {"report.notebook", "generator.faces"}))
     return text_hash(*ours, *map(method_code, methods))
 
 
@@ -57,7 +57,7 @@ rule provenance:
     resources:
         **needs(mem_mb=500, minutes=5),
     params:
-        **step("provenance", title=title, params=resolved_params, code=results_code),
+        **step("report.provenance", title=title, params=resolved_params, code=results_code),
     shell:
         STEP
 
@@ -85,7 +85,7 @@ rule notebook:
         **needs(mem_mb=1000, minutes=5),
     params:
         **step(
-            "notebook",
+            "report.notebook",
             dataset=lambda w: w.dataset,
             title=lambda w: f"{title(w)}: {NOTEBOOKS[w.notebook]}",
             indexed=lambda w: w.dataset in P.built,
@@ -111,6 +111,6 @@ rule index:
     resources:
         **needs(mem_mb=500, minutes=5),
     params:
-        **step("index", datasets=P.built, others=built_by_name),
+        **step("report.index", datasets=P.built, others=built_by_name),
     shell:
         STEP

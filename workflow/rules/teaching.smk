@@ -17,7 +17,7 @@ rule gft:
     resources:
         **needs(mem_mb=2000, minutes=60),
     params:
-        **step("gft", "gft", criterion=criterion, sees_group=sees_group, seed=seed),
+        **step("teaching.gft", "gft", criterion=criterion, sees_group=sees_group, seed=seed),
     shell:
         STEP
 
@@ -39,7 +39,7 @@ rule gft_tuned:
     resources:
         **needs(mem_mb=1000, minutes=5),
     params:
-        **step("gft_tuned", "gft_tuned", method="gft_tuned", **TUNING),
+        **step("teaching.gft_tuned", "gft_tuned", method="gft_tuned", **TUNING),
     shell:
         STEP
 
@@ -61,6 +61,6 @@ rule fixed_mixes:
     resources:
         **needs(mem_mb=1000, minutes=5),
     params:
-        **step("fixed_mixes", l2=P.logistic.l2, sees_group=sees_group),
+        **step("teaching.fixed_mixes", l2=P.logistic.l2, sees_group=sees_group),
     shell:
         STEP

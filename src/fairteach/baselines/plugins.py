@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fairteach.baselines.settings import Estimator
-from fairteach.data.design import Design
 from fairteach.data.table import Table
+from fairteach.data.tabular.encoder import FeatureEncoder
 from fairteach.errors import InputError
 
 
@@ -51,8 +51,8 @@ def run(
     sees_group: bool,
 ) -> Predicted:
     """`offered` has `estimator`, `fairness`, `balanced` and `random_state`, for a class to name."""
-    design, seed = Design.fit(known, sees_group=sees_group), offered["random_state"]
-    x, new_x = (design.matrix(rows.features, rows.group) for rows in (known, new))
+    encoder, seed = FeatureEncoder.fit(known, sees_group=sees_group), offered["random_state"]
+    x, new_x = (encoder.matrix(rows.features, rows.group) for rows in (known, new))
     np.random.seed(seed)  # noqa: NPY002, for a method that draws from NumPy's global state
     model = kind(**(_accepted(kind, offered) | parameters))
     model.fit(x, known.label, **_accepted(model.fit, {"sensitive_features": known.group}, True))

@@ -2,10 +2,11 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any
 
-from fairteach.bounds import NOT_EMPTY, POSITIVE
-from fairteach.teaching.classifiers import StudentName
+from pydantic import Field, PositiveInt
+
+from fairteach.teaching.students.named import StudentName
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,16 +21,16 @@ class Estimator:
 
 @dataclass(frozen=True, kw_only=True)
 class Resources:
-    mem_mb: int = field(default=2000, metadata=POSITIVE)
-    minutes: int = field(default=30, metadata=POSITIVE)
-    gpu: int = field(default=0, metadata={"ge": 0})
+    mem_mb: PositiveInt = 2000
+    minutes: PositiveInt = 30
+    gpu: Annotated[int, Field(ge=0)] = 0
 
 
 @dataclass(frozen=True, kw_only=True)
 class MethodEntry(Estimator):
     predictions: str | None = None
     title: str | None = None
-    tolerances: list[float] | None = field(default=None, metadata=NOT_EMPTY)
+    tolerances: Annotated[list[float], Field(min_length=1)] | None = None
     datasets: list[str] | None = None
     frontier: bool = True
     resources: Resources = field(default_factory=Resources)

@@ -33,7 +33,7 @@ class Networks(nn.Module, ABC):
     def encode(self, x: Tensor, a: Tensor) -> Code: ...
 
     @abstractmethod
-    def imagine(
+    def reconstruct_and_move(
         self, x: Tensor, a: Tensor, target: Tensor, code: Code, u: Tensor
     ) -> tuple[Tensor, Tensor]:
         """-log p(x | u, a) up to a constant, and the counterfactuals of Eq. 3."""
@@ -47,7 +47,7 @@ class Networks(nn.Module, ABC):
     def run(self, network: nn.Module, x: Tensor) -> Tensor:
         return network(x)
 
-    def criticise(self, x: Tensor, a: Tensor) -> tuple[Tensor, Tensor]:
+    def critic_scores(self, x: Tensor, a: Tensor) -> tuple[Tensor, Tensor]:
         """D(x), and the logits of the attribute head D_A on the same last hidden layer."""
         scores, attribute_logits = self.run(self.critic, x).chunk(2, 1)
         sees_group = self.settings.additions.critic_sees_group

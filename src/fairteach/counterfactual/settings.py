@@ -1,21 +1,21 @@
-"""The generator's settings. params.yaml explains each one."""
+"""The generator's settings. config/defaults.yaml explains each one."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass
+from typing import Annotated, Literal
 
-from fairteach.bounds import NOT_NEGATIVE, POSITIVE
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 
 @dataclass(frozen=True, kw_only=True)
 class Weights:
     """Coefficients of the terms of Table 1, and of the term that we add for all data."""
 
-    kl: float = field(metadata=NOT_NEGATIVE)
-    wgan: float = field(metadata=NOT_NEGATIVE)
-    gradient_penalty: float = field(metadata=NOT_NEGATIVE)
-    attribute: float = field(metadata=NOT_NEGATIVE)
-    l2: float = field(metadata=NOT_NEGATIVE)
-    proximity: float = field(metadata=NOT_NEGATIVE)
+    kl: NonNegativeFloat
+    wgan: NonNegativeFloat
+    gradient_penalty: NonNegativeFloat
+    attribute: NonNegativeFloat
+    l2: NonNegativeFloat
+    proximity: NonNegativeFloat
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,11 +30,11 @@ class Additions:
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingSettings:
-    epochs: int = field(metadata=POSITIVE)
+    epochs: PositiveInt
     steps_per_epoch: int | Literal["all"]
-    batch_size: int = field(metadata={"gt": 1})
-    learning_rate: float = field(metadata=POSITIVE)
-    noise: float = field(metadata=POSITIVE)
+    batch_size: Annotated[int, Field(gt=1)]
+    learning_rate: PositiveFloat
+    noise: PositiveFloat
     weights: Weights
     additions: Additions
 
@@ -49,8 +49,8 @@ class TrainingSettings:
 
 @dataclass(frozen=True, kw_only=True)
 class TableWeights(Weights):
-    categorical: float = field(metadata=NOT_NEGATIVE)
-    mmd: float = field(metadata=NOT_NEGATIVE)
+    categorical: NonNegativeFloat
+    mmd: NonNegativeFloat
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,7 +63,7 @@ class TableAdditions(Additions):
 @dataclass(frozen=True, kw_only=True)
 class GeneratorSettings(TrainingSettings):
     latent: int | Literal["auto"]
-    hidden: int = field(metadata=POSITIVE)
+    hidden: PositiveInt
     weights: TableWeights
     additions: TableAdditions
 
@@ -75,8 +75,8 @@ class GeneratorSettings(TrainingSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class ImageWeights(Weights):
-    label: float = field(metadata=NOT_NEGATIVE)
-    group: float = field(metadata=NOT_NEGATIVE)
+    label: NonNegativeFloat
+    group: NonNegativeFloat
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,21 +87,21 @@ class ImageAdditions(Additions):
 
 @dataclass(frozen=True, kw_only=True)
 class ImageGeneratorSettings(TrainingSettings):
-    width: int = field(metadata=POSITIVE)
+    width: PositiveInt
     weights: ImageWeights
     additions: ImageAdditions
 
 
 @dataclass(frozen=True, kw_only=True)
 class AdversarySettings:
-    epochs: int = field(metadata=NOT_NEGATIVE)
-    learning_rate: float = field(metadata=POSITIVE)
+    epochs: NonNegativeInt
+    learning_rate: PositiveFloat
 
 
 @dataclass(frozen=True, kw_only=True)
 class FinetuneSettings:
-    epochs: int = field(metadata=NOT_NEGATIVE)
-    learning_rate: float = field(metadata=POSITIVE)
-    mutual_information: float = field(metadata=NOT_NEGATIVE)
+    epochs: NonNegativeInt
+    learning_rate: PositiveFloat
+    mutual_information: NonNegativeFloat
     egt: Literal["none", "minmax", "regularised"]
-    egt_weight: float = field(metadata=NOT_NEGATIVE)
+    egt_weight: NonNegativeFloat

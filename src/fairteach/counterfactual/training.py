@@ -11,14 +11,14 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from fairteach.counterfactual import losses
-from fairteach.counterfactual.egt import EGTLoss
 from fairteach.counterfactual.networks import Networks
 from fairteach.counterfactual.settings import AdversarySettings, FinetuneSettings
-from fairteach.data.pixels import Pixels
-from fairteach.descent import Adam, Descent, Sgd
+from fairteach.data.images.pixels import Pixels
 from fairteach.errors import InputError
-from fairteach.rounds import Arrays, Rounds, all_rounds
-from fairteach.torch_state import Parts, load_arrays, to_arrays
+from fairteach.generative.egt import EGTLoss
+from fairteach.training.descent import Adam, Descent, Sgd
+from fairteach.training.loops import Arrays, Checkpointer, no_checkpoints
+from fairteach.training.state import Parts, load_arrays, to_arrays
 
 Terms = dict[str, Tensor]
 History = dict[str, list[float]]
@@ -38,12 +38,14 @@ class Trainer:
         self.optimisers: dict[str, Descent] = {}
         self.history: History = {}
 
-    def pretrain(self, rounds: Rounds = all_rounds) -> History:
+    def pretrain(self, checkpointer: Checkpointer = no_checkpoints) -> History:
         """Phase a: L_a = L_lb + L_wgan + L_cls + L_gp + L_L2."""
         self.optimisers = self._adam(self.settings.learning_rate)
-        return self._run(0, self.settings.epochs, self._generator_step, rounds)
+        return self._run(0, self.settings.epochs, self._generator_step, checkpointer)
 
-    def fit_adversary(self, settings: AdversarySettings, rounds: Rounds = all_rounds) -> History:
+    def fit_adversary(
+        self, settings: AdversarySettings, checkpointer: Checkpointer = no_checkpoints
+    ) -> History:
         """Phase b: L_att + L_L2, with the encoder fixed."""
         self.optimisers = self._sgd(settings.learning_rate)
 
@@ -52,10 +54,13 @@ class Trainer:
                 u = self.networks.encode(x, a).mean
             return self._adversary_step(u, a)
 
-        return self._run(1, settings.epochs, step, rounds)
+        return self._run(1, settings.epochs, step, checkpointer)
 
     def finetune(
-        self, settings: FinetuneSettings, adversary: AdversarySettings, rounds: Rounds = all_rounds
+        self,
+        settings: FinetuneSettings,
+        adversary: AdversarySettings,
+        checkpointer: Checkpointer = no_checkpoints,
     ) -> History:
         """Phase c: L_c = L_a + L_mu. The adversary keeps learning, or it would be easy to fool."""
         self.optimisers = self._adam(settings.learning_rate) | self._sgd(adversary.learning_rate)
@@ -63,7 +68,7 @@ class Trainer:
         def step(x: Tensor, a: Tensor) -> Terms:
             return self._generator_step(x, a, settings)
 
-        return self._run(2, settings.epochs, step, rounds)
+        return self._run(2, settings.epochs, step, checkpointer)
 
     def _generator_step(
         self, x: Tensor, a: Tensor, finetune: FinetuneSettings | None = None
@@ -73,10 +78,10 @@ class Trainer:
         mean, log_variance, _ = code = nets.encode(x, a)
         u = mean + torch.randn_like(mean) * (log_variance / 2).exp()
         target = self._other_groups(a)
-        reconstruction, fake = nets.imagine(x, a, target, code, u)
+        reconstruction, fake = nets.reconstruct_and_move(x, a, target, code, u)
 
         report = self._critic_step(x, a, fake.detach(), target)
-        score, attribute_logits = nets.criticise(fake, target)
+        score, attribute_logits = nets.critic_scores(fake, target)
         terms = {
             "reconstruction": (1.0, reconstruction),  # Eq. 5
             "kl": (weights.kl, losses.kl_to_prior(mean, log_variance).mean()),  # Eq. 5
@@ -97,11 +102,11 @@ class Trainer:
     def _critic_step(self, x: Tensor, a: Tensor, fake: Tensor, target: Tensor) -> Terms:
         # Each counterfactual is compared with a real row of the group that it was moved into.
         real = self._real_rows(target)
-        scores, logits = self.networks.criticise(torch.cat([real, fake]), target.repeat(2, 1))
+        scores, logits = self.networks.critic_scores(torch.cat([real, fake]), target.repeat(2, 1))
         real_score, fake_score = scores.chunk(2)
         distance = real_score.mean() - fake_score.mean()  # Eq. 8
         penalty = losses.gradient_penalty(
-            lambda rows: self.networks.criticise(rows, target)[0], real, fake
+            lambda rows: self.networks.critic_scores(rows, target)[0], real, fake
         )
         seen = len(real) if self.settings.additions.head_sees_only_real else len(logits)
         attribute = F.cross_entropy(logits[:seen], target.repeat(2, 1)[:seen])  # Eq. 9
@@ -111,7 +116,7 @@ class Trainer:
     def _distances(self, fake_score: Tensor, target: Tensor) -> Tensor:
         """Eq. 8 for each group: the critic's estimate of its Wasserstein distance."""
         with torch.no_grad():
-            real_score, _ = self.networks.criticise(self._real_rows(target), target)
+            real_score, _ = self.networks.critic_scores(self._real_rows(target), target)
         return (real_score - fake_score) @ target / target.sum(0).clamp_min(1)
 
     def _adversary_step(self, u: Tensor, a: Tensor) -> Terms:
@@ -147,14 +152,18 @@ class Trainer:
         self.optimisers[name].minimise(loss)
 
     def _run(
-        self, phase: int, epochs: int, step: Callable[[Tensor, Tensor], Terms], rounds: Rounds
+        self,
+        phase: int,
+        epochs: int,
+        step: Callable[[Tensor, Tensor], Terms],
+        checkpointer: Checkpointer,
     ) -> History:
         self._by_group = self.a.argmax(1).argsort(stable=True)
         self._sizes = self.a.sum(0).long()
         self._starts = self._sizes.cumsum(0) - self._sizes
         self.history = defaultdict(list)
         self.networks.train("generator" in self.optimisers)
-        for epoch in rounds(epochs, self):
+        for epoch in checkpointer(epochs, self):
             torch.manual_seed(
                 np.random.SeedSequence([self.seed, phase, epoch]).generate_state(1)[0]
             )

@@ -2,9 +2,9 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Annotated, Literal
 
-from fairteach.bounds import FRACTION, NOT_EMPTY, ONE_CHARACTER, POSITIVE
+from pydantic import Field, PositiveInt
 
 PARTS = ("train", "validation", "test")
 MIN_GROUP = 30
@@ -42,10 +42,10 @@ class Download:
 class Dialect:
     """How a file is written. What is None is detected, or left to the reader's defaults."""
 
-    separator: str | None = field(default=None, metadata=ONE_CHARACTER)
+    separator: Annotated[str, Field(min_length=1, max_length=1)] | None = None
     header: bool | list[str] = True
     """Whether the file has one, or the names for a file that has none."""
-    comment: str | None = field(default=None, metadata=ONE_CHARACTER)
+    comment: Annotated[str, Field(min_length=1, max_length=1)] | None = None
     encoding: str | None = None
     decimal: Literal[".", ","] | None = None
     na: list[str] | None = None
@@ -57,12 +57,12 @@ class Layout(Dialect):
     """How to turn a table into features, a label and groups."""
 
     label: str
-    group: str | list[str] = field(metadata=NOT_EMPTY)
-    features: list[str] | None = field(default=None, metadata=NOT_EMPTY)
+    group: Annotated[str | list[str], Field(min_length=1)]
+    features: Annotated[list[str], Field(min_length=1)] | None = None
     drop: list[str] = field(default_factory=list)
     replace: dict[str, str] = field(default_factory=dict)
     keep: dict[str, list[str]] = field(default_factory=dict)
-    min_group: int = field(default=MIN_GROUP, metadata=POSITIVE)
+    min_group: PositiveInt = MIN_GROUP
     hide_group: bool = False
     split_by: str | None = None
 
@@ -79,9 +79,9 @@ class ImageLayout:
     group: str
     table: str | None = None
     part: str | None = None
-    crop: int | None = field(default=None, metadata=POSITIVE)
+    crop: PositiveInt | None = None
     mirror: bool = False
-    subset_of: int | None = field(default=None, metadata=POSITIVE)
+    subset_of: PositiveInt | None = None
     also_edit: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -93,5 +93,5 @@ class ImageLayout:
 
 @dataclass(frozen=True, kw_only=True)
 class SplitSettings:
-    test: float = field(metadata=FRACTION)
-    validation: float = field(metadata=FRACTION)
+    test: Annotated[float, Field(gt=0, lt=1)]
+    validation: Annotated[float, Field(gt=0, lt=1)]

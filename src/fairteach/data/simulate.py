@@ -15,7 +15,7 @@ def simulate(n_rows: int, seed: int, n_groups: int = 2, move_to: int | None = No
     """The observed rows or, with `move_to`, the same people had they all been in that group."""
     rng = np.random.default_rng(seed)
     group = rng.integers(n_groups, size=n_rows)
-    skill, drive, years, luck = rng.standard_normal((4, n_rows))
+    skill, drive, years, uniforms = rng.standard_normal((4, n_rows))
     taste = rng.gumbel(size=(n_rows, len(JOBS)))
     region = rng.choice(REGIONS, size=n_rows)
     if move_to is not None:
@@ -30,6 +30,6 @@ def simulate(n_rows: int, seed: int, n_groups: int = 2, move_to: int | None = No
             "job": JOBS[(np.outer(advantage, [-1.5, 0, 1.5]) + taste).argmax(axis=1)],
             "region": region,
             "team": np.array(list("abcdefgh"))[group],
-            "hired": (skill + 0.5 * drive + advantage + 0.7 * luck > 0.3).astype(int),
+            "hired": (skill + 0.5 * drive + advantage + 0.7 * uniforms > 0.3).astype(int),
         }
     )

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from fairteach.counterfactual.egt import EGTLoss
+from fairteach.generative.egt import EGTLoss
 
 POINTS, REACH = 400, 8
 STEP = REACH / POINTS

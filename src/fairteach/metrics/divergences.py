@@ -65,10 +65,14 @@ def _candidates(x: np.ndarray, seed: int) -> Iterator[tuple[Any, np.ndarray]]:
     for axes in [narrow, *_odd_axes(narrow, seed)]:
         curves = SplineTransformer(n_knots=11).fit_transform(axes.clip(-3, 3))
         yield LogisticRegression(max_iter=200), curves
-    rounds = int(np.clip(len(x) / 50, 20, 100))
+    checkpointer = int(np.clip(len(x) / 50, 20, 100))
     yield (
         HistGradientBoostingClassifier(
-            max_iter=rounds, max_leaf_nodes=12, max_bins=63, early_stopping=False, random_state=seed
+            max_iter=checkpointer,
+            max_leaf_nodes=12,
+            max_bins=63,
+            early_stopping=False,
+            random_state=seed,
         ),
         narrow,
     )

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairteach.data.groups import MAX_GROUPS, name_of
+from fairteach.data.tabular.groups import MAX_GROUPS, name_of
 from fairteach.errors import InputError
 
 

@@ -5,8 +5,8 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
+from fairteach.evaluation.scores import Evidence, score_seeds
 from fairteach.metrics.classification import STRATA, Criterion
-from fairteach.report.scores import Evidence, score_seeds
 from fairteach.report.tables import About, Captioned
 from fairteach.report.text import number, plus_minus
 from fairteach.teaching.settings import Goal

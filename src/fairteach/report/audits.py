@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fairteach.data.groups import name_of
+from fairteach.data.tabular.groups import name_of
 from fairteach.metrics.audit import Audit
 from fairteach.metrics.criteria import CRITERIA
 from fairteach.report.html import document, table_html

@@ -14,7 +14,7 @@ from fairteach.metrics.uncertainty import Estimate, mean_over_splits
 from fairteach.report.figures import marks
 from fairteach.report.tables import About, Captioned
 from fairteach.report.text import number, plus_minus
-from fairteach.teaching.classifiers import student_title
+from fairteach.teaching.students.named import student_title
 
 OURS, PLAIN = "gft_tuned", "real"
 POINT = ["student", "method", "tolerance"]

@@ -6,8 +6,8 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from fairteach.methods import TITLES
-from fairteach.report.claims import real_shares
+from fairteach.baselines.registry import TITLES
+from fairteach.evaluation.claims import real_shares
 from fairteach.report.figures import BLUE, RED, band
 
 WINDOW = 7

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 from IPython.display import HTML
 
-from fairteach.methods import TITLES
+from fairteach.baselines.registry import TITLES
 from fairteach.report import frontier, tables
 from fairteach.report.html import document, image_html, table_html
 from fairteach.report.text import number, read_csv

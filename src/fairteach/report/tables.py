@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import pandas as pd
 
-from fairteach.methods import TITLES
+from fairteach.baselines.registry import TITLES
 from fairteach.report.text import number, plus_minus
 
 GAPS = {

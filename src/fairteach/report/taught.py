@@ -2,8 +2,8 @@
 
 import pandas as pd
 
+from fairteach.evaluation.held_out import Tree
 from fairteach.report.audits import Findings
-from fairteach.report.evidence import Tree
 from fairteach.report.tables import GAPS, Captioned
 
 RATES = {

@@ -10,8 +10,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from fairteach.evaluation.held_out import Tree
 from fairteach.report import taught
-from fairteach.report.evidence import Tree
 from fairteach.report.figures import RED, styled
 from fairteach.report.html import document, image_html, table_html
 

@@ -2,9 +2,9 @@
 
 import pandas as pd
 
+from fairteach.evaluation.scores import Evidence
 from fairteach.metrics.uncertainty import Estimate, mean_over_splits
 from fairteach.report.audits import MEASURES
-from fairteach.report.scores import Evidence
 from fairteach.report.tables import About, Captioned
 from fairteach.report.text import number, plus_minus
 

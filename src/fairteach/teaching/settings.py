@@ -1,9 +1,10 @@
-"""The settings of the student and its teachers. params.yaml explains each one."""
+"""The settings of the student and its teachers. config/defaults.yaml explains each one."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass
+from typing import Annotated, Literal
 
-from fairteach.bounds import BELOW_ONE, NOT_NEGATIVE, POSITIVE
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
 from fairteach.metrics.classification import Criterion, Objective
 
 Architecture = Literal["small_cnn", "vgg16"]
@@ -11,7 +12,7 @@ Architecture = Literal["small_cnn", "vgg16"]
 
 @dataclass(frozen=True, kw_only=True)
 class Schedule:
-    learning_rate: float = field(metadata=POSITIVE)
+    learning_rate: PositiveFloat
     decay_at: list[float]
 
     def __post_init__(self) -> None:
@@ -26,9 +27,9 @@ class Schedule:
 
 @dataclass(frozen=True, kw_only=True)
 class SgdSettings(Schedule):
-    epochs: int = field(metadata=POSITIVE)
-    batch_size: int = field(metadata=POSITIVE)
-    momentum: float = field(metadata=BELOW_ONE)
+    epochs: PositiveInt
+    batch_size: PositiveInt
+    momentum: Annotated[float, Field(ge=0, lt=1)]
 
     @property
     def epoch_rates(self) -> list[float]:
@@ -38,7 +39,7 @@ class SgdSettings(Schedule):
 @dataclass(frozen=True, kw_only=True)
 class NetworkSettings(SgdSettings):
     network: Architecture
-    weight_decay: float = field(metadata=NOT_NEGATIVE)
+    weight_decay: NonNegativeFloat
     one_cycle: bool
 
     def rate(self, done: float, total: int) -> float:
@@ -49,31 +50,31 @@ class NetworkSettings(SgdSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class TeacherSettings(Schedule):
-    episodes: int = field(metadata=POSITIVE)
-    hidden: int = field(metadata=POSITIVE)
-    fairness_weight: float = field(metadata=NOT_NEGATIVE)
-    epsilon: float = field(metadata=POSITIVE)
-    baseline_decay: float = field(metadata=BELOW_ONE)
+    episodes: PositiveInt
+    hidden: PositiveInt
+    fairness_weight: NonNegativeFloat
+    epsilon: PositiveFloat
+    baseline_decay: Annotated[float, Field(ge=0, lt=1)]
     engine: Literal["kernel", "torch"]
     student: SgdSettings
 
 
 @dataclass(frozen=True, kw_only=True)
 class SearchSettings:
-    generations: int = field(metadata=POSITIVE)
-    population: int = field(metadata={"ge": 8})
-    penalty: float = field(metadata=POSITIVE)
-    caution: float = field(metadata=NOT_NEGATIVE)
-    evenness: float = field(metadata=NOT_NEGATIVE)
-    warm_up: int = field(metadata=POSITIVE)
-    converged: float = field(metadata=NOT_NEGATIVE)
+    generations: PositiveInt
+    population: Annotated[int, Field(ge=8)]
+    penalty: PositiveFloat
+    caution: NonNegativeFloat
+    evenness: NonNegativeFloat
+    warm_up: PositiveInt
+    converged: NonNegativeFloat
 
 
 @dataclass(frozen=True, kw_only=True)
 class RefitSettings:
-    rounds: int = field(metadata=POSITIVE)
-    folds: int = field(metadata={"ge": 2})
-    step_cost: float = field(metadata=NOT_NEGATIVE)
+    rounds: PositiveInt
+    folds: Annotated[int, Field(ge=2)]
+    step_cost: NonNegativeFloat
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,7 +88,7 @@ class Goal:
 
 @dataclass(frozen=True, kw_only=True)
 class DebiasSettings:
-    pretraining_epochs: int = field(metadata=POSITIVE)
-    teaching_epochs: int = field(metadata=POSITIVE)
-    learning_rate: float = field(metadata=POSITIVE)
-    checks: int = field(metadata=POSITIVE)
+    pretraining_epochs: PositiveInt
+    teaching_epochs: PositiveInt
+    learning_rate: PositiveFloat
+    checks: PositiveInt

@@ -1,0 +1,18 @@
+"""The `fairteach` command. Each subcommand imports the slow libraries only when it runs."""
+
+import typer
+
+from fairteach.cli import audit, audit_samples, init, predict, run, teach
+
+app = typer.Typer(
+    help="Generative Fairness Teaching: teach a classifier to be fairer with counterfactuals.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+app.command()(init.init)
+app.command(context_settings={"ignore_unknown_options": True})(run.run)
+app.command()(teach.teach)
+app.command()(predict.predict)
+app.command()(audit.audit)
+app.command()(audit_samples.audit_samples)

@@ -1,0 +1,89 @@
+"""The options and the error handling that the commands share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from fairteach.data.settings import Dialect
+from fairteach.errors import InputError
+
+Groups = Annotated[
+    list[str],
+    typer.Option(
+        "--group",
+        metavar="GROUP",
+        help="A column, or a comparison such as 'age<=25'. Repeat it for intersections.",
+    ),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
+Out = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write an HTML report.")]
+Label = Annotated[
+    str,
+    typer.Option(
+        "--label", metavar="LABEL", help="A column of 0 and 1, or such as y=yes, 'n>=10'."
+    ),
+]
+Drop = Annotated[
+    list[str] | None, typer.Option(metavar="COL", help="A column to leave out. May be repeated.")
+]
+TABLE = "CSV, TSV, Parquet or Excel."
+
+
+def _reading(name: str, help: str, metavar: str | None = None) -> Any:
+    return typer.Option(name, help=help, metavar=metavar, rich_help_panel="Reading the file")
+
+
+Sep = Annotated[str | None, _reading("--sep", "The character between cells, or tab.", "CHAR")]
+NoHeader = Annotated[bool, _reading("--no-header", "The columns are then c1, c2, ...")]
+Na = Annotated[
+    list[str] | None,
+    _reading(
+        "--na", "What is missing, besides an empty cell, in place of NA, ? and so on.", "WORD"
+    ),
+]
+Categorical = Annotated[
+    list[str] | None, _reading("--categorical", "A column whose numbers are codes.", "COL")
+]
+Decimal = Annotated[Literal[".", ","] | None, _reading("--decimal", "The decimal mark.")]
+Encoding = Annotated[str | None, _reading("--encoding", "Such as utf-8 or cp1250.", "NAME")]
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Bad input exits with 2, so that 1 always means a broken limit."""
+    try:
+        yield
+    except InputError as error:
+        typer.echo(error, err=True)
+        raise typer.Exit(2) from error
+
+
+def dialect_of(
+    sep: str | None,
+    no_header: bool,
+    na: list[str] | None,
+    categorical: list[str] | None,
+    decimal: Literal[".", ","] | None,
+    encoding: str | None,
+) -> Dialect:
+    separator = "\t" if sep in ("tab", "\\t") else sep
+    if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
+        raise InputError(f"--sep takes one character, or the word tab, and not `{sep}`.")
+    return Dialect(
+        separator=separator,
+        header=not no_header,
+        na=na or None,
+        categorical=categorical or [],
+        decimal=decimal,
+        encoding=encoding,
+    )
+
+
+def write_report(path: Path, html: str, *sources: Path) -> None:
+    from fairteach.cli.output import whole_file
+
+    with whole_file(path, *sources) as unfinished:
+        unfinished.write_text(html, encoding="utf-8")

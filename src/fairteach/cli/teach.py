@@ -1,0 +1,87 @@
+"""`fairteach teach`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fairteach.cli.options import (
+    TABLE,
+    Categorical,
+    Decimal,
+    Drop,
+    Encoding,
+    Groups,
+    Label,
+    Na,
+    NoHeader,
+    Sep,
+    dialect_of,
+    plain_errors,
+)
+from fairteach.data.settings import MIN_GROUP, Layout
+from fairteach.errors import InputError
+from fairteach.metrics.classification import Notion, Objective
+from fairteach.teaching.students.named import StudentName
+
+
+def teach(
+    data: Annotated[Path, typer.Argument(metavar="DATA", help=TABLE)],
+    label: Label,
+    groups: Groups,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="For the model and its report.")],
+    max_gap: Annotated[
+        float, typer.Option(metavar="G", help="The largest difference allowed in a rate.")
+    ] = 0.05,
+    objective: Annotated[
+        Objective, typer.Option(help="Take balanced_error if one label is rare.")
+    ] = "error",
+    criterion: Annotated[Notion, typer.Option(help="Which rates.")] = "equalized_odds",
+    student: Annotated[StudentName, typer.Option(help="The kind of model.")] = "logistic",
+    hide_group: Annotated[
+        bool, typer.Option("--hide-group", help="The model never sees the group.")
+    ] = False,
+    min_group: Annotated[
+        int, typer.Option(min=1, metavar="N", help="A smaller group is reported, not constrained.")
+    ] = MIN_GROUP,
+    drop: Drop = None,
+    split_by: Annotated[
+        str | None, typer.Option(metavar="COL", help="Rows that share it are held out together.")
+    ] = None,
+    baseline: Annotated[
+        str | None, typer.Option(metavar="COL", help="A deployed model's predictions: the before.")
+    ] = None,
+    seed: Annotated[
+        int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="Fixes the split and training.")
+    ] = 0,
+    sep: Sep = None,
+    no_header: NoHeader = False,
+    na: Na = None,
+    categorical: Categorical = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+) -> None:
+    """Teach a fairer model on your table, and write it with a report."""
+    from fairteach.cli.teach_file import Job, teach_file
+    from fairteach.report import audits, taught
+    from fairteach.teaching.settings import Goal
+
+    with plain_errors():
+        if not 0 <= max_gap <= 1:
+            raise InputError(
+                f"--max-gap is a share from 0 to 1, such as 0.05, and not {max_gap:g}."
+            )
+        layout = Layout(
+            **vars(dialect_of(sep, no_header, na, categorical, decimal, encoding)),
+            label=label,
+            group=groups,
+            drop=drop or [],
+            min_group=min_group,
+            hide_group=hide_group,
+            split_by=split_by,
+        )
+        goal = Goal(criterion=criterion, max_gap=max_gap, objective=objective)
+        job = Job(data, layout, goal, student, baseline, seed)
+        report = teach_file(job, out, lambda progress: typer.echo(f"{progress}...", err=True))
+    typer.echo(audits.as_text(taught.findings(report)))
+    typer.echo(f"The report is {out / 'report.html'}.")

@@ -1,0 +1,165 @@
+"""`fairteach teach`: a file in, and a folder out, with the model and the evidence for it."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairteach.cli.output import beside, require_replaceable, whole_folder
+from fairteach.counterfactual.tabular.quality import examples
+from fairteach.data.checksums import file_hash
+from fairteach.data.settings import Layout
+from fairteach.data.splits import assign_units
+from fairteach.data.tabular.raw_table import RawTable
+from fairteach.data.tabular.reading import Records, read_raw_table, to_records
+from fairteach.data.tabular.selection import (
+    commonest,
+    compared_values,
+    complete,
+    label_of,
+    source_of,
+)
+from fairteach.errors import InputError
+from fairteach.estimator import fitting, stored
+from fairteach.evaluation import held_out as evidence
+from fairteach.report import taught_page
+from fairteach.report.text import write_csv
+from fairteach.teaching.mix.any_student import named_student
+from fairteach.teaching.settings import Goal
+from fairteach.teaching.students.named import STUDENTS
+from fairteach.teaching.versions import label_weights
+
+FILES = (stored.DOCUMENT, stored.ARRAYS, "heldout.csv", "taught.csv", "report.json", "report.html")
+
+
+@dataclass(frozen=True)
+class Job:
+    path: Path
+    layout: Layout
+    goal: Goal
+    student: str
+    baseline: str | None
+    seed: int
+
+
+def teach_file(job: Job, out: Path, say: Callable[[str], None]) -> dict[str, Any]:
+    """Writes `FILES` in `out`, all or none, and gives the content of report.json."""
+    if job.path.resolve().is_relative_to(out.resolve()) and job.path.name in FILES:
+        raise InputError(f"--out would overwrite {job.path}, which is the input. Choose another.")
+    require_replaceable(out, FILES)
+    params, layout = fitting.shipped_params(), job.layout
+    raw = read_raw_table([job.path], layout)
+    records = to_records(raw, layout)
+    features, label, group = records.features, records.label, records.group
+    deployed = None
+    if job.baseline:
+        if source_of(raw, job.baseline) == label.name:
+            raise InputError(f"`{label.name}` is both the label and the baseline.")
+        deployed = complete(label_of(raw, job.baseline, "baseline")[label.index])
+        features = features.drop(columns=source_of(raw, job.baseline), errors="ignore")
+    held_out = assign_units(records.unit, params.split, job.seed) == "test"
+    if not held_out.any():
+        raise InputError("There are too few rows, or values of --split-by, to hold some out.")
+
+    training = features[~held_out], label[~held_out], group[~held_out]
+    taught = fitting.teach(
+        *training,
+        job.goal,
+        params,
+        student=named_student(job.student, params.logistic.l2, job.seed),
+        sees_group=not layout.hide_group,
+        min_group=layout.min_group,
+        seed=job.seed,
+        say=say,
+    )
+    model = taught.model.knowing(group)
+    new = features[held_out], group[held_out]
+    if deployed is None:
+        before = taught.untaught().knowing(group).scores(*new) > 0.5
+    else:
+        before = deployed[held_out].to_numpy(bool)
+    score = model.scores(*new)
+    columns = {
+        "before": before.astype(int),
+        "prediction": (score > 0.5).astype(int),
+        "score": score,
+    }
+    rows = pd.DataFrame({"label": label[held_out], "group": group[held_out], **columns})
+
+    report = evidence.weigh(rows, taught.rows.groups, job.goal, label[~held_out].mean())
+    report["warnings"] = [*taught.warnings, *report["warnings"]]
+    report |= _method(job, raw, records, held_out, model.columns.describe(features[~held_out]))
+    page = taught_page.html(report, _mix(taught), examples(taught.rows, taught.versions, 2))
+    with whole_folder(out, FILES) as folder:
+        compared = {} if layout.hide_group else compared_values(raw, layout.groups)
+        stored.Stored(model, layout.groups, compared, raw.decimal_comma, layout.na).write(folder)
+        write_csv(rows.reset_index(), folder / "heldout.csv", exact=True)
+        write_csv(_training_set(taught, *training), folder / "taught.csv", exact=True)
+        (folder / "report.html").write_text(page, encoding="utf-8")
+        (folder / "report.json").write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
+    return report
+
+
+def _method(
+    job: Job, raw: RawTable, records: Records, held_out: np.ndarray, features: dict[str, str]
+) -> dict[str, Any]:
+    """What was asked for, and how each column was read."""
+    layout = job.layout
+    roles = dict.fromkeys(map(raw.name, layout.drop), "Left out, as asked.")
+    roles |= {source_of(raw, group): "The group." for group in layout.groups}
+    label = raw.column(source_of(raw, layout.label))
+    roles[str(label.name)] = (
+        f"The label, 1 in {records.label.mean():.1%} of rows. {commonest(label)}"
+    )
+    if job.baseline:
+        roles[source_of(raw, job.baseline)] = "The deployed model's predictions."
+    if layout.split_by:
+        roles[raw.name(layout.split_by)] = "Rows that share it are on one side of the split."
+    columns = {
+        name: " ".join([(roles | features)[name], *raw.remarks[name].values()])
+        for name in raw.cells
+    }
+    return {
+        "file": {"name": job.path.name, "sha256": file_hash(job.path), "notes": raw.notes},
+        "rows": {"training": int((~held_out).sum()), "held_out": int(held_out.sum())},
+        "label": layout.label,
+        "group": layout.groups,
+        "sees_group": not layout.hide_group,
+        "student": STUDENTS[job.student],
+        "baseline": job.baseline,
+        "split_by": layout.split_by,
+        "seed": job.seed,
+        "columns": columns,
+    }
+
+
+def _mix(taught: fitting.Taught) -> pd.DataFrame:
+    mix, groups = taught.found.mix, taught.rows.groups
+    weight, real = mix.sum(2), mix.diagonal(axis1=0, axis2=2).T
+    index = pd.MultiIndex.from_product([groups, [0, 1]], names=["group", "label"])
+    return pd.DataFrame({"weight": weight.ravel(), "swapped": 1 - (real / weight).ravel()}, index)
+
+
+def _training_set(
+    taught: fitting.Taught, features: pd.DataFrame, label: pd.Series, group: pd.Series
+) -> pd.DataFrame:
+    """Every version that has weight. Any learner that takes sample weights can use it."""
+    rows, mix = taught.rows, taught.found.mix
+    versions = [
+        (version, name, mix[rows.group, rows.label, code])
+        for code, (version, name) in enumerate(zip(taught.versions, rows.groups, strict=True))
+    ]
+    others = features.index.difference(rows.features.index)
+    weights = label_weights(mix, rows.cell_sizes)[label[others]]
+    versions.append((taught.model.columns.apply(features.loc[others]), group[others], weights))
+    parts = []
+    for version, name, weight in versions:
+        source = version.index
+        ours = pd.DataFrame({"row": source, "group": name, "label": label[source]}, source)
+        ours = ours.assign(counterfactual=(ours["group"] != group[source]) * 1, weight=weight)
+        parts.append(beside(version, ours)[weight > 0])
+    return pd.concat(parts).sort_index(kind="stable")

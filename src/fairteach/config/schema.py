@@ -1,0 +1,183 @@
+"""The schema of params.yaml."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    StringConstraints,
+    model_validator,
+)
+
+from fairteach.baselines.registry import PEERS, TITLES, Method
+from fairteach.baselines.settings import MethodEntry
+from fairteach.counterfactual.settings import (
+    AdversarySettings,
+    FinetuneSettings,
+    GeneratorSettings,
+    ImageGeneratorSettings,
+)
+from fairteach.data.settings import Download, ImageLayout, Layout, SplitSettings
+from fairteach.metrics.classification import Notion, Objective
+from fairteach.teaching.settings import (
+    DebiasSettings,
+    NetworkSettings,
+    RefitSettings,
+    SearchSettings,
+    TeacherSettings,
+)
+from fairteach.teaching.students.named import FrontierStudent
+
+Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]*$", max_length=40)]
+
+
+def _distinct(values: list[Any]) -> list[Any]:
+    if len(set(values)) < len(values):
+        raise ValueError("the list has the same value twice")
+    return values
+
+
+Seeds = Annotated[
+    list[Annotated[int, Field(ge=0, lt=2**32)]], Field(min_length=1), AfterValidator(_distinct)
+]
+Levels = Annotated[
+    list[Annotated[float, Field(ge=0.5, lt=1)]], Field(min_length=1), AfterValidator(_distinct)
+]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Source(Section):
+    download: Download | None = None
+    file: str | None = None
+    simulate: int | None = Field(None, ge=100)
+    folder: str | None = None
+    draw: int | None = Field(None, ge=100)
+
+
+class Dataset(Section):
+    title: str | None = None
+    source: Source
+    layout: Layout | None = None
+    images: ImageLayout | None = None
+    summed_gap: bool = False
+    max_gap: float = Field(0.05, ge=0, le=1)
+    objective: Objective = "error"
+    gpu: bool = False
+    paper: dict[Method, tuple[float, float]] = {}
+
+    @model_validator(mode="after")
+    def _table_or_images(self) -> Self:
+        if bool(self.layout) == bool(self.images):
+            raise ValueError("give `layout` for a table or `images` for images, and not both")
+        kinds = ("download", "folder", "draw") if self.images else ("download", "file", "simulate")
+        given = {kind for kind, value in self.source if value}
+        if not given <= set(kinds) or len(given - {"folder"} or given) != 1:
+            raise ValueError(f"under source, give exactly one of: {', '.join(kinds)}")
+        return self
+
+
+class Logistic(Section):
+    l2: PositiveFloat
+
+
+class Generative(Section):
+    steps: PositiveInt
+    weight: NonNegativeFloat
+    dataset: str
+    score: str
+    threshold: float
+
+
+class Ablations(Section):
+    egt: Literal["minmax", "regularised"]
+    max_samples: int = Field(ge=30)
+
+
+class Frontier(Section):
+    students: Annotated[list[FrontierStudent], Field(min_length=1), AfterValidator(_distinct)]
+    tolerances: Annotated[list[NonNegativeFloat], Field(min_length=1), AfterValidator(_distinct)]
+
+
+class Images(Section):
+    seeds: Seeds
+    side: int = Field(ge=32, le=512, multiple_of=32)
+    precision: Literal["auto", "fp32", "bf16"]
+    compile: bool
+    mem_mb: PositiveInt
+    minutes: PositiveInt
+    edit_all: bool
+    generator: ImageGeneratorSettings
+    adversary: AdversarySettings
+    finetune: FinetuneSettings
+    judge: NetworkSettings
+    student: NetworkSettings
+    route: Literal["fast", "full"]
+    head_rows: int = Field(ge=100)
+    gft: TeacherSettings
+    gft_tuned: SearchSettings
+    bias_levels: Levels
+    debias: DebiasSettings
+
+    @model_validator(mode="after")
+    def _few_features(self) -> Self:
+        if self.judge.network != "small_cnn":
+            raise ValueError("judge.network must be small_cnn: the teachers need few features")
+        return self
+
+
+class Params(Section):
+    preset: str
+    results: str = Field(min_length=1)
+    seeds: Seeds
+    skip: list[str]
+    device: Literal["auto", "cpu", "cuda"]
+    checkpoint_seconds: NonNegativeFloat
+    warm_start: bool
+    download_folder: str | None = None
+    criterion: Notion
+    split: SplitSettings
+    generator: GeneratorSettings
+    adversary: AdversarySettings
+    finetune: FinetuneSettings
+    gft: TeacherSettings
+    gft_tuned: SearchSettings
+    refits: RefitSettings
+    logistic: Logistic
+    images: Images
+    generative: Generative
+    ablations: Ablations
+    frontier: Frontier
+    methods: dict[Name, MethodEntry]
+    datasets: dict[Name, Dataset]
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if not self.datasets:
+            raise ValueError("`datasets` is empty")
+        for name in self.methods.keys() & TITLES.keys() - set(PEERS):
+            raise ValueError(f"`{name}` is a method of ours. Give yours another name")
+        return self
+
+    @property
+    def built(self) -> list[str]:
+        """The data sets of the target `all`. If every one is skipped, none is."""
+        return [name for name in self.datasets if name not in self.skip] or list(self.datasets)
+
+    def methods_of(self, dataset: str) -> dict[str, MethodEntry]:
+        return {
+            name: method
+            for name, method in self.methods.items()
+            if self.datasets[dataset].layout
+            and (method.datasets is None or dataset in method.datasets)
+        }
+
+    def seeds_of(self, dataset: str) -> list[int]:
+        return self.images.seeds if self.datasets[dataset].images else self.seeds

@@ -1,0 +1,110 @@
+"""Real columns made fit for learning: no gaps, few categories, and no identifiers."""
+
+import re
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from fairteach.data.tabular.groups import UNKNOWN
+from fairteach.data.tabular.raw_table import plain
+from fairteach.data.tabular.selection import as_text
+from fairteach.errors import InputError
+
+MAX_CATEGORIES, MIN_ROWS = 40, 5
+OTHER = "(other)"
+
+
+@dataclass(frozen=True)
+class Numbers:
+    median: float
+    """It stands in for a missing value."""
+    flag: str | None
+    """The name of a further column, which says whether the value was missing."""
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Fitted on training rows alone."""
+
+    used: dict[str, Numbers | list[str]]
+    """A list holds a column's categories. Any other, rare or new, becomes `OTHER`."""
+    unused: dict[str, str]
+    """Why each of the rest is left out."""
+
+    @classmethod
+    def fit(cls, features: pd.DataFrame) -> Self:
+        found = {
+            name: _numbers(features[name], features.columns)
+            if features[name].dtype == float
+            else _categories(features[name])
+            for name in features
+        }
+        unused = {name: why for name, why in found.items() if isinstance(why, str)}
+        if len(unused) == len(found):
+            reasons = "; ".join(f"`{name}` is {why}" for name, why in list(unused.items())[:5])
+            raise InputError(f"No column is left to learn from: {reasons}.")
+        return cls({name: how for name, how in found.items() if not isinstance(how, str)}, unused)
+
+    def apply(self, features: pd.DataFrame) -> pd.DataFrame:
+        prepared = {}
+        for name, how in self.used.items():
+            if isinstance(how, Numbers):
+                prepared[name] = features[name].fillna(how.median)
+                if how.flag:
+                    prepared[how.flag] = features[name].isna().map({True: "yes", False: "no"})
+            else:
+                known = {plain(category): category for category in how} | {c: c for c in how}
+                codes, values = pd.factorize(as_text(features[name]).fillna(UNKNOWN))
+                taken = pd.Index([known.get(v) or known.get(plain(v), OTHER) for v in values])
+                prepared[name] = pd.Series(taken[codes], features.index)
+        return pd.DataFrame(prepared)
+
+    def describe(self, features: pd.DataFrame) -> dict[str, str]:
+        """How each column is taken, in words."""
+        said = {}
+        for name, values in features.items():
+            how, distinct = self.used.get(str(name)), values.nunique(dropna=False)
+            if how is None:
+                words = f"Left out: {self.unused[str(name)]}."
+            elif isinstance(how, Numbers):
+                words = "Numbers."
+                if 2 < distinct <= 12 and (values.dropna() % 1 == 0).all():
+                    words += f" Only {distinct} whole ones: if they are codes, use --categorical."
+                if values.isna().any():
+                    words += f" The median, {how.median:g}, stands in where one is missing."
+            else:
+                words = f"{len(how)} categories."
+                if distinct > len(how):
+                    words += f" {distinct - len(how):,} rarer ones are taken together."
+            said[str(name)] = words
+        return said
+
+
+def _numbers(values: pd.Series, names: pd.Index) -> Numbers | str:
+    present, flag = values.dropna(), f"{values.name} is missing"
+    flagged = min(len(present), values.isna().sum()) >= MIN_ROWS and flag not in names
+    if present.nunique() < 2 and not flagged:
+        return "constant"
+    if len(present) >= 50 and (present % 1 == 0).all() and _numbers_the_rows(present):
+        return "an identifier"
+    return Numbers(float(present.median()), flag if flagged else None)
+
+
+def _numbers_the_rows(values: pd.Series) -> bool:
+    """Distinct whole numbers that are dense, or are called an ID."""
+    if re.search(r"(?i:(^|[\W_])(id|nbr|key))$|[a-z](Id|ID)$", str(values.name)):
+        return values.is_unique
+    return values.is_unique and np.ptp(values) < 2 * len(values)
+
+
+def _categories(values: pd.Series) -> list[str] | str:
+    counts = as_text(values).fillna(UNKNOWN).value_counts()
+    if len(counts) < 2:
+        return "constant"
+    counts = counts.sort_index(key=lambda names: names.str.lower())
+    kept = counts[counts >= MIN_ROWS].nlargest(MAX_CATEGORIES)
+    if kept.drop(UNKNOWN, errors="ignore").sum() <= values.count() / 10:
+        return "an identifier or free text, with no value common enough to learn from"
+    return sorted(kept.index, key=plain)

@@ -1,0 +1,53 @@
+"""Groups' names, and which groups are large enough to be held to a tolerance."""
+
+import csv
+import io
+from collections.abc import Hashable
+
+import pandas as pd
+
+from fairteach.data.tabular.selection import as_text
+from fairteach.errors import InputError
+
+MAX_GROUPS, MAX_CONSTRAINED = 100, 12
+UNKNOWN = "(missing)"
+
+
+def name_of(group: Hashable) -> str:
+    """An intersection's parts are joined as in a CSV file, so no two share a name."""
+    if not isinstance(group, tuple):
+        return str(group)
+    line = io.StringIO()
+    csv.writer(line, lineterminator="").writerow(group)
+    return line.getvalue()
+
+
+def joint_names(attributes: pd.DataFrame) -> pd.Series:
+    """Each row's group. It is `UNKNOWN` if any of its attributes is missing."""
+    text = attributes.apply(as_text)
+    codes, combinations = pd.MultiIndex.from_frame(text.fillna("")).factorize()
+    if len(combinations) > MAX_GROUPS:
+        raise InputError(
+            f"There are {len(combinations):,} groups, and the limit is {MAX_GROUPS}. "
+            "Merge some, or use a comparison such as `age<=25`."
+        )
+    names = pd.Index([name_of(parts if parts[1:] else parts[0]) for parts in combinations])
+    return pd.Series(names[codes], text.index).mask(text.isna().any(axis=1), UNKNOWN)
+
+
+def constrained(label: pd.Series, group: pd.Series, min_group: int) -> tuple[list[str], list[str]]:
+    """The groups with `min_group` rows and a sixth as many of each label, and a note on others."""
+    sizes = label.groupby(group).agg(["size", "sum"])
+    rarer, least = sizes["sum"].clip(upper=sizes["size"] - sizes["sum"]), max(min_group // 6, 1)
+    large = (sizes["size"] >= min_group) & (rarer >= least) & (sizes.index != UNKNOWN)
+    rule = f"{min_group} rows to learn from, and {least} with each label (--min-group)"
+    listed = [f"`{name}` ({n:,} rows, {k:,} positive)" for name, n, k in sizes.itertuples()]
+    if not 2 <= large.sum() <= MAX_CONSTRAINED:
+        raise InputError(
+            f"There must be 2 to {MAX_CONSTRAINED} groups that have {rule}, and there are "
+            f"{large.sum()}. Merge groups, use a comparison such as `age<=25`, or change that "
+            f"setting. The groups: {', '.join(listed[:12])}{', and more' * (len(listed) > 12)}."
+        )
+    small = ", ".join(line for line, kept in zip(listed, large, strict=True) if not kept)
+    notes = [f"Not constrained: {small}. A group must be known, and have {rule}."] if small else []
+    return list(sizes.index[large]), notes

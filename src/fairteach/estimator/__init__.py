@@ -1,0 +1,1 @@
+"""`GFTClassifier`, its fit, and the stored model."""

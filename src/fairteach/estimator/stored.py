@@ -1,0 +1,85 @@
+"""A taught model on disk: model.json and model.safetensors. Neither holds a training row."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from safetensors.numpy import load_file, save
+
+from fairteach.data.checksums import file_hash
+from fairteach.data.tabular.columns import Columns, Numbers
+from fairteach.data.tabular.encoder import FeatureEncoder
+from fairteach.errors import InputError
+from fairteach.estimator.model import Model
+from fairteach.estimator.trees import Trees
+
+FORMAT = 1
+DOCUMENT, ARRAYS = "model.json", "model.safetensors"
+
+
+@dataclass(frozen=True)
+class Stored:
+    model: Model
+    groups: list[str]
+    """The columns or comparisons that give a row's group."""
+    compared: dict[str, list[str]]
+    """The known values of a column that a comparison such as `sex=female` makes groups of."""
+    decimal_comma: bool
+    na: list[str] | None
+    """What was taken as missing, if the user chose that."""
+
+    def write(self, folder: Path) -> None:
+        student, linear = self.model.student, isinstance(self.model.student, np.ndarray)
+        arrays = {"parameters": student} if linear else asdict(Trees.of(student))
+        contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+        (folder / ARRAYS).write_bytes(save(contiguous))
+        document = {
+            "format": FORMAT,
+            "student": "logistic" if linear else "boosted_trees",
+            "sha256": file_hash(folder / ARRAYS),
+            "group": self.groups,
+            "compared": self.compared,
+            "decimal_comma": self.decimal_comma,
+            "na": self.na,
+            "unconstrained": self.model.others,
+            "columns": asdict(self.model.columns),
+            "design": asdict(self.model.encoder),
+        }
+        (folder / DOCUMENT).write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        try:
+            return cls._read(folder)
+        except InputError:
+            raise
+        except OSError as error:
+            raise InputError(
+                f"Cannot read {error.filename}: {error.strerror}. "
+                "Give the folder that `fairteach teach` wrote."
+            ) from error
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise InputError(
+                f"{folder / DOCUMENT} is damaged ({error!r}). Restore it, or teach again."
+            ) from error
+
+    @classmethod
+    def _read(cls, folder: Path) -> Self:
+        document = json.loads((folder / DOCUMENT).read_text(encoding="utf-8"))
+        if document["format"] > FORMAT:
+            raise InputError(
+                f"{folder} has format {document['format']}. Upgrade fairteach to read it."
+            )
+        if file_hash(folder / ARRAYS) != document["sha256"]:
+            raise InputError(f"{folder / ARRAYS} is damaged, or is another model's. Restore it.")
+        arrays, columns = load_file(folder / ARRAYS), document["columns"]
+        student = arrays["parameters"] if document["student"] == "logistic" else Trees(**arrays)
+        used = {
+            name: Numbers(**how) if isinstance(how, dict) else how
+            for name, how in columns["used"].items()
+        }
+        parts = Columns(used, columns["unused"]), FeatureEncoder(**document["design"])
+        model = Model(*parts, student, document["unconstrained"])
+        return cls(model, *(document[key] for key in ("group", "compared", "decimal_comma", "na")))

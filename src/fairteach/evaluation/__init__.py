@@ -1,0 +1,1 @@
+"""Numbers only: scores, claims and the frontier, from stored predictions."""

@@ -1,0 +1,129 @@
+"""From stored predictions to each method's error, gap and rates."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from fairteach.baselines.registry import TITLES
+from fairteach.metrics.audit import audit_counts
+from fairteach.metrics.classification import (
+    SUMMED,
+    Criterion,
+    Objective,
+    confusion,
+    error_rate,
+    gap,
+)
+from fairteach.metrics.uncertainty import Estimate, mean_over_seeds, mean_over_splits
+
+DRAWS = 2000
+Paper = Mapping[str, Sequence[float]]
+"""The paper's error, in per cent, and gap for some methods."""
+
+
+def score_seeds(
+    predictions: pd.DataFrame, criterion: Criterion, objective: Objective = "error"
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """One line per method and seed; and one per method, seed and group."""
+    codes, groups = pd.factorize(predictions["group"], sort=True)
+    by_run = predictions.assign(group=codes).groupby(["method", "seed"])
+    scores, rates = [], []
+    methods = set(predictions["method"])
+    for method in [*(name for name in TITLES if name in methods), *sorted(methods - set(TITLES))]:
+        for seed in predictions["seed"].unique():
+            rows = by_run.get_group((method, seed))
+            label, prediction, group = rows[["label", "prediction", "group"]].to_numpy().T
+            counts = confusion(label, prediction, group, len(groups))
+            found = audit_counts(counts, groups, DRAWS, np.random.default_rng(seed))
+            line = found.gaps.loc["equalized_odds_sum" if criterion == SUMMED else criterion]
+            run = {"method": method, "seed": seed}
+            floors = line[["noise_floor", "noise_floor_95"]].to_dict()
+            scores.append(
+                {**run, "error": error_rate(counts, objective), "gap": line["difference"], **floors}
+            )
+            by_group = found.by_group.rename(columns={"count": "rows"})
+            measures = by_group[["rows", "tpr", "fpr", "positive_rate"]].to_dict("list")
+            rates.append(pd.DataFrame({**run, "group": groups, **measures}))
+    return pd.DataFrame(scores), pd.concat(rates)
+
+
+def resample(
+    predictions: pd.DataFrame,
+    criterion: Criterion,
+    objective: Objective = "error",
+    draws: int = 500,
+) -> pd.DataFrame:
+    """[draw, (measure, method)]: means over seeds on bootstrap samples of the one set of test rows.
+
+    All methods get the same samples. Rows are drawn within each group and label.
+    """
+    runs = predictions.pivot(
+        index=["group", "label", "row"], columns=["method", "seed"], values="prediction"
+    )
+    groups, rng = list(runs.index.unique("group")), np.random.default_rng(0)
+    counts = np.zeros((draws, runs.shape[1], len(groups), 2, 2))
+    for (group, label), cell in runs.groupby(["group", "label"]):
+        times = rng.multinomial(len(cell), np.full(len(cell), 1 / len(cell)), draws)
+        flagged = times @ cell.to_numpy(float)
+        counts[:, :, groups.index(group), label] = np.stack([len(cell) - flagged, flagged], -1)
+    measures = {"error": error_rate(counts, objective), "gap": gap(counts, criterion)}
+    means = {
+        name: pd.DataFrame(values.T, runs.columns).groupby("method").mean(skipna=False).T
+        for name, values in measures.items()
+    }
+    return pd.concat(means, axis=1)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    scores: pd.DataFrame
+    test_share: float
+    resampled: pd.DataFrame | None = None
+    """Given if all seeds have the same test rows. If not, each has its own split."""
+
+    @property
+    def methods(self) -> set[str]:
+        return set(self.scores["method"])
+
+    def estimate(self, measure: str, method: str, minus: str | None = None) -> Estimate:
+        """A method's mean, or its mean difference from another on the same seeds and rows."""
+
+        def contrast(by_method: pd.DataFrame) -> np.ndarray:
+            return (by_method[method] - (by_method[minus] if minus else 0)).to_numpy(float)
+
+        values = contrast(self.scores.pivot(index="seed", columns="method", values=measure))
+        if self.resampled is None:
+            return mean_over_splits(values, self.test_share)
+        return mean_over_seeds(values, contrast(self.resampled[measure]))
+
+
+def summarise(evidence: Evidence, paper: Paper) -> pd.DataFrame:
+    """One line per method. A value that is undefined for one seed is undefined on average."""
+    lines = []
+    for method, runs in evidence.scores.groupby("method", sort=False):
+        error, gaps = (evidence.estimate(measure, str(method)) for measure in ("error", "gap"))
+        paper_error, paper_gap = paper.get(str(method), (np.nan, np.nan))
+        lines.append(
+            {
+                "method": method,
+                "error": error.mean,
+                "gap": gaps.mean,
+                "error_low": error.low,
+                "error_high": error.high,
+                "gap_low": gaps.low,
+                "gap_high": gaps.high,
+                "noise_floor": runs["noise_floor"].mean(skipna=False),
+                "noise_floor_95": runs["noise_floor_95"].mean(skipna=False),
+                "paper_error": paper_error / 100,
+                "paper_gap": paper_gap,
+                "seeds": len(runs),
+            }
+        )
+    return pd.DataFrame(lines)
+
+
+def mean_rates(rates: pd.DataFrame) -> pd.DataFrame:
+    by_group = rates.drop(columns="seed").groupby(["method", "group"], sort=False)
+    return by_group.mean(skipna=False).reset_index()

@@ -1,1 +1,0 @@
-"""A user's own table: `GFTClassifier`, `fairteach teach` and `fairteach predict`."""

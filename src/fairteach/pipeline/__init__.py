@@ -1,0 +1,1 @@
+"""What runs the workflow's steps, and keeps their results current."""

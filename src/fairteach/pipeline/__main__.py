@@ -1,0 +1,120 @@
+"""Runs one step: `python -m fairteach.pipeline STEP SETTINGS FILES`, where both are JSON objects.
+
+A step is the `main` of a module in this package. It takes by name whatever is in SETTINGS and in
+the `inputs`, `outputs` and `extras` of FILES, and `checkpointer` if it has a long loop. Its outputs
+get their real names only once it has succeeded. Neither Snakemake nor DVC is needed.
+"""
+
+import atexit
+import dataclasses
+import gc
+import importlib
+import json
+import logging
+import os
+import resource
+import sys
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Any, get_args, get_origin, get_type_hints
+
+from fairteach.data.checksums import file_hash, text_hash
+from fairteach.errors import InputError
+from fairteach.pipeline import forkserver
+from fairteach.pipeline.fingerprints import step_hash
+
+LOG_LINE = "%(asctime)s %(levelname)s %(message)s"
+log = logging.getLogger("fairteach")
+
+
+def build(hint: Any, value: Any) -> Any:
+    """A JSON value as the type that a step asks for."""
+    if value is None:
+        return None
+    if get_origin(hint) is UnionType and get_args(hint)[1:] == (NoneType,):
+        hint = get_args(hint)[0]
+    if hint is Path:
+        return Path(value)
+    if get_origin(hint) is list:
+        return [build(get_args(hint)[0], item) for item in listed(value)]
+    if isinstance(hint, type) and dataclasses.is_dataclass(hint):
+        hints = get_type_hints(hint)
+        return hint(**{name: build(hints[name], item) for name, item in value.items()})
+    return value
+
+
+def listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def paths(files: dict[str, Any]) -> list[Path]:
+    return [Path(path) for value in files.values() for path in listed(value)]
+
+
+def unfinished(path: Any) -> Any:
+    """The name under which an output, or each of a list, is written."""
+    if isinstance(path, list):
+        return [unfinished(item) for item in path]
+    return Path(path).with_name(f".unfinished.{Path(path).name}")
+
+
+def run(step: str, settings: dict[str, Any], files: dict[str, Any]) -> None:
+    main = importlib.import_module(f"fairteach.pipeline.steps.{step}").main
+    hints, inputs, outputs = get_type_hints(main), files.get("inputs", {}), paths(files["outputs"])
+    staged = {name: unfinished(value) for name, value in files["outputs"].items()}
+    given = settings | inputs | staged | files.get("extras", {})
+    arguments = {name: build(hints[name], value) for name, value in given.items()}
+    saved = Path("checkpoints", text_hash(*map(str, outputs))).with_suffix(".safetensors")
+    if "checkpointer" in hints:
+        from fairteach.training.checkpoints import (
+            Checkpoint,  # loads NumPy, after the thread limits
+        )
+
+        key = text_hash(step_hash(step), json.dumps(settings), *map(file_hash, paths(inputs)))
+        arguments["checkpointer"] = Checkpoint(saved, key, files.get("checkpoint_seconds", 30))
+    try:
+        for output in outputs:
+            output.parent.mkdir(parents=True, exist_ok=True)
+        main(**arguments)
+        for output in outputs:
+            unfinished(output).replace(output)
+        saved.unlink(missing_ok=True)
+    finally:
+        for output in outputs:
+            unfinished(output).unlink(missing_ok=True)
+
+
+def start_logging(label: str, path: str | None) -> None:
+    """Progress goes to the terminal and the log file. The workflow quotes errors from the file."""
+    terminal = logging.StreamHandler()
+    terminal.setFormatter(logging.Formatter(f"[{label}] %(message)s"))
+    log.addHandler(terminal)
+    terminal.setLevel(logging.INFO)
+    log.setLevel(logging.DEBUG)
+    if path:
+        logging.basicConfig(filename=path, encoding="utf-8", format=LOG_LINE)
+        logging.captureWarnings(capture=True)
+        terminal.addFilter(lambda record: record.levelno < logging.ERROR)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 4:
+        sys.exit(__doc__)
+    os.environ.update(forkserver.ONE_THREAD)
+    forkserver.hand_over()
+    # Collecting garbage among torch's objects, on import and on exit, would take 2 s a job.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    step, settings, files = sys.argv[1], json.loads(sys.argv[2]), json.loads(sys.argv[3])
+    start_logging(files.get("label", step), files.get("log"))
+    try:
+        run(step, settings, files)
+    except (InputError, OSError) as error:
+        log.error("%s", error)
+        sys.exit(1)
+    except Exception:
+        log.exception("The step crashed.")
+        sys.exit(1)
+    used = resource.getrusage(resource.RUSAGE_SELF)
+    megabytes = used.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    log.debug("used %.1f s of CPU and %.0f MB", used.ru_utime + used.ru_stime, megabytes)

@@ -1,0 +1,1 @@
+"""One module a step: read files, call the library, write files."""

@@ -1,0 +1,57 @@
+"""What the steps that teach students, or predict with them, share."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairteach.data.table import Table
+from fairteach.data.tabular.encoder import FeatureEncoder
+from fairteach.teaching.versions import Versions
+from fairteach.training.loops import Arrays
+from fairteach.training.storage import read_model, write_model
+
+
+def write_versions(path: Path, versions: list[pd.DataFrame], rows: Table) -> None:
+    """Only the counterfactuals are stored, as a table whose group is the one moved into."""
+    moved = [(group, rows.group != group) for group in range(len(versions))]
+    Table(
+        pd.concat([versions[group][mask] for group, mask in moved]),
+        np.concatenate([rows.label[mask] for _, mask in moved]),
+        np.concatenate([np.full(mask.sum(), group) for group, mask in moved]),
+        rows.groups,
+    ).write(path)
+
+
+def read_versions(path: Path, rows: Table) -> list[pd.DataFrame]:
+    moved = Table.read(path)
+    return [
+        pd.concat([rows.features[rows.group == group], moved.features[moved.group == group]]).loc[
+            rows.features.index
+        ]
+        for group in range(len(rows.groups))
+    ]
+
+
+def read_encoded_versions(
+    known: list[Path], counterfactuals: Path, *, sees_group: bool = True
+) -> tuple[Versions, FeatureEncoder]:
+    rows = Table.read(*known)
+    encoder = FeatureEncoder.fit(rows, sees_group=sees_group)
+    return Versions.build(rows, read_versions(counterfactuals, rows), encoder), encoder
+
+
+def write_students(
+    path: Path, students: Arrays, encoder: FeatureEncoder, extras: Arrays, **details: Any
+) -> None:
+    """`students` are logistic, by method. `extras` tell how they were taught."""
+    named = {f"students/{method}": weights for method, weights in students.items()}
+    write_model(path, named | extras, design=asdict(encoder), methods=list(students), **details)
+
+
+def read_students(path: Path) -> tuple[Arrays, FeatureEncoder]:
+    arrays, details = read_model(path)
+    students = {method: arrays[f"students/{method}"] for method in details["methods"]}
+    return students, FeatureEncoder(**details["design"])

@@ -1,0 +1,32 @@
+"""From a method's name, and its stored teacher if it has one, to the steps that teach by it."""
+
+from functools import partial
+from pathlib import Path
+
+from fairteach.baselines.fixed_mixes import FIXED_MIXES
+from fairteach.metrics.classification import Criterion
+from fairteach.teaching.policy.episode import make_policy
+from fairteach.teaching.policy.torch_engine import TorchEngine
+from fairteach.teaching.students.network import Student
+from fairteach.teaching.students.training import Steps, by_mix
+from fairteach.teaching.tensor_versions import TensorVersions
+from fairteach.training.state import load_arrays
+from fairteach.training.storage import read_model
+
+
+def taught_by(
+    method: str,
+    teacher: list[Path],
+    student: Student,
+    versions: TensorVersions,
+    criterion: Criterion,
+) -> Steps:
+    if method in FIXED_MIXES:
+        return by_mix(student, versions, FIXED_MIXES[method](versions.cell_sizes))
+    arrays = read_model(teacher[0])[0]
+    if method != "gft":
+        return by_mix(student, versions, arrays["mix"])
+    policy = make_policy(versions.n_groups, hidden=len(arrays["policy/0.bias"]))
+    load_arrays({"policy": policy}, arrays)
+    engine = TorchEngine(versions, student.settings, criterion, student.compute)
+    return partial(engine.steps, student, policy.to(versions.device))

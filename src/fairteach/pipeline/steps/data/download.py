@@ -1,0 +1,10 @@
+"""Fetch a data set's raw files."""
+
+from pathlib import Path
+
+from fairteach.data.settings import Download
+from fairteach.data.sources.download import download
+
+
+def main(spec: Download, names: list[str], folder: Path | None, raw: list[Path]) -> None:
+    download(spec, dict(zip(names, raw, strict=True)), folder)

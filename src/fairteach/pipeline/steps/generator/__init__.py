@@ -1,0 +1,1 @@
+"""The generator, its counterfactuals and their quality."""

@@ -1,0 +1,33 @@
+"""Train a reweighed classifier of label and group on real images: the judge, or the guide."""
+
+from pathlib import Path
+
+import numpy as np
+
+from fairteach.baselines.fixed_mixes import reweighing
+from fairteach.pipeline.steps._images import Hardware, read_image_versions, write_network
+from fairteach.teaching.settings import NetworkSettings
+from fairteach.teaching.students.architectures import new_network
+from fairteach.teaching.students.network import Student
+from fairteach.teaching.students.training import as_judge, train_epochs
+from fairteach.training.loops import Checkpointer
+
+
+def main(
+    train: list[Path],
+    judge: NetworkSettings,
+    role: str,
+    mirror: bool,
+    hardware: Hardware,
+    checkpointer: Checkpointer,
+    model: Path,
+) -> None:
+    """The guide learns from even rows only, so that its features of odd rows are not overfitted."""
+    compute = hardware.choose()
+    versions = read_image_versions(train, compute, mirror=mirror)
+    seed, stride = {"judge": (1001, 1), "guide": (1002, 2)}[role]
+    network = new_network(judge.network, versions.real, seed, outputs=1 + versions.n_groups)
+    student = Student(network, judge, compute)
+    steps = as_judge(student, versions, reweighing(versions.cell_sizes).sum(2))
+    train_epochs(student, steps, np.arange(0, len(versions), stride), seed, checkpointer)
+    write_network(model, student, judge.network, versions.real.side)

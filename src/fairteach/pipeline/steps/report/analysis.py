@@ -1,0 +1,34 @@
+"""Figures 2, 3 and 6, and the verdicts on what §5.3 says of the teacher."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from fairteach.evaluation.claims import judge_dynamics
+from fairteach.report import image_figures, tables, text
+from fairteach.report.figures import save, styled
+
+
+@styled
+def main(
+    shares: list[Path],
+    progress: list[Path],
+    episodes: Path,
+    choices: Path,
+    about: Path,
+    bias_figure: list[Path],
+    debias_figure: list[Path],
+    real_figure: list[Path],
+    debias_csv: Path,
+    claims_csv: Path,
+    claims_markdown: Path,
+) -> None:
+    title, counts = tables.About.read(about).label, pd.read_parquet(choices)
+    curves = pd.concat(map(pd.read_parquet, progress))
+    save(image_figures.bias(pd.concat(map(pd.read_parquet, shares)), title), bias_figure)
+    save(image_figures.debias(curves, title), debias_figure)
+    save(image_figures.real_share(counts, title), real_figure)
+    text.write_csv(curves, debias_csv)
+    claims = judge_dynamics(pd.read_parquet(episodes), counts)
+    text.write_csv(claims, claims_csv)
+    text.write_markdown(tables.dynamics_table(claims, title), claims_markdown)

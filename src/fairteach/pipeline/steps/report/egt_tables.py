@@ -1,0 +1,41 @@
+"""The audit of one data set's generator, and what EGT does to it."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from fairteach.evaluation.scores import Evidence, resample, score_seeds
+from fairteach.report import text, treatment
+from fairteach.report.tables import About
+from fairteach.teaching.settings import Goal
+
+
+def main(
+    treatments: list[Path],
+    plain: Path,
+    egt: list[Path],
+    about: Path,
+    mode: str,
+    goal: Goal,
+    test_share: float,
+    treatment_csv: Path,
+    treatment_markdown: Path,
+    csv: Path,
+    markdown: Path,
+) -> None:
+    run, audits = About.read(about), pd.concat(map(pd.read_parquet, treatments))
+    predictions = pd.concat(
+        pd.read_parquet(path).query("method in ('gft_tuned', 'egt')").assign(method=variant)
+        for variant, paths in {"plain": [plain], "egt": egt}.items()
+        for path in paths
+    )
+    resampled = resample(predictions, goal.criterion, goal.objective) if run.images else None
+    students = Evidence(
+        score_seeds(predictions, goal.criterion, goal.objective)[0], test_share, resampled
+    )
+    compared = treatment.compare_variants(audits, students)
+    text.write_csv(audits, treatment_csv)
+    text.write_csv(compared, csv)
+    plain_audit = treatment.treatment_table(audits[audits["variant"] == "plain"], run)
+    text.write_markdown(plain_audit, treatment_markdown)
+    text.write_markdown(treatment.variants_table(compared, run, mode), markdown)

@@ -1,0 +1,31 @@
+"""Join the seeds' splits, predictions and generator measures."""
+
+from itertools import cycle
+from pathlib import Path
+
+import pandas as pd
+
+from fairteach.pipeline.steps._predictions import COLUMNS
+from fairteach.report.text import write_csv
+
+
+def main(
+    seeds: list[int],
+    train: list[Path],
+    validation: list[Path],
+    test: list[Path],
+    by_seed: list[Path],
+    quality: list[Path],
+    splits: Path,
+    predictions: Path,
+    counterfactuals: Path,
+) -> None:
+    parts = [
+        pd.DataFrame({"seed": seed, "row": pd.read_parquet(path).index, "part": part})
+        for part, paths in {"train": train, "validation": validation, "test": test}.items()
+        for seed, path in zip(seeds, cycle(paths))  # images have one split for all seeds
+    ]
+    pd.concat(parts).sort_values(["seed", "row"]).to_parquet(splits, index=False)
+    predicted = pd.concat(pd.read_parquet(path, columns=COLUMNS) for path in by_seed)
+    predicted.to_parquet(predictions, index=False)
+    write_csv(pd.concat(map(pd.read_parquet, quality)), counterfactuals)

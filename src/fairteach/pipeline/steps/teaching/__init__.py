@@ -1,0 +1,1 @@
+"""Teachers, students and peers, up to their predictions."""

@@ -1,0 +1,43 @@
+"""The tuned mix for each student and tolerance, and the untaught student."""
+
+from pathlib import Path
+from typing import Any
+
+from fairteach.data.table import Table
+from fairteach.pipeline.steps._predictions import Runs, write_runs
+from fairteach.pipeline.steps._students import read_encoded_versions
+from fairteach.teaching.mix.any_student import MixSearch, named_student
+from fairteach.teaching.settings import Goal, RefitSettings, SearchSettings
+from fairteach.teaching.students.logistic import scores_of
+from fairteach.teaching.students.named import parse_student
+
+
+def main(
+    known: Path,
+    counterfactuals: Path,
+    test: Path,
+    students: list[str],
+    tolerances: list[float],
+    goal: Goal,
+    gft_tuned: SearchSettings,
+    refits: RefitSettings,
+    l2: float,
+    seed: int,
+    predictions: Path,
+) -> None:
+    new = Table.read(test)
+    runs: Runs = []
+    for student in students:
+        base, sees_group = parse_student(student)
+        versions, encoder = read_encoded_versions([known], counterfactuals, sees_group=sees_group)
+        mix_search = MixSearch(
+            named_student(base, l2, seed), versions, goal, gft_tuned, refits, l2, seed
+        )
+        fitted: dict[tuple[str, float | None], Any] = {("real", None): mix_search.untaught()}
+        fitted |= {("gft_tuned", limit): mix_search.teach(limit).student for limit in tolerances}
+        facts = {"student": student, "random": False, "needs_group": sees_group}
+        for (method, tolerance), one in fitted.items():
+            score = scores_of(one, encoder.matrix(new.features, new.group))
+            run = {"method": method, "tolerance": tolerance, "prediction": score > 0.5}
+            runs.append({**run, "score": score, **facts})
+    write_runs(predictions, new, seed, runs)

@@ -1,0 +1,49 @@
+"""Fit an estimator under `methods:`, and predict with it. Storing it would take pickle."""
+
+import sys
+from pathlib import Path
+
+from fairteach.baselines import plugins
+from fairteach.baselines.settings import Estimator
+from fairteach.data.table import Table
+from fairteach.metrics.classification import Criterion, Objective
+from fairteach.pipeline.steps._predictions import Runs, write_runs
+from fairteach.teaching.students.named import make_student, parse_student
+
+
+def main(
+    known: Path,
+    test: Path,
+    name: str,
+    spec: Estimator,
+    students: list[str],
+    tolerances: list[float | None],
+    criterion: Criterion,
+    objective: Objective,
+    purpose: str,
+    l2: float,
+    seed: int,
+    home: str,
+    predictions: Path,
+) -> None:
+    """A class that takes no `estimator` is its own student, and counts as `spec.student`."""
+    sys.path.append(home)
+    kind, rows, new = plugins.load_class(spec), Table.read(known), Table.read(test)
+    runs: Runs = []
+    for student in students:
+        base, sees_group = parse_student(student)
+        if not plugins.takes(kind, "estimator") and base != spec.student and purpose == "frontier":
+            continue
+        for tolerance in tolerances:
+            parameters = spec.parameters | ({spec.tolerance: tolerance} if spec.tolerance else {})
+            offered = {
+                "fairness": criterion,
+                "balanced": objective == "balanced_error",
+                "random_state": seed,
+            }
+            offered["estimator"] = make_student(base, l2, seed)
+            found = plugins.run(kind, parameters, offered, rows, new, sees_group=sees_group)
+            runs.append(
+                {"method": name, "student": student, "tolerance": tolerance, **found._asdict()}
+            )
+    write_runs(predictions, new, seed, runs)

@@ -1,0 +1,34 @@
+"""Teach a new network by one method."""
+
+from pathlib import Path
+
+import numpy as np
+
+from fairteach.metrics.classification import Criterion
+from fairteach.pipeline.steps._images import Hardware, read_image_versions, write_network
+from fairteach.pipeline.steps._teachers import taught_by
+from fairteach.teaching.settings import NetworkSettings
+from fairteach.teaching.students.architectures import new_network
+from fairteach.teaching.students.network import Student
+from fairteach.teaching.students.training import train_epochs
+from fairteach.training.loops import Checkpointer
+
+
+def main(
+    train: list[Path],
+    teacher: list[Path],
+    method: str,
+    student: NetworkSettings,
+    criterion: Criterion,
+    mirror: bool,
+    hardware: Hardware,
+    seed: int,
+    checkpointer: Checkpointer,
+    model: Path,
+) -> None:
+    compute = hardware.choose()
+    versions = read_image_versions(train, compute, mirror=mirror)
+    learner = Student(new_network(student.network, versions.real, seed), student, compute)
+    steps = taught_by(method, teacher, learner, versions, criterion)
+    train_epochs(learner, steps, np.arange(len(versions)), seed, checkpointer)
+    write_network(model, learner, student.network, versions.real.side, method=method)

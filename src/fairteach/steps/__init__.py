@@ -1,1 +1,0 @@
-"""One thin module per rule: read files, call the library, write files."""

@@ -1,0 +1,1 @@
+"""`gft_tuned`: our search for weights by label and group."""

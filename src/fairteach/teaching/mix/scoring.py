@@ -1,0 +1,57 @@
+"""How the searches score a student: its error, plus a penalty on a gap above the tolerance."""
+
+import numpy as np
+
+from fairteach.metrics.classification import STRATA, SUMMED, error_rate, positive_rates
+from fairteach.teaching.settings import Goal, SearchSettings
+from fairteach.teaching.students.logistic import distinct_rows
+from fairteach.teaching.versions import Versions
+
+RAMP = 0.08  # the width, in logits, over which a prediction goes from 0 to 1 while searching
+CHUNK = 512  # rows whose logits for a whole generation stay in the processor's cache
+
+
+class MixScorer:
+    """Scores many linear students at once, on all of a lesson's real rows.
+
+    `offset` is added to every student's logit of each row.
+    """
+
+    def __init__(self, versions: Versions, offset: np.ndarray | None = None) -> None:
+        real = np.column_stack(
+            [np.zeros(len(versions)) if offset is None else offset, versions.real]
+        )
+        cells = [
+            distinct_rows(real[(versions.group == group) & (versions.label == label)])
+            for group, label in np.ndindex(versions.n_groups, 2)
+        ]
+        self.cells = [(x.astype(np.float32), repeats.astype(np.float32)) for x, repeats in cells]
+        self.sizes = versions.cell_sizes
+
+    def counts(self, students: np.ndarray, ramp: float = RAMP) -> np.ndarray:
+        """Confusion counts. Rows within the ramp count in part, so that no single row decides."""
+        steep = (np.insert(students, 0, 1, axis=1).T / ramp).astype(np.float32)
+        sums = np.zeros((len(self.cells), len(students)))
+        for total, (x, repeats) in zip(sums, self.cells, strict=True):
+            for start in range(0, len(x), CHUNK):
+                logit = x[start : start + CHUNK] @ steep
+                total += repeats[start : start + CHUNK] @ logit.clip(-0.5, 0.5, out=logit)
+        flagged = (sums.T.reshape(-1, *self.sizes.shape) + self.sizes / 2).clip(0, self.sizes)
+        return np.stack([self.sizes - flagged, flagged], -1)
+
+
+def loss(counts: np.ndarray, goal: Goal, settings: SearchSettings) -> np.ndarray:
+    """For [student, group, label, prediction] counts.
+
+    A difference in rates is taken `caution` standard errors larger than it looks. A rate that rests
+    on few rows is thus held near parity, and the tolerance is spent where it is well measured.
+    """
+    rates = positive_rates(counts, goal.criterion)
+    variance = rates * (1 - rates) / (counts.sum(-1) @ STRATA[goal.criterion].T)
+    difference = rates[:, :, None] - rates[:, None]
+    doubt = settings.caution * np.sqrt(variance[:, :, None] + variance[:, None])
+    if goal.criterion == SUMMED:  # the strata share one tolerance
+        difference = difference.max((1, 2), keepdims=True).sum(3, keepdims=True)
+        doubt = doubt.max((1, 2), keepdims=True).sum(3, keepdims=True)
+    excess = (difference - (goal.max_gap - doubt).clip(0)).clip(0).max((1, 2)).sum(1)
+    return error_rate(counts, goal.objective) + settings.penalty * excess

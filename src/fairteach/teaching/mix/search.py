@@ -1,0 +1,125 @@
+"""`gft_tuned`: the mix whose student is the most accurate within a tolerance on the gap."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fairteach.metrics.classification import Objective, gap, nearly_constant
+from fairteach.teaching.mix.scoring import MixScorer, loss
+from fairteach.teaching.settings import Goal, SearchSettings
+from fairteach.teaching.students.logistic import MixedLogistic
+from fairteach.teaching.versions import Versions
+
+ELITE = 0.2  # the share of a generation that the next is drawn around
+INERTIA = 0.4  # the share of the search's covariance that a generation keeps
+REACH = 6  # the largest log-weight, either way
+
+
+@dataclass(frozen=True)
+class SearchResult:
+    mix: np.ndarray
+    student: Any
+    """A logistic student's parameters, or a fitted scikit-learn classifier."""
+    counts: np.ndarray
+    """Its confusion counts on the lesson's real rows."""
+
+    def meets(self, goal: Goal) -> bool:
+        return bool(gap(self.counts, goal.criterion) <= goal.max_gap)
+
+
+def plain_mix(sizes: np.ndarray, objective: Objective) -> np.ndarray:
+    """Real rows only. For balanced error, the two labels weigh the same in all."""
+    weights = np.ones(2) if objective == "error" else sizes.sum() / sizes.sum(0) / 2
+    return np.eye(len(sizes))[:, None] * weights[:, None]
+
+
+def search(
+    versions: Versions,
+    goal: Goal,
+    settings: SearchSettings,
+    *,
+    l2: float,
+    seed: int,
+    swap: bool = True,
+) -> SearchResult:
+    """The best mix for a logistic student. Without `swap`, only real rows get weight."""
+    logistic, scorer = MixedLogistic(versions, l2), MixScorer(versions)
+    plain = plain_mix(versions.cell_sizes, goal.objective)
+
+    def unevenness(mixes: np.ndarray) -> np.ndarray:
+        """A charge on the variance of the rows' weights. Uneven weights waste rows."""
+        squares = (mixes.sum(3) - plain.sum(2)) ** 2 * scorer.sizes
+        return settings.evenness * squares.sum((1, 2)) / scorer.sizes.sum()
+
+    return cross_entropy_method(logistic, scorer, plain, unevenness, goal, settings, seed, swap)
+
+
+def cross_entropy_method(
+    logistic: MixedLogistic,
+    scorer: MixScorer,
+    start: np.ndarray,
+    charge: Callable[[np.ndarray], np.ndarray],
+    goal: Goal,
+    settings: SearchSettings,
+    seed: int,
+    swap: bool = True,
+) -> SearchResult:
+    """The cross-entropy method on the logarithms of a mix's 2K² weights.
+
+    Each generation's centre gets an exact student, and is a candidate for the result, as is
+    `start`. The generation's members are ranked by one Newton step from that student.
+    """
+    sizes, n_groups = scorer.sizes, len(scorer.sizes)
+    real, plain = plain_mix(sizes, "error"), plain_mix(sizes, goal.objective)
+    population = settings.population * min(n_groups - 1, 3)
+
+    def to_mixes(log_weights: np.ndarray) -> np.ndarray:
+        """Their weights add up to the number of rows, as those of the real rows do."""
+        mixes = np.exp(log_weights.clip(-REACH, REACH)).reshape(-1, *real.shape)
+        mixes *= plain.sum(2, keepdims=True) if swap else plain
+        return mixes * (sizes.sum() / np.einsum("mgyv,gy->m", mixes, sizes))[:, None, None, None]
+
+    def run(settings: SearchSettings, shun_constant: bool = False) -> SearchResult:
+        def cost(students: np.ndarray, mixes: np.ndarray, strength: float = 1) -> np.ndarray:
+            counts, eased = scorer.counts(students), strength * settings.penalty
+            shunned = shun_constant * nearly_constant(counts)
+            return loss(counts, goal, replace(settings, penalty=eased)) + charge(mixes) + shunned
+
+        rng, mixes, students = np.random.default_rng(seed), [start], [logistic.fit(start)]
+        centre = (real - 1).ravel() * (1 + np.log(n_groups - 1))
+        covariance = _first_covariance(n_groups)
+        for generation in range(1, settings.generations + 1):
+            mixes.append(to_mixes(centre)[0])
+            students.append(logistic.fit(mixes[-1], start=students[-1]))
+            members = rng.multivariate_normal(centre, covariance, population, method="eigh")
+            tried = to_mixes(members)
+            # At full strength from the start, the penalty can herd all into a constant student.
+            strength = min(generation / settings.warm_up, 1)
+            losses = cost(logistic.newton(tried, students[-1]), tried, strength)
+            if strength == 1 and np.median(losses) - losses.min() < settings.converged:
+                break
+            steps = members[losses.argsort()[: round(ELITE * population)]] - centre
+            covariance = INERTIA * covariance + (1 - INERTIA) * steps.T @ steps / len(steps)
+            centre = centre + steps.mean(0)
+        best = cost(np.array(students), np.array(mixes)).argmin()
+        return SearchResult(
+            mixes[best], students[best], scorer.counts(students[best][None], ramp=1e-9)[0]
+        )
+
+    # Where fairness costs more than the penalty, that rises. A constant student is no answer.
+    if (first := run(settings)).meets(goal):
+        return first
+    for factor in (4, 16):
+        found = run(replace(settings, penalty=factor * settings.penalty), shun_constant=True)
+        if found.meets(goal) and not nearly_constant(found.counts):
+            return found
+    return first
+
+
+def _first_covariance(n_groups: int) -> np.ndarray:
+    """With many groups, a swap's log-weight is one term for its origin plus one for its target."""
+    group, label, version = np.indices((n_groups, 2, n_groups)).reshape(3, -1)
+    same = [np.equal.outer(part, part) for part in (group, version, label, group == version)]
+    return (same[0] / 2 + same[1] / 2) * same[2] * same[3]

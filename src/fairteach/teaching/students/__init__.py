@@ -1,0 +1,1 @@
+"""The classifiers that are taught: linear, scikit-learn's, and networks."""

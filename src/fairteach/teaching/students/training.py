@@ -1,0 +1,122 @@
+"""Teaching a network once, from start to end: by a mix, by a trained policy, or as a judge."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from fairteach.data.images.pixels import CHUNK, Pixels
+from fairteach.teaching.policy.episode import pick
+from fairteach.teaching.students.network import Student
+from fairteach.teaching.tensor_versions import TensorVersions
+from fairteach.training.device import Compute
+from fairteach.training.loops import Checkpointer, no_checkpoints
+
+Steps = Callable[[Tensor, Tensor], object]
+"""Teaches one step for each line of rows, given a uniform random number for each row."""
+
+
+def train_epochs(
+    student: Student,
+    steps: Steps,
+    rows: np.ndarray,
+    seed: int,
+    checkpointer: Checkpointer = no_checkpoints,
+) -> None:
+    """With the same seed, every method gets the same batches in the same order."""
+    for epoch in student.epochs(checkpointer):
+        steps(*shuffled(student, rows, seed, epoch))
+
+
+def train_in_stages(
+    student: Student, steps: Steps, n_rows: int, epochs: int, seed: int
+) -> Iterator[float]:
+    """Pauses at the start and after each stage, and tells how many epochs are done.
+
+    The stages are what the student's settings call its epochs.
+    """
+    draws = [shuffled(student, np.arange(n_rows), seed, epoch) for epoch in range(epochs)]
+    stages = student.settings.epochs
+    batches, uniforms = (
+        torch.cat(parts).tensor_split(stages) for parts in zip(*draws, strict=True)
+    )
+    yield 0.0
+    for stage in student.epochs():
+        steps(batches[stage], uniforms[stage])
+        yield epochs * (stage + 1) / stages
+
+
+def shuffled(student: Student, rows: np.ndarray, seed: int, epoch: int) -> tuple[Tensor, Tensor]:
+    rng = np.random.default_rng([seed, epoch])
+    torch.manual_seed(rng.integers(2**32))
+    size = min(student.settings.batch_size, len(rows))
+    batches = rng.permutation(rows)[: len(rows) // size * size].reshape(-1, size)
+    uniforms = rng.random(batches.shape, dtype=np.float32)
+    device = student.compute.device
+    return torch.tensor(batches, device=device), torch.tensor(uniforms, device=device)
+
+
+def by_mix(student: Student, versions: TensorVersions, mix: np.ndarray) -> Steps:
+    """A row is shown in one version, drawn by the mix's shares, with its whole weight."""
+    weights = torch.tensor(mix, dtype=torch.float32, device=versions.device)
+
+    def steps(batches: Tensor, uniforms: Tensor) -> None:
+        for rows, uniform in student.through(batches, uniforms):
+            by_version = weights[versions.group[rows], versions.label[rows]]
+            weight = by_version.sum(1)
+            shown = versions.show(rows, pick(by_version / weight[:, None], uniform))
+            student.learn(shown, versions.label[rows], weight)
+
+    return steps
+
+
+def as_judge(student: Student, versions: TensorVersions, weights: np.ndarray) -> Steps:
+    """The label and then the group, from real images with `weights` by [group, label]."""
+    by_cell = torch.tensor(weights, dtype=torch.float32, device=versions.device)
+
+    def steps(batches: Tensor, uniforms: Tensor) -> None:
+        for rows, _ in student.through(batches, uniforms):
+            y, a = versions.label[rows], versions.group[rows]
+            logits = student.outputs(versions.show(rows, a))
+            losses = F.binary_cross_entropy_with_logits(logits[:, 0], y.float(), reduction="none")
+            losses = losses + F.cross_entropy(logits[:, 1:], a, reduction="none")
+            student.descend((by_cell[a, y] * losses).mean())
+
+    return steps
+
+
+@torch.no_grad()
+def predict(network: nn.Module, images: Pixels, compute: Compute) -> np.ndarray:
+    """[image, output]."""
+    outputs = [compute.run(network.eval(), images[rows]) for rows in images.chunks()]
+    return torch.cat(outputs).cpu().numpy()
+
+
+def _versions(versions: TensorVersions, rows: np.ndarray) -> Iterator[tuple[Tensor, list[Tensor]]]:
+    """A few rows at a time, with their versions in every group."""
+    for chunk in torch.tensor(rows, device=versions.device).split(CHUNK):
+        groups = range(versions.n_groups)
+        yield chunk, [versions.show(chunk, torch.full_like(chunk, group)) for group in groups]
+
+
+@torch.no_grad()
+def predict_versions(
+    network: nn.Module, versions: TensorVersions, rows: np.ndarray, compute: Compute
+) -> np.ndarray:
+    """[version, row, output]."""
+    outputs = [
+        torch.stack([compute.run(network.eval(), x) for x in shown])
+        for _, shown in _versions(versions, rows)
+    ]
+    return torch.cat(outputs, 1).cpu().numpy()
+
+
+def pixel_changes(versions: TensorVersions) -> np.ndarray:
+    """[row, version]: the mean absolute change of a pixel, as a share of the range."""
+    changes = []
+    for chunk, shown in _versions(versions, np.arange(len(versions))):
+        change = torch.stack(shown, 1) - versions.show(chunk, versions.group[chunk])[:, None]
+        changes.append(change.abs().flatten(2).mean(2) / 2)
+    return torch.cat(changes).cpu().numpy()

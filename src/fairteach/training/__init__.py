@@ -1,0 +1,1 @@
+"""What all training needs: the device, saved state, checkpoints and storage."""

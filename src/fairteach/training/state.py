@@ -1,0 +1,45 @@
+"""Modules and optimisers as flat, named arrays: the form that is stored, with nothing pickled."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+import torch
+from torch import nn
+from torch.optim import Optimizer
+
+from fairteach.training.loops import Arrays
+
+Parts = Mapping[str, nn.Module | Optimizer]
+
+
+def to_arrays(parts: Parts) -> Arrays:
+    arrays: Arrays = {}
+    for name, part in parts.items():
+        tensors = part.state_dict()
+        if isinstance(part, Optimizer):
+            tensors = {
+                f"{index}.{key}": tensor
+                for index, moments in tensors["state"].items()
+                for key, tensor in moments.items()
+            }
+        arrays |= {f"{name}/{key}": t.detach().cpu().numpy().copy() for key, t in tensors.items()}
+    return arrays
+
+
+def load_arrays(parts: Parts, arrays: Arrays) -> None:
+    for name, part in parts.items():
+        tensors = {
+            key.removeprefix(f"{name}/"): torch.tensor(array)
+            for key, array in arrays.items()
+            if key.startswith(f"{name}/")
+        }
+        if isinstance(part, Optimizer):
+            moments: dict[int, dict[str, torch.Tensor]] = defaultdict(dict)
+            for key, tensor in tensors.items():
+                index, moment = key.split(".")
+                # Fused optimisers assume that a moment lies in memory as its parameter does.
+                like = part.param_groups[0]["params"][int(index)] if tensor.ndim else tensor
+                moments[int(index)][moment] = torch.empty_like(like).copy_(tensor)
+            part.load_state_dict(part.state_dict() | {"state": moments})
+        else:
+            part.load_state_dict(tensors)

@@ -1,0 +1,113 @@
+import json
+import subprocess
+import sys
+
+import nbformat
+import numpy as np
+import pytest
+
+from fairteach.errors import InputError
+from fairteach.pipeline.locations import PACKAGE
+from fairteach.pipeline.steps.report.notebook import execute
+from fairteach.training.checkpoints import Checkpoint
+from fairteach.training.device import choose_device
+from fairteach.training.storage import read_model, write_model
+
+
+class Counter:
+    total = 0
+
+    def state(self):
+        return {"total": np.array(self.total)}
+
+    def restore(self, state):
+        self.total = int(state["total"])
+
+
+def count(checkpoint, stop_at=None):
+    loop, visited = Counter(), []
+    for current in checkpoint(5, loop):
+        if current == stop_at:
+            break
+        loop.total += current
+        visited.append(current)
+    return visited, loop.total
+
+
+def test_a_checkpoint_resumes_only_under_the_same_key(tmp_path):
+    path = tmp_path / "saved.safetensors"
+    count(Checkpoint(path, "one", seconds=0), stop_at=3)
+    assert count(Checkpoint(path, "other", seconds=99)) == ([0, 1, 2, 3, 4], 10)
+    assert count(Checkpoint(path, "one", seconds=99)) == ([3, 4], 10)
+    path.write_bytes(path.read_bytes()[:20])
+    assert count(Checkpoint(path, "one", seconds=99)) == ([0, 1, 2, 3, 4], 10)
+
+
+def test_a_model_of_a_later_format_is_refused(tmp_path):
+    write_model(tmp_path / "model", {}, format=2)
+    with pytest.raises(InputError, match="Upgrade fairteach"):
+        read_model(tmp_path / "model")
+
+
+def test_cuda_is_used_if_there_and_demanded_only_by_name(monkeypatch):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    assert [choose_device(name).type for name in ("auto", "cuda", "cpu")] == ["cuda", "cuda", "cpu"]
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    assert choose_device("auto").type == "cpu"
+    with pytest.raises(InputError, match="finds no GPU"):
+        choose_device("cuda")
+
+
+def test_a_step_runs_alone_and_leaves_nothing_if_it_fails(tmp_path):
+    def step(name, settings, **files):
+        command = [sys.executable, "-m", "fairteach.pipeline", name, json.dumps(settings)]
+        return subprocess.run(
+            [*command, json.dumps(files)], cwd=tmp_path, capture_output=True, text=True
+        )
+
+    (tmp_path / "raw.csv").write_text("x,g,y\n" + "1,a,0\n2,a,1\n1,b,0\n2,b,1\n" * 25)
+    made = step(
+        "preprocess",
+        {"layout": {"label": "y", "group": "g", "features": ["x"]}},
+        inputs={"raw": "raw.csv"},
+        outputs={"table": "table", "summary": "summary"},
+    )
+    assert made.returncode == 0
+    failed = step(  # after it has written the training rows
+        "split",
+        {"split": {"test": 0.25, "validation": 0.01}, "seed": 0},
+        inputs={"table": "table"},
+        outputs={part: f"parts/{part}" for part in ("known", "train", "validation", "test")},
+    )
+    assert failed.returncode == 1
+    assert failed.stderr.startswith("[split] No validation row of group")
+    assert list((tmp_path / "parts").iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("modules", "unwanted"),
+    [
+        ([path.stem for path in PACKAGE.glob("steps/*.py")], {"snakemake", "dvc"}),
+        (["generator", "gft", "counterfactuals"], {"pydantic", "sklearn"}),
+        (["image_generator", "student", "gft_network"], {"pydantic", "sklearn", "torchvision"}),
+        (["gft_tuned", "fixed_mixes", "predict", "tables"], {"torch", "sklearn", "numba"}),
+    ],
+)
+def test_steps_import_only_what_they_need(modules, unwanted):
+    imports = ", ".join(f"fairteach.pipeline.steps.{module}" for module in modules)
+    command = [sys.executable, "-c", f"import sys, {imports}; print(*sys.modules)"]
+    assert not unwanted & set(subprocess.check_output(command, text=True).split())
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # papermill's own
+def test_a_notebook_with_a_strangers_kernel_runs_with_an_awkward_parameter(tmp_path, monkeypatch):
+    for variable in ("JUPYTER_PATH", "IPYTHONDIR"):
+        monkeypatch.setenv(variable, "")  # so that they are put back afterwards
+    cells = [
+        nbformat.v4.new_code_cell("results = ''", metadata={"tags": ["parameters"]}),
+        nbformat.v4.new_code_cell("print(results)"),
+    ]
+    kernel = {"name": "conda-env-theirs", "display_name": "Theirs"}
+    path = tmp_path / "theirs.ipynb"
+    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel}), path)
+    assert execute(path, {"results": 'a=b "c"'}).cells[-1].outputs[0].text == 'a=b "c"\n'
