@@ -15,7 +15,7 @@ import pandas as pd
 import torch
 
 from fairteach.baselines.fixed_mixes import random
-from fairteach.baselines.registry import NETWORKS
+from fairteach.baselines.registry import taught_methods
 from fairteach.config.loading import load
 from fairteach.config.schema import Images
 from fairteach.counterfactual.images.networks import ImageNetworks
@@ -41,7 +41,7 @@ def work(images: Images, n_images: int, generators: int) -> dict[str, int]:
     course, levels = len(images.seeds) * images.student.epochs, len(images.bias_levels)
     episodes = 1 + images.gft.episodes * (images.route == "full")
     debias = images.debias
-    by_mixes = (len(NETWORKS) - 1) * course + levels * debias.pretraining_epochs
+    by_mixes = (len(taught_methods(images=True)) - 1) * course + levels * debias.pretraining_epochs
     return {
         "generator": epoch * (images.generator.epochs + images.finetune.epochs),
         "adversary": epoch * images.adversary.epochs,

@@ -13,7 +13,7 @@ from fairteach.baselines.relaxed_thresholds import best_rules
 from fairteach.baselines.settings import Estimator
 from fairteach.errors import InputError
 from fairteach.metrics.classification import confusion, gap
-from fairteach.teaching.students.named import make_student
+from fairteach.teaching.students.named import make_classifier
 
 any_sizes = arrays(int, st.tuples(st.integers(2, 5), st.just(2)), elements=st.integers(1, 500))
 
@@ -65,7 +65,7 @@ def test_the_peers_meet_the_chosen_criterion_and_are_seeded(params, name, criter
 
     def predicted():
         offered = {
-            "estimator": make_student("logistic", 1, 0),
+            "estimator": make_classifier("logistic", 1, 0),
             "fairness": criterion,
             "random_state": 0,
         }
@@ -128,7 +128,7 @@ def test_any_classifier_of_scikit_learn_is_a_method(name):
 def test_the_peers_can_aim_at_balanced_error(params, name, rng):
     rows = simulated_table(2000)
     rows = replace(rows, label=rows.label * (rng.random(2000) < 0.25))
-    offered = {"estimator": make_student("logistic", 1, 0), "fairness": "equal_opportunity"}
+    offered = {"estimator": make_classifier("logistic", 1, 0), "fairness": "equal_opportunity"}
     offered |= {"balanced": True, "random_state": 0}
     found = plugins.run(
         plugins.load_class(params.methods[name]), {}, offered, rows, rows, sees_group=True

@@ -15,7 +15,7 @@ from fairteach.teaching.mix.search import search
 from fairteach.teaching.policy.teacher import LinearTeacher, reward
 from fairteach.teaching.settings import Goal
 from fairteach.teaching.students.logistic import MixedLogistic, logits
-from fairteach.teaching.students.named import make_student
+from fairteach.teaching.students.named import make_classifier
 
 
 def on_new_rows(student, criterion="equalized_odds", n_groups=2):
@@ -149,7 +149,7 @@ def test_rows_that_are_not_constrained_train_the_student_too(rng):
 @pytest.mark.parametrize(
     "student",
     [
-        make_student("boosted_trees", 1, 0),
+        make_classifier("boosted_trees", 1, 0),
         RandomForestClassifier(20, min_samples_leaf=20, random_state=0),
         GaussianNB(),
         RidgeClassifier(),

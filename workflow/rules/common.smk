@@ -24,7 +24,9 @@ from fairteach.pipeline.fingerprints import notebook_hash
 from fairteach.pipeline.fingerprints import step_hash
 from fairteach.data.checksums import text_hash
 from fairteach.pipeline.locations import PACKAGE
-from fairteach.baselines.registry import NETWORKS, TITLES
+from fairteach.baselines.registry import METHODS, taught_methods
+
+NETWORKS, TITLES = list(taught_methods(images=True)), {k: m.title for k, m in METHODS.items()}
 from fairteach.metrics.classification import SUMMED
 
 

@@ -3,8 +3,6 @@
 Each takes the number of rows by [group, label], and gives weights by [group, label, version].
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
 
@@ -68,14 +66,3 @@ def biased(sizes: np.ndarray, level: float) -> np.ndarray:
     positive = np.linspace(1 - level, level, len(sizes))[ranks]
     wanted = np.column_stack([1 - positive, positive]) * sizes.sum() / len(sizes)
     return real(sizes) * (wanted / sizes)[..., None]
-
-
-FIXED_MIXES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "real": real,
-    "counterfactual": counterfactual,
-    "random": random,
-    "balanced": balanced,
-    "fixed_ratio": fixed_ratio,
-    "reversed": reverse,
-    "reweighing": reweighing,
-}

@@ -1,43 +1,128 @@
-"""The methods of the tables, in the tables' order."""
+"""Every method that we ship, in the tables' order. Rules, claims, figures and reports follow it."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Literal
 
-Method = Literal[
-    "real",
-    "counterfactual",
-    "random",
-    "balanced",
-    "fixed_ratio",
-    "reversed",
-    "reweighing",
-    "reweighing_tuned",
-    "reductions",
-    "thresholds",
-    "gft",
-    "gft_tuned",
-]
+import numpy as np
 
-TITLES: dict[str, str] = {
-    "real": "Base1: all real",
-    "counterfactual": "Base2: all counterfactual",
-    "random": "Base3: random",
-    "balanced": "Base4: balanced",
-    "fixed_ratio": "Base5: 90 % counterfactual",
-    "reversed": "Base6: reversed",
-    "reweighing": "Reweighing",
-    "reweighing_tuned": "Reweighing, tuned",
-    "reductions": "Reductions",
-    "thresholds": "Thresholds",
-    "relaxed_thresholds": "Relaxed thresholds",
-    "gft": "GFT",
-    "gft_tuned": "GFT, tuned mix",
+from fairteach.baselines import fixed_mixes
+
+
+@dataclass(frozen=True)
+class Method:
+    title: str
+    description: str
+    """How its classifier is made, for the reports."""
+    mix: Callable[[np.ndarray], np.ndarray] | None = None
+    """A fixed mix: from the number of rows by [group, label] to weights on their versions."""
+    teacher: Literal["policy", "search"] | None = None
+    peer: bool = False
+    """Whether it is an entry under `methods:` in params.yaml. Any mix is then for images."""
+    images_only: bool = False
+    real_only: bool = False
+    """Whether it does without counterfactuals."""
+    in_claims: str | None = None
+    """Its name within a sentence, if that is not its title up to a colon."""
+    mark: tuple[str, str] | None = None
+    """Its colour and marker in figures. Without them, it gets spare ones."""
+
+
+METHODS = {
+    "real": Method(
+        "Base1: all real",
+        "From real examples alone.",
+        fixed_mixes.real,
+        real_only=True,
+        mark=("black", "o"),
+    ),
+    "counterfactual": Method(
+        "Base2: all counterfactual",
+        "From counterfactuals alone.",
+        fixed_mixes.counterfactual,
+        mark=("0.45", "v"),
+    ),
+    "random": Method(
+        "Base3: random", "From all versions equally.", fixed_mixes.random, mark=("0.45", "s")
+    ),
+    "balanced": Method(
+        "Base4: balanced",
+        "From just enough swaps to make the groups equally large.",
+        fixed_mixes.balanced,
+        mark=("0.45", "^"),
+    ),
+    "fixed_ratio": Method(
+        "Base5: 90 % counterfactual",
+        "From nine counterfactuals to one real example.",
+        fixed_mixes.fixed_ratio,
+        images_only=True,
+        mark=("0.45", "<"),
+    ),
+    "reversed": Method(
+        "Base6: reversed",
+        "From just enough swaps that, within each label, the groups trade sizes.",
+        fixed_mixes.reverse,
+        images_only=True,
+        mark=("0.45", ">"),
+    ),
+    "reweighing": Method(
+        "Reweighing",
+        "From real examples, weighted so that label and group are independent.",
+        fixed_mixes.reweighing,
+        peer=True,
+        real_only=True,
+        in_claims="reweighing",
+        mark=("#CC79A7", "P"),
+    ),
+    "reweighing_tuned": Method(
+        "Reweighing, tuned",
+        "By the search of the tuned mix, on real examples. The rest is what counterfactuals add.",
+        teacher="search",
+        images_only=True,
+        real_only=True,
+        in_claims="tuned reweighing",
+        mark=("#7B3294", "P"),
+    ),
+    "reductions": Method(
+        "Reductions",
+        "As a random choice among classifiers that together meet a constraint (fairlearn).",
+        peer=True,
+        in_claims="reductions",
+        mark=("#009E73", "D"),
+    ),
+    "thresholds": Method(
+        "Thresholds",
+        "From Base1, with a partly random threshold for each group (fairlearn).",
+        peer=True,
+        in_claims="thresholds",
+        mark=("#E69F00", "X"),
+    ),
+    "relaxed_thresholds": Method(
+        "Relaxed thresholds",
+        "From Base1, with the most accurate random thresholds that keep the gap within max_gap.",
+        peer=True,
+        in_claims="relaxed thresholds",
+        mark=("#56B4E9", "s"),
+    ),
+    "gft": Method(
+        "GFT",
+        "By the paper's teacher, which picks a version of each example at each training step.",
+        teacher="policy",
+        mark=("#0072B2", "o"),
+    ),
+    "gft_tuned": Method(
+        "GFT, tuned mix",
+        "By our teacher, which searches for the best weights on the versions, by group and label.",
+        teacher="search",
+        mark=("#D55E00", "o"),
+    ),
 }
 
-TABLE_MIXES = ("real", "counterfactual", "random", "balanced")
-"""The fixed mixes of Tables 2 and 3."""
 
-PEERS = ("reweighing", "reductions", "thresholds", "relaxed_thresholds")
-"""On tables, these come from `methods:` in params.yaml."""
-
-NETWORKS = tuple(name for name in TITLES if name not in PEERS[1:])
-"""The methods that teach a network of their own on images."""
+def taught_methods(*, images: bool) -> dict[str, Method]:
+    """Those whose student learns from a mix or a teacher. On images, each has its own network."""
+    return {
+        name: method
+        for name, method in METHODS.items()
+        if (method.mix or method.teacher) and (images or not (method.peer or method.images_only))
+    }

@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from fairteach.baselines.registry import PEERS, TITLES, Method
+from fairteach.baselines.registry import METHODS
 from fairteach.baselines.settings import MethodEntry
 from fairteach.counterfactual.settings import (
     AdversarySettings,
@@ -71,7 +71,7 @@ class Dataset(Section):
     max_gap: float = Field(0.05, ge=0, le=1)
     objective: Objective = "error"
     gpu: bool = False
-    paper: dict[Method, tuple[float, float]] = {}
+    paper: dict[str, tuple[float, float]] = {}
 
     @model_validator(mode="after")
     def _table_or_images(self) -> Self:
@@ -81,6 +81,8 @@ class Dataset(Section):
         given = {kind for kind, value in self.source if value}
         if not given <= set(kinds) or len(given - {"folder"} or given) != 1:
             raise ValueError(f"under source, give exactly one of: {', '.join(kinds)}")
+        if unknown := sorted(self.paper.keys() - METHODS.keys()):
+            raise ValueError(f"`paper` names {unknown[0]}, and takes: {', '.join(METHODS)}")
         return self
 
 
@@ -162,8 +164,9 @@ class Params(Section):
     def _consistent(self) -> Self:
         if not self.datasets:
             raise ValueError("`datasets` is empty")
-        for name in self.methods.keys() & TITLES.keys() - set(PEERS):
-            raise ValueError(f"`{name}` is a method of ours. Give yours another name")
+        for name in self.methods:
+            if name in METHODS and not METHODS[name].peer:
+                raise ValueError(f"`{name}` is a method of ours. Give yours another name")
         return self
 
     @property

@@ -4,11 +4,13 @@ import math
 from collections import defaultdict
 from collections.abc import Callable
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+from torch.optim import SGD, Adam, Optimizer
 
 from fairteach.counterfactual import losses
 from fairteach.counterfactual.networks import Networks
@@ -16,7 +18,6 @@ from fairteach.counterfactual.settings import AdversarySettings, FinetuneSetting
 from fairteach.data.images.pixels import Pixels
 from fairteach.errors import InputError
 from fairteach.generative.egt import EGTLoss
-from fairteach.training.descent import Adam, Descent, Sgd
 from fairteach.training.loops import Arrays, Checkpointer, no_checkpoints
 from fairteach.training.state import Parts, load_arrays, to_arrays
 
@@ -35,7 +36,7 @@ class Trainer:
         self.networks, self.x, self.a, self.seed = networks, x, a, seed
         self.settings, self.weights = networks.settings, networks.settings.weights
         self.prior = a.mean(0)
-        self.optimisers: dict[str, Descent] = {}
+        self.optimisers: dict[str, Optimizer] = {}
         self.history: History = {}
 
     def pretrain(self, checkpointer: Checkpointer = no_checkpoints) -> History:
@@ -135,21 +136,28 @@ class Trainer:
         offset = torch.randint(2**31, group.shape, device=a.device) % self._sizes[group]
         return self.x[self._by_group[self._starts[group] + offset]]
 
-    def _adam(self, rate: float) -> dict[str, Descent]:
+    def _adam(self, rate: float) -> dict[str, Optimizer]:
         nets = self.networks
         trained = {
             "generator": chain(nets.encoder.parameters(), nets.decoder.parameters()),
             "critic": nets.critic.parameters(),
         }
-        options = {"beta1": 0.5, "beta2": 0.99, "weight_decay": self.weights.l2, "fused": True}
+        options: dict[str, Any] = {
+            "betas": (0.5, 0.99),
+            "weight_decay": self.weights.l2,
+            "fused": True,
+        }
         return {name: Adam(parameters, rate, **options) for name, parameters in trained.items()}
 
-    def _sgd(self, rate: float) -> dict[str, Descent]:
-        options = {"momentum": 0.9, "weight_decay": self.weights.l2, "fused": True}
-        return {"adversary": Sgd(self.networks.adversary.parameters(), rate, **options)}
+    def _sgd(self, rate: float) -> dict[str, Optimizer]:
+        options: dict[str, Any] = {"momentum": 0.9, "weight_decay": self.weights.l2, "fused": True}
+        return {"adversary": SGD(self.networks.adversary.parameters(), rate, **options)}
 
     def _descend(self, name: str, loss: Tensor) -> None:
-        self.optimisers[name].minimise(loss)
+        optimiser = self.optimisers[name]
+        optimiser.zero_grad()
+        loss.backward(inputs=optimiser.param_groups[0]["params"])
+        optimiser.step()
 
     def _run(
         self,
@@ -170,7 +178,7 @@ class Trainer:
             if self.settings.additions.anneal:
                 for optimiser in self.optimisers.values():
                     cosine = (1 + math.cos(math.pi * epoch / epochs)) / 2
-                    optimiser.rate = optimiser.first_rate * cosine
+                    optimiser.param_groups[0]["lr"] = optimiser.defaults["lr"] * cosine
             steps = [
                 {name: term.detach() for name, term in step(self.x[rows], self.a[rows]).items()}
                 for rows in self._batches()

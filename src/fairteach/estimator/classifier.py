@@ -1,14 +1,14 @@
 """Generative fairness teaching as a scikit-learn classifier."""
 
 import warnings
-from numbers import Integral, Real
-from typing import Any, ClassVar, Self, get_args
+from numbers import Integral
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from pydantic import BaseModel, Field, PositiveInt, ValidationError
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils import Tags, check_random_state
-from sklearn.utils._param_validation import HasMethods, Interval, StrOptions
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, has_fit_parameter, validate_data
 
@@ -25,7 +25,16 @@ from fairteach.estimator.model import Model
 from fairteach.metrics.classification import Notion, Objective, gap
 from fairteach.metrics.inputs import as_frame, require_aligned
 from fairteach.teaching.settings import Goal
-from fairteach.teaching.students.named import make_student
+from fairteach.teaching.students.interface import SklearnStudent, Student
+from fairteach.teaching.students.logistic import LogisticStudent
+from fairteach.teaching.versions import Versions
+
+
+class _Parameters(BaseModel):
+    criterion: Notion
+    objective: Objective
+    max_gap: float = Field(ge=0, le=1, strict=True)
+    min_group: PositiveInt
 
 
 class GFTClassifier(ClassifierMixin, BaseEstimator):
@@ -53,15 +62,6 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
     """
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"sensitive_features": True}
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "estimator": [HasMethods(["fit"]), None],
-        "group_columns": [str, Integral, "array-like", None],
-        "criterion": [StrOptions(set(get_args(Notion)))],
-        "objective": [StrOptions(set(get_args(Objective)))],
-        "max_gap": [Interval(Real, 0, 1, closed="both")],
-        "min_group": [Interval(Integral, 1, None, closed="left")],
-        "random_state": ["random_state"],
-    }
 
     def __init__(
         self,
@@ -84,7 +84,7 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sensitive_features: Any = None) -> Self:
         """In a DataFrame, columns of text or of dtype `category` are categories."""
-        self._validate_params()
+        self._check_parameters()
         if y is None:
             raise InputError("GFTClassifier requires y to be passed, but the target y is None.")
         (features, group), label = self._read(X, reset=True), self._label(y)
@@ -101,9 +101,9 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
         elif sensitive_features is not None:
             raise InputError("Give the group as group_columns or as sensitive_features, not both.")
         seed, params = self._seed(), shipped_params()
-        student = self._student(seed)
+        student = self._student(params.logistic.l2, seed)
         if group is None:
-            return self._fit_without_groups(features, label, student, params.logistic.l2)
+            return self._fit_without_groups(features, label, student)
 
         goal = Goal(criterion=self.criterion, max_gap=self.max_gap, objective=self.objective)
         taught = teach(
@@ -137,6 +137,14 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
         tags.classifier_tags.multi_class = False
         tags.input_tags.allow_nan = True
         return tags
+
+    def _check_parameters(self) -> None:
+        try:
+            _Parameters.model_validate(self, from_attributes=True)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            message = f"The '{fault['loc'][0]}' parameter is {fault['input']!r}. {fault['msg']}."
+            raise InputError(message) from None
 
     def _read(self, X: Any, *, reset: bool) -> tuple[pd.DataFrame, pd.Series | None]:
         """The features, and the group if X holds it."""
@@ -183,9 +191,9 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
             return int(self.random_state)
         return int(check_random_state(self.random_state).randint(2**31))
 
-    def _student(self, seed: int) -> Any:
+    def _student(self, l2: float, seed: int) -> Student:
         if self.estimator is None:
-            return None
+            return LogisticStudent(l2=l2)
         student = clone(self.estimator)
         if not has_fit_parameter(student, "sample_weight"):
             raise InputError(
@@ -196,10 +204,10 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
             for name, value in student.get_params().items()
             if name.endswith("random_state") and value is None
         ]
-        return student.set_params(**dict.fromkeys(unseeded, seed))
+        return SklearnStudent(student.set_params(**dict.fromkeys(unseeded, seed)))
 
     def _fit_without_groups(
-        self, features: pd.DataFrame, label: pd.Series, student: Any, l2: float
+        self, features: pd.DataFrame, label: pd.Series, student: Student
     ) -> Self:
         warnings.warn(
             "No group was given, so the student is not taught to be fair. Set group_columns, or "
@@ -209,8 +217,8 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
         columns = Columns.fit(features)
         rows = Table(columns.apply(features), label.to_numpy(), np.zeros(len(label), int), ())
         encoder = FeatureEncoder.fit(rows, sees_group=False)
-        student = make_student("logistic", l2, 0) if student is None else student
-        student.fit(encoder.matrix(rows.features, rows.group), rows.label)
+        x = encoder.matrix(rows.features, rows.group)
+        student = student.fit(Versions(x[:, None], rows.label, rows.group), np.ones((1, 2, 1)))
         self._model, self.groups_, self.gap_ = Model(columns, encoder, student, []), [], np.nan
         return self
 

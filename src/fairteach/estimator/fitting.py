@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,6 +21,7 @@ from fairteach.metrics.classification import gap, nearly_constant
 from fairteach.teaching.mix.any_student import MixSearch
 from fairteach.teaching.mix.search import SearchResult
 from fairteach.teaching.settings import Goal
+from fairteach.teaching.students.interface import Student
 from fairteach.teaching.versions import Versions
 
 PRESET = "default"
@@ -56,13 +56,12 @@ def teach(
     goal: Goal,
     params: Params,
     *,
-    student: Any,
+    student: Student,
     sees_group: bool,
     min_group: int,
     seed: int,
     say: Callable[[str], None] = lambda progress: None,
 ) -> Taught:
-    """`student` is an unfitted classifier, or None for the logistic one."""
     names, warnings = constrained(label, group, min_group)
     columns, held = Columns.fit(features), group.isin(names)
     prepared = columns.apply(features)

@@ -1,7 +1,7 @@
 """A taught model: from a user's columns and groups to scores."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -11,15 +11,14 @@ from fairteach.data.tabular.encoder import FeatureEncoder
 from fairteach.data.tabular.groups import UNKNOWN
 from fairteach.data.tabular.raw_table import plain
 from fairteach.errors import InputError
-from fairteach.teaching.students.logistic import scores_of
+from fairteach.teaching.students.interface import Scorer
 
 
 @dataclass(frozen=True)
 class Model:
     columns: Columns
     encoder: FeatureEncoder
-    student: Any
-    """A logistic student's parameters, or a fitted classifier."""
+    student: Scorer
     others: list[str]
     """Groups that are known and not constrained. The student sees no flag for them."""
 
@@ -33,7 +32,7 @@ class Model:
 
     def scores(self, features: pd.DataFrame, group: pd.Series | None) -> np.ndarray:
         """A score above 0.5 predicts 1. `group` is None if the student does not see it."""
-        return scores_of(self.student, self.matrix(features, group))
+        return self.student.scores(self.matrix(features, group))
 
     def _codes(self, group: pd.Series) -> np.ndarray:
         exact = dict.fromkeys([*self.others, UNKNOWN], -1)

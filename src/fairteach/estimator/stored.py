@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from safetensors.numpy import load_file, save
@@ -14,8 +14,11 @@ from fairteach.data.tabular.encoder import FeatureEncoder
 from fairteach.errors import InputError
 from fairteach.estimator.model import Model
 from fairteach.estimator.trees import Trees
+from fairteach.teaching.students.interface import Scorer, SklearnStudent
+from fairteach.teaching.students.logistic import LogisticStudent
 
 FORMAT = 1
+STUDENTS: dict[str, Any] = {"logistic": LogisticStudent, "boosted_trees": Trees}
 DOCUMENT, ARRAYS = "model.json", "model.safetensors"
 
 
@@ -31,13 +34,17 @@ class Stored:
     """What was taken as missing, if the user chose that."""
 
     def write(self, folder: Path) -> None:
-        student, linear = self.model.student, isinstance(self.model.student, np.ndarray)
-        arrays = {"parameters": student} if linear else asdict(Trees.of(student))
+        student = self.model.student
+        if isinstance(student, SklearnStudent):
+            kind, arrays = "boosted_trees", asdict(Trees.of(student.classifier))
+        else:
+            assert isinstance(student, LogisticStudent)
+            kind, arrays = "logistic", {"parameters": student.parameters}
         contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
         (folder / ARRAYS).write_bytes(save(contiguous))
         document = {
             "format": FORMAT,
-            "student": "logistic" if linear else "boosted_trees",
+            "student": kind,
             "sha256": file_hash(folder / ARRAYS),
             "group": self.groups,
             "compared": self.compared,
@@ -75,7 +82,7 @@ class Stored:
         if file_hash(folder / ARRAYS) != document["sha256"]:
             raise InputError(f"{folder / ARRAYS} is damaged, or is another model's. Restore it.")
         arrays, columns = load_file(folder / ARRAYS), document["columns"]
-        student = arrays["parameters"] if document["student"] == "logistic" else Trees(**arrays)
+        student: Scorer = STUDENTS[document["student"]](**arrays)
         used = {
             name: Numbers(**how) if isinstance(how, dict) else how
             for name, how in columns["used"].items()

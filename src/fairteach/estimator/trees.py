@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import expit
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Trees:
         split = nodes["feature_idx"].astype(np.int64), nodes["num_threshold"]
         return cls(roots, *split, left, right, nodes["value"], bias)
 
-    def decision_function(self, x: np.ndarray) -> np.ndarray:
+    def scores(self, x: np.ndarray) -> np.ndarray:
         total, rows = np.full(len(x), self.bias[0]), np.arange(len(x))
         for root in self.roots:
             node, before = np.full(len(x), root), -1
@@ -40,4 +41,4 @@ class Trees:
                 low = x[rows, self.feature[node]] <= self.threshold[node]
                 node, before = np.where(low, self.left[node], self.right[node]), node
             total += self.value[node]
-        return total
+        return expit(total)

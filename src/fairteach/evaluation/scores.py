@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from fairteach.baselines.registry import TITLES
+from fairteach.baselines.registry import METHODS
 from fairteach.metrics.audit import audit_counts
 from fairteach.metrics.classification import (
     SUMMED,
@@ -31,7 +31,7 @@ def score_seeds(
     by_run = predictions.assign(group=codes).groupby(["method", "seed"])
     scores, rates = [], []
     methods = set(predictions["method"])
-    for method in [*(name for name in TITLES if name in methods), *sorted(methods - set(TITLES))]:
+    for method in [*(name for name in METHODS if name in methods), *sorted(methods - set(METHODS))]:
         for seed in predictions["seed"].unique():
             rows = by_run.get_group((method, seed))
             label, prediction, group = rows[["label", "prediction", "group"]].to_numpy().T

@@ -102,6 +102,8 @@ if __name__ == "__main__":
     gc.disable()
     for library in LIBRARIES:
         importlib.import_module(library)
+    torch = sys.modules["torch"]
+    torch.optim.SGD([torch.zeros(1)])  # the first optimiser imports the compiler
     gc.freeze()
     gc.enable()
     _Server(address, _Step).serve_forever()

@@ -6,7 +6,7 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from fairteach.baselines.registry import TITLES
+from fairteach.baselines.registry import METHODS
 from fairteach.evaluation.claims import real_shares
 from fairteach.report.figures import BLUE, RED, band
 
@@ -48,7 +48,7 @@ def debias(progress: pd.DataFrame, title: str) -> Figure:
             curve = curves[curves["level"] == level]
             gap.plot(curve["epochs"], curve["gap"], ".-", color=colour, label=_ratio(level))
             error.plot(curve["epochs"], curve["error"], ".-", color=colour)
-        gap.set_title(f"Taught by {TITLES[str(method)]}")
+        gap.set_title(f"Taught by {METHODS[str(method)].title}")
         error.set_xlabel("Epochs of teaching")
     panels[0, 0].set(ylabel="Gap", ylim=(0, None))
     panels[1, 0].set_ylabel("Error")

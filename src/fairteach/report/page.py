@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 from IPython.display import HTML
 
-from fairteach.baselines.registry import TITLES
+from fairteach.baselines.registry import METHODS
 from fairteach.report import frontier, tables
 from fairteach.report.html import document, image_html, table_html
 from fairteach.report.text import number, read_csv
@@ -64,7 +64,7 @@ class Results:
 
         return HTML(
             f"<p>Trained on real rows alone, the classifier has {result('real')}. Taught by the "
-            f"paper's teacher ({TITLES['gft']}) it has {result('gft')}, and with our tuned mix "
+            f"paper's teacher ({METHODS['gft'].title}) it has {result('gft')}, and with our tuned mix "
             f"{result('gft_tuned')}. On this many test rows, even a perfectly fair classifier "
             f"would show a gap of about {number(rows['noise_floor']['gft_tuned'], 3)}.</p>"
         )

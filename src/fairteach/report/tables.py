@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import pandas as pd
 
-from fairteach.baselines.registry import TITLES
+from fairteach.baselines.registry import METHODS
 from fairteach.report.text import number, plus_minus
 
 GAPS = {
@@ -58,7 +58,7 @@ class About:
         return cls(**json.loads(path.read_text()))
 
     def title_of(self, method: str) -> str:
-        return (TITLES | self.titles)[method]
+        return self.titles.get(method) or METHODS[method].title
 
     @property
     def error_name(self) -> str:
@@ -124,7 +124,7 @@ def claims_table(claims: pd.DataFrame, about: About) -> Captioned:
         scale, digits = (100, 2) if row["measure"] == "error" else (1, 3)
         difference = plus_minus(scale * row["difference"], scale * row["high"], digits, "+")
         line = lines.setdefault(row["claim"], {"Claim": row["claim"]})
-        line[TITLES[row["method"]]] = f"{row['verdict']} ({difference})"
+        line[METHODS[row["method"]].title] = f"{row['verdict']} ({difference})"
     caption = (
         f"{about.label}. In brackets: the teacher's value minus the one it is compared with, on "
         f"the same {about.repeat}s, ± 95 % interval; error is in points. {VERDICTS}"

@@ -27,7 +27,7 @@ def has_native_bf16(device: torch.device) -> bool:
     """Emulated bf16 is slower than fp32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported()
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def keep_freed_memory() -> None:

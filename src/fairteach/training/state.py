@@ -22,7 +22,10 @@ def to_arrays(parts: Parts) -> Arrays:
                 for index, moments in tensors["state"].items()
                 for key, tensor in moments.items()
             }
-        arrays |= {f"{name}/{key}": t.detach().cpu().numpy().copy() for key, t in tensors.items()}
+        for key, tensor in tensors.items():
+            # NumPy has no bf16. fp32 holds it exactly, and loading casts it back.
+            wide = tensor.float() if tensor.dtype == torch.bfloat16 else tensor
+            arrays[f"{name}/{key}"] = wide.detach().cpu().numpy().copy()
     return arrays
 
 
@@ -34,12 +37,17 @@ def load_arrays(parts: Parts, arrays: Arrays) -> None:
             if key.startswith(f"{name}/")
         }
         if isinstance(part, Optimizer):
-            moments: dict[int, dict[str, torch.Tensor]] = defaultdict(dict)
-            for key, tensor in tensors.items():
-                index, moment = key.split(".")
-                # Fused optimisers assume that a moment lies in memory as its parameter does.
-                like = part.param_groups[0]["params"][int(index)] if tensor.ndim else tensor
-                moments[int(index)][moment] = torch.empty_like(like).copy_(tensor)
-            part.load_state_dict(part.state_dict() | {"state": moments})
+            _load_moments(part, tensors)
         else:
             part.load_state_dict(tensors)
+
+
+def _load_moments(optimiser: Optimizer, tensors: dict[str, torch.Tensor]) -> None:
+    parameters = [parameter for group in optimiser.param_groups for parameter in group["params"]]
+    moments: dict[int, dict[str, torch.Tensor]] = defaultdict(dict)
+    for key, tensor in tensors.items():
+        index, moment = key.split(".")
+        # Fused optimisers assume that a moment lies in memory as its parameter does.
+        like = parameters[int(index)] if tensor.ndim else tensor
+        moments[int(index)][moment] = torch.empty_like(like).copy_(tensor)
+    optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})

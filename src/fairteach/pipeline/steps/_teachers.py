@@ -3,7 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from fairteach.baselines.fixed_mixes import FIXED_MIXES
+from fairteach.baselines.registry import METHODS
 from fairteach.metrics.classification import Criterion
 from fairteach.teaching.policy.episode import make_policy
 from fairteach.teaching.policy.torch_engine import TorchEngine
@@ -21,8 +21,8 @@ def taught_by(
     versions: TensorVersions,
     criterion: Criterion,
 ) -> Steps:
-    if method in FIXED_MIXES:
-        return by_mix(student, versions, FIXED_MIXES[method](versions.cell_sizes))
+    if mix := METHODS[method].mix:
+        return by_mix(student, versions, mix(versions.cell_sizes))
     arrays = read_model(teacher[0])[0]
     if method != "gft":
         return by_mix(student, versions, arrays["mix"])

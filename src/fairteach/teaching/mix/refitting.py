@@ -6,26 +6,20 @@ score and the group, says how those would move with the mix, and the search runs
 """
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from scipy.special import expit, logit
-from sklearn.base import clone
 from sklearn.linear_model import Ridge
 
 from fairteach.metrics.classification import confusion, nearly_constant
 from fairteach.teaching.mix.scoring import MixScorer, loss
 from fairteach.teaching.mix.search import SearchResult, cross_entropy_method, plain_mix
 from fairteach.teaching.settings import Goal, RefitSettings, SearchSettings
-from fairteach.teaching.students.logistic import MixedLogistic, logits, scores_of
+from fairteach.teaching.students.interface import Student
+from fairteach.teaching.students.logistic import MixedLogistic, logits
 from fairteach.teaching.versions import Versions
 
 NEGLIGIBLE = 0.05  # a version with less of its row's weight is not worth a line of training data
-
-
-def fit_to_mix(student: Any, versions: Versions, mix: np.ndarray) -> Any:
-    x, label, weight = versions.weighted(mix)
-    return clone(student).fit(x, label, sample_weight=weight)
 
 
 def _calibrating_scale(scores: np.ndarray, versions: Versions, mix: np.ndarray) -> float:
@@ -45,7 +39,7 @@ class Refitter:
 
     def __init__(
         self,
-        student: Any,
+        student: Student,
         versions: Versions,
         goal: Goal,
         refits: RefitSettings,
@@ -84,11 +78,13 @@ class Refitter:
                 best = tried
             elif best.meets(goal):
                 break
-        return replace(best, student=fit_to_mix(self.student, versions, best.mix))
+        return replace(best, student=self.student.fit(versions, best.mix))
 
     def _judged(self, mix: np.ndarray, found: np.ndarray) -> SearchResult:
         rows = self.versions
-        return SearchResult(mix, None, confusion(rows.label, found > 0, rows.group, rows.n_groups))
+        return SearchResult(
+            mix, self.student, confusion(rows.label, found > 0, rows.group, rows.n_groups)
+        )
 
     def _next_mix(
         self, mix: np.ndarray, found: np.ndarray, goal: Goal, settings: SearchSettings
@@ -122,7 +118,7 @@ class Refitter:
         """[row, version]: logits by students that saw no version of that row."""
         scores = np.empty(x.shape[:2])
         for fold in range(self.refits.folds):
-            fitted = fit_to_mix(self.student, self.versions.take(self.fold != fold), mix)
+            fitted = self.student.fit(self.versions.take(self.fold != fold), mix)
             unseen = np.concatenate(x[self.fold == fold])
-            scores[self.fold == fold] = scores_of(fitted, unseen).reshape(-1, x.shape[1])
+            scores[self.fold == fold] = fitted.scores(unseen).reshape(-1, x.shape[1])
         return logit(scores.clip(1e-4, 1 - 1e-4))

@@ -2,26 +2,27 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from fairteach.metrics.classification import Objective, gap, nearly_constant
 from fairteach.teaching.mix.scoring import MixScorer, loss
 from fairteach.teaching.settings import Goal, SearchSettings
-from fairteach.teaching.students.logistic import MixedLogistic
+from fairteach.teaching.students.interface import Student
+from fairteach.teaching.students.logistic import LogisticStudent, MixedLogistic
 from fairteach.teaching.versions import Versions
 
 ELITE = 0.2  # the share of a generation that the next is drawn around
 INERTIA = 0.4  # the share of the search's covariance that a generation keeps
 REACH = 6  # the largest log-weight, either way
+Taught = TypeVar("Taught", bound=Student, covariant=True)
 
 
 @dataclass(frozen=True)
-class SearchResult:
+class SearchResult(Generic[Taught]):
     mix: np.ndarray
-    student: Any
-    """A logistic student's parameters, or a fitted scikit-learn classifier."""
+    student: Taught
     counts: np.ndarray
     """Its confusion counts on the lesson's real rows."""
 
@@ -43,7 +44,7 @@ def search(
     l2: float,
     seed: int,
     swap: bool = True,
-) -> SearchResult:
+) -> SearchResult[LogisticStudent]:
     """The best mix for a logistic student. Without `swap`, only real rows get weight."""
     logistic, scorer = MixedLogistic(versions, l2), MixScorer(versions)
     plain = plain_mix(versions.cell_sizes, goal.objective)
@@ -65,7 +66,7 @@ def cross_entropy_method(
     settings: SearchSettings,
     seed: int,
     swap: bool = True,
-) -> SearchResult:
+) -> SearchResult[LogisticStudent]:
     """The cross-entropy method on the logarithms of a mix's 2K² weights.
 
     Each generation's centre gets an exact student, and is a candidate for the result, as is
@@ -81,7 +82,7 @@ def cross_entropy_method(
         mixes *= plain.sum(2, keepdims=True) if swap else plain
         return mixes * (sizes.sum() / np.einsum("mgyv,gy->m", mixes, sizes))[:, None, None, None]
 
-    def run(settings: SearchSettings, shun_constant: bool = False) -> SearchResult:
+    def run(settings: SearchSettings, shun_constant: bool = False) -> SearchResult[LogisticStudent]:
         def cost(students: np.ndarray, mixes: np.ndarray, strength: float = 1) -> np.ndarray:
             counts, eased = scorer.counts(students), strength * settings.penalty
             shunned = shun_constant * nearly_constant(counts)
@@ -104,9 +105,8 @@ def cross_entropy_method(
             covariance = INERTIA * covariance + (1 - INERTIA) * steps.T @ steps / len(steps)
             centre = centre + steps.mean(0)
         best = cost(np.array(students), np.array(mixes)).argmin()
-        return SearchResult(
-            mixes[best], students[best], scorer.counts(students[best][None], ramp=1e-9)[0]
-        )
+        counts = scorer.counts(students[best][None], ramp=1e-9)[0]
+        return SearchResult(mixes[best], LogisticStudent(students[best], logistic.l2), counts)
 
     # Where fairness costs more than the penalty, that rises. A constant student is no answer.
     if (first := run(settings)).meets(goal):

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 import torch
 from torch import nn
+from torch.optim import Adam
 
 from fairteach.data.table import Table
 from fairteach.errors import DivergedError
@@ -16,7 +17,6 @@ from fairteach.teaching.settings import TeacherSettings
 from fairteach.teaching.students.logistic import logits
 from fairteach.teaching.tensor_versions import TableVersions
 from fairteach.teaching.versions import Versions
-from fairteach.training.descent import Adam
 from fairteach.training.loops import Arrays, Checkpointer, no_checkpoints
 from fairteach.training.state import Parts, load_arrays, to_arrays
 
@@ -76,7 +76,7 @@ class Teacher(ABC):
         baselines[episode] = baseline + (1 - self.settings.baseline_decay) * (earned - baseline)
         for parameter, score in zip(self.policy.parameters(), outcome.score, strict=True):
             parameter.grad = float(earned - baseline) * torch.from_numpy(score).to(parameter.device)
-        self.adam.rate = self.settings.rate(episode, self.settings.episodes)
+        self.adam.param_groups[0]["lr"] = self.settings.rate(episode, self.settings.episodes)
         self.adam.step()
 
     def _parts(self) -> Parts:

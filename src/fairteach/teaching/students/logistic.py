@@ -5,7 +5,8 @@ each of its versions. The student minimises scikit-learn's `LogisticRegression` 
 sample weights. Its parameters are one vector: the weights, then the bias.
 """
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import expit
@@ -19,13 +20,16 @@ def logits(student: np.ndarray, x: np.ndarray) -> np.ndarray:
     return x @ student[:-1] + student[-1]
 
 
-def scores_of(student: Any, x: np.ndarray) -> np.ndarray:
-    """P(label 1), by a logistic student's parameters or by a fitted classifier."""
-    if isinstance(student, np.ndarray):
-        return expit(logits(student, x))
-    if hasattr(student, "predict_proba"):
-        return student.predict_proba(x)[:, 1]
-    return expit(student.decision_function(x))
+@dataclass(frozen=True)
+class LogisticStudent:
+    parameters: np.ndarray = field(default_factory=lambda: np.empty(0))
+    l2: float = 1.0
+
+    def fit(self, versions: Versions, mix: np.ndarray) -> Self:
+        return replace(self, parameters=MixedLogistic(versions, self.l2).fit(mix))
+
+    def scores(self, x: np.ndarray) -> np.ndarray:
+        return expit(logits(self.parameters, x))
 
 
 def distinct_rows(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -52,6 +56,7 @@ class MixedLogistic:
     """
 
     def __init__(self, versions: Versions, l2: float) -> None:
+        self.l2 = l2
         cells = [
             (
                 versions.features[(versions.group == group) & (versions.label == label), version],

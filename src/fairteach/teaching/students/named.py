@@ -17,7 +17,7 @@ def student_title(name: str) -> str:
     return name.replace(BLIND, ", group hidden").replace("_", " ").capitalize()
 
 
-def make_student(name: str, l2: float, seed: int) -> Any:
+def make_classifier(name: str, l2: float, seed: int) -> Any:
     """An unfitted scikit-learn classifier."""
     from sklearn.ensemble import HistGradientBoostingClassifier  # a second or two to import
     from sklearn.linear_model import LogisticRegression

@@ -12,7 +12,6 @@ from fairteach.pipeline.steps._generators import read_generator
 from fairteach.pipeline.steps._predictions import write_predictions
 from fairteach.teaching.mix.search import search
 from fairteach.teaching.settings import Goal, SearchSettings
-from fairteach.teaching.students.logistic import scores_of
 from fairteach.teaching.versions import Versions
 
 
@@ -43,5 +42,5 @@ def main(
     encoder = FeatureEncoder.fit(rows, sees_group=sees_group)
     versions = Versions.build(rows, model.versions(rows, seed), encoder)
     student = search(versions, goal, gft_tuned, l2=l2, seed=seed).student
-    score = scores_of(student, encoder.matrix(new.features, new.group))
+    score = student.scores(encoder.matrix(new.features, new.group))
     write_predictions(predictions, new, seed, {change: (score > 0.5, score)})

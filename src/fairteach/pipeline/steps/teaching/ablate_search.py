@@ -10,7 +10,6 @@ from fairteach.pipeline.steps._predictions import write_predictions
 from fairteach.pipeline.steps._students import read_encoded_versions
 from fairteach.teaching.mix.search import search
 from fairteach.teaching.settings import Goal, SearchSettings
-from fairteach.teaching.students.logistic import scores_of
 from fairteach.teaching.versions import Versions
 
 
@@ -35,6 +34,6 @@ def main(
     by_method = {}
     for name, (taught_on, aim, swap) in tasks.items():
         student = search(taught_on, aim, gft_tuned, l2=l2, seed=seed, swap=swap).student
-        score = scores_of(student, encoder.matrix(new.features, new.group))
+        score = student.scores(encoder.matrix(new.features, new.group))
         by_method[name] = score > 0.5, score
     write_predictions(predictions, new, seed, by_method)

@@ -8,7 +8,6 @@ from fairteach.pipeline.steps._predictions import Runs, write_runs
 from fairteach.pipeline.steps._students import read_encoded_versions
 from fairteach.teaching.mix.any_student import MixSearch, named_student
 from fairteach.teaching.settings import Goal, RefitSettings, SearchSettings
-from fairteach.teaching.students.logistic import scores_of
 from fairteach.teaching.students.named import parse_student
 
 
@@ -37,7 +36,7 @@ def main(
         fitted |= {("gft_tuned", limit): mix_search.teach(limit).student for limit in tolerances}
         facts = {"student": student, "random": False, "needs_group": sees_group}
         for (method, tolerance), one in fitted.items():
-            score = scores_of(one, encoder.matrix(new.features, new.group))
+            score = one.scores(encoder.matrix(new.features, new.group))
             run = {"method": method, "tolerance": tolerance, "prediction": score > 0.5}
             runs.append({**run, "score": score, **facts})
     write_runs(predictions, new, seed, runs)

@@ -28,4 +28,4 @@ def main(
     if not (met := found.meets(goal)):
         reached = gap(found.counts, goal.criterion)
         log.warning("max_gap %g is not met: the best mix has a gap of %.3f", goal.max_gap, reached)
-    write_students(model, {method: found.student}, encoder, {"mix": found.mix}, met=met)
+    write_students(model, {method: found.student.parameters}, encoder, {"mix": found.mix}, met=met)

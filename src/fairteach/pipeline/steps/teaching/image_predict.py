@@ -8,7 +8,7 @@ from fairteach.baselines.by_fairlearn import Thresholds
 from fairteach.metrics.classification import Criterion
 from fairteach.pipeline.steps._images import Hardware, read_images, read_network
 from fairteach.pipeline.steps._predictions import write_predictions
-from fairteach.teaching.students.named import make_student
+from fairteach.teaching.students.named import make_classifier
 from fairteach.teaching.students.training import predict
 from fairteach.training.storage import read_details
 
@@ -32,7 +32,7 @@ def main(
     if "real" in paths:
         held_out, images = read_images(validation, compute)
         scores = predict(read_network(paths["real"], compute), images, compute).astype(float)
-        peer = Thresholds(make_student("logistic", 1, seed), criterion)
+        peer = Thresholds(make_classifier("logistic", 1, seed), criterion)
         peer.fit(scores, held_out.label, held_out.group)
         new = logits["real"], rows.group
         by_method["thresholds"] = peer.predict(*new, seed), peer.predict_proba(*new)[:, 1]

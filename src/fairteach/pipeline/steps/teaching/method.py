@@ -8,7 +8,7 @@ from fairteach.baselines.settings import Estimator
 from fairteach.data.table import Table
 from fairteach.metrics.classification import Criterion, Objective
 from fairteach.pipeline.steps._predictions import Runs, write_runs
-from fairteach.teaching.students.named import make_student, parse_student
+from fairteach.teaching.students.named import make_classifier, parse_student
 
 
 def main(
@@ -41,7 +41,7 @@ def main(
                 "balanced": objective == "balanced_error",
                 "random_state": seed,
             }
-            offered["estimator"] = make_student(base, l2, seed)
+            offered["estimator"] = make_classifier(base, l2, seed)
             found = plugins.run(kind, parameters, offered, rows, new, sees_group=sees_group)
             runs.append(
                 {"method": name, "student": student, "tolerance": tolerance, **found._asdict()}
