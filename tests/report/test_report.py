@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from fairlearn.metrics import equalized_odds_difference
 
-from fairteach.baselines.registry import TITLES
+from fairteach.baselines.registry import METHODS
 from fairteach.evaluation.claims import judge_claims, judge_dynamics
 from fairteach.evaluation.scores import Evidence, resample, score_seeds, summarise
 from fairteach.report import figures, html, tables, text
@@ -17,7 +17,7 @@ AWKWARD = ["<script>", "=1+1", "50% & more_", r"$\x$", "'=a|b", "NA", "007"]
 @pytest.fixture
 def predictions(rng):
     index = pd.MultiIndex.from_product(
-        [TITLES, range(3), range(80)], names=["method", "seed", "row"]
+        [list(METHODS), range(3), range(80)], names=["method", "seed", "row"]
     )
     frame = index.to_frame(index=False)
     return frame.assign(
@@ -70,7 +70,7 @@ def test_verdicts_come_from_paired_differences(rng):
                 "gap": uniforms + offsets.get(method, 0) + rng.normal(0, 0.001, 10),
             }
         )
-        for method in TITLES
+        for method in METHODS
     )
     claims = judge_claims(Evidence(scores, 0.25), {"gft": (19, 0.9), "real": (18, 0.9)})
     verdicts = claims[claims["method"] == "gft"].set_index("claim")["verdict"]
@@ -110,7 +110,7 @@ def test_text_stays_text_in_csv(tmp_path):
 
 def test_text_stays_text_in_documents():
     frame = pd.DataFrame({"group": AWKWARD})
-    assert "<script>" not in html.table_html(frame, "<script>")
+    assert "<script>" not in html.macros("parts.html").table(frame, "<script>")
     assert r"50\% \& more\_ \\" in text.latex(frame, "")
     assert r"\$\textbackslash{}x\$ \\" in text.latex(frame, "")
     assert r"| '=a\|b |" in text.markdown(frame, "")

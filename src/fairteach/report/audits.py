@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable
-from html import escape
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ import pandas as pd
 from fairteach.data.tabular.groups import name_of
 from fairteach.metrics.audit import Audit
 from fairteach.metrics.criteria import CRITERIA
-from fairteach.report.html import document, table_html
+from fairteach.report.html import macros, render
 from fairteach.report.tables import Captioned
 from fairteach.report.text import number
 
@@ -200,18 +199,11 @@ def as_text(findings: Findings) -> str:
 
 
 def sections_html(findings: Findings, heading: str = "h2") -> str:
-    lead = [f"<p><b>{escape(line)}</b></p>" for line in findings.summary]
-    lead += [f'<p class="note">{escape(note)}</p>' for note in findings.notes]
-    sections = [
-        f"<{heading}>{escape(title)}</{heading}>{table_html(*table)}"
-        for title, table in findings.sections.items()
-    ]
-    return "".join(lead + sections)
+    return macros("parts.html").findings(findings, heading)
 
 
 def as_html(findings: Findings, title: str, subject: str) -> str:
-    head = f"<h1>{escape(title)}</h1><p>{escape(subject)}</p>"
-    return document(title, head + sections_html(findings))
+    return render("audit.html", title=title, subject=subject, found=findings)
 
 
 def as_json(found: "Audit | SampleAudit") -> str:

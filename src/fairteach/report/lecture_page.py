@@ -6,7 +6,8 @@ import pandas as pd
 from IPython.display import HTML
 
 from fairteach.report import lecture
-from fairteach.report.html import image_html, table_html
+from fairteach.report.html import macros
+from fairteach.report.page import PARTS, piece
 from fairteach.report.text import read_csv
 
 
@@ -17,21 +18,21 @@ class Lecture:
         self.folder, self.dataset = Path(folder), dataset
 
     def heading(self, indexed: bool) -> HTML:
-        link = '<nav><a href="index.html">All reports</a></nav>' * indexed
-        return HTML(f"{link}<h1>Fairness in generative modelling</h1>")
+        return piece(macros("lecture.html").heading(indexed))
 
     def figure(self, name: str, description: str) -> HTML:
-        return HTML(image_html(self.folder / f"figures/generative-{name}.png", description))
+        png = self.folder / f"figures/generative-{name}.png"
+        return piece(PARTS.image(png.read_bytes(), description))
 
     def fits(self) -> HTML:
-        return HTML(table_html(*lecture.fits_table(self._csv("fits"))))
+        return piece(PARTS.table(*lecture.fits_table(self._csv("fits"))))
 
     def theory(self) -> HTML:
-        return HTML(table_html(*lecture.theory_table(self._csv("theory"))))
+        return piece(PARTS.table(*lecture.theory_table(self._csv("theory"))))
 
     def case_study(self) -> HTML:
         if not self.dataset:
-            return HTML('<p class="note">Left out: its data set is not in params.yaml.</p>')
+            return piece(macros("lecture.html").left_out())
         audit = (self.folder / "training/generative-case.html").read_text(encoding="utf-8")
         figure = self.figure("case", "What a score means, and the error rates, in each group")
         return HTML(figure.data + audit)

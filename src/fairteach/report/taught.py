@@ -81,7 +81,7 @@ def comparison(report: Tree) -> Captioned:
 def rates(report: Tree) -> Captioned:
     lines = [
         {
-            "Group": name + " (not constrained)" * (not group["constrained"]),
+            "Group": name if group["constrained"] else f"{name} (not constrained)",
             "Rows": f"{group['count']:,}",
             "Label 1": f"{group['positives']:,}",
             "Model": side.capitalize(),
@@ -119,7 +119,7 @@ def who_gained(report: Tree) -> list[str]:
             f"{_more(alarms)} of its {negatives:,} negative rows wrongly flagged",
         ]
         parts = [
-            part + " (within chance)" * (bool(net) and not group[rate]["beyond_chance"])
+            f"{part} (within chance)" if net and not group[rate]["beyond_chance"] else part
             for part, net, rate in zip(parts, (found, alarms), ("tpr", "fpr"), strict=True)
         ]
         sentences.append(f"`{name}` {outcome}: {', and '.join(parts)}.")
