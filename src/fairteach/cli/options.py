@@ -1,7 +1,9 @@
 """The options and the error handling that the commands share."""
 
-from collections.abc import Iterator
+import inspect
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -29,7 +31,7 @@ Label = Annotated[
 Drop = Annotated[
     list[str] | None, typer.Option(metavar="COL", help="A column to leave out. May be repeated.")
 ]
-TABLE = "CSV, TSV, Parquet or Excel."
+TABLE = "CSV or TSV (also .gz), Parquet or Excel."
 
 
 def _reading(name: str, help: str, metavar: str | None = None) -> Any:
@@ -49,6 +51,10 @@ Categorical = Annotated[
 ]
 Decimal = Annotated[Literal[".", ","] | None, _reading("--decimal", "The decimal mark.")]
 Encoding = Annotated[str | None, _reading("--encoding", "Such as utf-8 or cp1250.", "NAME")]
+Sheet = Annotated[
+    str | None, _reading("--sheet", "A workbook's sheet, by name or by position from 1.", "NAME")
+]
+Command = Callable[..., None]
 
 
 @contextmanager
@@ -61,13 +67,37 @@ def plain_errors() -> Iterator[None]:
         raise typer.Exit(2) from error
 
 
+def reads_tables(*, without: tuple[str, ...] = ()) -> Callable[[Command], Command]:
+    """Gives a command the options of `dialect_of`, which it receives as its parameter `dialect`."""
+    options = dict(inspect.signature(dialect_of).parameters)
+    for name in without:
+        del options[name]
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def with_options(**given: Any) -> None:
+            with plain_errors():
+                dialect = dialect_of(**{name: given.pop(name) for name in options})
+            command(**given, dialect=dialect)
+
+        own = dict(inspect.signature(command).parameters)
+        del own["dialect"]
+        parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (own | options).values()]
+        with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        with_options.__annotations__ = {p.name: p.annotation for p in parameters}
+        return with_options
+
+    return decorate
+
+
 def dialect_of(
-    sep: str | None,
-    no_header: bool,
-    na: list[str] | None,
-    categorical: list[str] | None,
-    decimal: Literal[".", ","] | None,
-    encoding: str | None,
+    sep: Sep = None,
+    no_header: NoHeader = False,
+    na: Na = None,
+    categorical: Categorical = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
 ) -> Dialect:
     separator = "\t" if sep in ("tab", "\\t") else sep
     if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
@@ -79,6 +109,7 @@ def dialect_of(
         categorical=categorical or [],
         decimal=decimal,
         encoding=encoding,
+        sheet=sheet,
     )
 
 

@@ -50,6 +50,8 @@ class Dialect:
     decimal: Literal[".", ","] | None = None
     na: list[str] | None = None
     categorical: list[str] = field(default_factory=list)
+    sheet: str | int | None = None
+    """A workbook's sheet, by its name or else by its position from 1."""
 
 
 @dataclass(frozen=True, kw_only=True)
