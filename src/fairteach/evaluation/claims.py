@@ -1,24 +1,13 @@
 """Verdicts on the paper's claims, from differences between methods on the same seeds and rows."""
 
+from collections.abc import Collection
+
 import pandas as pd
 
+from fairteach.baselines.registry import METHODS
 from fairteach.evaluation.scores import Evidence, Paper
 from fairteach.metrics.uncertainty import Estimate, mean_over_splits
 
-TEACHERS = ("gft", "gft_tuned")
-RIVALS = {
-    "real": "Base1",
-    "counterfactual": "Base2",
-    "random": "Base3",
-    "balanced": "Base4",
-    "fixed_ratio": "Base5",
-    "reversed": "Base6",
-    "reductions": "reductions",
-    "thresholds": "thresholds",
-    "relaxed_thresholds": "relaxed thresholds",
-    "reweighing": "reweighing",
-    "reweighing_tuned": "tuned reweighing",
-}
 EARLY, LIMIT = 50, 0.2  # §5.3: after 50 episodes the gap is under 0.20
 
 
@@ -29,17 +18,33 @@ def verdict(difference: Estimate) -> str:
     return "fails" if difference.low > 0 else "cannot tell"
 
 
+def teachers(methods: Collection[str]) -> list[str]:
+    """Those of `methods` that the claims are about: they teach with counterfactuals."""
+    return [key for key, m in METHODS.items() if key in methods and m.teacher and not m.real_only]
+
+
+def _is_base(key: str) -> bool:
+    return key in METHODS and METHODS[key].mix is not None and not METHODS[key].peer
+
+
+def _rivals(methods: Collection[str], titles: dict[str, str]) -> dict[str, str]:
+    """The others' names in a sentence: fixed mixes, the paper's peers, ours, and a user's."""
+    order = sorted(METHODS, key=lambda key: 0 if _is_base(key) else 1 + METHODS[key].real_only)
+    names = {key: METHODS[key].in_claims or METHODS[key].title.partition(":")[0] for key in order}
+    names |= {key: title for key, title in titles.items() if key not in METHODS}
+    return {key: names[key] for key in names if key in methods and key not in teachers(methods)}
+
+
 def judge_claims(
     evidence: Evidence, paper: Paper, titles: dict[str, str] | None = None
 ) -> pd.DataFrame:
     """One line per claim and teacher: the teacher's value minus the one that it should be below."""
     claims: list[tuple[str, str, str | None, float]] = []
     for measure, words in [("gap", "Smaller gap"), ("error", "Less error")]:
-        for rival, name in (RIVALS | (titles or {}) | RIVALS).items():
+        for rival, name in _rivals(evidence.methods, titles or {}).items():
             # The paper claims less error than the bases only where its table has it.
             cheaper = "gft" in paper and rival in paper and paper["gft"][0] < paper[rival][0]
-            asked = measure == "gap" or cheaper or not name.startswith("Base")
-            if asked and rival in evidence.methods:
+            if measure == "gap" or cheaper or not _is_base(rival):
                 ours = " (not in the paper)" if paper and rival not in paper else ""
                 claims.append((f"{words} than {name}{ours}", measure, rival, 0))
     if "gft" in paper:
@@ -51,7 +56,7 @@ def judge_claims(
             claims.append((claim, "error", "real", cost / 100))
     lines = []
     for claim, measure, other, bound in claims:
-        for teacher in TEACHERS:
+        for teacher in teachers(evidence.methods):
             found = Estimate(*(end - bound for end in evidence.estimate(measure, teacher, other)))
             lines.append((claim, teacher, measure, *found, verdict(found)))
     columns = ["claim", "method", "measure", "difference", "low", "high", "verdict"]

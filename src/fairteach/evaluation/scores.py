@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fairteach.baselines.registry import METHODS
-from fairteach.metrics.audit import audit_counts
+from fairteach.metrics.audit import audit_counts, score_bins
 from fairteach.metrics.classification import (
     SUMMED,
     Criterion,
@@ -127,3 +127,10 @@ def summarise(evidence: Evidence, paper: Paper) -> pd.DataFrame:
 def mean_rates(rates: pd.DataFrame) -> pd.DataFrame:
     by_group = rates.drop(columns="seed").groupby(["method", "group"], sort=False)
     return by_group.mean(skipna=False).reset_index()
+
+
+def label_by_score(label: np.ndarray, score: np.ndarray, group: np.ndarray) -> pd.DataFrame:
+    """For each group and bin of a score: the share with label 1, and its 95 % margin."""
+    rows = pd.DataFrame({"score": score, "share": label}).groupby([group, score_bins(score)])
+    means = rows.mean().reset_index(0, names=["group", "bin"])
+    return means.assign(margin=1.96 * (rows["share"].std(ddof=0) / rows.size() ** 0.5).to_numpy())

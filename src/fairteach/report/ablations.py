@@ -1,17 +1,14 @@
-"""What each part buys: the tuned mix, with one thing changed."""
-
-from functools import cache
+"""The tables of the ablations, and of our generators' own audit."""
 
 import numpy as np
 import pandas as pd
 
-from fairteach.evaluation.scores import Evidence, score_seeds
-from fairteach.metrics.classification import STRATA, Criterion
+from fairteach.evaluation.ablations import summarise_audits
+from fairteach.evaluation.frontier import OURS
+from fairteach.report.audits import MEASURES
 from fairteach.report.tables import About, Captioned
-from fairteach.report.text import number, plus_minus
-from fairteach.teaching.settings import Goal
+from fairteach.report.text import number, with_change
 
-OURS = "gft_tuned"
 CHANGES = {
     OURS: "Nothing",
     "published": "The generator as published",
@@ -25,37 +22,11 @@ CHANGES = {
 }
 
 
-def compare(
-    predictions: pd.DataFrame, quality: pd.DataFrame, goal: Goal, test_share: float
-) -> pd.DataFrame:
-    """One line a change. With another criterion, gaps are those of that criterion."""
-
-    @cache
-    def evidence(criterion: Criterion) -> Evidence:
-        return Evidence(score_seeds(predictions, criterion, goal.objective)[0], test_share)
-
-    quality = quality.replace({"generator": {"learned": OURS}})
-    measures = quality.drop(columns=["seed", "group"]).groupby("generator").mean(skipna=False)
-    measures["rank_correlation"] = measures.filter(like="rank_correlation:").min(axis=1)
-    lines = []
-    for change in (name for name in CHANGES if name in set(predictions["method"])):
-        found = evidence(change if change in STRATA else goal.criterion)
-        line = {"change": change, "untaught_gap": found.estimate("gap", "real").mean}
-        for measure in ("error", "gap"):
-            line[measure] = found.estimate(measure, change).mean
-            ends = [f"{measure}_{end}" for end in ("change", "low", "high")]
-            line |= dict(zip(ends, found.estimate(measure, change, OURS), strict=True))
-        lines.append(line)
-    kept = measures[["realism_auc", "leakage_auc", "rank_correlation"]]
-    return pd.DataFrame(lines).join(kept, on="change")
-
-
 def table(compared: pd.DataFrame, about: About) -> Captioned:
-    def with_change(row: dict[str, float], measure: str, scale: int, digits: int) -> str:
-        change = plus_minus(
-            scale * row[f"{measure}_change"], scale * row[f"{measure}_high"], digits, "+"
-        )
-        return number(scale * row[measure], digits) + f" ({change})" * (row["change"] != OURS)
+    def shown(row: dict[str, float], measure: str, scale: int, digits: int) -> str:
+        change = np.nan if row["change"] == OURS else row[f"{measure}_change"]
+        value = number(scale * row[measure], digits)
+        return with_change(value, change, row[f"{measure}_high"], measure)
 
     columns = {
         "Realism AUC": "realism_auc",
@@ -65,8 +36,8 @@ def table(compared: pd.DataFrame, about: About) -> Captioned:
     lines = [
         {
             "Changed": CHANGES[row["change"]],
-            "Error %": with_change(row, "error", 100, 2),
-            "Gap": with_change(row, "gap", 1, 3),
+            "Error %": shown(row, "error", 100, 2),
+            "Gap": shown(row, "gap", 1, 3),
             "Base1's gap": number(row["untaught_gap"], 3),
             **{
                 name: "" if np.isnan(row[key]) else f"{row[key]:.3f}"
@@ -80,4 +51,47 @@ def table(compared: pd.DataFrame, about: About) -> Captioned:
         "difference from the unchanged mix on the same splits, ± 95 % interval. Where the "
         "criterion is another, so is the gap. AUCs are means over the groups, and 0.5 is ideal."
     )
+    return Captioned(pd.DataFrame(lines), caption)
+
+
+def treatment_table(audits: pd.DataFrame, about: About) -> Captioned:
+    """`audits` has one line for each seed, measure and group of the plain generator."""
+    values, by_measure = summarise_audits(audits)
+    lines = [
+        {
+            "Measure": MEASURES[measure],
+            **{f"Into {group}": number(value, 3) for group, value in values.loc[measure].items()},
+            "δ": number(row["delta"], 3),
+            "δ, real against real": number(row["floor"], 3),
+            "Runs with p < 0.05": f"{row['unequal']} of {row['runs']}",
+        }
+        for measure, row in by_measure.to_dict("index").items()
+    ]
+    seen = "the judge's features of test images" if about.images else "test rows"
+    caption = (
+        f"{about.label}. Counterfactuals against the real members of their new group, on {seen}."
+    )
+    return Captioned(pd.DataFrame(lines), caption)
+
+
+def variants_table(compared: pd.DataFrame, about: About, mode: str) -> Captioned:
+    def said(row: dict[str, float]) -> str:
+        direction = "lower" if row["high"] < 0 else "higher" if row["low"] > 0 else "cannot tell"
+        return with_change(direction, row["change"], row["high"])
+
+    lines = [
+        {
+            "Quantity": row["quantity"],
+            "As set": number(row["plain"], 3),
+            "With EGT": number(row["egt"], 3),
+            "Change": said(row),
+        }
+        for row in compared.to_dict("records")
+    ]
+    caption = (
+        f"{about.label}. Fine-tuning as set and with EGT ({mode}), on the same {about.repeat}s, "
+        "± 95 % interval. The student is that of the tuned mix."
+    )
+    if about.images:
+        caption += " There is one generator of each kind, so its measures have no interval."
     return Captioned(pd.DataFrame(lines), caption)

@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from fairteach.baselines.registry import METHODS
 from fairteach.report.tables import About
 
 STYLE = {
@@ -28,21 +29,6 @@ STYLE = {
 styled = matplotlib.rc_context(STYLE)  # type: ignore[arg-type]
 """Decorates a function that draws and saves figures."""
 BLUE, RED = "#0072B2", "#D55E00"
-MARKS = {
-    "real": ("black", "o"),
-    "counterfactual": ("0.45", "v"),
-    "random": ("0.45", "s"),
-    "balanced": ("0.45", "^"),
-    "fixed_ratio": ("0.45", "<"),
-    "reversed": ("0.45", ">"),
-    "reweighing": ("#CC79A7", "P"),
-    "reweighing_tuned": ("#7B3294", "P"),
-    "reductions": ("#009E73", "D"),
-    "thresholds": ("#E69F00", "X"),
-    "relaxed_thresholds": ("#56B4E9", "s"),
-    "gft": (BLUE, "o"),
-    "gft_tuned": (RED, "o"),
-}
 PHASES = {"a": "a: generator", "b": "b: adversary", "c": "c: fine-tuning"}
 
 
@@ -53,9 +39,10 @@ def save(figure: Figure, paths: list[Path]) -> None:
 
 
 def marks(methods: Iterable[str]) -> dict[str, tuple[str, str]]:
-    """Each method's colour and marker. A user's methods take turns with some more."""
+    """Each method's colour and marker. Those that have none take turns with some more."""
     more = zip(cycle(["#332288", "#882255", "#999933", "#117733", "#8C510A"]), cycle("*phH"))
-    return MARKS | dict(zip(sorted(set(methods) - set(MARKS)), more, strict=False))
+    own = {name: method.mark for name, method in METHODS.items() if method.mark}
+    return own | dict(zip(sorted(set(methods) - set(own)), more, strict=False))
 
 
 def tradeoff(summary: pd.DataFrame, about: About) -> Figure:
@@ -69,17 +56,9 @@ def tradeoff(summary: pd.DataFrame, about: About) -> Figure:
         point = row["gap"], 100 * row["error"]
         spans = 100 * (row["error_high"] - row["error"]), row["gap_high"] - row["gap"]
         axes.errorbar(*point, *spans, fmt="none", color=colour, alpha=0.3, linewidth=1)
-        axes.plot(
-            *point,
-            marker,
-            color=colour,
-            markersize=8,
-            label=about.title_of(row["method"]),
-            zorder=3,
-        )
-        axes.plot(
-            row["paper_gap"], 100 * row["paper_error"], marker, color=colour, fillstyle="none"
-        )
+        title, paper = about.title_of(row["method"]), (row["paper_gap"], 100 * row["paper_error"])
+        axes.plot(*point, marker, color=colour, markersize=8, label=title, zorder=3)
+        axes.plot(*paper, marker, color=colour, fillstyle="none")
     if summary["paper_gap"].notna().any():
         axes.plot([], [], "o", color="black", fillstyle="none", label="Hollow: in the paper")
     axes.set(xlabel="Gap between groups", ylabel=f"Test {about.error_name} (%)")

@@ -42,8 +42,10 @@ def debias(progress: pd.DataFrame, title: str) -> Figure:
     levels = sorted(progress["level"].unique())
     colours = colormaps["viridis"](np.linspace(0.85, 0, len(levels)))
     figure = Figure(figsize=(9, 5.2))
-    panels = figure.subplots(2, 2, sharex=True, sharey="row", height_ratios=[2, 1])
-    for (gap, error), (method, curves) in zip(panels.T, progress.groupby("method"), strict=True):
+    by_method = progress.groupby("method")
+    cells = figure.add_gridspec(2, by_method.ngroups, height_ratios=[2, 1])
+    panels = cells.subplots(sharex=True, sharey="row", squeeze=False)
+    for (gap, error), (method, curves) in zip(panels.T, by_method, strict=True):
         for level, colour in zip(levels, colours, strict=True):
             curve = curves[curves["level"] == level]
             gap.plot(curve["epochs"], curve["gap"], ".-", color=colour, label=_ratio(level))
@@ -53,7 +55,7 @@ def debias(progress: pd.DataFrame, title: str) -> Figure:
     panels[0, 0].set(ylabel="Gap", ylim=(0, None))
     panels[1, 0].set_ylabel("Error")
     panels[1, 0].yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    panels[0, 1].legend(title="Bias in pre-training")
+    panels[0, -1].legend(title="Bias in pre-training")
     figure.suptitle(f"Teaching biased students: test images, one seed\n{title}")
     return figure
 

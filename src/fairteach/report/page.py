@@ -41,6 +41,9 @@ class Results:
     def table(self) -> HTML:
         return _shown(tables.results_table(self._csv("tables/{}.csv"), self.about))
 
+    def methods(self) -> HTML:
+        return _shown(tables.methods_table(self._csv("tables/{}.csv")["method"], self.about))
+
     def claims(self) -> HTML:
         return _shown(tables.claims_table(self._csv("tables/{}-claims.csv"), self.about))
 

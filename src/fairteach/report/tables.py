@@ -1,6 +1,7 @@
 """Results as tables of text, with captions. Markdown, LaTeX and the reports all show these."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import pandas as pd
 
 from fairteach.baselines.registry import METHODS
-from fairteach.report.text import number, plus_minus
+from fairteach.report.text import number, plus_minus, with_change
 
 GAPS = {
     "equalized_odds": "the larger difference between groups, in true or in false positive rate",
@@ -118,13 +119,20 @@ def results_table(summary: pd.DataFrame, about: About) -> Captioned:
     return Captioned(frame.loc[:, (frame != "").any()], caption)
 
 
+def methods_table(methods: Iterable[str], about: About) -> Captioned:
+    made = {name: method.description for name, method in METHODS.items()}
+    lines = [
+        (about.title_of(name), made.get(name, "By its entry in params.yaml.")) for name in methods
+    ]
+    return Captioned(pd.DataFrame(lines, columns=["Method", "How the classifier is made"]), "")
+
+
 def claims_table(claims: pd.DataFrame, about: About) -> Captioned:
     lines: dict[str, dict[str, str]] = {}
     for row in claims.to_dict("records"):
-        scale, digits = (100, 2) if row["measure"] == "error" else (1, 3)
-        difference = plus_minus(scale * row["difference"], scale * row["high"], digits, "+")
         line = lines.setdefault(row["claim"], {"Claim": row["claim"]})
-        line[METHODS[row["method"]].title] = f"{row['verdict']} ({difference})"
+        said = with_change(row["verdict"], row["difference"], row["high"], row["measure"])
+        line[about.title_of(row["method"])] = said
     caption = (
         f"{about.label}. In brackets: the teacher's value minus the one it is compared with, on "
         f"the same {about.repeat}s, ± 95 % interval; error is in points. {VERDICTS}"
@@ -137,7 +145,7 @@ def dynamics_table(claims: pd.DataFrame, label: str) -> Captioned:
         {
             "Claim": row["claim"],
             "Measured as": row["measure"],
-            "Verdict": f"{row['verdict']} ({plus_minus(row['difference'], row['high'], 3, '+')})",
+            "Verdict": with_change(row["verdict"], row["difference"], row["high"]),
         }
         for row in claims.to_dict("records")
     ]

@@ -59,6 +59,14 @@ def plus_minus(mean: float, high: float, digits: int, sign: str = "") -> str:
     return number(mean, digits, sign) + ("" if np.isnan(high) else f" ± {high - mean:.{digits}f}")
 
 
+def with_change(text: str, change: float, high: float, measure: str = "") -> str:
+    """`text`, and in brackets a difference, if there is one. That of an error is in points."""
+    scale, digits = (100, 2) if measure == "error" else (1, 3)
+    if np.isnan(change):
+        return text
+    return f"{text} ({plus_minus(scale * change, scale * high, digits, '+')})"
+
+
 def _lines(frame: pd.DataFrame, escape: Callable[[str], str], separator: str) -> list[str]:
     rows = [frame.columns, *frame.to_numpy()]
     return [separator.join(escape(str(cell)) for cell in row) for row in rows]

@@ -2,11 +2,10 @@
 
 from pathlib import Path
 
-import pandas as pd
-
 from fairteach.data.table import Table, numeric_columns
 from fairteach.errors import InputError
-from fairteach.metrics.audit import audit, score_bins
+from fairteach.evaluation.scores import label_by_score
+from fairteach.metrics.audit import audit
 from fairteach.report import audits, lecture
 from fairteach.report.figures import save, styled
 
@@ -29,9 +28,6 @@ def main(
     found = audit(rows.label, scores >= threshold, sensitive_features=groups, y_score=scores)
     json.write_text(audits.as_json(found) + "\n", encoding="utf-8")
     html.write_text(audits.sections_html(audits.classifier_findings(found), "h3"), encoding="utf-8")
-    frame = pd.DataFrame({"group": groups, "score": scores, "label": rows.label})
-    by_score = frame.groupby(["group", score_bins(scores)]).agg(
-        score=("score", "mean"), share=("label", "mean"), rows=("label", "size")
-    )
+    by_score = label_by_score(rows.label, scores, groups)
     heading = f"{title}: {len(rows):,} rows, flagged where {score} is at least {threshold:g}"
-    save(lecture.case_study(by_score.reset_index("group"), found.by_group, heading), figure)
+    save(lecture.case_study(by_score, found.by_group, heading), figure)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from fairteach.evaluation.ablations import compare
 from fairteach.report import ablations, text
 from fairteach.report.tables import About
 from fairteach.teaching.settings import Goal
@@ -23,6 +24,6 @@ def main(
     ours = pd.read_parquet(plain).query("method in ('real', 'gft_tuned')")
     predicted = pd.concat([ours, *map(pd.read_parquet, predictions)])
     measures = pd.concat([text.read_csv(plain_quality), *map(pd.read_parquet, quality)])
-    compared = ablations.compare(predicted, measures, goal, test_share)
+    compared = compare(predicted, measures, ablations.CHANGES, goal, test_share)
     text.write_csv(compared, csv)
     text.write_markdown(ablations.table(compared, About.read(about)), markdown)

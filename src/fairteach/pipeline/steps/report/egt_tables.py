@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from fairteach.evaluation.ablations import compare_variants
 from fairteach.evaluation.scores import Evidence, resample, score_seeds
-from fairteach.report import text, treatment
+from fairteach.report import ablations, text
 from fairteach.report.tables import About
 from fairteach.teaching.settings import Goal
 
@@ -33,9 +34,9 @@ def main(
     students = Evidence(
         score_seeds(predictions, goal.criterion, goal.objective)[0], test_share, resampled
     )
-    compared = treatment.compare_variants(audits, students)
+    compared = compare_variants(audits, students)
     text.write_csv(audits, treatment_csv)
     text.write_csv(compared, csv)
-    plain_audit = treatment.treatment_table(audits[audits["variant"] == "plain"], run)
+    plain_audit = ablations.treatment_table(audits[audits["variant"] == "plain"], run)
     text.write_markdown(plain_audit, treatment_markdown)
-    text.write_markdown(treatment.variants_table(compared, run, mode), markdown)
+    text.write_markdown(ablations.variants_table(compared, run, mode), markdown)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from fairteach.evaluation.frontier import OURS, compare, score_runs
 from fairteach.report import frontier, text
 from fairteach.report.figures import save, styled
 from fairteach.report.tables import About
@@ -25,13 +26,13 @@ def main(
 ) -> None:
     run, floor = About.read(about), text.read_csv(summary).set_index("method")["noise_floor"]
     runs = pd.concat(
-        frontier.score_runs(rows, goal.criterion, goal.objective)
+        score_runs(rows, goal.criterion, goal.objective)
         for rows in map(pd.read_parquet, predictions)
         if len(rows)
     ).reset_index(drop=True)
-    compared = frontier.compare(runs, floor[frontier.OURS], test_share)
+    compared = compare(runs, floor[OURS], test_share)
     text.write_csv(runs, csv)
     text.write_csv(compared, verdicts_csv)
     text.write_markdown(frontier.points_table(runs, run), points_markdown)
     text.write_markdown(frontier.verdict_table(compared, run), verdicts_markdown)
-    save(frontier.figure(runs, floor[frontier.OURS], run), figure)
+    save(frontier.figure(runs, floor[OURS], run), figure)

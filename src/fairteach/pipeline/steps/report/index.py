@@ -8,7 +8,5 @@ from fairteach.report.page import Results, index
 def main(
     datasets: list[str], others: list[str], reports: list[Path], lecture: list[Path], html: Path
 ) -> None:
-    html.write_text(
-        index([Results(".", name) for name in datasets], others, lecture=bool(lecture)),
-        encoding="utf-8",
-    )
+    page = index([Results(".", name) for name in datasets], others, lecture=bool(lecture))
+    html.write_text(page, encoding="utf-8")

@@ -47,24 +47,14 @@ def main(
 ) -> None:
     facts = json.loads(data.read_text())
     missed = sum(not read_details(path).get("met", True) for path in tuned)
-    run = tables.About(
-        title,
-        preset,
-        criterion,
-        facts["rows"],
-        facts.get("subset_of"),
-        images,
-        missed,
-        objective,
-        titles,
-    )
+    size = facts["rows"], facts.get("subset_of")
+    run = tables.About(title, preset, criterion, *size, images, missed, objective, titles)
     about.write_text(json.dumps(asdict(run), indent=2) + "\n")
 
     predicted = pd.read_parquet(predictions)
     scores, rates = score_seeds(predicted, criterion, objective)
-    evidence = Evidence(
-        scores, test_share, resample(predicted, criterion, objective) if images else None
-    )
+    resampled = resample(predicted, criterion, objective) if images else None
+    evidence = Evidence(scores, test_share, resampled)
     summary, claims = summarise(evidence, paper), judge_claims(evidence, paper, titles)
     text.write_csv(summary, csv)
     text.write_csv(scores, seeds_csv)

@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 from fairteach.errors import InputError
-from fairteach.report import frontier
+from fairteach.evaluation import frontier
 
 
 def curve(method, points, wobble=0.0):
