@@ -1,3 +1,6 @@
+import doctest
+from fractions import Fraction
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,7 +8,7 @@ import sklearn
 import torch
 from fairlearn.metrics import equalized_odds_difference
 from sklearn.base import clone
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import cross_validate
 from sklearn.neighbors import KNeighborsClassifier
@@ -16,6 +19,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from fairteach import GFTClassifier
 from fairteach.data.simulate import simulate
 from fairteach.errors import InputError
+from fairteach.estimator import classifier, parameters
 
 pytestmark = pytest.mark.usefixtures("small_generator")
 NEW = simulate(10_000, seed=5)
@@ -31,10 +35,51 @@ def taught(rows, **options):
     )
 
 
-@pytest.mark.filterwarnings("ignore:No group was given")
+class WithGroups(GFTClassifier):
+    """scikit-learn's checks pass no group, so the rows of each label take turns in two."""
+
+    def fit(self, X, y):
+        try:
+            label = pd.Series(np.ravel(np.asarray(y)))
+            group = label.groupby(label).cumcount().to_numpy() % 2
+        except TypeError:
+            group = None
+        return super().fit(X, y, sensitive_features=group)
+
+
+@pytest.mark.filterwarnings("ignore:No group was given", "ignore:.*far outside the training range")
 @parametrize_with_checks([GFTClassifier()])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.filterwarnings(
+    "ignore:.*(far outside the training|gives the label away|was not met|nearly constant)"
+)
+@parametrize_with_checks([WithGroups(min_group=2, max_gap=0.5)])
+def test_scikit_learns_checks_with_a_group(estimator, check, least_generator):
+    check(estimator)
+
+
+def test_the_example_in_the_docstring_runs():
+    assert doctest.testmod(classifier) == (0, 7)
+
+
+def test_equal_opportunity_is_enforced_on_the_favourable_outcome(rng):
+    group, good = rng.integers(0, 2, 1500), rng.random(1500) < 0.4
+    x = pd.DataFrame({"u": rng.normal(size=1500) + good * np.where(group, 3, 1), "g": group})
+    y = np.where(good, "approved", "denied")
+    model = GFTClassifier(group_columns="g", criterion="equal_opportunity", random_state=0)
+    as_ones = clone(model).fit(x, good * 1).predict_proba(x)
+    with pytest.warns(UserWarning, match="`denied` was assumed to be the favourable"):
+        assert model.fit(x, y).pos_label_ == "denied"
+
+    model.set_params(pos_label="approved").fit(x, y)
+    found = pd.Series(model.predict(x) == "approved")[good].groupby(group[good]).mean()
+    assert np.ptp(found) == pytest.approx(model.gap_)
+    assert model.gap_ <= 0.05
+    assert list(model.classes_) == ["approved", "denied"]
+    np.testing.assert_array_equal(model.predict_proba(x), as_ones[:, ::-1])
 
 
 def test_it_is_fair_on_new_rows_and_predicts_each_row_alone():
@@ -117,9 +162,46 @@ def test_metadata_routing_through_a_pipeline_and_cross_validation():
         ({}, np.array(["a", "b"]), "same number of rows"),
         ({}, pd.Series("a", NEW.index), "must be 2 to 12 groups"),
         ({"estimator": KNeighborsClassifier()}, NEW["team"], "takes no sample_weight"),
-        ({"criterion": "parity"}, NEW["team"], "must be a str among"),
+        ({"pos_label": "yes"}, NEW["team"], "pos_label is `yes`, but the labels are `0` and `1`"),
     ],
 )
 def test_a_fault_is_named(options, groups, message):
     with pytest.raises(ValueError, match=message):
         GFTClassifier(**options).fit(*split(NEW), sensitive_features=groups)
+
+
+def test_sample_weights_are_refused_and_not_ignored():
+    with pytest.raises(InputError, match="does not support sample_weight"):
+        GFTClassifier(group_columns="team").fit(*split(NEW), sample_weight=np.ones(len(NEW)))
+    with pytest.raises(TypeError, match="sensitive_feature"):
+        GFTClassifier().fit(*split(NEW), sensitive_feature=NEW["team"])
+
+
+ACCEPTED = {
+    "estimator": [LogisticRegression(), RidgeClassifier()],
+    "group_columns": ["a", 0, np.int64(0), np.str_("a"), [], ("a", 1), range(2), pd.Index(["a"])],
+    "criterion": [np.str_("equal_opportunity")],
+    "max_gap": [0, 1, np.float32(0.1), np.float64(0.1), np.int64(0), Fraction(1, 10)],
+    "min_group": [1, np.int32(5), np.uint8(5)],
+    "pos_label": [0, "yes", np.True_],
+    "random_state": [0, np.int64(3), 2**32 - 1, np.random.RandomState(0)],
+}
+REFUSED = {
+    "estimator": ["logistic", LogisticRegression, LinearRegression(), StandardScaler()],
+    "group_columns": [1.5, True, {"a"}, {"a": 1}, [["a"], "b"], [["a"]], [None], iter("a"), len],
+    "criterion": ["parity", None],
+    "objective": ["accuracy"],
+    "max_gap": [-0.1, 5, np.nan, "0.05", None],
+    "min_group": [0, 30.0, "30"],
+    "pos_label": [[1]],
+    "random_state": [-1, 2**32, 0.5, "0", np.random.default_rng(0)],
+}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_the_values_that_a_parameter_takes(name):
+    for value in ACCEPTED.get(name, []):
+        parameters.check(GFTClassifier(**{name: value}))
+    for value in REFUSED[name]:
+        with pytest.raises(InputError, match=f"The '{name}' parameter of GFTClassifier must be"):
+            GFTClassifier(**{name: value}).fit(*split(NEW))

@@ -6,35 +6,20 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, Field, PositiveInt, ValidationError
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils import Tags, check_random_state
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, column_or_1d, has_fit_parameter, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fairteach.data.settings import MIN_GROUP
-from fairteach.data.table import Table
-from fairteach.data.tabular.columns import Columns, Numbers
-from fairteach.data.tabular.encoder import FeatureEncoder
-from fairteach.data.tabular.groups import joint_names
-from fairteach.data.tabular.raw_table import RawTable, usual_spelling
-from fairteach.data.tabular.selection import as_text
+from fairteach.data.tabular.frames import as_frame, binary_labels, has_index
 from fairteach.errors import InputError
-from fairteach.estimator.fitting import shipped_params, teach
-from fairteach.estimator.model import Model
+from fairteach.estimator import fitting, parameters
+from fairteach.estimator.inputs import Schema, classes_of, group_of, table_of
 from fairteach.metrics.classification import Notion, Objective, gap
-from fairteach.metrics.inputs import as_frame, require_aligned
+from fairteach.metrics.inputs import require_aligned
 from fairteach.teaching.settings import Goal
 from fairteach.teaching.students.interface import SklearnStudent, Student
 from fairteach.teaching.students.logistic import LogisticStudent
-from fairteach.teaching.versions import Versions
-
-
-class _Parameters(BaseModel):
-    criterion: Notion
-    objective: Objective
-    max_gap: float = Field(ge=0, le=1, strict=True)
-    min_group: PositiveInt
 
 
 class GFTClassifier(ClassifierMixin, BaseEstimator):
@@ -45,20 +30,68 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
 
     Parameters
     ----------
-    estimator : any classifier whose `fit` takes `sample_weight`. None is a logistic regression.
-    group_columns : the columns of X that hold the group, which the student then sees. If the group
-        is given to `fit` as `sensitive_features` instead, it does not.
-    criterion : "equalized_odds", "equal_opportunity" or "demographic_parity".
-    objective : "error" or "balanced_error".
-    max_gap : the tolerance, as a difference between two groups' rates.
-    min_group : a group with fewer rows, or under a sixth as many of a label, is not constrained.
-    random_state : fixes all training.
+    estimator : classifier, default=None
+        The student: any scikit-learn classifier whose `fit` takes `sample_weight`. None is a
+        logistic regression.
+    group_columns : str, int or list of those, default=None
+        The columns of X that hold the group, by name or position. Several give their
+        combinations. The student sees them. To hide the group from it, pass `sensitive_features`
+        to `fit` instead.
+    criterion : {"equalized_odds", "equal_opportunity", "demographic_parity"}
+        Which rates must be alike. The default is equalized odds. See the notes.
+    objective : {"error", "balanced_error"}, default="error"
+        What is minimised. Balanced error is the mean of the two labels' errors, and is the better
+        choice if one label is rare.
+    max_gap : float, default=0.05
+        The tolerance, as a difference between two groups' rates, from 0 to 1.
+    min_group : int, default=30
+        A group with fewer rows, or under a sixth as many of either label, still trains the student
+        but is not constrained.
+    pos_label : label, default=None
+        The favourable outcome, on which equal opportunity is enforced. None takes 1, True or
+        "yes", and of other labels the one that sorts last, with a warning if the criterion
+        depends on that.
+    random_state : int or RandomState, default=None
+        Fixes all training.
 
     Attributes
     ----------
-    classes_ : the two labels. The second is the positive one.
-    groups_ : the names of the constrained groups.
-    gap_ : the gap on the training rows, cross-fitted unless the student is the default.
+    classes_ : ndarray of shape (2,)
+        The labels, sorted. The columns of `predict_proba` follow them, whatever `pos_label` is.
+    pos_label_ : label
+        The one that was taken as favourable.
+    groups_ : list of str
+        The names of the constrained groups.
+    gap_ : float
+        The gap on the training rows, cross-fitted unless the student is the default.
+    n_features_in_ : int
+        The number of columns of X.
+    feature_names_in_ : ndarray of str
+        Their names, if they have any.
+
+    Notes
+    -----
+    With Y = 1 for `pos_label`, the search minimises the objective subject to::
+
+        gap = max over s, a, b of  P(Ŷ = 1 | group a, s) - P(Ŷ = 1 | group b, s)  <=  max_gap
+
+    The strata s are Y = 1 and Y = 0 for equalized odds, Y = 1 alone for equal opportunity, and all
+    rows for demographic parity. It leaves a margin for sampling noise, but only new rows can show
+    that the tolerance holds: measure them with `fairteach.audit`.
+
+    Examples
+    --------
+    >>> from fairteach import GFTClassifier
+    >>> from fairteach.data.simulate import simulate
+    >>> X = simulate(2000, seed=0)
+    >>> y = X.pop("hired").map({1: "hired", 0: "rejected"})
+    >>> model = GFTClassifier(
+    ...     group_columns="team", criterion="equal_opportunity", pos_label="hired", random_state=0
+    ... ).fit(X[:1500], y[:1500])
+    >>> model.groups_, model.pos_label_, model.gap_ <= 0.05
+    (['a', 'b'], 'hired', True)
+    >>> model.score(X[1500:], y[1500:]) > 0.7
+    True
     """
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"sensitive_features": True}
@@ -72,6 +105,7 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
         objective: Objective = "error",
         max_gap: float = 0.05,
         min_group: int = MIN_GROUP,
+        pos_label: Any = None,
         random_state: Any = None,
     ) -> None:
         self.estimator = estimator
@@ -80,57 +114,92 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
         self.objective = objective
         self.max_gap = max_gap
         self.min_group = min_group
+        self.pos_label = pos_label
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sensitive_features: Any = None) -> Self:
-        """In a DataFrame, columns of text or of dtype `category` are categories."""
-        self._check_parameters()
-        if y is None:
-            raise InputError("GFTClassifier requires y to be passed, but the target y is None.")
-        (features, group), label = self._read(X, reset=True), self._label(y)
-        indexed = {"X": X, "y": y, "sensitive_features": sensitive_features}
-        require_aligned(
-            **{name: v for name, v in indexed.items() if isinstance(v, pd.Series | pd.DataFrame)},
-            labels=label.to_numpy(),
-            rows=range(len(features)),
-        )
-        sees_group = group is not None
-        if group is None and sensitive_features is not None:
-            group = joint_names(as_frame(sensitive_features).apply(_text)).reset_index(drop=True)
+    def fit(self, X: Any, y: Any, sensitive_features: Any = None, **refused: Any) -> Self:
+        """Teach the student.
+
+        Parameters
+        ----------
+        X : table of shape (n_rows, n_columns)
+            A pandas, polars or Arrow frame, a dict of columns, a list of rows, an array or a
+            tensor. Text and the dtype `category` are categories. Booleans, dates and durations
+            are numbers. Values may be missing.
+        y : column of shape (n_rows,)
+            Two labels, of any type.
+        sensitive_features : column or table, default=None
+            Each row's group, which the student then never sees.
+        **refused
+            `sample_weight` is refused, since choosing the rows' weights is the teacher's job. It
+            is not in the signature, which is where meta-estimators look for it.
+        """
+        parameters.check(self)
+        _refuse(refused)
+        frame, (classes, positions) = table_of(X, min_rows=2), classes_of(y)
+        schema = Schema.fit(X, frame, parameters.listed(self.group_columns))
+        features, group = schema.read(frame, schema.kinds)
+        given = {"X": X, "y": y, "sensitive_features": sensitive_features}
+        indexed = {name: as_frame(value) for name, value in given.items() if has_index(value)}
+        require_aligned(**({"X": range(len(frame)), "y": positions} | indexed))
+        if sensitive_features is not None:
+            if group is not None:
+                raise InputError(
+                    "Give the group as group_columns or as sensitive_features, not both."
+                )
+            group = group_of(as_frame(sensitive_features, "sensitive_features"))
             require_aligned(X=features, sensitive_features=group)
-        elif sensitive_features is not None:
-            raise InputError("Give the group as group_columns or as sensitive_features, not both.")
-        seed, params = self._seed(), shipped_params()
+        positive = self._positive(classes)
+        label = pd.Series(positions == positive, dtype=int)
+
+        seed, params = self._seed(), fitting.shipped_params()
         student = self._student(params.logistic.l2, seed)
         if group is None:
-            return self._fit_without_groups(features, label, student)
-
-        goal = Goal(criterion=self.criterion, max_gap=self.max_gap, objective=self.objective)
-        taught = teach(
-            features,
-            label,
-            group,
-            goal,
-            params,
-            student=student,
-            sees_group=sees_group,
-            min_group=self.min_group,
-            seed=seed,
-        )
-        for warning in taught.warnings:
-            warnings.warn(warning, stacklevel=2)
-        self._model, self.groups_ = taught.model, list(taught.rows.groups)
-        self.gap_ = float(gap(taught.found.counts, self.criterion))
+            model, notes = fitting.plain_model(features, label, student, schema.kinds)
+            self.gap_ = np.nan
+        else:
+            taught = fitting.teach(
+                features,
+                label,
+                group,
+                Goal(
+                    criterion=self.criterion, max_gap=float(self.max_gap), objective=self.objective
+                ),
+                params,
+                student=student,
+                sees_group=bool(schema.groups),
+                min_group=int(self.min_group),
+                seed=seed,
+                kinds=schema.kinds,
+            )
+            model, notes = taught.model, taught.warnings
+            self.gap_ = float(gap(taught.found.counts, self.criterion))
+        validate_data(self, frame, reset=True, skip_check_array=True)
+        self._schema, self._model, self.groups_ = schema, model, list(model.encoder.groups)
+        self.classes_, self.pos_label_ = classes, classes.tolist()[positive]
+        for note in notes:
+            warnings.warn(note, stacklevel=2)
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        """Each row's score for each of `classes_`. Teaching moves them, so they are not calibrated.
+
+        X is read as it was in `fit`, whatever the order of its named columns and their types.
+        Numbers far outside the training range get a warning.
+        """
         check_is_fitted(self, "groups_")
-        scores = self._model.scores(*self._read(X, reset=False))
-        return np.column_stack([1 - scores, scores])
+        frame = self._schema.arranged(X, table_of(X, min_rows=1))
+        validate_data(self, frame, reset=False, skip_check_array=True)
+        features, group = self._schema.read(frame, self._model.columns.used)
+        for note in self._model.out_of_range(features):
+            warnings.warn(note, stacklevel=2)
+        scores = self._model.scores(features, group)
+        return np.where(self.classes_ == self.pos_label_, scores[:, None], 1 - scores[:, None])
 
     def predict(self, X: Any) -> np.ndarray:
-        positive = self.predict_proba(X)[:, 1] > 0.5
-        return self.classes_[positive.astype(int)]
+        """Each row's label: the one with the higher score."""
+        higher = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[higher]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -138,53 +207,19 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.allow_nan = True
         return tags
 
-    def _check_parameters(self) -> None:
-        try:
-            _Parameters.model_validate(self, from_attributes=True)
-        except ValidationError as error:
-            fault = error.errors()[0]
-            message = f"The '{fault['loc'][0]}' parameter is {fault['input']!r}. {fault['msg']}."
-            raise InputError(message) from None
-
-    def _read(self, X: Any, *, reset: bool) -> tuple[pd.DataFrame, pd.Series | None]:
-        """The features, and the group if X holds it."""
-        if isinstance(X, pd.DataFrame):
-            validate_data(self, X, reset=reset, skip_check_array=True)
-        else:
-            least = 2 if reset else 1
-            X = validate_data(
-                self, X, reset=reset, ensure_all_finite="allow-nan", ensure_min_samples=least
+    def _positive(self, classes: np.ndarray) -> int:
+        """The position of the favourable label."""
+        labels = binary_labels({"y": (both := pd.Series(classes))}, self.pos_label)
+        if labels.negative is None:
+            raise InputError(f"y has one label, spelt as `{classes[0]}` and as `{classes[1]}`.")
+        if labels.guessed and self.criterion == "equal_opportunity":
+            warnings.warn(
+                f"`{labels.positive}` was assumed to be the favourable outcome, as it sorts last, "
+                "so equal opportunity is enforced among the rows that have it. Set pos_label to "
+                f"`{labels.negative}` or `{labels.positive}`.",
+                stacklevel=3,
             )
-        names = getattr(self, "feature_names_in_", map(str, range(X.shape[1])))
-        labels = list((frame := pd.DataFrame(X)).columns)
-        frame = frame.set_axis(list(names), axis=1).reset_index(drop=True).infer_objects()
-        given = [] if self.group_columns is None else np.atleast_1d(self.group_columns).tolist()
-        places = dict(zip(range(len(labels)), frame, strict=True)) | dict(
-            zip(labels, frame, strict=True)
-        )
-        held = [
-            places[name] if name in places else RawTable(frame).name(str(name)) for name in given
-        ]
-        group = joint_names(frame[held].apply(_text)) if held else None
-        if reset:
-            numeric = frame.select_dtypes("number").columns
-            kinds = {name: name in numeric for name in frame.columns.drop(held)}
-        else:
-            kinds = {n: isinstance(how, Numbers) for n, how in self._model.columns.used.items()}
-        typed = {n: _numbers(frame[n]) if kinds[n] else _text(frame[n]) for n in kinds}
-        return pd.DataFrame(typed, frame.index), group
-
-    def _label(self, y: Any) -> pd.Series:
-        y = column_or_1d(y, warn=True)
-        if pd.isna(y).any() or (y.dtype.kind == "f" and np.isinf(y).any()):
-            raise InputError("y has a missing or infinite value. Remove those rows.")
-        check_classification_targets(y)
-        self.classes_, label = np.unique(y, return_inverse=True)
-        if len(self.classes_) != 2:
-            raise InputError(
-                f"Only binary classification is supported. y has {len(self.classes_)} class(es)."
-            )
-        return pd.Series(label)
+        return int(labels.encode(both).argmax())
 
     def _seed(self) -> int:
         if isinstance(self.random_state, Integral):
@@ -195,10 +230,6 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
         if self.estimator is None:
             return LogisticStudent(l2=l2)
         student = clone(self.estimator)
-        if not has_fit_parameter(student, "sample_weight"):
-            raise InputError(
-                f"{type(student).__name__}.fit takes no sample_weight. Choose another."
-            )
         unseeded = [
             name
             for name, value in student.get_params().items()
@@ -206,32 +237,13 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
         ]
         return SklearnStudent(student.set_params(**dict.fromkeys(unseeded, seed)))
 
-    def _fit_without_groups(
-        self, features: pd.DataFrame, label: pd.Series, student: Student
-    ) -> Self:
-        warnings.warn(
-            "No group was given, so the student is not taught to be fair. Set group_columns, or "
-            "pass sensitive_features to fit.",
-            stacklevel=3,
+
+def _refuse(arguments: dict[str, Any]) -> None:
+    if arguments.pop("sample_weight", None) is not None:
+        raise InputError(
+            "GFTClassifier.fit does not support sample_weight: the teacher chooses the rows' "
+            "weights itself. Repeat or resample the rows instead. To weigh the two labels equally, "
+            "set objective='balanced_error'."
         )
-        columns = Columns.fit(features)
-        rows = Table(columns.apply(features), label.to_numpy(), np.zeros(len(label), int), ())
-        encoder = FeatureEncoder.fit(rows, sees_group=False)
-        x = encoder.matrix(rows.features, rows.group)
-        student = student.fit(Versions(x[:, None], rows.label, rows.group), np.ones((1, 2, 1)))
-        self._model, self.groups_, self.gap_ = Model(columns, encoder, student, []), [], np.nan
-        return self
-
-
-def _text(values: pd.Series) -> pd.Series:
-    return usual_spelling(as_text(values).str.strip())
-
-
-def _numbers(values: pd.Series) -> pd.Series:
-    try:
-        numbers = pd.to_numeric(values).astype(float)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"Column `{values.name}` should hold numbers: {error}") from error
-    if np.isinf(numbers).any():
-        raise InputError(f"Column `{values.name}` has an infinite value. Make it NaN, or a number.")
-    return numbers
+    if arguments:
+        raise TypeError(f"fit() got an unexpected keyword argument {next(iter(arguments))!r}")

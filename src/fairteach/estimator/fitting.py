@@ -1,6 +1,6 @@
 """The pipeline's stages in a row, in memory: columns, generator, counterfactuals, tuned mix."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -14,6 +14,7 @@ from fairteach.config.schema import Params
 from fairteach.data.table import Table
 from fairteach.data.tabular.columns import Columns
 from fairteach.data.tabular.encoder import FeatureEncoder
+from fairteach.data.tabular.frames import Kind
 from fairteach.data.tabular.groups import constrained
 from fairteach.errors import InputError
 from fairteach.estimator.model import Model
@@ -33,11 +34,16 @@ GIVEAWAY = 0.95  # the AUC from which one column is suspected of giving the labe
 class Taught:
     model: Model
     rows: Table
-    """The rows of the constrained groups, as the student sees them."""
+    """The rows of the constrained groups, as the student sees them. Label 1 is the favourable."""
     versions: list[pd.DataFrame]
     mix_search: MixSearch
     found: SearchResult
     warnings: list[str]
+
+    @property
+    def mix(self) -> np.ndarray:
+        """[group, label, version], by the user's labels."""
+        return self.found.mix if self.model.favourable else self.found.mix[:, ::-1]
 
     def untaught(self) -> Model:
         with threadpool_limits(1):
@@ -60,10 +66,14 @@ def teach(
     sees_group: bool,
     min_group: int,
     seed: int,
+    kinds: Mapping[str, Kind] | None = None,
+    favourable: int = 1,
     say: Callable[[str], None] = lambda progress: None,
 ) -> Taught:
+    """The teacher and the student always take the `favourable` label as their positive one."""
     names, warnings = constrained(label, group, min_group)
-    columns, held = Columns.fit(features), group.isin(names)
+    label = label if favourable else 1 - label
+    columns, held = Columns.fit(features, kinds), group.isin(names)
     prepared = columns.apply(features)
     rows = Table.of(prepared[held], label[held], group[held])
     encoder = FeatureEncoder.fit(rows, sees_group=sees_group)
@@ -80,11 +90,25 @@ def teach(
         settings = params.gft_tuned, params.refits, params.logistic.l2
         mix_search = MixSearch(student, encoded, goal, *settings, seed)
         found = mix_search.teach()
-    unused = {name: why for name, why in columns.unused.items() if why != "constant"}
-    warnings += [f"The column `{name}` is left out, as {why}." for name, why in unused.items()]
-    warnings += [*_giveaways(rows), *_shortcomings(found, goal)]
-    model = Model(columns, encoder, found.student, []).knowing(group)
+    warnings += [*_left_out(columns), *_giveaways(rows), *_shortcomings(found, goal)]
+    model = Model(columns, encoder, found.student, [], favourable).knowing(group)
     return Taught(model, rows, versions, mix_search, found, warnings)
+
+
+def plain_model(
+    features: pd.DataFrame, label: pd.Series, student: Student, kinds: Mapping[str, Kind]
+) -> tuple[Model, list[str]]:
+    """The student on the real rows, where no group is given, and the warnings."""
+    columns = Columns.fit(features, kinds)
+    rows = Table(columns.apply(features), label.to_numpy(), np.zeros(len(label), int), ())
+    encoder = FeatureEncoder.fit(rows, sees_group=False)
+    x = encoder.matrix(rows.features, rows.group)
+    student = student.fit(Versions(x[:, None], rows.label, rows.group), np.ones((1, 2, 1)))
+    warning = (
+        "No group was given, so the student is not taught to be fair. Set group_columns, or pass "
+        "sensitive_features to fit."
+    )
+    return Model(columns, encoder, student, []), [warning, *_left_out(columns)]
 
 
 def _counterfactuals(rows: Table, params: Params, seed: int) -> list[pd.DataFrame]:
@@ -126,6 +150,12 @@ def _require_within_limits(rows: Table, encoder: FeatureEncoder) -> None:
         )
 
 
+def _left_out(columns: Columns) -> Iterator[str]:
+    for name, why in columns.unused.items():
+        if why != "constant":
+            yield f"The column `{name}` is left out, as {why}."
+
+
 def _giveaways(rows: Table) -> Iterator[str]:
     label = pd.Series(rows.label, rows.features.index)
     for name, values in rows.features.items():
@@ -145,9 +175,10 @@ def _shortcomings(found: SearchResult, goal: Goal) -> Iterator[str]:
         )
     if nearly_constant(found.counts):
         flagged, positive = (found.counts.take(1, axis).sum() for axis in (2, 1))
-        remedy = "the objective balanced_error, or " * (goal.objective == "error")
+        remedy = "the objective balanced_error, or " if goal.objective == "error" else ""
         yield (
-            f"The model is nearly constant: it flags {flagged / found.counts.sum():.1%} of the "
-            f"rows, and {positive / found.counts.sum():.1%} are positive. Such a model has no gap "
-            f"and little use. Try {remedy}a larger max_gap."
+            "The model is nearly constant: it predicts the favourable outcome for "
+            f"{flagged / found.counts.sum():.1%} of the training rows, and "
+            f"{positive / found.counts.sum():.1%} have it. Such a model has little gap and little "
+            f"use. Try {remedy}a larger max_gap."
         )

@@ -1,15 +1,17 @@
 """Real columns made fit for learning: no gaps, few categories, and no identifiers."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
+from fairteach.data.tabular.frames import TRUTHS, Kind
 from fairteach.data.tabular.groups import UNKNOWN
-from fairteach.data.tabular.raw_table import plain
 from fairteach.data.tabular.selection import as_text
+from fairteach.data.tabular.spelling import plain
 from fairteach.errors import InputError
 
 MAX_CATEGORIES, MIN_ROWS = 40, 5
@@ -22,6 +24,15 @@ class Numbers:
     """It stands in for a missing value."""
     flag: str | None
     """The name of a further column, which says whether the value was missing."""
+    kind: Kind = "number"
+    """Dates and durations are numbers of days."""
+    span: tuple[float, float] | None = None
+    """The least and the greatest training value. A stored model of format 1 has none."""
+
+    def shown(self, value: float) -> str:
+        if self.kind == "date":
+            return str(np.datetime64(int(np.floor(value)), "D"))
+        return f"{value:g} days" if self.kind == "duration" else f"{value:g}"
 
 
 @dataclass(frozen=True)
@@ -34,9 +45,10 @@ class Columns:
     """Why each of the rest is left out."""
 
     @classmethod
-    def fit(cls, features: pd.DataFrame) -> Self:
+    def fit(cls, features: pd.DataFrame, kinds: Mapping[str, Kind] | None = None) -> Self:
+        """`kinds` says which columns of numbers stand for dates or durations."""
         found = {
-            name: _numbers(features[name], features.columns)
+            name: _numbers(features[name], features.columns, (kinds or {}).get(name, "number"))
             if features[name].dtype == float
             else _categories(features[name])
             for name in features
@@ -55,9 +67,9 @@ class Columns:
                 if how.flag:
                     prepared[how.flag] = features[name].isna().map({True: "yes", False: "no"})
             else:
-                known = {plain(category): category for category in how} | {c: c for c in how}
+                known = {meaning(category): category for category in how} | {c: c for c in how}
                 codes, values = pd.factorize(as_text(features[name]).fillna(UNKNOWN))
-                taken = pd.Index([known.get(v) or known.get(plain(v), OTHER) for v in values])
+                taken = pd.Index([known.get(v) or known.get(meaning(v), OTHER) for v in values])
                 prepared[name] = pd.Series(taken[codes], features.index)
         return pd.DataFrame(prepared)
 
@@ -69,11 +81,13 @@ class Columns:
             if how is None:
                 words = f"Left out: {self.unused[str(name)]}."
             elif isinstance(how, Numbers):
-                words = "Numbers."
-                if 2 < distinct <= 12 and (values.dropna() % 1 == 0).all():
+                words = "Numbers." if how.kind == "number" else "Numbers of days."
+                if how.kind == "number" and 2 < distinct <= 12 and (values.dropna() % 1 == 0).all():
                     words += f" Only {distinct} whole ones: if they are codes, use --categorical."
                 if values.isna().any():
-                    words += f" The median, {how.median:g}, stands in where one is missing."
+                    words += (
+                        f" The median, {how.shown(how.median)}, stands in where one is missing."
+                    )
             else:
                 words = f"{len(how)} categories."
                 if distinct > len(how):
@@ -82,14 +96,21 @@ class Columns:
         return said
 
 
-def _numbers(values: pd.Series, names: pd.Index) -> Numbers | str:
+def meaning(text: str) -> str:
+    """What spellings of one category share. Case and spaces do not count, and true is 1."""
+    return TRUTHS.get(word := plain(text), word)
+
+
+def _numbers(values: pd.Series, names: pd.Index, kind: Kind) -> Numbers | str:
     present, flag = values.dropna(), f"{values.name} is missing"
     flagged = min(len(present), values.isna().sum()) >= MIN_ROWS and flag not in names
     if present.nunique() < 2 and not flagged:
         return "constant"
-    if len(present) >= 50 and (present % 1 == 0).all() and _numbers_the_rows(present):
+    whole = kind == "number" and (present % 1 == 0).all()
+    if whole and len(present) >= 50 and _numbers_the_rows(present):
         return "an identifier"
-    return Numbers(float(present.median()), flag if flagged else None)
+    span = float(present.min()), float(present.max())
+    return Numbers(float(present.median()), flag if flagged else None, kind, span)
 
 
 def _numbers_the_rows(values: pd.Series) -> bool:
