@@ -1,6 +1,4 @@
 import json
-import shutil
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,35 +9,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score
 
 from fairteach.data.simulate import simulate
-from fairteach.evaluation import held_out as evidence
+from fairteach.estimator.stored import ARRAYS, DOCUMENT
 from fairteach.report import taught
-from fairteach.teaching.settings import Goal
 
 pytestmark = pytest.mark.usefixtures("small_generator")
 ODD = {"a": "<script>", "b": "=1+1", "c": "50% & more_", "d": "$x$"}
-FORMAT_1 = Path(__file__).parents[1] / "promises/025b118/teach"
-
-
-@pytest.fixture
-def teach(tmp_path):
-    def _teach(rows, *options, label="hired", code=0):
-        rows.to_csv(file := tmp_path / "my rows; v2.csv", index=False)
-        result = fairteach("teach", file, "--label", label, "--out", tmp_path / "model", *options)
-        assert result.exit_code == code, result.output
-        return result.output if code else json.loads((tmp_path / "model/report.json").read_text())
-
-    return _teach
-
-
-@pytest.fixture
-def predict(tmp_path):
-    def _predict(rows, model=tmp_path / "model", code=0):
-        rows.to_csv(file := tmp_path / "new.csv", index=False)
-        result = fairteach("predict", model, file, "--out", tmp_path / "predicted.csv")
-        assert result.exit_code == code, result.output
-        return result.output if code else pd.read_csv(tmp_path / "predicted.csv")
-
-    return _predict
 
 
 @pytest.mark.parametrize("student", ["logistic", "boosted_trees"])
@@ -78,14 +52,21 @@ def test_another_tool_learns_the_same_from_the_taught_set(teach, tmp_path):
     assert (predicted == held["prediction"]).mean() > 0.99
 
 
-def test_held_out_rows_choose_nothing(teach, tmp_path):
-    teach(rows := simulate(1000, 0), "--group", "team")
-    first = (tmp_path / "model/model.safetensors").read_bytes()
-    held = pd.read_csv(tmp_path / "model/heldout.csv")["row"]
-    rows.loc[held, ["income", "job"]] = 1e6, "pilot"
-    rows.loc[held, "hired"] ^= 1
+def test_held_out_rows_choose_nothing(teach, tmp_path, least_generator):
+    def model():
+        return [(tmp_path / "model" / name).read_bytes() for name in (DOCUMENT, ARRAYS)]
+
+    rows = simulate(1000, 0).assign(floor=[str(n % 7) for n in range(1000)])
+    rows.loc[:19, "team"] = "c"
     teach(rows, "--group", "team")
-    assert (tmp_path / "model/model.safetensors").read_bytes() == first
+    first, held = model(), pd.read_csv(tmp_path / "model/heldout.csv")["row"]
+    rows.loc[held, ["income", "job", "region"]] = 1e6, "pilot", "NORTH"
+    rows.loc[held, ["team", "floor"]] = "c", "01"  # a large group, and a column of codes
+    rows.loc[held, "hired"] ^= 1
+    report = teach(rows, "--group", "team")
+    assert model() == first
+    assert not report["by_group"]["c"]["constrained"]
+    assert any("`income` is far outside" in warning for warning in report["warnings"])
 
 
 def test_real_work(teach, predict, tmp_path, rng):
@@ -104,15 +85,21 @@ def test_real_work(teach, predict, tmp_path, rng):
     np.testing.assert_allclose(predicted["score"], held["score"])
 
 
-def test_predict_refuses_what_it_would_misread(teach, predict):
+def test_predict_keeps_the_decimal_mark_and_refuses_a_new_group(
+    teach, predict, tmp_path, least_generator
+):
     rows = simulate(600, 0)
     rows = rows.assign(income=rows["income"].map("{:.3f}".format), age=rows["age"].astype(int))
     teach(rows[["age", "income", "team", "hired"]], "--group", "team=a", "--decimal", ",")
-    assert "--decimal" in predict(rows[["age", "income", "team"]], code=2)
+    held = pd.read_csv(tmp_path / "model/heldout.csv")
+    again = predict(rows.loc[held["row"], ["age", "income", "team"]])
+    np.testing.assert_allclose(again["score"], held["score"])
     assert "group `A1` in `team` was not seen" in predict(rows.assign(income=1, team="A1"), code=2)
 
 
-def test_odd_names_stay_text_and_small_or_missing_groups_are_reported(teach, tmp_path):
+def test_odd_names_stay_text_and_small_or_missing_groups_are_reported(
+    teach, tmp_path, least_generator
+):
     rows = simulate(2000, 0, n_groups=4).replace({"team": ODD}).rename(columns={"job": "@job"})
     rows.loc[:2, ["team", "hired"]] = "rare", 0
     rows.loc[3:99, "team"] = None
@@ -127,7 +114,9 @@ def test_odd_names_stay_text_and_small_or_missing_groups_are_reported(teach, tmp
     assert "'@job" in pd.read_csv(tmp_path / "model/taught.csv")
 
 
-def test_an_existing_folder_is_replaced_whole_or_not_at_all(teach, tmp_path, monkeypatch):
+def test_an_existing_folder_is_replaced_whole_or_not_at_all(
+    teach, tmp_path, monkeypatch, least_generator
+):
     def contents():
         return {path.name: path.read_bytes() for path in (tmp_path / "model").iterdir()}
 
@@ -144,36 +133,59 @@ def test_an_existing_folder_is_replaced_whole_or_not_at_all(teach, tmp_path, mon
     assert "holds notes.txt" in teach(rows, "--group", "team", code=2)
 
 
-@pytest.mark.parametrize(
-    ("file", "content", "message"),
-    [
-        ("model.json", '{"format": 2}', "has format 2. Upgrade"),
-        ("model.json", '{"format": 1', "model.json is damaged"),
-        ("model.safetensors", "", "model.safetensors is damaged"),
-    ],
-)
-def test_a_model_that_cannot_be_read(predict, tmp_path, file, content, message):
-    (shutil.copytree(FORMAT_1 / "logistic", tmp_path / "model") / file).write_text(content)
-    assert message in predict(simulate(5, 0), code=2)
+def test_a_favourable_0_is_the_opposite_label(teach, predict, tmp_path):
+    def read(name):
+        return pd.read_csv(tmp_path / f"model/{name}.csv")
+
+    rows, options = simulate(1200, 0), ["--group", "team", "--criterion", "equal_opportunity"]
+    rows.loc[:19, "team"] = "small"
+    assumed = teach(rows, *options)
+    held, versions = read("heldout"), read("taught")
+    assert "Label 1 (`hired`) was assumed to be the favourable" in taught.favourable(assumed)
+    assert "was assumed to be the favourable" in (tmp_path / "model/report.html").read_text()
+
+    given = teach(rows, *options, "--favourable", 0, label="hired=0")
+    assert "Label 0 (not `hired=0`) is the favourable" in taught.favourable(given)
+    assert "in false positive rate" in taught.comparison(given).caption
+    flipped = ["label", "before", "prediction", "score"]
+    np.testing.assert_allclose(read("heldout")[flipped], 1 - held[flipped])
+    pd.testing.assert_frame_equal(read("taught"), versions.assign(label=1 - versions["label"]))
+    np.testing.assert_allclose(predict(rows.loc[held["row"]])["score"], 1 - held["score"])
+    hired = held.query("label == 1 and group != 'small'").groupby("group")["prediction"].mean()
+    assert given["after"]["gap"]["value"] == pytest.approx(np.ptp(hired))
 
 
-@pytest.mark.parametrize(
-    ("copies", "limit", "verdict"),
-    [(500, 0.3, "met"), (500, 0.2, "not_met"), (10, 0.3, "cannot_tell")],
-)
-def test_the_verdict_and_the_words_on_a_known_gap(copies, limit, verdict):
-    """After teaching the true positive rates are 1 and 0.75."""
-    rows = pd.DataFrame(
-        {
-            "group": [*"aaaaa", *"bbbbb"] * copies,
-            "label": [0, 1, 1, 1, 1] * 2 * copies,
-            "before": [0, 1, 1, 0, 0, 0, 1, 1, 1, 1] * copies,
-            "prediction": [0, 1, 1, 1, 1, 0, 1, 1, 1, 0] * copies,
-        }
+def test_real_rows_are_in_the_report_only_on_request(teach, tmp_path, least_generator):
+    rows = simulate(300, 0)
+    rows["income"] = 31415 + np.arange(300) * 7 + 0.5
+    for options, shown in [([], False), (["--examples"], True)]:
+        teach(rows, "--group", "team", *options)
+        page = (tmp_path / "model/report.html").read_text()
+        assert any(f">{income:g}<" in page for income in rows["income"]) == shown
+
+
+def test_a_workbook_and_its_csv_are_read_alike(tmp_path, least_generator):
+    rows = simulate(400, 0)
+    rows["hours"], rows["senior"] = rows["hours"].round(), rows["age"] > 50
+    rows["joined"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(400), "D")
+    with pd.ExcelWriter(book := tmp_path / "rows.xlsx", engine="openpyxl") as writer:
+        rows[:3].to_excel(writer, sheet_name="draft", index=False)
+        rows.assign(hours=rows["hours"] / 100).to_excel(writer, sheet_name="final", index=False)
+        for cell in writer.sheets["final"]["C"][1:]:
+            cell.number_format = "0%"
+    spelt = rows.assign(hours=rows["hours"].map("{:.0f}%".format), senior=rows["senior"] * 1)
+    spelt.assign(job=rows["job"].str.upper()).iloc[:, ::-1].to_csv(
+        tmp_path / "rows.csv", index=False
     )
-    report = evidence.weigh(rows, ["a", "b"], Goal(criterion="equalized_odds", max_gap=limit), 0.8)
-    assert (report["verdict"], report["after"]["gap"]["value"]) == (verdict, 0.25)
-    assert report["constant"]["error"]["value"] == pytest.approx(0.2)
-    gained, lost = taught.who_gained(report)
-    assert gained.startswith(f"`a` gained: {2 * copies:,} more of its")
-    assert lost.startswith(f"`b` lost: {copies} fewer of its")
+
+    options = ["--label", "hired", "--group", "team", "--out", model := tmp_path / "model"]
+    said = fairteach("teach", book, *options, "--sheet", "final").output
+    assert "sheet `final`" in said
+    assert (
+        "Numbers of days." in json.loads((model / "report.json").read_text())["columns"]["joined"]
+    )
+    held = pd.read_csv(model / "heldout.csv")
+    for file, note in [(book, "sheet `final`"), (tmp_path / "rows.csv", "commas between")]:
+        assert note in fairteach("predict", model, file, "--out", tmp_path / "out.csv").output
+        scores = pd.read_csv(tmp_path / "out.csv")["score"][held["row"]]
+        np.testing.assert_allclose(scores, held["score"])

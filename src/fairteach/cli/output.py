@@ -11,14 +11,21 @@ import pandas as pd
 from fairteach.errors import InputError
 
 
-def beside(theirs: pd.DataFrame, ours: pd.DataFrame) -> pd.DataFrame:
-    """The user's columns, then ours. One of theirs with a name that we need gets `input_`."""
-    for name in theirs.columns.intersection(ours.columns):
+def moved_aside(theirs: Collection[str], ours: Collection[str]) -> dict[str, str]:
+    """New names for the user's columns that have a name that we need: `input_` goes in front."""
+    renamed: dict[str, str] = {}
+    for name in (name for name in theirs if name in ours):
         new = name
         while new in theirs:
             new = f"input_{new}"
-        theirs = theirs.rename(columns={name: new})
-    return pd.concat([theirs, ours], axis=1)
+        renamed[name] = new
+    return renamed
+
+
+def beside(theirs: pd.DataFrame, ours: pd.DataFrame) -> pd.DataFrame:
+    """The user's columns, then ours."""
+    renamed = moved_aside(theirs.columns, ours.columns)
+    return pd.concat([theirs.rename(columns=renamed), ours], axis=1)
 
 
 @contextmanager
@@ -37,9 +44,10 @@ def require_replaceable(folder: Path, ours: Collection[str]) -> None:
         raise InputError(f"--out must name a folder of its own, and {folder} is not one.")
     with _staged(folder.resolve()):  # so that a place that cannot be written fails at once
         names = {path.name for path in folder.glob("*")} - {".DS_Store"}
-    if names and (foreign := sorted(names - set(ours)) or sorted(names) * (len(names) < len(ours))):
+    if names and names != set(ours):
+        foreign = min(names - set(ours) or names)
         raise InputError(
-            f"{folder} holds {foreign[0]}, and is not just the output of an earlier run. "
+            f"{folder} holds {foreign}, and is not just the output of an earlier run. "
             "Choose another --out, or move that away."
         )
 

@@ -5,31 +5,20 @@ from typing import Annotated
 
 import typer
 
-from fairteach.cli.options import (
-    TABLE,
-    Categorical,
-    Decimal,
-    Drop,
-    Encoding,
-    Groups,
-    Label,
-    Na,
-    NoHeader,
-    Sep,
-    dialect_of,
-    plain_errors,
-)
-from fairteach.data.settings import MIN_GROUP, Layout
+from fairteach.cli.options import TABLE, Drop, Groups, Label, plain_errors, reads_tables
+from fairteach.data.settings import MIN_GROUP, Dialect, Layout
 from fairteach.errors import InputError
 from fairteach.metrics.classification import Notion, Objective
 from fairteach.teaching.students.named import StudentName
 
 
+@reads_tables()
 def teach(
     data: Annotated[Path, typer.Argument(metavar="DATA", help=TABLE)],
     label: Label,
     groups: Groups,
     out: Annotated[Path, typer.Option(metavar="DIR", help="For the model and its report.")],
+    dialect: Dialect,
     max_gap: Annotated[
         float, typer.Option(metavar="G", help="The largest difference allowed in a rate.")
     ] = 0.05,
@@ -37,6 +26,12 @@ def teach(
         Objective, typer.Option(help="Take balanced_error if one label is rare.")
     ] = "error",
     criterion: Annotated[Notion, typer.Option(help="Which rates.")] = "equalized_odds",
+    favourable: Annotated[
+        int | None,
+        typer.Option(
+            min=0, max=1, metavar="0|1", help="The label that is good for a person. 1 is assumed."
+        ),
+    ] = None,
     student: Annotated[StudentName, typer.Option(help="The kind of model.")] = "logistic",
     hide_group: Annotated[
         bool, typer.Option("--hide-group", help="The model never sees the group.")
@@ -54,12 +49,9 @@ def teach(
     seed: Annotated[
         int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="Fixes the split and training.")
     ] = 0,
-    sep: Sep = None,
-    no_header: NoHeader = False,
-    na: Na = None,
-    categorical: Categorical = None,
-    decimal: Decimal = None,
-    encoding: Encoding = None,
+    examples: Annotated[
+        bool, typer.Option("--examples", help="Show a few real rows in the report.")
+    ] = False,
 ) -> None:
     """Teach a fairer model on your table, and write it with a report."""
     from fairteach.cli.teach_file import Job, teach_file
@@ -72,7 +64,7 @@ def teach(
                 f"--max-gap is a share from 0 to 1, such as 0.05, and not {max_gap:g}."
             )
         layout = Layout(
-            **vars(dialect_of(sep, no_header, na, categorical, decimal, encoding)),
+            **vars(dialect),
             label=label,
             group=groups,
             drop=drop or [],
@@ -81,7 +73,7 @@ def teach(
             split_by=split_by,
         )
         goal = Goal(criterion=criterion, max_gap=max_gap, objective=objective)
-        job = Job(data, layout, goal, student, baseline, seed)
+        job = Job(data, layout, goal, student, baseline, seed, favourable, examples)
         report = teach_file(job, out, lambda progress: typer.echo(f"{progress}...", err=True))
     typer.echo(audits.as_text(taught.findings(report)))
     typer.echo(f"The report is {out / 'report.html'}.")

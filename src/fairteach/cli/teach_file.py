@@ -13,9 +13,10 @@ from fairteach.cli.output import beside, require_replaceable, whole_folder
 from fairteach.counterfactual.tabular.quality import examples
 from fairteach.data.checksums import file_hash
 from fairteach.data.settings import Layout
-from fairteach.data.splits import assign_units
+from fairteach.data.tabular.columns import Numbers
+from fairteach.data.tabular.frames import Kind
 from fairteach.data.tabular.raw_table import RawTable
-from fairteach.data.tabular.reading import Records, read_raw_table, to_records
+from fairteach.data.tabular.reading import Records, read_raw_table, split_records
 from fairteach.data.tabular.selection import (
     commonest,
     compared_values,
@@ -23,6 +24,7 @@ from fairteach.data.tabular.selection import (
     label_of,
     source_of,
 )
+from fairteach.data.tabular.stored_reading import Reading
 from fairteach.errors import InputError
 from fairteach.estimator import fitting, stored
 from fairteach.evaluation import held_out as evidence
@@ -34,6 +36,7 @@ from fairteach.teaching.students.named import STUDENTS
 from fairteach.teaching.versions import label_weights
 
 FILES = (stored.DOCUMENT, stored.ARRAYS, "heldout.csv", "taught.csv", "report.json", "report.html")
+TIMES: dict[str, Kind] = {"dates": "date", "durations": "duration"}
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,9 @@ class Job:
     student: str
     baseline: str | None
     seed: int
+    favourable: int | None
+    """None if the user did not say. 1 is then assumed."""
+    examples: bool
 
 
 def teach_file(job: Job, out: Path, say: Callable[[str], None]) -> dict[str, Any]:
@@ -53,7 +59,7 @@ def teach_file(job: Job, out: Path, say: Callable[[str], None]) -> dict[str, Any
     require_replaceable(out, FILES)
     params, layout = fitting.shipped_params(), job.layout
     raw = read_raw_table([job.path], layout)
-    records = to_records(raw, layout)
+    raw, records, parts = split_records(raw, layout, params.split, job.seed)
     features, label, group = records.features, records.label, records.group
     deployed = None
     if job.baseline:
@@ -61,11 +67,12 @@ def teach_file(job: Job, out: Path, say: Callable[[str], None]) -> dict[str, Any
             raise InputError(f"`{label.name}` is both the label and the baseline.")
         deployed = complete(label_of(raw, job.baseline, "baseline")[label.index])
         features = features.drop(columns=source_of(raw, job.baseline), errors="ignore")
-    held_out = assign_units(records.unit, params.split, job.seed) == "test"
+    held_out = parts == "test"
     if not held_out.any():
         raise InputError("There are too few rows, or values of --split-by, to hold some out.")
 
     training = features[~held_out], label[~held_out], group[~held_out]
+    favourable = 1 if job.favourable is None else job.favourable
     taught = fitting.teach(
         *training,
         job.goal,
@@ -74,6 +81,8 @@ def teach_file(job: Job, out: Path, say: Callable[[str], None]) -> dict[str, Any
         sees_group=not layout.hide_group,
         min_group=layout.min_group,
         seed=job.seed,
+        kinds={name: TIMES.get(raw.type_of(name).kind, "number") for name in features},
+        favourable=favourable,
         say=say,
     )
     model = taught.model.knowing(group)
@@ -90,13 +99,14 @@ def teach_file(job: Job, out: Path, say: Callable[[str], None]) -> dict[str, Any
     }
     rows = pd.DataFrame({"label": label[held_out], "group": group[held_out], **columns})
 
-    report = evidence.weigh(rows, taught.rows.groups, job.goal, label[~held_out].mean())
-    report["warnings"] = [*taught.warnings, *report["warnings"]]
+    report = evidence.weigh(rows, taught.rows.groups, job.goal, label[~held_out].mean(), favourable)
+    unusual = [f"Among the held-out rows: {line}" for line in model.out_of_range(new[0])]
+    report["warnings"] = [*taught.warnings, *unusual, *report["warnings"]]
     report |= _method(job, raw, records, held_out, model.columns.describe(features[~held_out]))
-    page = taught_page.html(report, _mix(taught), examples(taught.rows, taught.versions, 2))
+    page = taught_page.html(report, _mix(taught), _examples(taught) if job.examples else None)
+    compared = {} if layout.hide_group else compared_values(raw, layout.groups)
     with whole_folder(out, FILES) as folder:
-        compared = {} if layout.hide_group else compared_values(raw, layout.groups)
-        stored.Stored(model, layout.groups, compared, raw.decimal_comma, layout.na).write(folder)
+        stored.Stored(model, layout.groups, compared, Reading.of(raw), layout.label).write(folder)
         write_csv(rows.reset_index(), folder / "heldout.csv", exact=True)
         write_csv(_training_set(taught, *training), folder / "taught.csv", exact=True)
         (folder / "report.html").write_text(page, encoding="utf-8")
@@ -111,7 +121,7 @@ def _method(
     layout = job.layout
     roles = dict.fromkeys(map(raw.name, layout.drop), "Left out, as asked.")
     roles |= {source_of(raw, group): "The group." for group in layout.groups}
-    label = raw.column(source_of(raw, layout.label))
+    label = raw.values(source_of(raw, layout.label))
     roles[str(label.name)] = (
         f"The label, 1 in {records.label.mean():.1%} of rows. {commonest(label)}"
     )
@@ -124,9 +134,14 @@ def _method(
         for name in raw.cells
     }
     return {
-        "file": {"name": job.path.name, "sha256": file_hash(job.path), "notes": raw.notes},
+        "file": {
+            "name": job.path.name,
+            "sha256": file_hash(job.path),
+            "notes": list(dict.fromkeys(raw.notes)),
+        },
         "rows": {"training": int((~held_out).sum()), "held_out": int(held_out.sum())},
         "label": layout.label,
+        "favourable_assumed": job.favourable is None,
         "group": layout.groups,
         "sees_group": not layout.hide_group,
         "student": STUDENTS[job.student],
@@ -138,10 +153,18 @@ def _method(
 
 
 def _mix(taught: fitting.Taught) -> pd.DataFrame:
-    mix, groups = taught.found.mix, taught.rows.groups
+    mix, groups = taught.mix, taught.rows.groups
     weight, real = mix.sum(2), mix.diagonal(axis1=0, axis2=2).T
     index = pd.MultiIndex.from_product([groups, [0, 1]], names=["group", "label"])
     return pd.DataFrame({"weight": weight.ravel(), "swapped": 1 - (real / weight).ravel()}, index)
+
+
+def _examples(taught: fitting.Taught) -> pd.DataFrame:
+    rows = examples(taught.rows, taught.versions, 2)
+    for name, how in taught.model.columns.used.items():
+        if isinstance(how, Numbers) and how.kind != "number":
+            rows[name] = rows[name].map(how.shown)
+    return rows
 
 
 def _training_set(
@@ -154,7 +177,8 @@ def _training_set(
         for code, (version, name) in enumerate(zip(taught.versions, rows.groups, strict=True))
     ]
     others = features.index.difference(rows.features.index)
-    weights = label_weights(mix, rows.cell_sizes)[label[others]]
+    favoured = (label[others] == taught.model.favourable).astype(int)
+    weights = label_weights(mix, rows.cell_sizes)[favoured]
     versions.append((taught.model.columns.apply(features.loc[others]), group[others], weights))
     parts = []
     for version, name, weight in versions:

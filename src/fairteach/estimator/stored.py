@@ -1,5 +1,6 @@
 """A taught model on disk: model.json and model.safetensors. Neither holds a training row."""
 
+import hashlib
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -11,13 +12,14 @@ from safetensors.numpy import load_file, save
 from fairteach.data.checksums import file_hash
 from fairteach.data.tabular.columns import Columns, Numbers
 from fairteach.data.tabular.encoder import FeatureEncoder
+from fairteach.data.tabular.stored_reading import Reading
 from fairteach.errors import InputError
 from fairteach.estimator.model import Model
 from fairteach.estimator.trees import Trees
 from fairteach.teaching.students.interface import Scorer, SklearnStudent
 from fairteach.teaching.students.logistic import LogisticStudent
 
-FORMAT = 1
+FORMAT = 2
 STUDENTS: dict[str, Any] = {"logistic": LogisticStudent, "boosted_trees": Trees}
 DOCUMENT, ARRAYS = "model.json", "model.safetensors"
 
@@ -29,9 +31,9 @@ class Stored:
     """The columns or comparisons that give a row's group."""
     compared: dict[str, list[str]]
     """The known values of a column that a comparison such as `sex=female` makes groups of."""
-    decimal_comma: bool
-    na: list[str] | None
-    """What was taken as missing, if the user chose that."""
+    reading: Reading
+    label: str | None
+    """What the prediction 1 stands for. Format 1 does not say."""
 
     def write(self, folder: Path) -> None:
         student = self.model.student
@@ -48,12 +50,16 @@ class Stored:
             "sha256": file_hash(folder / ARRAYS),
             "group": self.groups,
             "compared": self.compared,
-            "decimal_comma": self.decimal_comma,
-            "na": self.na,
+            "decimal_comma": self.reading.decimal_comma,
+            "na": self.reading.dialect.na,
             "unconstrained": self.model.others,
             "columns": asdict(self.model.columns),
             "design": asdict(self.model.encoder),
+            "label": self.label,
+            "favourable": self.model.favourable,
+            "reading": self.reading.to_json(),
         }
+        document["checksum"] = _checksum(document)
         (folder / DOCUMENT).write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
 
     @classmethod
@@ -79,6 +85,12 @@ class Stored:
             raise InputError(
                 f"{folder} has format {document['format']}. Upgrade fairteach to read it."
             )
+        format_1 = document["format"] == 1 and not document.keys() & {"checksum", "reading"}
+        if not format_1 and document.pop("checksum", None) != _checksum(document):
+            raise InputError(
+                f"{folder / DOCUMENT} was altered after `fairteach teach` wrote it: its checksum "
+                "does not match. Restore it, or teach again."
+            )
         if file_hash(folder / ARRAYS) != document["sha256"]:
             raise InputError(f"{folder / ARRAYS} is damaged, or is another model's. Restore it.")
         arrays, columns = load_file(folder / ARRAYS), document["columns"]
@@ -88,5 +100,15 @@ class Stored:
             for name, how in columns["used"].items()
         }
         parts = Columns(used, columns["unused"]), FeatureEncoder(**document["design"])
-        model = Model(*parts, student, document["unconstrained"])
-        return cls(model, *(document[key] for key in ("group", "compared", "decimal_comma", "na")))
+        model = Model(*parts, student, document["unconstrained"], document.get("favourable", 1))
+        if format_1:
+            numeric = {name: isinstance(how, Numbers) for name, how in used.items()}
+            reading = Reading.of_format_1(numeric, document["na"], document["decimal_comma"])
+        else:
+            reading = Reading.from_json(document["reading"])
+        return cls(model, document["group"], document["compared"], reading, document.get("label"))
+
+
+def _checksum(document: dict[str, Any]) -> str:
+    """Of the values and their order, which the columns have. Git may change the line endings."""
+    return hashlib.sha256(json.dumps(document).encode()).hexdigest()

@@ -16,7 +16,7 @@ TEMPLATES = Environment(
 )
 TEMPLATES.filters["base64"] = lambda content: b64encode(content).decode()
 TEMPLATES.filters["split_code"] = re.compile(r"`([^`]*)`").split
-TEMPLATES.tests["number_with_interval"] = re.compile(r"-?[\d.]+ [(±]").match
+TEMPLATES.tests["number_with_interval"] = re.compile(r"[+-]?[\d.]+ [(±]").match
 
 
 def render(template: str, /, **values: Any) -> str:

@@ -6,7 +6,6 @@ from io import BytesIO
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 
 from fairteach.evaluation.held_out import Tree
 from fairteach.report import taught
@@ -17,8 +16,11 @@ from fairteach.report.tables import Captioned
 SHOWN_COLUMNS = 7
 
 
-def html(report: Tree, mix: pd.DataFrame, examples: pd.DataFrame) -> str:
-    """`mix` has a `weight` and a `swapped` share for each group and label."""
+def html(report: Tree, mix: pd.DataFrame, examples: pd.DataFrame | None) -> str:
+    """`mix` has a `weight` and a `swapped` share for each group and label.
+
+    `examples` holds real rows, so there are none unless the user asks.
+    """
     return render(
         "taught.html",
         title=f"A model taught on {report['file']['name']}",
@@ -26,7 +28,7 @@ def html(report: Tree, mix: pd.DataFrame, examples: pd.DataFrame) -> str:
         taught=taught,
         rates_figure=_rates_figure(report),
         mix=_mix_table(mix),
-        examples=_examples_table(examples),
+        examples=None if examples is None else _examples_table(examples),
         version=version("fairteach"),
     )
 
@@ -43,9 +45,11 @@ def _rates_figure(report: Tree) -> bytes:
             ends = np.array([share["interval"] or [np.nan] * 2 for share in found])
             axes.hlines(places, *ends.T, color=colour, linewidth=1)
             values = np.array([share["value"] for share in found], float)
-            axes.plot(values, places, "o", color=colour, label=side.capitalize())
+            axes.plot(values, places, "o", color=colour, label=side.capitalize(), clip_on=False)
         axes.set_title(title)
-        axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        left, right = axes.get_xlim()
+        axes.set_xlim(max(left, 0), min(right, 1))
+        axes.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     panels[0].set_yticks(range(len(groups)), [name[:30] for name in groups])
     panels[0].set_ylim(len(groups) - 0.5, -0.5)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
@@ -68,7 +72,10 @@ def _examples_table(examples: pd.DataFrame) -> Captioned:
     """Of a wide table, the columns that change most often."""
     changes = examples.groupby(level=0).nunique().sum().sort_values(ascending=False, kind="stable")
     kept = examples.loc[:, examples.columns.isin(changes.index[:SHOWN_COLUMNS])]
-    caption = "The first training rows of each group, each with its counterfactuals."
+    caption = (
+        "Real rows of the file: the first training rows of each constrained group, as the model "
+        "sees them, each with its counterfactuals."
+    )
     if kept.shape != examples.shape:
         caption += f" Of {examples.shape[1]} columns, the {SHOWN_COLUMNS} that change most here."
     return Captioned(kept.reset_index(allow_duplicates=True), caption)

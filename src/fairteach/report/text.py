@@ -27,9 +27,13 @@ def _on_text(frame: pd.DataFrame, change: Callable[[pd.Series], pd.Series]) -> p
     return frame
 
 
+def is_formula(text: pd.Series) -> pd.Series:
+    """A signed amount, such as -5% or -$1 200, is none."""
+    return text.str.match(FORMULA) & ~text.str.fullmatch(r"[+-][\d., %$€£¥]*([eE][+-]?\d+)?")
+
+
 def _defuse(text: pd.Series) -> pd.Series:
-    risky = text.str.match(FORMULA) & ~text.str.fullmatch(r"[+-][\d.,]*([eE][+-]?\d+)?")
-    return text.mask(risky, "'" + text)
+    return text.mask(is_formula(text), "'" + text)
 
 
 def write_csv(
