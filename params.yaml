@@ -1,216 +1,219 @@
 # Every setting of the pipeline. Snakemake and DVC both read this file.
-# `null` leaves a value to the preset; the comment gives that of the `default` preset.
+# `null` leaves a value to the preset; the comment starts with that of the `default` preset.
 # A value that you write here beats every preset. An unknown key is an error.
 
 preset: default # default | quick | paper | test. Each has its own folder under `results`.
 results: results # may be anywhere, such as a scratch disk
-seeds: null # [0, 1, ..., 9]. A seed fixes the split and all training.
-skip: null # [celeba, simulated, drawn]. Data sets, or `generative`, built only when named.
-device: auto # for networks. auto: a GPU for data sets with `gpu: true` | cuda: for all | cpu
-checkpoint_seconds: 30 # how often a long step saves its progress
-warm_start: true # on Linux, local jobs fork from a process that has the libraries imported
+seeds: null # [0, 1, 2, 3, 4, 5, 6, 7, 8, 9] | A seed fixes the split and all training.
+skip: null # [celeba, simulated, drawn] | Data sets, or `generative`, built only when named.
+device: null # auto | for networks. auto: a GPU for data sets with `gpu: true` | cuda: for all | cpu
+threads: null # 1 | for a job that trains or runs a network. More can change a result's last digits.
+checkpoint_seconds: null # 30 | how often a long step saves its progress
+warm_start: null # true | on Linux, local jobs fork from a process that has the libraries imported
 download_folder: null # a folder that already holds the raw files; it is tried first
 
-criterion: equalized_odds # or equal_opportunity, or demographic_parity
+criterion: null # equalized_odds | or equal_opportunity, or demographic_parity
 
 split:
-  test: 0.25 # of all rows
-  validation: 0.2 # of the other rows; they give `gft` its reward
+  test: null # 0.25 | of all rows
+  validation: null # 0.2 | of the other rows; they give `gft` its reward
 
 generator: # for tables: phase a of §4.3, and what the three phases share
   epochs: null # 40
-  steps_per_epoch: null # 12. `all` is one pass over the training rows.
+  steps_per_epoch: null # 12 | `all` is one pass over the training rows.
   batch_size: null # 256
-  learning_rate: null # 0.004, for Adam. It goes with the batch size and the number of steps.
-  latent: auto # the size of U. auto: one for each numeric column
-  hidden: 64 # the width of each network's two hidden layers
-  noise: 0.2 # the decoder's standard deviation on numeric columns
+  learning_rate: null # 0.004 | for Adam. It goes with the batch size and the number of steps.
+  latent: null # auto | the size of U. auto: one for each numeric column
+  hidden: null # 64 | the width of each network's two hidden layers
+  noise: null # 0.2 | the decoder's standard deviation on numeric columns
   weights: # 0 turns a term off
-    kl: 1.0
-    wgan: 1.0
-    gradient_penalty: 10.0
-    attribute: 0.05
-    l2: 1.0e-5
+    kl: null # 1.0
+    wgan: null # 1.0
+    gradient_penalty: null # 10.0
+    attribute: null # 0.05
+    l2: null # 1.0e-5
     # Ours. As published, they are 1, 0 and 0.
-    categorical: 0.3 # on the likelihood of the categorical columns
-    mmd: 200.0 # makes the groups' codes alike
-    proximity: 0.5 # L1 distance between a row and its counterfactual
+    categorical: null # 0.3 | on the likelihood of the categorical columns
+    mmd: null # 200.0 | makes the groups' codes alike
+    proximity: null # 0.5 | L1 distance between a row and its counterfactual
   additions: # ours; docs/method.md explains each. As published, all are false.
-    rank_normalise: true
-    encoder_sees_group: true
-    add_difference: true
-    keep_category_noise: true
-    critic_sees_group: true
-    head_sees_only_real: false # helps images only
-    anneal: true
+    rank_normalise: null # true
+    encoder_sees_group: null # true
+    add_difference: null # true
+    keep_category_noise: null # true
+    critic_sees_group: null # true
+    head_sees_only_real: null # false | helps images only
+    anneal: null # true
 
 adversary: # phase b
   epochs: null # 10
-  learning_rate: 0.02 # for SGD with momentum 0.9
+  learning_rate: null # 0.02 | for SGD with momentum 0.9
 
 finetune: # phase c
-  epochs: null # 20. 0 skips the phase.
+  epochs: null # 20 | 0 skips the phase.
   learning_rate: null # 0.001
-  mutual_information: 20.0 # the weight of Eq. 6
-  egt: none # or minmax, or regularised: train for equalized generative treatment
-  egt_weight: 1.0 # λ, if regularised
+  mutual_information: null # 20.0 | the weight of Eq. 6
+  egt: null # none | or minmax, or regularised: train for equalized generative treatment
+  egt_weight: null # 1.0 | λ, if regularised
 
 gft: # the paper's teacher
   episodes: null # 500
-  hidden: 15
-  learning_rate: 0.001 # for Adam
-  decay_at: [0.9] # the rate is divided by 10 at these shares of the episodes
-  fairness_weight: 0.01 # λ in Eq. 4
-  epsilon: 0.01 # keeps log(gap + ε) finite
-  baseline_decay: 0.9 # of the reward's moving average
-  engine: kernel # or torch: the same algorithm, hundreds of times slower
+  hidden: null # 15
+  learning_rate: null # 0.001 | for Adam
+  decay_at: null # [0.9] | the rate is divided by 10 at these shares of the episodes
+  fairness_weight: null # 0.01 | λ in Eq. 4
+  epsilon: null # 0.01 | keeps log(gap + ε) finite
+  baseline_decay: null # 0.9 | of the reward's moving average
+  engine: null # kernel | or torch: the same algorithm, hundreds of times slower
   student: # logistic regression by SGD, new in each episode
     epochs: null # 20
-    batch_size: 64
-    learning_rate: 0.1
-    decay_at: [0.5, 0.75]
-    momentum: 0.9
+    batch_size: null # 64
+    learning_rate: null # 0.1
+    decay_at: null # [0.5, 0.75]
+    momentum: null # 0.9
 
 gft_tuned: # our teacher. Its tolerance is each data set's `max_gap`.
   generations: null # 30
-  population: 128
-  penalty: 0.5 # error charged for each unit of gap above the tolerance
-  caution: 2.0 # standard errors that a measured gap must stay below the tolerance
-  evenness: 0.0 # error charged for each unit of variance in the rows' weights
-  warm_up: 5 # generations over which the penalty rises to its full size
-  converged: 0.0002 # stop once a generation's median loss is this near its best
+  population: null # 128
+  penalty: null # 0.5 | error charged for each unit of gap above the tolerance
+  caution: null # 2.0 | standard errors that a measured gap must stay below the tolerance
+  evenness: null # 0.0 | error charged for each unit of variance in the rows' weights
+  warm_up: null # 5 | generations over which the penalty rises to its full size
+  converged: null # 0.0002 | stop once a generation's median loss is this near its best
 
 refits: # how that teacher searches when the student is not logistic
-  rounds: 6 # the most mixes on which the student is really fitted, besides the real rows
-  folds: 3 # of its cross-fitting
-  step_cost: 0.01 # error charged for moving all of the weight in one round
+  rounds: null # 6 | the most mixes on which the student is really fitted, besides the real rows
+  folds: null # 3 | of its cross-fitting
+  step_cost: null # 0.01 | error charged for moving all of the weight in one round
 
 logistic: # the student of `gft_tuned` and of every baseline, in the tables
-  l2: 1.0 # 1/C in scikit-learn
+  l2: null # 1.0 | 1/C in scikit-learn
 
 images: # for image data sets, in place of the sections above; docs/images.md has more
-  seeds: null # [0, 1, 2], or the `seeds` above if you give those. All share one generator.
-  side: null # 64 pixels; a multiple of 32
-  precision: auto # bf16 where the device has it natively | bf16 | fp32
-  compile: false # torch.compile. It takes a while to start, so it pays in long runs only.
-  mem_mb: null # 4000, and
-  minutes: null # 60: what a job that trains a network first asks of a cluster
-  edit_all: null # false. Whether `all` also trains a generator for each of `also_edit`.
+  seeds: null # [0, 1, 2] | or the `seeds` above, if you give those. All share one generator.
+  side: null # 64 | pixels; a multiple of 32
+  precision: null # auto | bf16 where the device has it natively | bf16 | fp32
+  compile: null # false | torch.compile. It takes a while to start, so it pays in long runs only.
+  mem_mb: null # 4000 | and
+  minutes: null # 60 | what a job that trains a network first asks of a cluster
+  edit_all: null # false | Whether `all` also trains a generator for each of `also_edit`.
   generator:
     epochs: null # 14
     steps_per_epoch: null # 100
     batch_size: null # 32
     learning_rate: null # 0.004
-    width: null # 8 channels in the first layer. Table 5 has 64.
-    noise: 0.03 # the scale of the Laplace likelihood of a pixel, which runs from -1 to 1
+    width: null # 8 | channels in the first layer. Table 5 has 64.
+    noise: null # 0.03 | the scale of the Laplace likelihood of a pixel, which runs from -1 to 1
     weights:
-      kl: 0.001
-      wgan: 0.5
-      gradient_penalty: 10.0
-      attribute: 1.0
-      l2: 1.0e-6
+      kl: null # 0.001
+      wgan: null # 0.5
+      gradient_penalty: null # 10.0
+      attribute: null # 1.0
+      l2: null # 1.0e-6
       # Ours. As published, they are 0.
-      proximity: 5.0
-      label: 2.0 # the guide should see the same label in a counterfactual
-      group: 3.0 # and the new group
+      proximity: null # 5.0
+      label: null # 2.0 | the guide should see the same label in a counterfactual
+      group: null # 3.0 | and the new group
     additions: # As published, all are false.
-      add_difference: true
-      critic_sees_group: true
-      head_sees_only_real: true
-      smooth_difference: true
-      shake_guide: true
-      anneal: true
+      add_difference: null # true
+      critic_sees_group: null # true
+      head_sees_only_real: null # true
+      smooth_difference: null # true
+      shake_guide: null # true
+      anneal: null # true
   adversary:
     epochs: null # 3
-    learning_rate: 0.01
+    learning_rate: null # 0.01
   finetune:
     epochs: null # 6
     learning_rate: null # 0.001
-    mutual_information: 1.0
-    egt: none
-    egt_weight: 1.0
+    mutual_information: null # 1.0
+    egt: null # none
+    egt_weight: null # 1.0
   judge: # and the guide: reweighed classifiers of label and group, trained on real images
-    network: small_cnn
+    network: null # small_cnn
     epochs: null # 4
-    batch_size: 64
-    learning_rate: 0.03
-    decay_at: []
-    one_cycle: true # the rate rises for a tenth of the run, and then falls to 0
-    momentum: 0.9
-    weight_decay: 0.002
+    batch_size: null # 64
+    learning_rate: null # 0.03
+    decay_at: null # []
+    one_cycle: null # true | the rate rises for a tenth of the run, and then falls to 0
+    momentum: null # 0.9
+    weight_decay: null # 0.002
   student:
-    network: null # small_cnn, or vgg16
+    network: null # small_cnn | or vgg16
     epochs: null # 4
-    batch_size: 64
+    batch_size: null # 64
     learning_rate: null # 0.03
     decay_at: null # []
     one_cycle: null # true
-    momentum: 0.9
+    momentum: null # 0.9
     weight_decay: null # 0.002
-  route: null # fast: `gft` learns on a linear head over frozen features | full: on whole networks
-  head_rows: 40000 # the most images whose features the head learns from
+  route: null # fast | `gft` learns on a linear head over frozen features | full: on whole networks
+  head_rows: null # 40000 | the most images whose features the head learns from
   gft:
     episodes: null # 500
-    hidden: 15
-    learning_rate: 0.001
-    decay_at: [0.9]
-    fairness_weight: 0.05
-    epsilon: 0.01
-    baseline_decay: 0.9
-    engine: kernel
+    hidden: null # 15
+    learning_rate: null # 0.001
+    decay_at: null # [0.9]
+    fairness_weight: null # 0.05
+    epsilon: null # 0.01
+    baseline_decay: null # 0.9
+    engine: null # kernel
     student: # the linear head of the fast route
       epochs: null # 20
-      batch_size: 64
-      learning_rate: 0.1
-      decay_at: [0.5, 0.75]
-      momentum: 0.9
+      batch_size: null # 64
+      learning_rate: null # 0.1
+      decay_at: null # [0.5, 0.75]
+      momentum: null # 0.9
   gft_tuned:
     generations: null # 30
-    population: 128
-    penalty: 0.5
-    caution: 2.0
-    evenness: 0.002
-    warm_up: 1
-    converged: 0.0
-  bias_levels: [0.6, 0.75, 0.9, 0.98] # Figure 2: the share with label 1 in one group, 0 in the other
+    population: null # 128
+    penalty: null # 0.5
+    caution: null # 2.0
+    evenness: null # 0.002
+    warm_up: null # 1
+    converged: null # 0.0
+  bias_levels: null # [0.6, 0.75, 0.9, 0.98] | Figure 2: the share with label 1 in one group, 0 in the other
   debias: # Figure 3
     pretraining_epochs: null # 2
     teaching_epochs: null # 1
-    learning_rate: 0.01
-    checks: null # 10 times that the gap is measured
+    learning_rate: null # 0.01
+    checks: null # 10 | times that the gap is measured
 
 generative: # the lecture's examples
-  steps: null # 200, for each fit
-  weight: 100.0 # λ of the squared penalties
-  dataset: null # compas. The case study is left out if `datasets` lacks it.
+  steps: null # 200 | for each fit
+  weight: null # 100.0 | λ of the squared penalties
+  dataset: null # compas | The case study is left out if `datasets` lacks it.
   score: null # decile_score
-  threshold: null # 5, from which a row is flagged
+  threshold: null # 5 | from which a row is flagged
 
 ablations: # `fairteach run ablations`
-  egt: minmax # or regularised: what is compared with `finetune` as set above
-  max_samples: 2000 # a group and side, in the audit of a generator
+  egt: null # minmax | or regularised: what is compared with `finetune` as set above
+  max_samples: null # 2000 | a group and side, in the audit of a generator
 
 frontier: # `fairteach run frontier`
-  students: [logistic, boosted_trees, logistic_without_group] # or boosted_trees_without_group
+  students: null # [logistic, boosted_trees, logistic_without_group] | or boosted_trees_without_group
   tolerances: null # [0.01, 0.025, 0.044, 0.08, 0.15]
 
-methods: # the peers on tables. Add your own: docs/methods.md
+methods: # the peers. Add your own: docs/methods.md
   reweighing:
-    estimator: fairteach.baselines.reweighing:Reweighing
-    parameters: {kept: 0.0}
-    tolerance: kept
-    tolerances: [0.0, 0.25, 0.5, 0.75, 0.9]
+    estimator: null # fairteach.baselines.reweighing:Reweighing
+    parameters: null # {kept: 0.0}
+    tolerance: null # kept
+    tolerances: null # [0.0, 0.25, 0.5, 0.75, 0.9]
   reductions:
-    estimator: fairteach.baselines.by_fairlearn:Reductions
-    parameters: {difference_bound: 0.01} # fairlearn's default
-    tolerance: difference_bound
-    tolerances: null # [0.001, 0.01, 0.025, 0.045, 0.08]. Its gap can be twice its bound.
+    estimator: null # fairteach.baselines.by_fairlearn:Reductions
+    parameters: null # {difference_bound: 0.01} | fairlearn's default
+    tolerance: null # difference_bound
+    tolerances: null # [0.001, 0.01, 0.025, 0.045, 0.08] | Its gap can be twice its bound.
   thresholds:
-    estimator: fairteach.baselines.by_fairlearn:Thresholds
-    frontier: false # there it is relaxed thresholds at a tolerance of 0
+    estimator: null # fairteach.baselines.by_fairlearn:Thresholds
+    scores_only: null # true | so it runs on images too
+    frontier: null # false | there it is relaxed thresholds at a tolerance of 0
   relaxed_thresholds:
-    estimator: fairteach.baselines.relaxed_thresholds:RelaxedThresholds
-    tolerance: tolerance
+    estimator: null # fairteach.baselines.relaxed_thresholds:RelaxedThresholds
+    tolerance: null # tolerance
+    scores_only: null # true
     tolerances: null # [0.0, 0.015, 0.03, 0.044, 0.08, 0.15]
 
 datasets: # docs/configuration.md lists the keys of an entry

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 
 from fairteach.config.loading import load
-from fairteach.pipeline.steps._students import read_encoded_versions
 from fairteach.teaching.policy.episode import Draws, make_policy
 from fairteach.teaching.policy.kernel_engine import KernelEngine
 from fairteach.teaching.policy.torch_engine import TorchEngine
+from fairteach.teaching.stored import read_encoded_versions
 from fairteach.teaching.tensor_versions import TableVersions
 from fairteach.training.machine import describe_machine
 

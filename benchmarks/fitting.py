@@ -19,9 +19,9 @@ from threadpoolctl import threadpool_limits
 from fairteach import GFTClassifier
 from fairteach.config.loading import load
 from fairteach.data.table import Table
-from fairteach.pipeline.steps._students import read_encoded_versions
 from fairteach.teaching.mix.search import search
 from fairteach.teaching.settings import Goal
+from fairteach.teaching.stored import read_encoded_versions
 from fairteach.training.machine import describe_machine
 
 PARAMS = load(Path("params.yaml"), {"preset": "default"})

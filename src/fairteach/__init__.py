@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from fairteach.metrics.sample_audit import audit_samples
 
 __all__ = ["EGTLoss", "GFTClassifier", "audit", "audit_samples"]
-_HOMES = {
+HOMES = {
     "EGTLoss": "generative.egt",
     "GFTClassifier": "estimator.classifier",
     "audit": "metrics.audit",
@@ -20,6 +20,6 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     """Each is imported on first use, so that an audit never waits for torch."""
-    if name not in _HOMES:
+    if name not in HOMES:
         raise AttributeError(f"module 'fairteach' has no attribute {name!r}")
-    return getattr(import_module(f"fairteach.{_HOMES[name]}"), name)
+    return getattr(import_module(f"fairteach.{HOMES[name]}"), name)

@@ -9,7 +9,7 @@ from project import Project, jobs
 
 from fairteach.baselines.registry import NETWORKS
 from fairteach.data.sources.drawn import draw, write_archive
-from fairteach.pipeline.steps._images import read_images, read_network
+from fairteach.teaching.stored_images import read_images, read_network
 from fairteach.teaching.students.training import predict
 from fairteach.training.device import CPU
 

@@ -1,4 +1,4 @@
-# Raw files, the table made from them, and its splits.
+# Raw files, the rows or images made from them, and their splits.
 
 
 def raw_files(name):
@@ -22,84 +22,62 @@ def own_folder(name):
     return usual if P.datasets[name].images and source.download and usual.exists() else None
 
 
-def require_dvc_can_see(path, folder="data"):
-    if UNDER_DVC and Path(os.path.relpath(path, HOME)).parts[0] != folder:
-        stop(f"DVC would not notice a change to {path}. Move it into {folder}/.")
+def own_source(w):
+    """The user's own file or folder, if the data set has one."""
+    file = P.datasets[w.dataset].source.file
+    path, key = (resolve(file), "file") if file else (own_folder(w.dataset), "folder")
+    if path and not (path.is_file() if file else path.exists()):
+        stop(f"There is no {key} {file or path}. Correct datasets.{w.dataset}.source.{key}.")
+    if path:
+        require_dvc_can_see(path)
+    return path
 
 
-def own_file(wildcards):
-    file = P.datasets[wildcards.dataset].source.file
-    if not file:
-        return None
-    if not resolve(file).is_file():
-        stop(f"There is no file {file}. Correct datasets.{wildcards.dataset}.source.file.")
-    require_dvc_can_see(resolve(file))
-    return resolve(file)
+# It counts by its content, wherever it lies and whatever its date.
+OWN_SOURCE = {
+    "watch": lambda w: folder_hash(own_source(w)) if own_source(w) else "",
+    "extras": lambda w: {"raw": str(own_source(w))} if own_source(w) else {},
+}
 
 
-for name, dataset in P.datasets.items():
-    if dataset.source.download and raw_files(name):
+def raw_step(name):
+    source = P.datasets[name].source
+    if not source.download:
+        return step("data.simulate", count=source.simulate or source.draw)
+    extras = {
+        "spec": PLAIN["datasets"][name]["source"]["download"],
+        "folder": P.download_folder and str(resolve(P.download_folder)),
+    }
+    checksums = source.download.checksums
+    return step("data.download", names=list(checksums), watch=json.dumps(checksums), extras=extras)
 
-        rule:
-            name:
-                f"download_{name}"
-            output:
-                raw=raw_files(name),
-            log:
-                f"logs/download_{name}.log",
-            benchmark:
-                f"benchmarks/download_{name}.tsv"
-            localrule: True  # compute nodes often have no network
-            resources:
-                **needs(mem_mb=500, minutes=10),
-            params:
-                **step(
-                    "data.download",
-                    label=f"download_{name}",
-                    names=list(dataset.source.download.checksums),
-                    watch=json.dumps(dataset.source.download.checksums),
-                    extras={
-                        "spec": PLAIN["datasets"][name]["source"]["download"],
-                        "folder": P.download_folder and str(resolve(P.download_folder)),
-                    },
-                ),
-            shell:
-                STEP
 
-    elif dataset.source.simulate or dataset.source.draw:
+for name in filter(raw_files, P.datasets):
 
-        rule:
-            name:
-                f"simulate_{name}"
-            output:
-                raw=raw_files(name),
-            log:
-                f"logs/simulate_{name}.log",
-            benchmark:
-                f"benchmarks/simulate_{name}.tsv"
-            localrule: True
-            resources:
-                **needs(mem_mb=500, minutes=5),
-            params:
-                **step(
-                    "data.draw" if dataset.images else "simulate",
-                    label=f"simulate_{name}",
-                    count=dataset.source.simulate or dataset.source.draw,
-                ),
-            shell:
-                STEP
+    rule:
+        name:
+            f"{'download' if P.datasets[name].source.download else 'simulate'}_{name}"
+        output:
+            raw=raw_files(name),
+        log:
+            f"logs/{name}/raw.log",
+        localrule: True  # compute nodes often have no network
+        resources:
+            **needs(mem_mb=500, minutes=10),
+        params:
+            **raw_step(name),
+        shell:
+            STEP
 
 
 rule preprocess:
     input:
-        raw=lambda wildcards: raw_files(wildcards.dataset),
+        raw=lambda w: raw_files(w.dataset),
     output:
         table="data/{dataset}/table.parquet",
         summary="data/{dataset}/summary.json",
     log:
-        "logs/preprocess/{dataset}.log",
-    benchmark:
-        "benchmarks/preprocess/{dataset}.tsv"
+        "logs/{dataset}/preprocess.log",
     wildcard_constraints:
         dataset=TABLES,
     group:
@@ -107,12 +85,7 @@ rule preprocess:
     resources:
         **needs(mem_mb=1000, minutes=5),
     params:
-        **step(
-            "data.preprocess",
-            layout=entry("layout"),
-            watch=lambda w: file_hash(own_file(w)) if own_file(w) else "",
-            extras=lambda w: {"raw": str(own_file(w))} if own_file(w) else {},
-        ),
+        **step("data.preprocess", "dataset.layout", **OWN_SOURCE),
     shell:
         STEP
 
@@ -121,14 +94,9 @@ rule split:
     input:
         table=rules.preprocess.output.table,
     output:
-        known="data/{dataset}/{seed}/known.parquet",
-        train="data/{dataset}/{seed}/train.parquet",
-        validation="data/{dataset}/{seed}/validation.parquet",
-        test="data/{dataset}/{seed}/test.parquet",
+        **{part: f"data/{{dataset}}/{{seed}}/{part}.parquet" for part in ("known", *PARTS)},
     log:
-        "logs/split/{dataset}/{seed}.log",
-    benchmark:
-        "benchmarks/split/{dataset}/{seed}.tsv"
+        "logs/{dataset}/{seed}/split.log",
     wildcard_constraints:
         dataset=TABLES,
     group:
@@ -136,6 +104,69 @@ rule split:
     resources:
         **needs(mem_mb=500, minutes=5),
     params:
-        **step("data.split", "split", seed=seed),
+        **step("data.split", "split", "seed"),
+    shell:
+        STEP
+
+
+rule catalogue:
+    input:
+        raw=lambda w: raw_files(w.dataset),
+    output:
+        catalogue="private/{dataset}-images/catalogue.parquet",
+        summary="data/{dataset}/summary.json",
+    log:
+        "logs/{dataset}/catalogue.log",
+    wildcard_constraints:
+        dataset=IMAGES,
+    resources:
+        **needs(mem_mb=2000, minutes=20),
+    params:
+        **step(
+            "data.catalogue",
+            "split",
+            *(f"dataset.images.{key}" for key in ("table", "part", "subset_of")),
+            **OWN_SOURCE,
+        ),
+    shell:
+        STEP
+
+
+rule crop:
+    input:
+        raw=lambda w: raw_files(w.dataset),
+        catalogue=rules.catalogue.output.catalogue,
+    output:
+        pixels=[f"private/{{dataset}}-images/pixels/{part}.npy" for part in PARTS],
+    log:
+        "logs/{dataset}/crop.log",
+    priority: -1  # a misspelt attribute should stop the run first
+    resources:
+        **needs(mem_mb=P.images.mem_mb, minutes=P.images.minutes),
+    params:
+        **step("data.crop", "side", "dataset.images.crop", **OWN_SOURCE),
+    shell:
+        STEP
+
+
+def attribute(w):
+    """The attribute that a generator edits: the data set's group, or one of `also_edit`."""
+    name = w.get("attribute") or w.run.removeprefix("by_")
+    return P.datasets[w.dataset].images.group if name == "group" else name
+
+
+rule label:
+    input:
+        catalogue=rules.catalogue.output.catalogue,
+    output:
+        rows=[f"private/{{dataset}}-images/by_{{attribute}}/{part}.parquet" for part in PARTS],
+    log:
+        "logs/{dataset}/by_{attribute}/label.log",
+    resources:
+        **needs(mem_mb=2000, minutes=5),
+    params:
+        **step(
+            "data.label", label_by=lambda w: setting(w, "dataset.images.label"), group_by=attribute
+        ),
     shell:
         STEP

@@ -1,96 +1,52 @@
-# From stored students to predictions, tables and figures.
+# From stored predictions and models to tables and figures.
 
 
-def paper(wildcards):
-    """The paper's gaps are those of equalized odds."""
-    return entry("paper")(wildcards) if P.criterion == "equalized_odds" else {}
-
-
-def method_titles(wildcards):
-    methods = P.methods_of(wildcards.dataset)
-    return {name: method.title or TITLES.get(name, name) for name, method in methods.items()}
-
-
-def image_sizes(wildcards):
-    if P.datasets[wildcards.dataset].images:
-        student = {"network": P.images.student.network, "epochs": P.images.student.epochs}
-        return {"side": P.images.side, "route": P.images.route, **student}
-
-
-rule predict:
-    input:
-        test=rules.split.output.test,
-        models=[
-            rules.fixed_mixes.output.model,
-            rules.gft.output.model,
-            rules.gft_tuned.output.model,
-        ],
-    output:
-        predictions="data/{dataset}/{seed}/predictions.parquet",
-    log:
-        "logs/predict/{dataset}/{seed}.log",
-    benchmark:
-        "benchmarks/predict/{dataset}/{seed}.tsv"
-    wildcard_constraints:
-        dataset=TABLES,
-    group:
-        "score"
-    resources:
-        **needs(mem_mb=500, minutes=5),
-    params:
-        **step("teaching.predict", seed=seed),
-    shell:
-        STEP
+def parts(part):
+    """Images have one split for all seeds."""
+    return lambda w: every(f"{folder(w.dataset, 'data')}/{{run}}/{part}.parquet")(w)
 
 
 rule gather:
     input:
-        **{part: every(rules.split.output[part], images=image_files(part)[:1]) for part in PARTS},
-        by_seed=lambda wildcards: [
-            *every(rules.predict.output.predictions)(wildcards),
-            *method_predictions("methods")(wildcards),
+        **{part: parts(part) for part in PARTS},
+        by_seed=lambda w: [
+            *every(rules.predict.output, scored="predictions")(w),
+            *method_predictions(w, "methods"),
         ],
-        quality=every(rules.quality.output.quality, images=rules.image_quality.output),
+        quality=every(rules.quality.output.quality),
     output:
         splits="splits/{dataset}.parquet",
         predictions="predictions/{dataset}.parquet",
         counterfactuals="counterfactuals/{dataset}.csv",
     log:
-        "logs/gather/{dataset}.log",
-    benchmark:
-        "benchmarks/gather/{dataset}.tsv"
+        "logs/{dataset}/gather.log",
     group:
         "report"
     resources:
         **needs(mem_mb=1000, minutes=5),
     params:
-        **step("report.gather", seeds=seeds),
+        **step("report.gather", "seeds"),
     shell:
         STEP
 
 
 rule dynamics:
     input:
-        generator=every(rules.generator.output.model, images=rules.image_generator.output),
-        adversary=every(rules.adversary.output.model, images=rules.image_adversary.output),
-        finetune=every(rules.finetune.output.model, images=rules.image_finetune.output),
-        gft=every(rules.gft.output.model),
-        gft_tuned=every(rules.gft_tuned.output.model),
+        **{phase: every(rules.generator.output, phase=phase) for phase in PHASES},
+        **{method: every(TEACHER, method=method) for method in ("gft", "gft_tuned")},
     output:
-        losses="training/{dataset}/losses.parquet",
-        episodes="training/{dataset}/episodes.parquet",
-        choices="training/{dataset}/choices.parquet",
-        mixes="training/{dataset}/mixes.parquet",
+        **{
+            name: f"training/{{dataset}}/{name}.parquet"
+            for name in ("losses", "episodes", "choices", "mixes")
+        },
     log:
-        "logs/dynamics/{dataset}.log",
-    benchmark:
-        "benchmarks/dynamics/{dataset}.tsv"
+        "logs/{dataset}/dynamics.log",
     group:
         "report"
     resources:
         **needs(mem_mb=1000, minutes=5),
     params:
-        **step("report.dynamics", seeds=seeds),
+        **step("report.dynamics", "seeds"),
     shell:
         STEP
 
@@ -100,7 +56,7 @@ rule tables:
         predictions=rules.gather.output.predictions,
         quality=rules.gather.output.counterfactuals,
         data=rules.preprocess.output.summary,
-        tuned=every(rules.gft_tuned.output.model),
+        tuned=every(TEACHER, method="gft_tuned"),
     output:
         about="tables/{dataset}-about.json",
         csv="tables/{dataset}.csv",
@@ -113,9 +69,7 @@ rule tables:
         claims_markdown="tables/{dataset}-claims.md",
         generator_markdown="tables/{dataset}-generator.md",
     log:
-        "logs/tables/{dataset}.log",
-    benchmark:
-        "benchmarks/tables/{dataset}.tsv"
+        "logs/{dataset}/tables.log",
     group:
         "report"
     resources:
@@ -123,14 +77,16 @@ rule tables:
     params:
         **step(
             "report.tables",
-            "preset",
-            criterion=criterion,
-            objective=entry("objective"),
-            title=title,
-            titles=method_titles,
-            test_share=P.split.test,
-            paper=paper,
-            images=image_sizes,
+            *(
+                "preset",
+                "criterion",
+                "objective",
+                "title",
+                "titles",
+                "test_share",
+                "paper",
+                "images",
+            ),
         ),
     shell:
         STEP
@@ -138,26 +94,78 @@ rule tables:
 
 rule figures:
     input:
+        **{name: rules.dynamics.output[name] for name in ("episodes", "choices", "losses")},
         summary=rules.tables.output.csv,
         about=rules.tables.output.about,
-        episodes=rules.dynamics.output.episodes,
-        choices=rules.dynamics.output.choices,
-        losses=rules.dynamics.output.losses,
     output:
         tradeoff_figure=figure_files("tradeoff"),
         reward_figure=figure_files("reward"),
         choices_figure=figure_files("choices"),
         losses_figure=figure_files("losses"),
     log:
-        "logs/figures/{dataset}.log",
-    benchmark:
-        "benchmarks/figures/{dataset}.tsv"
+        "logs/{dataset}/figures.log",
     group:
         "report"
     resources:
         **needs(mem_mb=1000, minutes=5),
     params:
         **step("report.figures"),
+    shell:
+        STEP
+
+
+rule analysis:
+    input:
+        shares=every(rules.debias.output.shares, level=P.images.bias_levels),
+        progress=every(rules.debias.output.progress, level=P.images.bias_levels),
+        episodes=rules.dynamics.output.episodes,
+        choices=rules.dynamics.output.choices,
+        about=rules.tables.output.about,
+    output:
+        bias_figure=figure_files("bias"),
+        debias_figure=figure_files("debias"),
+        real_figure=figure_files("real"),
+        debias_csv="tables/{dataset}-debias.csv",
+        claims_csv="tables/{dataset}-dynamics.csv",
+        claims_markdown="tables/{dataset}-dynamics.md",
+    log:
+        "logs/{dataset}/analysis.log",
+    wildcard_constraints:
+        dataset=IMAGES,
+    group:
+        "report"
+    resources:
+        **needs(mem_mb=1000, minutes=5),
+    params:
+        **step("report.analysis"),
+    shell:
+        STEP
+
+
+rule frontier_tables:
+    input:
+        predictions=lambda w: [
+            *every(rules.frontier_mixes.output)(w),
+            *method_predictions(w, "frontier"),
+        ],
+        summary=rules.tables.output.csv,
+        about=rules.tables.output.about,
+    output:
+        csv="frontier/{dataset}.csv",
+        points_markdown="tables/{dataset}-frontier-points.md",
+        verdicts_csv="tables/{dataset}-frontier.csv",
+        verdicts_markdown="tables/{dataset}-frontier.md",
+        figure=figure_files("frontier"),
+    log:
+        "logs/{dataset}/frontier.log",
+    wildcard_constraints:
+        dataset=TABLES,
+    group:
+        "report"
+    resources:
+        **needs(mem_mb=1000, minutes=5),
+    params:
+        **step("report.frontier_tables", "goal", "test_share"),
     shell:
         STEP
 
@@ -171,8 +179,6 @@ rule metrics:
         rewards="training/rewards.csv",
     log:
         "logs/metrics.log",
-    benchmark:
-        "benchmarks/metrics.tsv"
     group:
         "report"
     resources:

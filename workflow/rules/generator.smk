@@ -1,114 +1,144 @@
 # The three phases of §4.3, the counterfactuals, and their quality.
 
 
+rule classifier:
+    input:
+        train=lambda w: rows(w, "train"),
+    output:
+        model="models/{dataset}/{run}/{role}.safetensors",
+    log:
+        "logs/{dataset}/{run}/{role}.log",
+    wildcard_constraints:
+        dataset=IMAGES,
+        role="guide|judge",
+    priority: 1  # the generator is the longest chain, and starts from the guide
+    threads: P.threads
+    resources:
+        **needs(mem_mb=2000, minutes=30, network=True),
+    params:
+        **step("generator.classifier", "judge", "role", "mirror", "hardware"),
+    shell:
+        STEP
+
+
+def phases_until(w):
+    return PHASES[: PHASES.index(w.phase) + 1]
+
+
+def phase_inputs(w):
+    if on_images(w):
+        files = {"rows": rows(w, "train"), "guide": classifier(w, "guide")}
+    else:
+        files = {"rows": rows(w, "known")}
+    earlier = phases_until(w)[:-1]
+    return files | ({"weights": generator(w, earlier[-1])} if earlier else {})
+
+
 rule generator:
     input:
-        known=rules.split.output.known,
+        unpack(phase_inputs),
     output:
-        model="models/{dataset}/{seed}/generator.safetensors",
+        model="{folder}/{run}/{ablation}{phase}.safetensors",
     log:
-        "logs/generator/{dataset}/{seed}.log",
-    benchmark:
-        "benchmarks/generator/{dataset}/{seed}.tsv"
-    wildcard_constraints:
-        dataset=TABLES,
+        "logs/{folder}/{run}/{ablation}{phase}.log",
+    priority: 2
+    threads: P.threads
     resources:
-        **needs(mem_mb=2000, minutes=30, gpu=True),
+        **needs(mem_mb=2000, minutes=30, gpu=True, network=True),
     params:
-        **step("generator.generator", "generator", device=device, seed=seed),
-    shell:
-        STEP
-
-
-rule adversary:
-    input:
-        known=rules.split.output.known,
-        weights=rules.generator.output.model,
-    output:
-        model="models/{dataset}/{seed}/adversary.safetensors",
-    log:
-        "logs/adversary/{dataset}/{seed}.log",
-    benchmark:
-        "benchmarks/adversary/{dataset}/{seed}.tsv"
-    wildcard_constraints:
-        dataset=TABLES,
-    resources:
-        **needs(mem_mb=2000, minutes=10, gpu=True),
-    params:
-        **step("generator.generator", "generator", "adversary", label="adversary", device=device, seed=seed),
-    shell:
-        STEP
-
-
-rule finetune:
-    input:
-        known=rules.split.output.known,
-        weights=rules.adversary.output.model,
-    output:
-        model="models/{dataset}/{seed}/finetune.safetensors",
-    log:
-        "logs/finetune/{dataset}/{seed}.log",
-    benchmark:
-        "benchmarks/finetune/{dataset}/{seed}.tsv"
-    wildcard_constraints:
-        dataset=TABLES,
-    resources:
-        **needs(mem_mb=2000, minutes=30, gpu=True),
-    params:
-        **step(
-            "generator.generator",
-            "generator",
-            "adversary",
-            "finetune",
-            label="finetune",
-            device=device,
-            seed=seed,
-        ),
+        **step("generator.phase", phases_until, "hardware", "seed"),
     shell:
         STEP
 
 
 rule counterfactuals:
     input:
-        known=rules.split.output.known,
-        weights=rules.finetune.output.model,
+        rows=lambda w: rows(w, w.part),
+        weights=generator,
     output:
-        counterfactuals="data/{dataset}/{seed}/counterfactuals.parquet",
+        counterfactuals="{folder}/{run}/{ablation}counterfactuals/{part}.{kind}",
     log:
-        "logs/counterfactuals/{dataset}/{seed}.log",
-    benchmark:
-        "benchmarks/counterfactuals/{dataset}/{seed}.tsv"
+        "logs/{folder}/{run}/{ablation}counterfactuals/{part}.{kind}.log",
     wildcard_constraints:
-        dataset=TABLES,
+        kind="parquet|npy",
+    priority: 2
     group:
-        "mixes"
+        on_tables("mixes")
+    threads: P.threads
     resources:
-        **needs(mem_mb=2000, minutes=5),
+        **needs(mem_mb=2000, minutes=5, network=True),
     params:
-        **step("generator.counterfactuals", "generator", seed=seed),
+        **step("generator.counterfactuals", "generator", "hardware", "seed"),
     shell:
         STEP
 
 
+def examined(w):
+    """Images are examined through a judge, and their counterfactuals are stored."""
+    if on_images(w):
+        return {"test": rows(w, "test", moved=True), "judge": classifier(w, "judge")}
+    return {"known": rows(w, "known")[0], "test": rows(w, "test")[0], "weights": generator(w)}
+
+
 rule quality:
     input:
-        known=rules.split.output.known,
-        test=rules.split.output.test,
-        weights=rules.finetune.output.model,
+        unpack(examined),
     output:
-        quality="data/{dataset}/{seed}/quality.parquet",
-        samples="data/{dataset}/{seed}/examples.parquet",
+        quality="data/{dataset}/{run}/{ablation}quality.parquet",
+        samples="data/{dataset}/{run}/{ablation}examples.parquet",
     log:
-        "logs/quality/{dataset}/{seed}.log",
-    benchmark:
-        "benchmarks/quality/{dataset}/{seed}.tsv"
-    wildcard_constraints:
-        dataset=TABLES,
+        "logs/{dataset}/{run}/{ablation}quality.log",
     group:
-        "score"
+        on_tables("score")
     resources:
-        **needs(mem_mb=2000, minutes=5),
+        **needs(mem_mb=2000, minutes=5, network=True),
     params:
-        **step("generator.quality", "generator", seed=seed),
+        **step(
+            lambda w: "generator.image_quality" if on_images(w) else "generator.table_quality",
+            lambda w: ["hardware"] if on_images(w) else ["generator", "ablation", "seed"],
+        ),
+    shell:
+        STEP
+
+
+rule treatment:
+    input:
+        unpack(examined),
+    output:
+        treatment="data/{dataset}/{run}/{ablation}treatment.parquet",
+    log:
+        "logs/{dataset}/{run}/{ablation}treatment.log",
+    resources:
+        **needs(mem_mb=2000, minutes=10, network=True),
+    params:
+        **step(
+            "generator.treatment",
+            "generator",
+            "hardware",
+            "ablations.max_samples",
+            "ablation",
+            "seed",
+        ),
+    shell:
+        STEP
+
+
+rule faces:
+    input:
+        test=lambda w: rows(w, "test"),
+        weights=generator,
+    output:
+        figure=[f"private/{{dataset}}-images/{{run}}/figure-4.{kind}" for kind in ("pdf", "png")],
+        html="private/{dataset}-images/{run}/figure-4.html",
+    log:
+        "logs/{dataset}/{run}/faces.log",
+    resources:
+        **needs(mem_mb=4000, minutes=5),
+    params:
+        **step(
+            "generator.faces",
+            "generator",
+            title=lambda w: f"{setting(w, 'title')}, {attribute(w)}",
+        ),
     shell:
         STEP

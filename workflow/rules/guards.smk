@@ -3,16 +3,8 @@
 import shutil
 import time
 
-from fairteach.pipeline import forkserver
-from fairteach.pipeline.records import check_results
-
 STARTED, SERVERS = time.time(), []
 CHATTER = re.compile(r"Select jobs|Execute \d+ jobs|Finished jobid|RuleException:\nCalledProcess")
-
-
-def is_output(name):
-    bookkeeping = name.startswith(("logs/", "benchmarks/"))
-    return not bookkeeping and any(made_by.is_producer(name) for made_by in workflow.rules)
 
 
 def worth_showing(record):
@@ -20,36 +12,27 @@ def worth_showing(record):
     return not CHATTER.match(record.getMessage())
 
 
-if workflow.is_main_process:
+if IS_MAIN:
     logger.addFilter(worth_showing)
-    for folder in ("raw", "private", "frontier"):  # DVC wants each of its outputs to exist
-        (RESULTS / folder).mkdir(exist_ok=True)
+    for kept in ("raw", "private", "frontier"):  # DVC wants each of its outputs to exist
+        (RESULTS / kept).mkdir(exist_ok=True)
     (RESULTS / "private" / ".gitignore").write_text("*\n")
-    for name in built_by_name() if UNDER_DVC else []:
+    if UNDER_DVC and built_by_name():
         stop(
-            f"{RESULTS} has results of {name}, which is under `skip`. DVC would record them, "
-            "up to date or not. Take it out of `skip`, or move those results away."
+            f"{RESULTS} has results of {built_by_name()[0]}, which is under `skip`. DVC would "
+            "record them, up to date or not. Take it out of `skip`, or move those results away."
         )
     try:
-        check_results(RESULTS, is_output)
+        snakemake_internals.check_results(workflow, RESULTS)
     except InputError as error:
         stop(error)
 
 
 onstart:
-    many = P.warm_start and len(list(workflow.dag.needrun_jobs())) > 15
-    if (
-        many
-        and workflow.local_exec
-        and sys.platform == "linux"
-        and forkserver.ADDRESS not in os.environ
-    ):
+    many = P.warm_start and snakemake_internals.local_jobs(workflow) > 15
+    if many and sys.platform == "linux" and forkserver.ADDRESS not in os.environ:
         SERVERS.append(forkserver.start())
-    # With a limit, each finished job adds a timer that wakes the scheduler every second for good.
-    workflow.scheduler.job_rate_limiter = None
-    if workflow.local_exec and shutil.which("nvidia-smi"):  # jobs would fill the GPU's memory
-        for limits in (workflow.scheduler.global_resources, workflow.scheduler.resources):
-            limits.setdefault("gpu", 1)
+    snakemake_internals.tune_scheduler(workflow, gpus=1 if shutil.which("nvidia-smi") else None)
 
 
 onsuccess:

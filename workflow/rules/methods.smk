@@ -1,11 +1,5 @@
 # The entries under `methods:`, our own peers among them, in the tables and on the frontier.
 
-from functools import cache
-
-from fairteach.pipeline.fingerprints import method_files
-from fairteach.pipeline.fingerprints import source_hash
-
-PURPOSE = "methods|frontier"
 METHOD_FILE = "data/{dataset}/{seed}/{purpose}/{name}.parquet"
 
 
@@ -13,7 +7,7 @@ METHOD_FILE = "data/{dataset}/{seed}/{purpose}/{name}.parquet"
 def method_code(name):
     estimator = P.methods[name].estimator
     try:
-        files = method_files(estimator.partition(":")[0], HOME)
+        files = fingerprints.method_files(estimator.partition(":")[0], HOME)
     except SyntaxError as error:
         stop(f"Correct the source of {estimator}: {error}.")
     if not files:
@@ -21,120 +15,66 @@ def method_code(name):
     for path in files:
         if not path.is_relative_to(PACKAGE) and "site-packages" not in path.parts:
             require_dvc_can_see(path, "src")
-    return source_hash(files)
+    return fingerprints.source_hash(files)
 
 
-def method_spec(wildcards):
-    spec = PLAIN["methods"][wildcards.name]
-    return {key: spec[key] for key in ("estimator", "parameters", "tolerance", "student")}
+def supplied_file(w):
+    path = resolve(P.methods[w.name].predictions.replace("{dataset}", w.dataset))
+    if not path.is_file():
+        stop(f"There is no file {path}. Correct methods.{w.name}, or give it `datasets`.")
+    require_dvc_can_see(path)
+    return path
 
 
-def method_students(wildcards):
-    if wildcards.purpose == "frontier":
-        return P.frontier.students
-    return ["logistic" if sees_group(wildcards) else "logistic_without_group"]
+def is_fitted(w):
+    """If not, its predictions were made elsewhere."""
+    return bool(P.methods[w.name].estimator)
 
 
-def method_tolerances(wildcards):
-    """In the tables: that under `parameters`, or else the data set's."""
-    method = P.methods[wildcards.name]
-    if not method.tolerance:
-        return [None]
-    if wildcards.purpose == "frontier":
-        return method.tolerances or P.frontier.tolerances
-    return [method.parameters.get(method.tolerance, entry("max_gap")(wildcards))]
+def method_inputs(w):
+    """On images, a peer learns from Base1's scores of the validation images."""
+    parts = ["validation-predictions", "predictions"] if on_images(w) else ["known", "test"]
+    known, test = (f"data/{w.dataset}/{w.seed}/{part}.parquet" for part in parts)
+    return {"known": known, "test": test} if is_fitted(w) else {"test": test}
 
 
 def method_needs(key):
     return lambda w, attempt: getattr(P.methods[w.name].resources, key) * 2 ** (attempt - 1)
 
 
-def supplied_file(wildcards):
-    path = resolve(P.methods[wildcards.name].predictions.replace("{dataset}", wildcards.dataset))
-    if not path.is_file():
-        stop(f"There is no file {path}. Correct methods.{wildcards.name}, or give it `datasets`.")
-    require_dvc_can_see(path)
-    return path
-
-
-def method_predictions(purpose):
-    """An input function for every method's file of every seed."""
-
-    def files(wildcards):
-        methods = P.methods_of(wildcards.dataset)
-        names = [name for name in methods if purpose == "methods" or methods[name].frontier]
-        values = {"purpose": purpose, "name": names, "seed": seeds(wildcards)}
-        return expand(METHOD_FILE, dataset=wildcards.dataset, **values)
-
-    return files
+def method_predictions(w, purpose):
+    methods = P.methods_of(w.dataset)
+    names = [name for name in methods if purpose == "methods" or methods[name].frontier]
+    return every(METHOD_FILE, purpose=purpose, name=names)(w)
 
 
 rule method:
     input:
-        known=rules.split.output.known,
-        test=rules.split.output.test,
+        unpack(method_inputs),
     output:
         predictions=METHOD_FILE,
     log:
-        "logs/method/{dataset}/{seed}/{purpose}/{name}.log",
-    benchmark:
-        "benchmarks/method/{dataset}/{seed}/{purpose}/{name}.tsv"
+        "logs/{dataset}/{seed}/{purpose}/{name}.log",
     wildcard_constraints:
-        dataset=TABLES,
-        purpose=PURPOSE,
-        name=any_of(name for name, method in P.methods.items() if method.estimator),
+        purpose="methods|frontier",
+        name=any_of(P.methods),
     group:
         "score"
     resources:
         mem_mb=method_needs("mem_mb"),
         runtime=method_needs("minutes"),
-        gpu=lambda wildcards: P.methods[wildcards.name].resources.gpu,
+        gpu=lambda w: P.methods[w.name].resources.gpu if is_fitted(w) else 0,
     params:
         **step(
-            "teaching.method",
-            name=lambda wildcards: wildcards.name,
-            spec=method_spec,
-            students=method_students,
-            tolerances=method_tolerances,
-            criterion=criterion,
-            objective=entry("objective"),
-            purpose=lambda wildcards: wildcards.purpose,
-            l2=P.logistic.l2,
-            seed=seed,
-            watch=lambda wildcards: method_code(wildcards.name),
-            extras={"home": str(HOME)},
-        ),
-    shell:
-        STEP
-
-
-rule supplied:
-    input:
-        test=rules.split.output.test,
-    output:
-        predictions=METHOD_FILE,
-    log:
-        "logs/supplied/{dataset}/{seed}/{purpose}/{name}.log",
-    benchmark:
-        "benchmarks/supplied/{dataset}/{seed}/{purpose}/{name}.tsv"
-    wildcard_constraints:
-        dataset=TABLES,
-        purpose=PURPOSE,
-        name=any_of(name for name, method in P.methods.items() if method.predictions),
-    group:
-        "score"
-    resources:
-        mem_mb=method_needs("mem_mb"),
-        runtime=method_needs("minutes"),
-    params:
-        **step(
-            "teaching.supplied",
-            name=lambda wildcards: wildcards.name,
-            student=lambda w: P.methods[w.name].student + "_without_group" * (not sees_group(w)),
-            nearest=lambda w: None if w.purpose == "frontier" else entry("max_gap")(w),
-            seed=seed,
-            watch=lambda wildcards: file_hash(supplied_file(wildcards)),
-            extras=lambda wildcards: {"file": str(supplied_file(wildcards))},
+            lambda w: "teaching.method" if is_fitted(w) else "teaching.supplied",
+            lambda w: method_settings(P, w.dataset, w.name, w.purpose),
+            lambda w: ["criterion", "objective", "purpose", "logistic.l2"] if is_fitted(w) else [],
+            "name",
+            "seed",
+            watch=lambda w: method_code(w.name) if is_fitted(w) else file_hash(supplied_file(w)),
+            extras=lambda w: (
+                {"home": str(HOME)} if is_fitted(w) else {"file": str(supplied_file(w))}
+            ),
         ),
     shell:
         STEP

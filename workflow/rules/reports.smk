@@ -1,45 +1,75 @@
 # Provenance, and the notebooks as HTML.
 
-
-def notebook_file(wildcards):
-    kind = "image_" if P.datasets[wildcards.dataset].images else ""
-    return Path(workflow.basedir, "notebooks", f"{kind}{wildcards.notebook}.ipynb")
+NOTEBOOKS = {"results": "results", "training": "generator and teachers"}
+WITH_LECTURE = "generative" not in P.skip
 
 
-def resolved_params(wildcards):
-    """The settings that this data set's results depend on."""
-    others = {
-        "results",
-        "skip",
-        "checkpoint_seconds",
-        "warm_start",
-        "download_folder",
-        "datasets",
-        "images",
-    }
-    dataset = PLAIN["datasets"][wildcards.dataset]
-    params = PLAIN | PLAIN["images"] if dataset["images"] else PLAIN
-    others |= {"mem_mb", "minutes", "generative", "ablations", "frontier", "refits"}
-    params = params | {"methods": {m: PLAIN["methods"][m] for m in P.methods_of(wildcards.dataset)}}
-    return {key: params[key] for key in params if key not in others} | {"dataset": dataset}
+@cache
+def with_frontier():
+    """The tables whose report shows the frontier: it is a target now, or it was built before."""
+    if IS_MAIN:
+        asked = snakemake_internals.requested_targets(workflow)
+        names = {*P.built, *asked} if "frontier" in asked else set()
+        names |= {name for name in P.datasets if (RESULTS / f"frontier/{name}.csv").exists()}
+        os.environ["FAIRTEACH_FRONTIER"] = " ".join(names & set(P.tables))
+    return os.environ.get("FAIRTEACH_FRONTIER", "").split()
 
 
-def results_code(wildcards):
-    """One hash for the code of every step that computes one of this data set's results."""
-    steps = {made_by.params.get("step") for made_by in rules_of(wildcards.dataset)}
-    methods = [name for name, m in P.methods_of(wildcards.dataset).items() if m.estimator]
-    ours = map(step_hash, sorted(steps - {"report.notebook", "generator.faces"}))
-    return text_hash(*ours, *map(method_code, methods))
+def trained_models(w):
+    teachers = [name for name, m in taught_methods(images=on_images(w)).items() if m.teacher]
+    networks = every(STUDENT, method=NETWORKS)(w) if on_images(w) else []
+    phases = every(rules.generator.output, phase=PHASES)(w)
+    return [*phases, *every(TEACHER, method=teachers)(w), *networks]
 
 
-def trained_models(wildcards):
-    return [path for path in dataset_files(wildcards.dataset) if path.endswith(".safetensors")]
+def results_code(w):
+    """One hash for the code of the methods, and of the steps up to the tables."""
+    methods = [name for name, method in P.methods_of(w.dataset).items() if method.estimator]
+    return text_hash(fingerprints.results_hash(), *map(method_code, methods))
 
 
-def built_by_name(wildcards=None):
+def page_of(w):
+    """A page's data set and notebook."""
+    return w.page.split("-") if w.page != "generative" else [CASE or "", w.page]
+
+
+def notebook_file(w):
+    return Path(workflow.basedir, "notebooks", f"{page_of(w)[1]}.ipynb")
+
+
+def page_inputs(w):
+    name, notebook = page_of(w)
+    if notebook == "generative":
+        return [
+            *rules.mixture.output,
+            *rules.lecture.output,
+            *(rules.case_study.output if CASE else []),
+        ]
+    files = [*rules.tables.output, *rules.figures.output, *rules.provenance.output]
+    files += [rules.gather.output.counterfactuals, rules.dynamics.output.mixes]
+    files += rules.analysis.output if P.datasets[name].images else [rules.quality.output.samples]
+    if notebook == "results" and name in with_frontier():
+        files += rules.frontier_tables.output
+    return expand(files, dataset=name, run=P.seeds[0], ablation="")
+
+
+def page_settings(w):
+    name, notebook = page_of(w)
+    if notebook == "generative":
+        title, indexed = "Fairness in generative modelling", WITH_LECTURE
+    else:
+        title, indexed = f"{SETTINGS[name]['title']}: {NOTEBOOKS[notebook]}", name in P.built
+    frontier = notebook == "results" and name in with_frontier()
+    return {"dataset": name, "title": title, "indexed": indexed, "with_frontier": frontier}
+
+
+def pages(*names):
+    return [f"reports/{name}-{notebook}.html" for name in names for notebook in NOTEBOOKS]
+
+
+def built_by_name(w=None):
     """Skipped data sets that have results. The index links to them, and does not run them."""
-    names = [name for name in P.datasets if name not in P.built]
-    return [name for name in names if (RESULTS / f"reports/{name}-results.html").exists()]
+    return [n for n in P.datasets if n not in P.built and (RESULTS / pages(n)[0]).exists()]
 
 
 rule provenance:
@@ -49,36 +79,26 @@ rule provenance:
     output:
         provenance="provenance/{dataset}.json",
     log:
-        "logs/provenance/{dataset}.log",
-    benchmark:
-        "benchmarks/provenance/{dataset}.tsv"
+        "logs/{dataset}/provenance.log",
     group:
         "report"
     resources:
         **needs(mem_mb=500, minutes=5),
     params:
-        **step("report.provenance", title=title, params=resolved_params, code=results_code),
+        **step("report.provenance", "title", "params", code=results_code),
     shell:
         STEP
 
 
 rule notebook:
     input:
-        particular=every(rules.quality.output.samples, images=rules.analysis.output),
-        frontier=lambda w: frontier_files(w.dataset) if w.notebook == "results" else [],
-        shown=[
-            *rules.tables.output,
-            *rules.figures.output,
-            rules.gather.output.counterfactuals,
-            rules.dynamics.output.mixes,
-            rules.provenance.output.provenance,
-        ],
+        shown=page_inputs,
     output:
-        html="reports/{dataset}-{notebook}.html",
+        html="reports/{page}.html",
     log:
-        "logs/notebook/{dataset}/{notebook}.log",
-    benchmark:
-        "benchmarks/notebook/{dataset}/{notebook}.tsv"
+        "logs/reports/{page}.log",
+    wildcard_constraints:
+        page=f"generative|({any_of(P.datasets)})-({any_of(NOTEBOOKS)})",
     group:
         "report"
     resources:
@@ -86,10 +106,8 @@ rule notebook:
     params:
         **step(
             "report.notebook",
-            dataset=lambda w: w.dataset,
-            title=lambda w: f"{title(w)}: {NOTEBOOKS[w.notebook]}",
-            indexed=lambda w: w.dataset in P.built,
-            watch=lambda w: notebook_hash(notebook_file(w)),
+            page_settings,
+            watch=lambda w: fingerprints.notebook_hash(notebook_file(w)),
             extras=lambda w: {"notebook": str(notebook_file(w))},
         ),
     shell:
@@ -98,14 +116,12 @@ rule notebook:
 
 rule index:
     input:
-        reports=expand(rules.notebook.output.html, dataset=P.built, notebook=NOTEBOOKS),
-        lecture=["reports/generative.html"] * WITH_LECTURE,
+        reports=pages(*P.built),
+        lecture=["reports/generative.html"] if WITH_LECTURE else [],
     output:
         html="reports/index.html",
     log:
-        "logs/index.log",
-    benchmark:
-        "benchmarks/index.tsv"
+        "logs/reports/index.log",
     group:
         "report"
     resources:

@@ -1,66 +1,223 @@
-# The two teachers and the fixed mixes. None is given test rows.
+# Teachers, students and their predictions. No teacher is given test rows.
+
+TEACHER = "models/{dataset}/{seed}/{ablation}{method}.safetensors"
+STUDENT = "models/{dataset}/{seed}/{ablation}students/{method}.safetensors"
+FEATURES = "private/{dataset}-images/{ablation}features/{part}.parquet"
+
+
+def taught_by(kind):
+    return [name for name, method in METHODS.items() if method.teacher == kind]
+
+
+def linear_rows(w):
+    """What a linear student learns from: a table's rows, or the frozen features of images."""
+    if on_images(w):
+        names = ("train", "validation", "counterfactuals")
+        return {part: FEATURES.format(part=part, **w) for part in names}
+    parts = {part: rows(w, part)[0] for part in ("train", "validation")}
+    return parts | {"counterfactuals": counterfactuals(w, "known")}
+
+
+def whole_networks(w):
+    return on_images(w) and P.images.route == "full"
+
+
+def policy_inputs(w):
+    if whole_networks(w):
+        return {"train": rows(w, "train", moved=True), "validation": rows(w, "validation")}
+    return linear_rows(w)
+
+
+def mix_inputs(w):
+    files = linear_rows(w)
+    parts = [files.pop("train"), files.pop("validation")]
+    known = {"known": parts if on_images(w) else rows(w, "known")}
+    return known if setting(w, "ablation") == "flip_only" else known | files
+
+
+def student_inputs(w):
+    method = METHODS[w.method]
+    train = rows(w, "train", moved=not method.real_only)
+    return {"train": train, "teacher": [TEACHER.format(**w)] if method.teacher else []}
+
+
+def students(w):
+    """On a table, a teacher's file holds its student, and the fixed mixes share one."""
+    if w.ablation:
+        methods = ["gft_tuned"]
+    elif w.scored == "validation-predictions":
+        methods = ["real"]
+    elif on_images(w):
+        methods = list(NETWORKS)
+    else:
+        teachers = [name for name, m in taught_methods(images=False).items() if m.teacher]
+        methods = ["fixed_mixes", *teachers]
+    return expand(STUDENT if on_images(w) else TEACHER, method=methods, **w)
+
+
+rule features:
+    input:
+        train_images=lambda w: rows(w, "train", moved=True),
+        validation_images=lambda w: rows(w, "validation", moved=True),
+        guide=lambda w: classifier(w, "guide"),
+    output:
+        **{part: FEATURES.replace("{part}", part) for part in (*PARTS[:2], "counterfactuals")},
+    log:
+        "logs/{dataset}/{ablation}features.log",
+    priority: 2
+    threads: P.threads
+    resources:
+        **needs(mem_mb=2000, minutes=30, network=True),
+    params:
+        **step("teaching.features", "head_rows", "hardware"),
+    shell:
+        STEP
 
 
 rule gft:
     input:
-        train=rules.split.output.train,
-        validation=rules.split.output.validation,
-        counterfactuals=rules.counterfactuals.output.counterfactuals,
+        unpack(policy_inputs),
     output:
-        model="models/{dataset}/{seed}/gft.safetensors",
+        model=TEACHER,
     log:
-        "logs/gft/{dataset}/{seed}.log",
-    benchmark:
-        "benchmarks/gft/{dataset}/{seed}.tsv"
+        "logs/{dataset}/{seed}/{ablation}{method}.log",
     wildcard_constraints:
-        dataset=TABLES,
+        method=any_of(taught_by("policy")),
+    priority: 1
     resources:
-        **needs(mem_mb=2000, minutes=60),
+        **needs(mem_mb=2000, minutes=60, network=whole_networks),
     params:
-        **step("teaching.gft", "gft", criterion=criterion, sees_group=sees_group, seed=seed),
+        **step(
+            lambda w: "teaching.gft_network" if whole_networks(w) else "teaching.gft",
+            lambda w: (
+                ["student", "mirror", "hardware"]
+                if whole_networks(w)
+                else ["sees_group", "method"]
+            ),
+            "gft",
+            "criterion",
+            "seed",
+        ),
     shell:
         STEP
 
 
-rule gft_tuned:
+rule mix:
     input:
-        known=rules.split.output.known,
-        counterfactuals=rules.counterfactuals.output.counterfactuals,
+        unpack(mix_inputs),
     output:
-        model="models/{dataset}/{seed}/gft_tuned.safetensors",
+        model=TEACHER,
     log:
-        "logs/gft_tuned/{dataset}/{seed}.log",
-    benchmark:
-        "benchmarks/gft_tuned/{dataset}/{seed}.tsv"
+        "logs/{dataset}/{seed}/{ablation}{method}.log",
     wildcard_constraints:
-        dataset=TABLES,
+        method=any_of([*taught_by("search"), "fixed_mixes"]),
+    priority: 1
     group:
-        "mixes"
+        on_tables("mixes")
     resources:
-        **needs(mem_mb=1000, minutes=5),
+        **needs(mem_mb=2000, minutes=10),
     params:
-        **step("teaching.gft_tuned", "gft_tuned", method="gft_tuned", **TUNING),
+        **step(
+            lambda w: "teaching.search" if w.method in METHODS else "teaching.fixed_mixes",
+            lambda w: (
+                ["gft_tuned", "goal", "method", "ablation", "seed"] if w.method in METHODS else []
+            ),
+            "logistic.l2",
+            "sees_group",
+        ),
     shell:
         STEP
 
 
-rule fixed_mixes:
+rule student:
+    input:
+        unpack(student_inputs),
+    output:
+        model=STUDENT,
+    log:
+        "logs/{dataset}/{seed}/{ablation}students/{method}.log",
+    wildcard_constraints:
+        dataset=IMAGES,
+        method=any_of(NETWORKS),
+    threads: P.threads
+    resources:
+        **needs(mem_mb=2000, minutes=30, network=True),
+    params:
+        **step("teaching.student", "student", "method", "criterion", "mirror", "hardware", "seed"),
+    shell:
+        STEP
+
+
+rule predict:
+    input:
+        rows=lambda w: rows(w, "test" if w.scored == "predictions" else "validation"),
+        models=students,
+    output:
+        predictions="data/{dataset}/{seed}/{ablation}{scored}.parquet",
+    log:
+        "logs/{dataset}/{seed}/{ablation}{scored}.log",
+    wildcard_constraints:
+        scored="predictions|validation-predictions",
+    group:
+        on_tables("score")
+    threads: P.threads
+    resources:
+        **needs(mem_mb=500, minutes=5, network=True),
+    params:
+        **step("teaching.predict", "hardware", "ablation", "seed"),
+    shell:
+        STEP
+
+
+rule debias:
+    input:
+        **{
+            method: f"models/{{dataset}}/{P.images.seeds[0]}/{method}.safetensors"
+            for method in ("gft", "gft_tuned")
+        },
+        train=lambda w: rows(w, "train", moved=True),
+        test=lambda w: rows(w, "test"),
+    output:
+        shares="training/{dataset}/bias/{level}-shares.parquet",
+        progress="training/{dataset}/bias/{level}-progress.parquet",
+    log:
+        "logs/{dataset}/debias/{level}.log",
+    threads: P.threads
+    resources:
+        **needs(mem_mb=2000, minutes=30, network=True),
+    params:
+        **step(
+            "teaching.debias",
+            "student",
+            "debias",
+            "level",
+            "criterion",
+            "mirror",
+            "hardware",
+            seed=P.images.seeds[0],
+        ),
+    shell:
+        STEP
+
+
+rule frontier_mixes:
     input:
         known=rules.split.output.known,
-        counterfactuals=rules.counterfactuals.output.counterfactuals,
+        counterfactuals=lambda w: counterfactuals(w, "known"),
+        test=rules.split.output.test,
     output:
-        model="models/{dataset}/{seed}/fixed_mixes.safetensors",
+        predictions="data/{dataset}/{seed}/frontier.parquet",
     log:
-        "logs/fixed_mixes/{dataset}/{seed}.log",
-    benchmark:
-        "benchmarks/fixed_mixes/{dataset}/{seed}.tsv"
+        "logs/{dataset}/{seed}/frontier.log",
     wildcard_constraints:
         dataset=TABLES,
-    group:
-        "mixes"
     resources:
-        **needs(mem_mb=1000, minutes=5),
+        **needs(mem_mb=2000, minutes=30),
     params:
-        **step("teaching.fixed_mixes", l2=P.logistic.l2, sees_group=sees_group),
+        **step(
+            "teaching.frontier",
+            *("frontier.students", "frontier.tolerances", "gft_tuned", "refits", "logistic.l2"),
+            *("criterion", "objective", "seed"),
+        ),
     shell:
         STEP

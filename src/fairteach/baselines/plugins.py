@@ -9,7 +9,6 @@ import numpy as np
 
 from fairteach.baselines.settings import Estimator
 from fairteach.data.table import Table
-from fairteach.data.tabular.encoder import FeatureEncoder
 from fairteach.errors import InputError
 
 
@@ -41,28 +40,32 @@ def takes(function: Callable[..., Any], name: str) -> bool:
     return name in inspect.signature(function).parameters
 
 
+class Rows(NamedTuple):
+    x: np.ndarray
+    table: Table
+
+
 def run(
     kind: Any,
     parameters: dict[str, Any],
     offered: dict[str, Any],
-    known: Table,
-    new: Table,
+    known: Rows,
+    new: Rows,
     *,
     sees_group: bool,
 ) -> Predicted:
     """`offered` has `estimator`, `fairness`, `balanced` and `random_state`, for a class to name."""
-    encoder, seed = FeatureEncoder.fit(known, sees_group=sees_group), offered["random_state"]
-    x, new_x = (encoder.matrix(rows.features, rows.group) for rows in (known, new))
+    seed, groups = offered["random_state"], {"sensitive_features": known.table.group}
     np.random.seed(seed)  # noqa: NPY002, for a method that draws from NumPy's global state
     model = kind(**(_accepted(kind, offered) | parameters))
-    model.fit(x, known.label, **_accepted(model.fit, {"sensitive_features": known.group}, True))
+    model.fit(known.x, known.table.label, **_accepted(model.fit, groups, by_keywords=True))
 
     def apply(function: Callable[..., Any], random_state: int) -> np.ndarray:
-        extras = {"sensitive_features": new.group, "random_state": random_state}
-        return np.asarray(function(new_x, **_accepted(function, extras)))
+        extras = {"sensitive_features": new.table.group, "random_state": random_state}
+        return np.asarray(function(new.x, **_accepted(function, extras)))
 
     prediction = apply(model.predict, seed)
-    if prediction.shape != (len(new),) or not np.isin(prediction, [0, 1]).all():
+    if prediction.shape != (len(new.x),) or not np.isin(prediction, [0, 1]).all():
         raise InputError(f"{kind.__name__}.predict must give one 0 or 1 for each row.")
     score = (
         apply(model.predict_proba, seed)[:, 1] if hasattr(model, "predict_proba") else prediction

@@ -33,6 +33,7 @@ class MethodEntry(Estimator):
     tolerances: Annotated[list[float], Field(min_length=1)] | None = None
     datasets: list[str] | None = None
     frontier: bool = True
+    scores_only: bool = False
     resources: Resources = field(default_factory=Resources)
 
     def __post_init__(self) -> None:

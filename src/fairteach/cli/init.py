@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from fairteach.config.loading import DEFAULTS
+from fairteach.config.template import template
 
 
 def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
@@ -15,7 +15,7 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with path.open("xb") as file:
-            file.write((DEFAULTS).read_bytes())
+            file.write(template().encode())
     except FileExistsError as error:
         sys.exit(f"{error.filename} already exists. Move it away, or choose another folder.")
     except OSError as error:

@@ -1,12 +1,11 @@
-# Every setting of the pipeline. Snakemake and DVC both read this file.
-# `null` leaves a value to the preset; the comment gives that of the `default` preset.
-# A value that you write here beats every preset. An unknown key is an error.
+# Every setting, with its default. `fairteach init` writes params.yaml from this file.
 
 preset: default # default | quick | paper | test. Each has its own folder under `results`.
 results: results # may be anywhere, such as a scratch disk
-seeds: null # [0, 1, ..., 9]. A seed fixes the split and all training.
-skip: null # [celeba, simulated, drawn]. Data sets, or `generative`, built only when named.
+seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9] # A seed fixes the split and all training.
+skip: [celeba, simulated, drawn] # Data sets, or `generative`, built only when named.
 device: auto # for networks. auto: a GPU for data sets with `gpu: true` | cuda: for all | cpu
+threads: 1 # for a job that trains or runs a network. More can change a result's last digits.
 checkpoint_seconds: 30 # how often a long step saves its progress
 warm_start: true # on Linux, local jobs fork from a process that has the libraries imported
 download_folder: null # a folder that already holds the raw files; it is tried first
@@ -18,10 +17,10 @@ split:
   validation: 0.2 # of the other rows; they give `gft` its reward
 
 generator: # for tables: phase a of §4.3, and what the three phases share
-  epochs: null # 40
-  steps_per_epoch: null # 12. `all` is one pass over the training rows.
-  batch_size: null # 256
-  learning_rate: null # 0.004, for Adam. It goes with the batch size and the number of steps.
+  epochs: 40
+  steps_per_epoch: 12 # `all` is one pass over the training rows.
+  batch_size: 256
+  learning_rate: 0.004 # for Adam. It goes with the batch size and the number of steps.
   latent: auto # the size of U. auto: one for each numeric column
   hidden: 64 # the width of each network's two hidden layers
   noise: 0.2 # the decoder's standard deviation on numeric columns
@@ -45,18 +44,18 @@ generator: # for tables: phase a of §4.3, and what the three phases share
     anneal: true
 
 adversary: # phase b
-  epochs: null # 10
+  epochs: 10
   learning_rate: 0.02 # for SGD with momentum 0.9
 
 finetune: # phase c
-  epochs: null # 20. 0 skips the phase.
-  learning_rate: null # 0.001
+  epochs: 20 # 0 skips the phase.
+  learning_rate: 0.001
   mutual_information: 20.0 # the weight of Eq. 6
   egt: none # or minmax, or regularised: train for equalized generative treatment
   egt_weight: 1.0 # λ, if regularised
 
 gft: # the paper's teacher
-  episodes: null # 500
+  episodes: 500
   hidden: 15
   learning_rate: 0.001 # for Adam
   decay_at: [0.9] # the rate is divided by 10 at these shares of the episodes
@@ -65,14 +64,14 @@ gft: # the paper's teacher
   baseline_decay: 0.9 # of the reward's moving average
   engine: kernel # or torch: the same algorithm, hundreds of times slower
   student: # logistic regression by SGD, new in each episode
-    epochs: null # 20
+    epochs: 20
     batch_size: 64
     learning_rate: 0.1
     decay_at: [0.5, 0.75]
     momentum: 0.9
 
 gft_tuned: # our teacher. Its tolerance is each data set's `max_gap`.
-  generations: null # 30
+  generations: 30
   population: 128
   penalty: 0.5 # error charged for each unit of gap above the tolerance
   caution: 2.0 # standard errors that a measured gap must stay below the tolerance
@@ -89,19 +88,19 @@ logistic: # the student of `gft_tuned` and of every baseline, in the tables
   l2: 1.0 # 1/C in scikit-learn
 
 images: # for image data sets, in place of the sections above; docs/images.md has more
-  seeds: null # [0, 1, 2], or the `seeds` above if you give those. All share one generator.
-  side: null # 64 pixels; a multiple of 32
+  seeds: [0, 1, 2] # or the `seeds` above, if you give those. All share one generator.
+  side: 64 # pixels; a multiple of 32
   precision: auto # bf16 where the device has it natively | bf16 | fp32
   compile: false # torch.compile. It takes a while to start, so it pays in long runs only.
-  mem_mb: null # 4000, and
-  minutes: null # 60: what a job that trains a network first asks of a cluster
-  edit_all: null # false. Whether `all` also trains a generator for each of `also_edit`.
+  mem_mb: 4000 # and
+  minutes: 60 # what a job that trains a network first asks of a cluster
+  edit_all: false # Whether `all` also trains a generator for each of `also_edit`.
   generator:
-    epochs: null # 14
-    steps_per_epoch: null # 100
-    batch_size: null # 32
-    learning_rate: null # 0.004
-    width: null # 8 channels in the first layer. Table 5 has 64.
+    epochs: 14
+    steps_per_epoch: 100
+    batch_size: 32
+    learning_rate: 0.004
+    width: 8 # channels in the first layer. Table 5 has 64.
     noise: 0.03 # the scale of the Laplace likelihood of a pixel, which runs from -1 to 1
     weights:
       kl: 0.001
@@ -121,17 +120,17 @@ images: # for image data sets, in place of the sections above; docs/images.md ha
       shake_guide: true
       anneal: true
   adversary:
-    epochs: null # 3
+    epochs: 3
     learning_rate: 0.01
   finetune:
-    epochs: null # 6
-    learning_rate: null # 0.001
+    epochs: 6
+    learning_rate: 0.001
     mutual_information: 1.0
     egt: none
     egt_weight: 1.0
   judge: # and the guide: reweighed classifiers of label and group, trained on real images
     network: small_cnn
-    epochs: null # 4
+    epochs: 4
     batch_size: 64
     learning_rate: 0.03
     decay_at: []
@@ -139,18 +138,18 @@ images: # for image data sets, in place of the sections above; docs/images.md ha
     momentum: 0.9
     weight_decay: 0.002
   student:
-    network: null # small_cnn, or vgg16
-    epochs: null # 4
+    network: small_cnn # or vgg16
+    epochs: 4
     batch_size: 64
-    learning_rate: null # 0.03
-    decay_at: null # []
-    one_cycle: null # true
+    learning_rate: 0.03
+    decay_at: []
+    one_cycle: true
     momentum: 0.9
-    weight_decay: null # 0.002
-  route: null # fast: `gft` learns on a linear head over frozen features | full: on whole networks
+    weight_decay: 0.002
+  route: fast # `gft` learns on a linear head over frozen features | full: on whole networks
   head_rows: 40000 # the most images whose features the head learns from
   gft:
-    episodes: null # 500
+    episodes: 500
     hidden: 15
     learning_rate: 0.001
     decay_at: [0.9]
@@ -159,13 +158,13 @@ images: # for image data sets, in place of the sections above; docs/images.md ha
     baseline_decay: 0.9
     engine: kernel
     student: # the linear head of the fast route
-      epochs: null # 20
+      epochs: 20
       batch_size: 64
       learning_rate: 0.1
       decay_at: [0.5, 0.75]
       momentum: 0.9
   gft_tuned:
-    generations: null # 30
+    generations: 30
     population: 128
     penalty: 0.5
     caution: 2.0
@@ -174,17 +173,17 @@ images: # for image data sets, in place of the sections above; docs/images.md ha
     converged: 0.0
   bias_levels: [0.6, 0.75, 0.9, 0.98] # Figure 2: the share with label 1 in one group, 0 in the other
   debias: # Figure 3
-    pretraining_epochs: null # 2
-    teaching_epochs: null # 1
+    pretraining_epochs: 2
+    teaching_epochs: 1
     learning_rate: 0.01
-    checks: null # 10 times that the gap is measured
+    checks: 10 # times that the gap is measured
 
 generative: # the lecture's examples
-  steps: null # 200, for each fit
+  steps: 200 # for each fit
   weight: 100.0 # λ of the squared penalties
-  dataset: null # compas. The case study is left out if `datasets` lacks it.
-  score: null # decile_score
-  threshold: null # 5, from which a row is flagged
+  dataset: compas # The case study is left out if `datasets` lacks it.
+  score: decile_score
+  threshold: 5 # from which a row is flagged
 
 ablations: # `fairteach run ablations`
   egt: minmax # or regularised: what is compared with `finetune` as set above
@@ -192,9 +191,9 @@ ablations: # `fairteach run ablations`
 
 frontier: # `fairteach run frontier`
   students: [logistic, boosted_trees, logistic_without_group] # or boosted_trees_without_group
-  tolerances: null # [0.01, 0.025, 0.044, 0.08, 0.15]
+  tolerances: [0.01, 0.025, 0.044, 0.08, 0.15]
 
-methods: # the peers on tables. Add your own: docs/methods.md
+methods: # the peers. Add your own: docs/methods.md
   reweighing:
     estimator: fairteach.baselines.reweighing:Reweighing
     parameters: {kept: 0.0}
@@ -204,14 +203,16 @@ methods: # the peers on tables. Add your own: docs/methods.md
     estimator: fairteach.baselines.by_fairlearn:Reductions
     parameters: {difference_bound: 0.01} # fairlearn's default
     tolerance: difference_bound
-    tolerances: null # [0.001, 0.01, 0.025, 0.045, 0.08]. Its gap can be twice its bound.
+    tolerances: [0.001, 0.01, 0.025, 0.045, 0.08] # Its gap can be twice its bound.
   thresholds:
     estimator: fairteach.baselines.by_fairlearn:Thresholds
+    scores_only: true # so it runs on images too
     frontier: false # there it is relaxed thresholds at a tolerance of 0
   relaxed_thresholds:
     estimator: fairteach.baselines.relaxed_thresholds:RelaxedThresholds
     tolerance: tolerance
-    tolerances: null # [0.0, 0.015, 0.03, 0.044, 0.08, 0.15]
+    scores_only: true
+    tolerances: [0.0, 0.015, 0.03, 0.044, 0.08, 0.15]
 
 datasets: # docs/configuration.md lists the keys of an entry
   adult:

@@ -13,11 +13,12 @@ from pydantic import (
 from ruamel.yaml import YAML, YAMLError
 
 from fairteach.config.schema import Params
+from fairteach.config.template import DEFAULTS
 from fairteach.errors import InputError
 
 Tree = dict[str, Any]
 BRANCH = re.compile(r"^(int|str|bool)$|\[")  # of a union, in the path of a fault
-DEFAULTS, PRESETS = Path(__file__).with_name("defaults.yaml"), Path(__file__).with_name("presets")
+PRESETS = Path(__file__).with_name("presets")
 
 
 def load(path: Path | None = None, overrides: Mapping[str, Any] | None = None) -> Params:
@@ -33,7 +34,7 @@ def load(path: Path | None = None, overrides: Mapping[str, Any] | None = None) -
     if isinstance(entries := user.get("datasets"), dict):
         # The user's list replaces ours.
         shipped["datasets"] = {name: ours[name] for name in ours if _adjusts(entries.get(name))}
-    sizes = _merge(_read(PRESETS / "default.yaml"), _read(PRESETS / f"{preset}.yaml"))
+    sizes = _read(PRESETS / f"{preset}.yaml")
     tree = _merge(_merge(_merge({}, shipped), sizes), _seeds_for_images(user))
     _validate(tree, "params.yaml", strict=True)
     # Snakemake hands over nested `--config` values as text, so these may be converted.
@@ -41,8 +42,8 @@ def load(path: Path | None = None, overrides: Mapping[str, Any] | None = None) -
     if unknown := set(params.skip) - set(ours) - {*params.datasets, "generative"}:
         raise InputError(f"`skip` names {', '.join(sorted(unknown))}, which `datasets` lacks.")
     for name, method in params.methods.items():
-        for unknown_name in set(method.datasets or ()) - {*ours, *params.datasets}:
-            raise InputError(f"methods.{name} names {unknown_name}, which `datasets` lacks.")
+        if unknown := set(method.datasets or ()) - {*ours, *params.datasets}:
+            raise InputError(f"methods.{name} names {min(unknown)}, which `datasets` lacks.")
     return _without_foreign_figures(params, ours)
 
 

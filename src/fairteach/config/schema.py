@@ -141,6 +141,7 @@ class Params(Section):
     seeds: Seeds
     skip: list[str]
     device: Literal["auto", "cpu", "cuda"]
+    threads: PositiveInt
     checkpoint_seconds: NonNegativeFloat
     warm_start: bool
     download_folder: str | None = None
@@ -174,11 +175,15 @@ class Params(Section):
         """The data sets of the target `all`. If every one is skipped, none is."""
         return [name for name in self.datasets if name not in self.skip] or list(self.datasets)
 
+    @property
+    def tables(self) -> list[str]:
+        return [name for name, dataset in self.datasets.items() if dataset.layout]
+
     def methods_of(self, dataset: str) -> dict[str, MethodEntry]:
         return {
             name: method
             for name, method in self.methods.items()
-            if self.datasets[dataset].layout
+            if (self.datasets[dataset].layout or (method.scores_only and method.estimator))
             and (method.datasets is None or dataset in method.datasets)
         }
 

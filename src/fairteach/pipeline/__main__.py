@@ -1,12 +1,11 @@
-"""Runs one step: `python -m fairteach.pipeline STEP SETTINGS FILES`, where both are JSON objects.
+"""Runs one step: `python -m fairteach.pipeline STEP SETTINGS FILES [LOG]`, with two JSON objects.
 
-A step is the `main` of a module in this package. It takes by name whatever is in SETTINGS and in
-the `inputs`, `outputs` and `extras` of FILES, and `checkpointer` if it has a long loop. Its outputs
-get their real names only once it has succeeded. Neither Snakemake nor DVC is needed.
+A step is the `main` of a module under `steps`, such as `data.split`. It takes by name
+whatever is in SETTINGS and in the `inputs`, `outputs` and `extras` of FILES, and `checkpointer` if
+it has a long loop. Its outputs get their real names only once it has succeeded.
 """
 
 import atexit
-import dataclasses
 import gc
 import importlib
 import json
@@ -14,9 +13,10 @@ import logging
 import os
 import resource
 import sys
+import time
+from datetime import timedelta
 from pathlib import Path
-from types import NoneType, UnionType
-from typing import Any, get_args, get_origin, get_type_hints
+from typing import Any, get_args, get_type_hints
 
 from fairteach.data.checksums import file_hash, text_hash
 from fairteach.errors import InputError
@@ -28,19 +28,11 @@ log = logging.getLogger("fairteach")
 
 
 def build(hint: Any, value: Any) -> Any:
-    """A JSON value as the type that a step asks for."""
-    if value is None:
-        return None
-    if get_origin(hint) is UnionType and get_args(hint)[1:] == (NoneType,):
-        hint = get_args(hint)[0]
-    if hint is Path:
-        return Path(value)
-    if get_origin(hint) is list:
-        return [build(get_args(hint)[0], item) for item in listed(value)]
-    if isinstance(hint, type) and dataclasses.is_dataclass(hint):
-        hints = get_type_hints(hint)
-        return hint(**{name: build(hints[name], item) for name, item in value.items()})
-    return value
+    """A JSON value as the type that a step asks for. Snakemake gives one file as no list."""
+    from pydantic import TypeAdapter  # a job that the fork server takes does not wait for it
+
+    many = list[Path] in (hint, *get_args(hint))
+    return TypeAdapter(hint).validate_python(listed(value) if many else value)
 
 
 def listed(value: Any) -> list[Any]:
@@ -84,8 +76,9 @@ def run(step: str, settings: dict[str, Any], files: dict[str, Any]) -> None:
             unfinished(output).unlink(missing_ok=True)
 
 
-def start_logging(label: str, path: str | None) -> None:
+def start_logging(step: str, path: str | None = None) -> None:
     """Progress goes to the terminal and the log file. The workflow quotes errors from the file."""
+    label = " ".join(Path(path).with_suffix("").parts[1:]) if path else step
     terminal = logging.StreamHandler()
     terminal.setFormatter(logging.Formatter(f"[{label}] %(message)s"))
     log.addHandler(terminal)
@@ -97,16 +90,32 @@ def start_logging(label: str, path: str | None) -> None:
         terminal.addFilter(lambda record: record.levelno < logging.ERROR)
 
 
+def write_benchmark(log_file: Path, seconds: float) -> None:
+    """In Snakemake's columns. Its own measures would see only a launcher of the fork server."""
+    used = resource.getrusage(resource.RUSAGE_SELF)
+    megabytes = used.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    unmeasured = ["max_vms", "max_uss", "max_pss", "io_in", "io_out", "mean_load"]
+    line = {"s": f"{seconds:.2f}", "h:m:s": str(timedelta(seconds=round(seconds)))}
+    line |= {"max_rss": f"{megabytes:.0f}", **dict.fromkeys(unmeasured, "NA")}
+    line["cpu_time"] = f"{used.ru_utime + used.ru_stime:.2f}"
+    path = Path("benchmarks", *log_file.with_suffix(".tsv").parts[1:])
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("\t".join(line) + "\n" + "\t".join(line.values()) + "\n")
+
+
 if __name__ == "__main__":
-    if len(sys.argv) != 4:
+    if len(sys.argv) not in (4, 5):
         sys.exit(__doc__)
-    os.environ.update(forkserver.ONE_THREAD)
-    forkserver.hand_over()
+    step, settings, files = sys.argv[1], json.loads(sys.argv[2]), json.loads(sys.argv[3])
+    threads = files.get("threads", 1)
+    os.environ.update(dict.fromkeys(forkserver.THREADS, str(threads)))
+    if threads == 1:
+        forkserver.hand_over()
     # Collecting garbage among torch's objects, on import and on exit, would take 2 s a job.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    step, settings, files = sys.argv[1], json.loads(sys.argv[2]), json.loads(sys.argv[3])
-    start_logging(files.get("label", step), files.get("log"))
+    start_logging(step, *sys.argv[4:])
+    started = time.monotonic()
     try:
         run(step, settings, files)
     except (InputError, OSError) as error:
@@ -115,6 +124,5 @@ if __name__ == "__main__":
     except Exception:
         log.exception("The step crashed.")
         sys.exit(1)
-    used = resource.getrusage(resource.RUSAGE_SELF)
-    megabytes = used.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    log.debug("used %.1f s of CPU and %.0f MB", used.ru_utime + used.ru_stime, megabytes)
+    if sys.argv[4:]:
+        write_benchmark(Path(sys.argv[4]), time.monotonic() - started)

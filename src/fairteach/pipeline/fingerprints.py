@@ -3,41 +3,60 @@
 import ast
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
 
+from fairteach import HOMES
 from fairteach.data.checksums import file_hash, text_hash
 from fairteach.pipeline.locations import PACKAGE
 
 
-def code_hash(source: str) -> str:
-    """A hash of `source` and all that it imports from this package, however indirectly.
-
-    Comments, docstrings and formatting do not count.
-    """
-    code, pending = _parse(source)
-    modules: dict[str, str] = {}
+def imported_files(modules: Iterable[str], roots: Iterable[Path] = ()) -> list[Path]:
+    """The files that importing `modules` runs, however indirectly: ours, and those in `roots`."""
+    files: dict[Path, str] = {}
+    pending, seen, roots = list(modules), set(), [PACKAGE.parent, *roots]
     while pending:
-        name, *rest = pending
-        pending = tuple(rest)
-        path = PACKAGE.parent / f"{name.replace('.', '/')}.py"
-        if name.startswith("fairteach.") and name not in modules and path.is_file():
-            modules[name], imports = _parse(path.read_text(encoding="utf-8"))
-            pending += imports
-    return text_hash(code, *(modules[name] for name in sorted(modules)))
+        if (name := pending.pop()) in seen:
+            continue
+        seen.add(name)
+        if name.startswith("fairteach.") and (home := HOMES.get(name.partition(".")[2])):
+            pending.append(f"fairteach.{home}")
+        if parent := name.rpartition(".")[0]:
+            pending.append(parent)
+        for root, ending in product(roots, ["/__init__.py", ".py"]):
+            if name and (path := root / f"{name.replace('.', '/')}{ending}").is_file():
+                files[path] = name
+                pending += _parse(path.read_bytes(), parent if ending == ".py" else name)[1]
+    return sorted(files, key=files.__getitem__)
+
+
+def source_hash(files: Iterable[Path]) -> str:
+    """Comments, docstrings, formatting and the version of Python do not count."""
+    return text_hash(
+        *(file_hash(p) if "site-packages" in p.parts else _parse(p.read_bytes())[0] for p in files)
+    )
 
 
 @cache
-def step_hash(step: str) -> str:
-    return code_hash(f"import fairteach.pipeline.__main__, fairteach.pipeline.steps.{step}")
+def step_hash(*steps: str) -> str:
+    modules = [f"fairteach.pipeline.steps.{step}" for step in steps]
+    return source_hash(imported_files(["fairteach.pipeline.__main__", *modules]))
+
+
+def results_hash() -> str:
+    """One hash for the steps from the raw files to the tables."""
+    steps = PACKAGE / "pipeline" / "steps"
+    stages = ("data", "generator", "teaching")
+    names = [f"{stage}.{path.stem}" for stage in stages for path in steps.glob(f"{stage}/*.py")]
+    return step_hash(*sorted(set(names) - {"generator.faces"}), "report.gather", "report.tables")
 
 
 def method_files(module: str, home: Path) -> list[Path]:
-    """A module's file, with all that it imports from its own package or from `home`.
+    """A module's file, with all that it imports from its own package, from ours or from `home`.
 
     Of an installed package it is every file. The list is empty if the module is not found.
     """
@@ -46,26 +65,9 @@ def method_files(module: str, home: Path) -> list[Path]:
     places = [*(spec.submodule_search_locations or filter(None, [spec.origin]))] if spec else []
     if not places:
         return []
-    if "site-packages" in (place := Path(places[0])).parts:
+    if (place := Path(places[0])) != PACKAGE and "site-packages" in place.parts:
         return sorted(place.rglob("*.py")) or [place]
-    files: set[Path] = set()
-    pending = [module]
-    while pending:
-        parts = pending.pop().split(".")
-        for root, length in product([place.parent, home], range(1, len(parts) + 1)):
-            stem = root.joinpath(*parts[:length])
-            for path in (stem / "__init__.py", stem.with_suffix(".py")):
-                if path.is_file() and path not in files and path != PACKAGE / "__init__.py":
-                    files.add(path)
-                    package = ".".join(path.parent.relative_to(root).parts)
-                    pending += _parse(path.read_bytes(), package)[1]
-    return sorted(files)
-
-
-def source_hash(files: list[Path]) -> str:
-    return text_hash(
-        *(file_hash(p) if "site-packages" in p.parts else _parse(p.read_bytes())[0] for p in files)
-    )
+    return imported_files([module], [place.parent, home])
 
 
 def notebook_hash(path: Path) -> str:
@@ -77,31 +79,53 @@ def notebook_hash(path: Path) -> str:
         "\n".join(sources),
         re.M,
     )
-    return text_hash(*sources, code_hash("\n".join(imports)))
+    return text_hash(*sources, source_hash(imported_files(_parse("\n".join(imports))[1])))
 
 
-def _statements(node: ast.AST) -> Iterator[ast.AST]:
-    """All below `node`. Docstrings are removed on the way."""
-    for field in ("body", "orelse", "finalbody", "handlers", "cases"):
-        block = getattr(node, field, [])
-        block[:] = [
-            s for s in block if not (isinstance(s, ast.Expr) and isinstance(s.value, ast.Constant))
-        ]
-        for statement in block:
-            yield statement
-            yield from _statements(statement)
-
-
-@cache
-def _parse(source: str | bytes, package: str = "") -> tuple[str, tuple[str, ...]]:
+def _parse(source: str | bytes, package: str = "") -> tuple[str, list[str]]:
     """The code in a normal form, and every name that may be a module it imports."""
-    tree = ast.parse(source)
+    code, imports = _read(source)
     names = []
-    for node in _statements(tree):
+    for node in imports:
         if isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
+        else:
             above = package.rsplit(".", node.level - 1)[0] if node.level else ""
             module = ".".join(filter(None, [above, node.module]))
             names += [module, *(f"{module}.{alias.name}" for alias in node.names)]
-    return ast.unparse(tree), tuple(names)
+    return code, names
+
+
+@cache
+def _read(source: str | bytes) -> tuple[str, list[ast.Import | ast.ImportFrom]]:
+    nodes = list(_walk(ast.parse(source)))
+    words = (type(node).__name__ if isinstance(node, ast.AST) else ascii(node) for node in nodes)
+    return " ".join(words), [n for n in nodes if isinstance(n, ast.Import | ast.ImportFrom)]
+
+
+def _walk(tree: ast.AST) -> Iterator[object]:
+    """Each node, then its fields' names and values, and an end mark.
+
+    `ast.dump` and `ast.unparse` differ between versions of Python. So do the empty fields of a
+    node and the empty parts of an f-string, which are left out.
+    """
+    pending: list[object] = [tree]
+    while pending:
+        yield (node := pending.pop())
+        if isinstance(node, ast.Constant):
+            yield node.value
+        elif isinstance(node, ast.AST):
+            pending.append(")")
+            for name, value in ast.iter_fields(node):
+                items = value if isinstance(value, list) else [] if value is None else [value]
+                if items := [item for item in items if not _is_inert(item, node)]:
+                    pending += [*items, name]
+
+
+def _is_inert(node: object, parent: ast.AST) -> bool:
+    match node:
+        case ast.Expr(value=ast.Constant()) | ast.If(test=ast.Name(id="TYPE_CHECKING"), orelse=[]):
+            return True
+        case ast.Constant(value=""):
+            return isinstance(parent, ast.JoinedStr)
+    return False

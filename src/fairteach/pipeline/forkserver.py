@@ -21,10 +21,11 @@ from contextlib import suppress
 from pathlib import Path
 
 ADDRESS = "FAIRTEACH_WARM"
-ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
+THREADS = ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"]
 """The order of a sum, and so a result, depends on the threads."""
 LIBRARIES = [
     "pandas",
+    "pydantic.type_adapter",
     "pyarrow.parquet",
     "torch",
     "sklearn.ensemble",
@@ -42,7 +43,7 @@ def start() -> subprocess.Popen[bytes]:
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
-        env=os.environ | ONE_THREAD,
+        env=os.environ | dict.fromkeys(THREADS, "1"),
         start_new_session=True,
     )
 

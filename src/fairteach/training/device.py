@@ -71,4 +71,16 @@ class Compute:
             return module(*inputs).float()
 
 
+@dataclass(frozen=True)
+class Hardware:
+    """The settings from which a job chooses its `Compute`."""
+
+    device: str
+    precision: str = "fp32"
+    compile: bool = False
+
+    def choose(self) -> Compute:
+        return Compute.choose(self.device, self.precision, self.compile)
+
+
 CPU = Compute(torch.device("cpu"))

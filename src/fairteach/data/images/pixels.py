@@ -9,6 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fairteach.data.table import Table
+
 CHUNK = 256  # images at a time, where nothing is trained
 
 
@@ -19,6 +21,10 @@ def to_floats(pixels: Tensor) -> Tensor:
 
 def to_bytes(images: Tensor) -> Tensor:
     return ((images + 1) * 127.5).round().clamp(0, 255).byte().permute(0, 2, 3, 1)
+
+
+def one_hot_groups(rows: Table, device: torch.device) -> Tensor:
+    return torch.eye(rows.n_groups)[torch.tensor(rows.group)].to(device)
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,13 @@
-"""Draw a raw table from the known causal model."""
+"""Make a raw table, or a zip archive of small images, whose true counterfactuals are known."""
 
 from pathlib import Path
 
 from fairteach.data.simulate import simulate
+from fairteach.data.sources.drawn import write_archive
 
 
 def main(count: int, raw: list[Path]) -> None:
-    simulate(count, seed=0).to_csv(raw[0], index=False)
+    if raw[0].suffix == ".zip":
+        write_archive(raw[0], count)
+    else:
+        simulate(count, seed=0).to_csv(raw[0], index=False)

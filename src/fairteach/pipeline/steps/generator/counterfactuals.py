@@ -1,20 +1,38 @@
-"""Run the generator once on the rows that teachers may use."""
+"""Run the generator once, on the rows that teachers may use or on one part's images."""
 
 from pathlib import Path
 
-from fairteach.counterfactual.settings import GeneratorSettings
+import numpy as np
+
+from fairteach.counterfactual.settings import GeneratorSettings, ImageGeneratorSettings
+from fairteach.counterfactual.stored import read_generator, read_image_generator
+from fairteach.data.images.pixels import one_hot_groups
 from fairteach.data.table import Table
-from fairteach.pipeline.steps._generators import read_generator
-from fairteach.pipeline.steps._students import write_versions
+from fairteach.teaching.stored import write_versions
+from fairteach.teaching.stored_images import read_images
+from fairteach.training.device import Hardware
 
 
 def main(
-    known: Path,
+    rows: list[Path],
     weights: Path,
-    generator: GeneratorSettings,
+    generator: GeneratorSettings | ImageGeneratorSettings,
+    hardware: Hardware,
     seed: int,
     counterfactuals: Path,
 ) -> None:
-    rows = Table.read(known)
-    model = read_generator(rows, generator, seed, weights)
-    write_versions(counterfactuals, model.versions(rows, seed), rows)
+    if isinstance(generator, GeneratorSettings):
+        table = Table.read(*rows)
+        model = read_generator(table, generator, seed, weights)
+        write_versions(counterfactuals, model.versions(table, seed), table)
+        return
+    compute = hardware.choose()
+    table, images = read_images(rows, compute)
+    networks = read_image_generator(weights, generator, images.side, table.n_groups, compute)
+    shape = (len(table), table.n_groups - 1, *images.bytes.shape[1:])
+    stored = np.lib.format.open_memmap(counterfactuals, "w+", np.uint8, shape)
+    groups = one_hot_groups(table, compute.device)
+    for chunk in images.chunks():
+        moved = networks.counterfactuals(images[chunk], groups[chunk])
+        stored[chunk.cpu().numpy()] = moved.cpu().numpy()
+    stored.flush()

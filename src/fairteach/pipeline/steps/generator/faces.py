@@ -6,10 +6,12 @@ import numpy as np
 import torch
 
 from fairteach.counterfactual.settings import ImageGeneratorSettings
-from fairteach.pipeline.steps._images import one_hot_groups, read_image_generator, read_images
+from fairteach.counterfactual.stored import read_image_generator
+from fairteach.data.images.pixels import one_hot_groups
 from fairteach.report import image_figures
 from fairteach.report.figures import save, styled
 from fairteach.report.html import gallery
+from fairteach.teaching.stored_images import read_images
 from fairteach.training.device import CPU
 
 COLUMNS = 8
@@ -26,7 +28,7 @@ def main(
 ) -> None:
     rows, images = read_images(test, CPU)
     networks = read_image_generator(weights, generator, images.side, rows.n_groups, CPU)
-    a, strips = one_hot_groups(rows, CPU), {}
+    a, strips = one_hot_groups(rows, CPU.device), {}
     for group in np.unique(rows.group):
         cells = [np.flatnonzero((rows.group == group) & (rows.label == y)) for y in (1, 0)]
         chosen = torch.tensor(np.concatenate([cell[: COLUMNS // 2] for cell in cells]))

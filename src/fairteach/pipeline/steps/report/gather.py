@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from fairteach.pipeline.steps._predictions import COLUMNS
+from fairteach.evaluation.predictions import COLUMNS
 from fairteach.report.text import write_csv
 
 

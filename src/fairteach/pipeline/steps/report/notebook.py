@@ -18,16 +18,15 @@ KERNEL = "fairteach"
 def main(
     notebook: Path,
     shown: list[Path],
-    particular: list[Path],
-    frontier: list[Path],
     dataset: str,
     title: str,
     indexed: bool,
+    with_frontier: bool,
     html: Path,
 ) -> None:
-    """The three lists are the files that the notebook reads, from the current folder."""
+    """`shown` are the files that the notebook reads, from the current folder."""
     parameters = {"dataset": dataset, "results": ".", "indexed": indexed}
-    executed = execute(notebook, parameters | ({"with_frontier": True} if frontier else {}))
+    executed = execute(notebook, parameters | ({"with_frontier": True} if with_frontier else {}))
     exporter = HTMLExporter(template_name="basic", exclude_input=True, exclude_output_prompt=True)
     html.write_text(document(title, exporter.from_notebook_node(executed)[0]), encoding="utf-8")
 

@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from fairteach.baselines.fixed_mixes import biased
+from fairteach.baselines.teachers import taught_by
 from fairteach.metrics.classification import Criterion, confusion, error_rate, gap
-from fairteach.pipeline.steps._images import Hardware, read_image_versions, read_images
-from fairteach.pipeline.steps._teachers import taught_by
 from fairteach.teaching.settings import DebiasSettings, NetworkSettings
+from fairteach.teaching.stored_images import read_image_versions, read_images
 from fairteach.teaching.students.architectures import new_network
 from fairteach.teaching.students.network import Student
 from fairteach.teaching.students.training import by_mix, predict, train_epochs, train_in_stages
+from fairteach.training.device import Hardware
 
 
 def main(

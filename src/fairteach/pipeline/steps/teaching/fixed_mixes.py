@@ -1,9 +1,9 @@
-"""Fit the students of Base1 to Base4."""
+"""Fit the students of the fixed mixes, on a table."""
 
 from pathlib import Path
 
 from fairteach.baselines.registry import taught_methods
-from fairteach.pipeline.steps._students import read_encoded_versions, write_students
+from fairteach.teaching.stored import read_encoded_versions, write_students
 from fairteach.teaching.students.logistic import MixedLogistic
 
 

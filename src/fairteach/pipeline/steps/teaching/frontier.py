@@ -4,10 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from fairteach.data.table import Table
-from fairteach.pipeline.steps._predictions import Runs, write_runs
-from fairteach.pipeline.steps._students import read_encoded_versions
+from fairteach.evaluation.predictions import Runs, write_runs
+from fairteach.metrics.classification import Criterion, Objective
 from fairteach.teaching.mix.any_student import MixSearch, named_student
 from fairteach.teaching.settings import Goal, RefitSettings, SearchSettings
+from fairteach.teaching.stored import read_encoded_versions
 from fairteach.teaching.students.named import parse_student
 
 
@@ -17,7 +18,8 @@ def main(
     test: Path,
     students: list[str],
     tolerances: list[float],
-    goal: Goal,
+    criterion: Criterion,
+    objective: Objective,
     gft_tuned: SearchSettings,
     refits: RefitSettings,
     l2: float,
@@ -25,6 +27,7 @@ def main(
     predictions: Path,
 ) -> None:
     new = Table.read(test)
+    goal = Goal(criterion=criterion, max_gap=0, objective=objective)
     runs: Runs = []
     for student in students:
         base, sees_group = parse_student(student)

@@ -6,9 +6,9 @@ import numpy as np
 
 from fairteach.data.table import Table
 from fairteach.metrics.classification import Criterion
-from fairteach.pipeline.steps._students import read_encoded_versions, write_students
 from fairteach.teaching.policy.teacher import LinearTeacher
 from fairteach.teaching.settings import TeacherSettings
+from fairteach.teaching.stored import read_encoded_versions, write_students
 from fairteach.training.loops import Checkpointer
 
 
@@ -19,6 +19,7 @@ def main(
     gft: TeacherSettings,
     criterion: Criterion,
     sees_group: bool,
+    method: str,
     seed: int,
     checkpointer: Checkpointer,
     model: Path,
@@ -29,4 +30,4 @@ def main(
     held_out = np.arange(len(versions)) >= len(Table.read(train))
     teacher = LinearTeacher(versions.take(~held_out), versions.take(held_out), gft, criterion, seed)
     teacher.learn(checkpointer)
-    write_students(model, {"gft": teacher.student}, encoder, teacher.state())
+    write_students(model, {method: teacher.student}, encoder, teacher.state())

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from fairteach.metrics.classification import Criterion
-from fairteach.pipeline.steps._images import Hardware, read_image_versions, read_images
 from fairteach.teaching.policy.network_teacher import NetworkTeacher
 from fairteach.teaching.settings import NetworkSettings, TeacherSettings
-from fairteach.training.device import device_name
+from fairteach.teaching.stored_images import read_image_versions, read_images
+from fairteach.training.device import Hardware, device_name
 from fairteach.training.loops import Checkpointer
 from fairteach.training.storage import write_model
 

@@ -4,10 +4,12 @@ import sys
 from pathlib import Path
 
 from fairteach.baselines import plugins
+from fairteach.baselines.plugins import Rows
 from fairteach.baselines.settings import Estimator
 from fairteach.data.table import Table
+from fairteach.data.tabular.encoder import FeatureEncoder
+from fairteach.evaluation.predictions import Runs, read_logits, write_runs
 from fairteach.metrics.classification import Criterion, Objective
-from fairteach.pipeline.steps._predictions import Runs, write_runs
 from fairteach.teaching.students.named import make_classifier, parse_student
 
 
@@ -23,17 +25,27 @@ def main(
     purpose: str,
     l2: float,
     seed: int,
+    on_scores: bool,
     home: str,
     predictions: Path,
 ) -> None:
-    """A class that takes no `estimator` is its own student, and counts as `spec.student`."""
+    """A class that takes no `estimator` is its own student, and counts as `spec.student`.
+
+    With `on_scores`, the two files hold predictions, and Base1's logit is the one feature.
+    """
     sys.path.append(home)
-    kind, rows, new = plugins.load_class(spec), Table.read(known), Table.read(test)
+    kind, read = plugins.load_class(spec), read_logits if on_scores else Table.read
+    tables = read(known), read(test)
     runs: Runs = []
     for student in students:
         base, sees_group = parse_student(student)
         if not plugins.takes(kind, "estimator") and base != spec.student and purpose == "frontier":
             continue
+        encoder = FeatureEncoder.fit(tables[0], sees_group=sees_group)
+        rows, new = (
+            Rows(t.features.to_numpy() if on_scores else encoder.matrix(t.features, t.group), t)
+            for t in tables
+        )
         for tolerance in tolerances:
             parameters = spec.parameters | ({spec.tolerance: tolerance} if spec.tolerance else {})
             offered = {
@@ -46,4 +58,4 @@ def main(
             runs.append(
                 {"method": name, "student": student, "tolerance": tolerance, **found._asdict()}
             )
-    write_runs(predictions, new, seed, runs)
+    write_runs(predictions, tables[1], seed, runs)

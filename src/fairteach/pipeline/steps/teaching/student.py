@@ -4,13 +4,14 @@ from pathlib import Path
 
 import numpy as np
 
+from fairteach.baselines.teachers import taught_by
 from fairteach.metrics.classification import Criterion
-from fairteach.pipeline.steps._images import Hardware, read_image_versions, write_network
-from fairteach.pipeline.steps._teachers import taught_by
 from fairteach.teaching.settings import NetworkSettings
+from fairteach.teaching.stored_images import read_image_versions, write_network
 from fairteach.teaching.students.architectures import new_network
 from fairteach.teaching.students.network import Student
 from fairteach.teaching.students.training import train_epochs
+from fairteach.training.device import Hardware
 from fairteach.training.loops import Checkpointer
 
 

@@ -11,7 +11,7 @@ from fairteach.data.table import Table
 from fairteach.data.tabular.files import read_file
 from fairteach.data.tabular.selection import complete, label_of
 from fairteach.errors import InputError
-from fairteach.pipeline.steps._predictions import write_runs
+from fairteach.evaluation.predictions import write_runs
 from fairteach.teaching.students.named import FrontierStudent
 
 RUN, FLAGS = ["student", "tolerance"], ["random", "needs_group"]
@@ -56,8 +56,8 @@ def _read(file: Path, student: str) -> pd.DataFrame:
     raw = read_file(file, Dialect(), max_rows=20_000_000)
     prediction = complete(label_of(raw, "prediction", "prediction")).astype(int)
     students = set(raw.text("student").dropna()) if raw.has("student") else set()
-    for unknown in students - set(get_args(FrontierStudent)):
-        raise InputError(f"`{unknown}` is none of: {', '.join(get_args(FrontierStudent))}.")
+    if unknown := sorted(students - set(get_args(FrontierStudent))):
+        raise InputError(f"`{unknown[0]}` is none of: {', '.join(get_args(FrontierStudent))}.")
     return pd.DataFrame(
         {
             **{name: complete(raw.numbers(name)) for name in ("seed", "row")},

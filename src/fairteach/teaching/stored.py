@@ -1,4 +1,4 @@
-"""What the steps that teach students, or predict with them, share."""
+"""The files of a table's versions, and of its logistic students."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -36,11 +36,14 @@ def read_versions(path: Path, rows: Table) -> list[pd.DataFrame]:
 
 
 def read_encoded_versions(
-    known: list[Path], counterfactuals: Path, *, sees_group: bool = True
+    known: list[Path], counterfactuals: Path | None, *, sees_group: bool = True
 ) -> tuple[Versions, FeatureEncoder]:
+    """With no `counterfactuals`, a row's versions differ in their group alone."""
     rows = Table.read(*known)
     encoder = FeatureEncoder.fit(rows, sees_group=sees_group)
-    return Versions.build(rows, read_versions(counterfactuals, rows), encoder), encoder
+    unchanged = [rows.features] * rows.n_groups
+    frames = read_versions(counterfactuals, rows) if counterfactuals else unchanged
+    return Versions.build(rows, frames, encoder), encoder
 
 
 def write_students(

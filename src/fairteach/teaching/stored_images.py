@@ -1,14 +1,10 @@
-"""What the steps on images share."""
+"""The files of labelled images and their versions, and of the networks that classify them."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import nn
 
-from fairteach.counterfactual.images.networks import ImageNetworks
-from fairteach.counterfactual.settings import ImageGeneratorSettings
 from fairteach.data.images.pixels import Pixels
 from fairteach.data.table import Table
 from fairteach.teaching.students.architectures import ARCHITECTURES
@@ -17,16 +13,6 @@ from fairteach.teaching.tensor_versions import ImageVersions
 from fairteach.training.device import Compute, device_name
 from fairteach.training.state import load_arrays, to_arrays
 from fairteach.training.storage import read_model, write_model
-
-
-@dataclass(frozen=True)
-class Hardware:
-    device: str
-    precision: str
-    compile: bool
-
-    def choose(self) -> Compute:
-        return Compute.choose(self.device, self.precision, self.compile)
 
 
 def read_images(files: list[Path], compute: Compute) -> tuple[Table, Pixels]:
@@ -55,15 +41,3 @@ def read_network(path: Path, compute: Compute) -> nn.Sequential:
     network = ARCHITECTURES[shape["kind"]](shape["side"], shape["outputs"])
     load_arrays({"network": network}, arrays)
     return compute.place(network).eval().requires_grad_(False)
-
-
-def read_image_generator(
-    path: Path, settings: ImageGeneratorSettings, side: int, n_groups: int, compute: Compute
-) -> ImageNetworks:
-    networks = ImageNetworks(side, n_groups, settings, compute)
-    load_arrays({"networks": networks}, read_model(path)[0])
-    return networks
-
-
-def one_hot_groups(rows: Table, compute: Compute) -> torch.Tensor:
-    return torch.eye(rows.n_groups)[torch.tensor(rows.group)].to(compute.device)

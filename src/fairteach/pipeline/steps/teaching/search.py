@@ -3,17 +3,17 @@
 import logging
 from pathlib import Path
 
+from fairteach.baselines.registry import METHODS
 from fairteach.metrics.classification import gap
-from fairteach.pipeline.steps._students import read_encoded_versions, write_students
 from fairteach.teaching.mix.search import search
 from fairteach.teaching.settings import Goal, SearchSettings
+from fairteach.teaching.stored import read_encoded_versions, write_students
 
 log = logging.getLogger(__name__)
 
 
 def main(
     known: list[Path],
-    counterfactuals: Path,
     gft_tuned: SearchSettings,
     goal: Goal,
     l2: float,
@@ -21,10 +21,12 @@ def main(
     method: str,
     seed: int,
     model: Path,
+    ablation: str | None,
+    counterfactuals: Path | None = None,
 ) -> None:
-    """The method `reweighing_tuned` is the same search with no counterfactuals."""
     versions, encoder = read_encoded_versions(known, counterfactuals, sees_group=sees_group)
-    found = search(versions, goal, gft_tuned, l2=l2, seed=seed, swap=method == "gft_tuned")
+    swap = not (METHODS[method].real_only or ablation == "real_only")
+    found = search(versions, goal, gft_tuned, l2=l2, seed=seed, swap=swap)
     if not (met := found.meets(goal)):
         reached = gap(found.counts, goal.criterion)
         log.warning("max_gap %g is not met: the best mix has a gap of %.3f", goal.max_gap, reached)

@@ -24,7 +24,7 @@ def taught_by(
     if mix := METHODS[method].mix:
         return by_mix(student, versions, mix(versions.cell_sizes))
     arrays = read_model(teacher[0])[0]
-    if method != "gft":
+    if METHODS[method].teacher == "search":
         return by_mix(student, versions, arrays["mix"])
     policy = make_policy(versions.n_groups, hidden=len(arrays["policy/0.bias"]))
     load_arrays({"policy": policy}, arrays)

@@ -5,11 +5,12 @@ from pathlib import Path
 import numpy as np
 
 from fairteach.baselines.fixed_mixes import reweighing
-from fairteach.pipeline.steps._images import Hardware, read_image_versions, write_network
 from fairteach.teaching.settings import NetworkSettings
+from fairteach.teaching.stored_images import read_image_versions, write_network
 from fairteach.teaching.students.architectures import new_network
 from fairteach.teaching.students.network import Student
 from fairteach.teaching.students.training import as_judge, train_epochs
+from fairteach.training.device import Hardware
 from fairteach.training.loops import Checkpointer
 
 

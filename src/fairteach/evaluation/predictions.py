@@ -1,10 +1,11 @@
-"""The files of predictions on test rows."""
+"""The files of predictions on held-out rows."""
 
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import logit
 
 from fairteach.data.table import Table
 
@@ -27,3 +28,10 @@ def write_predictions(
     """`by_method` has each method's predictions and scores."""
     runs = [{"method": name, "prediction": p, "score": s} for name, (p, s) in by_method.items()]
     write_runs(path, rows, seed, runs)
+
+
+def read_logits(path: Path) -> Table:
+    """The rows of a file of predictions, with Base1's logit as their one feature."""
+    rows = pd.read_parquet(path).query("method == 'real'").set_index("row")
+    features = logit(rows[["score"]].clip(1e-15, 1 - 1e-15))
+    return Table.of(features, rows["label"], rows["group"])

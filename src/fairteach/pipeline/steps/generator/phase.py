@@ -1,0 +1,61 @@
+"""One of the three phases of §4.3, on a table or on images."""
+
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from fairteach.counterfactual.images.networks import ImageNetworks
+from fairteach.counterfactual.settings import (
+    AdversarySettings,
+    FinetuneSettings,
+    GeneratorSettings,
+    ImageGeneratorSettings,
+)
+from fairteach.counterfactual.stored import read_generator, write_generator
+from fairteach.counterfactual.training import Trainer
+from fairteach.data.images.pixels import one_hot_groups
+from fairteach.data.table import Table
+from fairteach.teaching.stored_images import read_images, read_network
+from fairteach.training.device import Hardware, choose_device
+from fairteach.training.loops import Checkpointer
+from fairteach.training.state import load_arrays
+from fairteach.training.storage import read_model
+
+
+def main(
+    rows: list[Path],
+    generator: GeneratorSettings | ImageGeneratorSettings,
+    hardware: Hardware,
+    seed: int,
+    checkpointer: Checkpointer,
+    model: Path,
+    guide: Path | None = None,
+    weights: Path | None = None,
+    adversary: AdversarySettings | None = None,
+    finetune: FinetuneSettings | None = None,
+) -> None:
+    """The phase is the last whose settings are given. It starts from `weights`."""
+    if isinstance(generator, GeneratorSettings):
+        table = Table.read(*rows)
+        learner = read_generator(table, generator, seed, None)
+        learner.networks.to(choose_device(hardware.device))
+        trainer = Trainer(learner.networks, *learner.tensors(table, seed), seed)
+    else:
+        assert guide is not None
+        compute = hardware.choose()
+        table, images = read_images(rows, compute)
+        opinion = partial(compute.run, read_network(guide, compute))
+        torch.manual_seed(seed)
+        networks = ImageNetworks(images.side, table.n_groups, generator, compute, opinion)
+        trainer = Trainer(networks, images, one_hot_groups(table, compute.device), seed)
+    if weights:
+        load_arrays({"networks": trainer.networks}, read_model(weights)[0])
+
+    if adversary is None:
+        history = trainer.pretrain(checkpointer)
+    elif finetune is None:
+        history = trainer.fit_adversary(adversary, checkpointer)
+    else:
+        history = trainer.finetune(finetune, adversary, checkpointer)
+    write_generator(model, trainer, history)

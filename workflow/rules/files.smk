@@ -1,0 +1,77 @@
+# The wildcards, and where the files lie. Tables and images differ here, and share the rules.
+# All that holds or can draw an image is under private/, which DVC does not push.
+
+TABLES = any_of(P.tables)
+IMAGES = any_of(name for name in P.datasets if name not in P.tables)
+PHASES = STAGES[:3]
+NETWORKS = taught_methods(images=True)
+
+
+def folder(name, kind):
+    return f"private/{name}-images" if P.datasets[name].images else f"{kind}/{name}"
+
+
+FOLDERS = {folder(name, kind): name for name in P.datasets for kind in ("data", "models")}
+
+
+wildcard_constraints:
+    dataset=any_of(P.datasets),
+    folder=any_of(FOLDERS),
+    seed=r"\d+",
+    # A table has a generator for each seed, and images have one for each attribute to edit.
+    run=r"\d+|by_\w+",
+    attribute=r"\w+",
+    # A subfolder, or nothing for the plain run.
+    ablation=any_of(["", *(f"{name}/" for name in ABLATIONS)]),
+    phase=any_of(PHASES),
+    part=any_of([*PARTS, "known"]),
+    level=r"0\.\d+",
+
+
+def run_of(w):
+    return w.get("run") or ("by_group" if on_images(w) else w.seed)
+
+
+def ablated(w, stage):
+    """The ablation's subfolder, if it changes that stage."""
+    return w.ablation if changes(setting(w, "ablation"), stage) else ""
+
+
+def rows(w, part, moved=False):
+    """A part of a table; or its labels, images and, if `moved`, counterfactuals."""
+    base = folder(name_of(w), "data")
+    files = [f"{base}/{run_of(w)}/{part}.parquet"]
+    if on_images(w):
+        files.append(f"{base}/pixels/{part}.npy")
+    return [*files, counterfactuals(w, part)] if moved else files
+
+
+def generator(w, phase="finetune"):
+    if setting(w, "ablation") == "no_finetuning":
+        phase = "generator"
+    return f"{folder(name_of(w), 'models')}/{run_of(w)}/{ablated(w, phase)}{phase}.safetensors"
+
+
+def counterfactuals(w, part):
+    base = f"{folder(name_of(w), 'data')}/{run_of(w)}/{ablated(w, 'counterfactuals')}"
+    return f"{base}counterfactuals/{part}.{'npy' if on_images(w) else 'parquet'}"
+
+
+def classifier(w, role):
+    return f"models/{name_of(w)}/{run_of(w)}/{role}.safetensors"
+
+
+def every(pattern, **values):
+    """An input function: the pattern for each of a data set's seeds, generators and `values`."""
+
+    def files(w):
+        seeds = P.seeds_of(w.dataset)
+        runs = ["by_group"] if on_images(w) else seeds
+        given = {"ablation": "", "seed": seeds, "run": runs, "folder": folder(w.dataset, "models")}
+        return list(dict.fromkeys(expand(pattern, dataset=w.dataset, **(given | values))))
+
+    return files
+
+
+def figure_files(name, subject="{dataset}"):
+    return [f"figures/{subject}-{name}.{kind}" for kind in ("pdf", "png")]

@@ -1,0 +1,62 @@
+# What each target builds. A file that these need is built too, and again if it was deleted.
+
+
+def figure_4(name, attributes):
+    return expand(rules.faces.output, dataset=name, run=[f"by_{one}" for one in attributes])
+
+
+def dataset_files(name):
+    files = [*pages(name), f"splits/{name}.parquet"]
+    return files + figure_4(name, ["group"] if P.datasets[name].images else [])
+
+
+def other_edits(name):
+    """Each attribute under `also_edit` needs a generator of its own."""
+    images = P.datasets[name].images
+    return figure_4(name, images.also_edit if images else [])
+
+
+def ablation_files(name):
+    parts = rules.ablation_tables.output if P.datasets[name].layout else []
+    return expand([*parts, *rules.egt_tables.output], dataset=name)
+
+
+def built_before(files):
+    return [file for file in files if (RESULTS / file).exists()]
+
+
+TARGETS = {
+    "ablations": [file for name in P.built for file in ablation_files(name)],
+    "frontier": [dataset_files(name) for name in P.tables if name in P.built],
+    "generative": ["reports/generative.html"],
+    "reports": ["reports/index.html"],
+}
+
+
+rule all:
+    default_target: True
+    input:
+        [dataset_files(name) for name in P.built],
+        [other_edits(name) for name in P.built if P.images.edit_all],
+        rules.metrics.output,
+        rules.index.output,
+        # A version holds no stale result.
+        built_before([*TARGETS["ablations"], *TARGETS["generative"]]) if UNDER_DVC else [],
+
+
+for name in P.datasets:
+    own = {name: dataset_files(name), f"{name}_ablations": ablation_files(name)}
+    if other_edits(name):
+        own[f"{name}_edits"] = other_edits(name)
+    if any(target in TARGETS or snakemake_internals.is_rule(workflow, target) for target in own):
+        stop(f"`{name}` is the name of a rule. Give that data set another name in params.yaml.")
+    TARGETS |= own
+
+
+for target, files in TARGETS.items():
+
+    rule:
+        name:
+            target
+        input:
+            files,
