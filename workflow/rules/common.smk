@@ -22,7 +22,7 @@ from fairteach.data.checksums import file_hash, text_hash
 from fairteach.data.images.folder import folder_hash
 from fairteach.data.settings import PARTS
 from fairteach.errors import InputError
-from fairteach.pipeline import fingerprints, forkserver, snakemake_internals
+from fairteach.pipeline import fingerprints, forkserver, logs, snakemake_internals
 from fairteach.pipeline.job_settings import dataset_settings, job_settings, method_settings
 from fairteach.pipeline.locations import PACKAGE
 

@@ -4,16 +4,9 @@ import shutil
 import time
 
 STARTED, SERVERS = time.time(), []
-CHATTER = re.compile(r"Select jobs|Execute \d+ jobs|Finished jobid|RuleException:\nCalledProcess")
-
-
-def worth_showing(record):
-    """Leaves the count of finished steps. `onerror` gives a failure's cause, not its command."""
-    return not CHATTER.match(record.getMessage())
-
 
 if IS_MAIN:
-    logger.addFilter(worth_showing)
+    logger.addFilter(logs.worth_showing)
     for kept in ("raw", "private", "frontier"):  # DVC wants each of its outputs to exist
         (RESULTS / kept).mkdir(exist_ok=True)
     (RESULTS / "private" / ".gitignore").write_text("*\n")
@@ -40,10 +33,5 @@ onsuccess:
 
 
 onerror:
-    causes = {}
-    for path in sorted(Path("logs").rglob("*.log")):
-        parts = re.split(r"(?m)^[\d\-]+ [\d:,]+ ERROR ", path.read_text(), maxsplit=1)
-        if path.stat().st_mtime >= STARTED and parts[1:]:
-            causes.setdefault(parts[1].strip(), os.path.relpath(path, HOME))
-    for cause, path in causes.items():
-        print(f"\n{cause}\n(from {path})", file=sys.stderr)
+    for cause, path in logs.failures(Path("logs"), since=STARTED).items():
+        print(f"\n{cause}\n(from {os.path.relpath(path, HOME)})", file=sys.stderr)

@@ -11,19 +11,16 @@ import importlib
 import json
 import logging
 import os
-import resource
 import sys
 import time
-from datetime import timedelta
 from pathlib import Path
 from typing import Any, get_args, get_type_hints
 
 from fairteach.data.checksums import file_hash, text_hash
 from fairteach.errors import InputError
-from fairteach.pipeline import forkserver
+from fairteach.pipeline import forkserver, logs
 from fairteach.pipeline.fingerprints import step_hash
 
-LOG_LINE = "%(asctime)s %(levelname)s %(message)s"
 log = logging.getLogger("fairteach")
 
 
@@ -76,33 +73,6 @@ def run(step: str, settings: dict[str, Any], files: dict[str, Any]) -> None:
             unfinished(output).unlink(missing_ok=True)
 
 
-def start_logging(step: str, path: str | None = None) -> None:
-    """Progress goes to the terminal and the log file. The workflow quotes errors from the file."""
-    label = " ".join(Path(path).with_suffix("").parts[1:]) if path else step
-    terminal = logging.StreamHandler()
-    terminal.setFormatter(logging.Formatter(f"[{label}] %(message)s"))
-    log.addHandler(terminal)
-    terminal.setLevel(logging.INFO)
-    log.setLevel(logging.DEBUG)
-    if path:
-        logging.basicConfig(filename=path, encoding="utf-8", format=LOG_LINE)
-        logging.captureWarnings(capture=True)
-        terminal.addFilter(lambda record: record.levelno < logging.ERROR)
-
-
-def write_benchmark(log_file: Path, seconds: float) -> None:
-    """In Snakemake's columns. Its own measures would see only a launcher of the fork server."""
-    used = resource.getrusage(resource.RUSAGE_SELF)
-    megabytes = used.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    unmeasured = ["max_vms", "max_uss", "max_pss", "io_in", "io_out", "mean_load"]
-    line = {"s": f"{seconds:.2f}", "h:m:s": str(timedelta(seconds=round(seconds)))}
-    line |= {"max_rss": f"{megabytes:.0f}", **dict.fromkeys(unmeasured, "NA")}
-    line["cpu_time"] = f"{used.ru_utime + used.ru_stime:.2f}"
-    path = Path("benchmarks", *log_file.with_suffix(".tsv").parts[1:])
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text("\t".join(line) + "\n" + "\t".join(line.values()) + "\n")
-
-
 if __name__ == "__main__":
     if len(sys.argv) not in (4, 5):
         sys.exit(__doc__)
@@ -114,7 +84,7 @@ if __name__ == "__main__":
     # Collecting garbage among torch's objects, on import and on exit, would take 2 s a job.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    start_logging(step, *sys.argv[4:])
+    logs.start_logging(step, *sys.argv[4:])
     started = time.monotonic()
     try:
         run(step, settings, files)
@@ -125,4 +95,4 @@ if __name__ == "__main__":
         log.exception("The step crashed.")
         sys.exit(1)
     if sys.argv[4:]:
-        write_benchmark(Path(sys.argv[4]), time.monotonic() - started)
+        logs.write_benchmark(Path(sys.argv[4]), time.monotonic() - started)
