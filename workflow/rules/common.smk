@@ -82,33 +82,30 @@ def on_images(w):
     return bool(P.datasets[name_of(w)].images)
 
 
+def settings_of(w):
+    return job_settings(SETTINGS[name_of(w)], dict(w.items())) if name_of(w) else PLAIN
+
+
 def setting(w, name):
     """One of pipeline/job_settings.py, such as `goal` or `dataset.layout`."""
-    tree = job_settings(SETTINGS[name_of(w)], dict(w.items())) if name_of(w) else PLAIN
-    return reduce(dict.__getitem__, name.split("."), tree)
+    return reduce(dict.__getitem__, name.split("."), settings_of(w))
 
 
-def step(module, *names, extras=None, watch="", **settings):
+def step(module, more=None, extras=None, watch=""):
     """The `params` of a rule that runs `fairteach.pipeline.steps.<module>`.
 
-    The step is given the settings in `names` (`a.b` as `b`), and `settings`. A change to any of
-    them, to the step's code or to `watch` reruns it. A change to `extras` does not, so they hold
-    what differs between machines. Each argument may be a function of the wildcards; in `names`, one
-    that gives several names, or a dict of settings.
+    The step is given those of its job's settings, and of `more`, that its `main` names. A change
+    to them, to the step's code or to `watch` reruns it. A change to `extras` does not, so they hold
+    what differs between machines. Each argument may be a function of the wildcards.
     """
 
     def value(item, w):
         return item(w) if callable(item) else item
 
     def tracked(w):
-        chosen = {}
-        for given in (item(w) if callable(item) else [item] for item in names):
-            if isinstance(given, dict):
-                chosen |= given
-            else:
-                chosen |= {name.split(".")[-1]: setting(w, name) for name in given}
-        chosen |= {name: value(item, w) for name, item in settings.items()}
-        return json.dumps(chosen, sort_keys=True)
+        known = settings_of(w) | (value(more, w) or {})
+        names = fingerprints.step_settings(value(module, w))
+        return json.dumps({name: known[name] for name in names if name in known}, sort_keys=True)
 
     # Snakemake does not track a parameter that is a function of `input` or `output`.
     def untracked(wildcards, input, output, threads):

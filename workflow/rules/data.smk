@@ -43,13 +43,13 @@ OWN_SOURCE = {
 def raw_step(name):
     source = P.datasets[name].source
     if not source.download:
-        return step("data.simulate", count=source.simulate or source.draw)
+        return step("data.simulate", {"count": source.simulate or source.draw})
     extras = {
         "spec": PLAIN["datasets"][name]["source"]["download"],
         "folder": P.download_folder and str(resolve(P.download_folder)),
     }
     checksums = source.download.checksums
-    return step("data.download", names=list(checksums), watch=json.dumps(checksums), extras=extras)
+    return step("data.download", {"names": list(checksums)}, extras, json.dumps(checksums))
 
 
 for name in filter(raw_files, P.datasets):
@@ -85,7 +85,7 @@ rule preprocess:
     resources:
         **needs(mem_mb=1000, minutes=5),
     params:
-        **step("data.preprocess", "dataset.layout", **OWN_SOURCE),
+        **step("data.preprocess", lambda w: setting(w, "dataset"), **OWN_SOURCE),
     shell:
         STEP
 
@@ -104,7 +104,7 @@ rule split:
     resources:
         **needs(mem_mb=500, minutes=5),
     params:
-        **step("data.split", "split", "seed"),
+        **step("data.split"),
     shell:
         STEP
 
@@ -122,12 +122,7 @@ rule catalogue:
     resources:
         **needs(mem_mb=2000, minutes=20),
     params:
-        **step(
-            "data.catalogue",
-            "split",
-            *(f"dataset.images.{key}" for key in ("table", "part", "subset_of")),
-            **OWN_SOURCE,
-        ),
+        **step("data.catalogue", lambda w: setting(w, "dataset.images"), **OWN_SOURCE),
     shell:
         STEP
 
@@ -144,7 +139,7 @@ rule crop:
     resources:
         **needs(mem_mb=P.images.mem_mb, minutes=P.images.minutes),
     params:
-        **step("data.crop", "side", "dataset.images.crop", **OWN_SOURCE),
+        **step("data.crop", lambda w: setting(w, "dataset.images"), **OWN_SOURCE),
     shell:
         STEP
 
@@ -166,7 +161,8 @@ rule label:
         **needs(mem_mb=2000, minutes=5),
     params:
         **step(
-            "data.label", label_by=lambda w: setting(w, "dataset.images.label"), group_by=attribute
+            "data.label",
+            lambda w: {"label_by": setting(w, "dataset.images.label"), "group_by": attribute(w)},
         ),
     shell:
         STEP

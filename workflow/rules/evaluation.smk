@@ -25,7 +25,7 @@ rule gather:
     resources:
         **needs(mem_mb=1000, minutes=5),
     params:
-        **step("report.gather", "seeds"),
+        **step("report.gather"),
     shell:
         STEP
 
@@ -46,7 +46,7 @@ rule dynamics:
     resources:
         **needs(mem_mb=1000, minutes=5),
     params:
-        **step("report.dynamics", "seeds"),
+        **step("report.dynamics"),
     shell:
         STEP
 
@@ -75,19 +75,7 @@ rule tables:
     resources:
         **needs(mem_mb=1000, minutes=5),
     params:
-        **step(
-            "report.tables",
-            *(
-                "preset",
-                "criterion",
-                "objective",
-                "title",
-                "titles",
-                "test_share",
-                "paper",
-                "images",
-            ),
-        ),
+        **step("report.tables"),
     shell:
         STEP
 
@@ -165,7 +153,7 @@ rule frontier_tables:
     resources:
         **needs(mem_mb=1000, minutes=5),
     params:
-        **step("report.frontier_tables", "goal", "test_share"),
+        **step("report.frontier_tables"),
     shell:
         STEP
 
@@ -184,6 +172,6 @@ rule metrics:
     resources:
         **needs(mem_mb=500, minutes=5),
     params:
-        **step("report.metrics", datasets=P.built),
+        **step("report.metrics", {"datasets": P.built}),
     shell:
         STEP

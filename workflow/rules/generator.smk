@@ -16,13 +16,13 @@ rule classifier:
     resources:
         **needs(mem_mb=2000, minutes=30, network=True),
     params:
-        **step("generator.classifier", "judge", "role", "mirror", "hardware"),
+        **step("generator.classifier"),
     shell:
         STEP
 
 
-def phases_until(w):
-    return PHASES[: PHASES.index(w.phase) + 1]
+def later_phases_off(w):
+    return dict.fromkeys(PHASES[PHASES.index(w.phase) + 1 :])
 
 
 def phase_inputs(w):
@@ -30,7 +30,7 @@ def phase_inputs(w):
         files = {"rows": rows(w, "train"), "guide": classifier(w, "guide")}
     else:
         files = {"rows": rows(w, "known")}
-    earlier = phases_until(w)[:-1]
+    earlier = PHASES[: PHASES.index(w.phase)]
     return files | ({"weights": generator(w, earlier[-1])} if earlier else {})
 
 
@@ -46,7 +46,7 @@ rule generator:
     resources:
         **needs(mem_mb=2000, minutes=30, gpu=True, network=True),
     params:
-        **step("generator.phase", phases_until, "hardware", "seed"),
+        **step("generator.phase", later_phases_off),
     shell:
         STEP
 
@@ -68,7 +68,7 @@ rule counterfactuals:
     resources:
         **needs(mem_mb=2000, minutes=5, network=True),
     params:
-        **step("generator.counterfactuals", "generator", "hardware", "seed"),
+        **step("generator.counterfactuals"),
     shell:
         STEP
 
@@ -93,10 +93,7 @@ rule quality:
     resources:
         **needs(mem_mb=2000, minutes=5, network=True),
     params:
-        **step(
-            lambda w: "generator.image_quality" if on_images(w) else "generator.table_quality",
-            lambda w: ["hardware"] if on_images(w) else ["generator", "ablation", "seed"],
-        ),
+        **step(lambda w: "generator.image_quality" if on_images(w) else "generator.table_quality"),
     shell:
         STEP
 
@@ -111,14 +108,7 @@ rule treatment:
     resources:
         **needs(mem_mb=2000, minutes=10, network=True),
     params:
-        **step(
-            "generator.treatment",
-            "generator",
-            "hardware",
-            "ablations.max_samples",
-            "ablation",
-            "seed",
-        ),
+        **step("generator.treatment"),
     shell:
         STEP
 
@@ -135,10 +125,6 @@ rule faces:
     resources:
         **needs(mem_mb=4000, minutes=5),
     params:
-        **step(
-            "generator.faces",
-            "generator",
-            title=lambda w: f"{setting(w, 'title')}, {attribute(w)}",
-        ),
+        **step("generator.faces", lambda w: {"title": f"{setting(w, 'title')}, {attribute(w)}"}),
     shell:
         STEP

@@ -15,7 +15,7 @@ rule mixture:
     resources:
         **needs(mem_mb=2000, minutes=10),
     params:
-        **step("lecture.mixture", "generative.steps", "generative.weight"),
+        **step("lecture.mixture", PLAIN["generative"]),
     shell:
         STEP
 
@@ -57,10 +57,7 @@ rule case_study:
         **needs(mem_mb=1000, minutes=5),
     params:
         **step(
-            "lecture.case_study",
-            "generative.score",
-            "generative.threshold",
-            title=CASE and SETTINGS[CASE]["title"],
+            "lecture.case_study", PLAIN["generative"] | {"title": CASE and SETTINGS[CASE]["title"]}
         ),
     shell:
         STEP

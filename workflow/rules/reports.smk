@@ -67,7 +67,7 @@ def pages(*names):
     return [f"reports/{name}-{notebook}.html" for name in names for notebook in NOTEBOOKS]
 
 
-def built_by_name(w=None):
+def built_by_name():
     """Skipped data sets that have results. The index links to them, and does not run them."""
     return [n for n in P.datasets if n not in P.built and (RESULTS / pages(n)[0]).exists()]
 
@@ -85,7 +85,7 @@ rule provenance:
     resources:
         **needs(mem_mb=500, minutes=5),
     params:
-        **step("report.provenance", "title", "params", code=results_code),
+        **step("report.provenance", lambda w: {"code": results_code(w)}),
     shell:
         STEP
 
@@ -127,6 +127,6 @@ rule index:
     resources:
         **needs(mem_mb=500, minutes=5),
     params:
-        **step("report.index", datasets=P.built, others=built_by_name),
+        **step("report.index", lambda w: {"datasets": P.built, "others": built_by_name()}),
     shell:
         STEP

@@ -69,7 +69,7 @@ rule features:
     resources:
         **needs(mem_mb=2000, minutes=30, network=True),
     params:
-        **step("teaching.features", "head_rows", "hardware"),
+        **step("teaching.features"),
     shell:
         STEP
 
@@ -87,17 +87,7 @@ rule gft:
     resources:
         **needs(mem_mb=2000, minutes=60, network=whole_networks),
     params:
-        **step(
-            lambda w: "teaching.gft_network" if whole_networks(w) else "teaching.gft",
-            lambda w: (
-                ["student", "mirror", "hardware"]
-                if whole_networks(w)
-                else ["sees_group", "method"]
-            ),
-            "gft",
-            "criterion",
-            "seed",
-        ),
+        **step(lambda w: "teaching.gft_network" if whole_networks(w) else "teaching.gft"),
     shell:
         STEP
 
@@ -117,14 +107,7 @@ rule mix:
     resources:
         **needs(mem_mb=2000, minutes=10),
     params:
-        **step(
-            lambda w: "teaching.search" if w.method in METHODS else "teaching.fixed_mixes",
-            lambda w: (
-                ["gft_tuned", "goal", "method", "ablation", "seed"] if w.method in METHODS else []
-            ),
-            "logistic.l2",
-            "sees_group",
-        ),
+        **step(lambda w: "teaching.search" if w.method in METHODS else "teaching.fixed_mixes"),
     shell:
         STEP
 
@@ -143,7 +126,7 @@ rule student:
     resources:
         **needs(mem_mb=2000, minutes=30, network=True),
     params:
-        **step("teaching.student", "student", "method", "criterion", "mirror", "hardware", "seed"),
+        **step("teaching.student"),
     shell:
         STEP
 
@@ -164,7 +147,7 @@ rule predict:
     resources:
         **needs(mem_mb=500, minutes=5, network=True),
     params:
-        **step("teaching.predict", "hardware", "ablation", "seed"),
+        **step("teaching.predict"),
     shell:
         STEP
 
@@ -186,16 +169,7 @@ rule debias:
     resources:
         **needs(mem_mb=2000, minutes=30, network=True),
     params:
-        **step(
-            "teaching.debias",
-            "student",
-            "debias",
-            "level",
-            "criterion",
-            "mirror",
-            "hardware",
-            seed=P.images.seeds[0],
-        ),
+        **step("teaching.debias", {"seed": P.images.seeds[0]}),
     shell:
         STEP
 
@@ -214,10 +188,6 @@ rule frontier_mixes:
     resources:
         **needs(mem_mb=2000, minutes=30),
     params:
-        **step(
-            "teaching.frontier",
-            *("frontier.students", "frontier.tolerances", "gft_tuned", "refits", "logistic.l2"),
-            *("criterion", "objective", "seed"),
-        ),
+        **step("teaching.frontier", PLAIN["frontier"]),
     shell:
         STEP

@@ -14,6 +14,8 @@ from fairteach import HOMES
 from fairteach.data.checksums import file_hash, text_hash
 from fairteach.pipeline.locations import PACKAGE
 
+STEPS = PACKAGE / "pipeline" / "steps"
+
 
 def imported_files(modules: Iterable[str], roots: Iterable[Path] = ()) -> list[Path]:
     """The files that importing `modules` runs, however indirectly: ours, and those in `roots`."""
@@ -47,11 +49,18 @@ def step_hash(*steps: str) -> str:
     return source_hash(imported_files(["fairteach.pipeline.__main__", *modules]))
 
 
+@cache
+def step_settings(step: str) -> list[str]:
+    """The arguments of a step's `main` that are not files. Importing it would take seconds."""
+    tree = ast.parse((STEPS / f"{step.replace('.', '/')}.py").read_bytes())
+    main = next(n for n in tree.body if isinstance(n, ast.FunctionDef) and n.name == "main")
+    return [arg.arg for arg in main.args.args if "Path" not in ast.unparse(arg)]
+
+
 def results_hash() -> str:
     """One hash for the steps from the raw files to the tables."""
-    steps = PACKAGE / "pipeline" / "steps"
     stages = ("data", "generator", "teaching")
-    names = [f"{stage}.{path.stem}" for stage in stages for path in steps.glob(f"{stage}/*.py")]
+    names = [f"{stage}.{path.stem}" for stage in stages for path in STEPS.glob(f"{stage}/*.py")]
     return step_hash(*sorted(set(names) - {"generator.faces"}), "report.gather", "report.tables")
 
 

@@ -46,6 +46,8 @@ def dataset_settings(params: Params, name: str) -> Tree:
         },
         "sees_group": bool(dataset.layout and not dataset.layout.hide_group),
         "mirror": bool(dataset.images and dataset.images.mirror),
+        "l2": params.logistic.l2,
+        "max_samples": params.ablations.max_samples,
         "test_share": params.split.test,
         "hardware": {"device": device} | (number_format if dataset.images else {}),
     }
