@@ -4,7 +4,7 @@ UV := .uv/bin/uv
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: all quick paper publish dag test lint benchmarks install
+.PHONY: all quick paper publish dag test test-fast lint benchmarks install
 .DELETE_ON_ERROR:
 
 all: $(READY)
@@ -28,6 +28,9 @@ dag: $(READY)
 test: $(READY)
 	$(BIN)/pytest --numprocesses 3 --dist loadgroup $(ARGS)
 
+test-fast: $(READY)
+	$(BIN)/pytest --numprocesses 2 -m "not slow" $(ARGS)
+
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -36,7 +39,7 @@ lint: $(READY)
 	$(BIN)/snakefmt --check Snakefile workflow
 
 benchmarks: $(READY)
-	$(BIN)/fairteach run --preset default data/adult/0/counterfactuals.parquet
+	$(BIN)/fairteach run --preset default data/adult/0/counterfactuals/known.parquet
 	$(BIN)/python benchmarks/engines.py
 	$(BIN)/python benchmarks/fitting.py
 	$(BIN)/python benchmarks/images.py

@@ -42,7 +42,7 @@ def against_reductions() -> bool:
     known = FOLDER / "0/known.parquet"
     rows, (encoded, _) = (
         Table.read(known),
-        read_encoded_versions([known], FOLDER / "0/counterfactuals.parquet"),
+        read_encoded_versions([known], FOLDER / "0/counterfactuals/known.parquet"),
     )
     x, goal = encoded.real, Goal(criterion="equalized_odds", max_gap=0.044)
 

@@ -94,6 +94,10 @@ def empty(tmp_path, one_server):
     return Project.create(tmp_path / "a project")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """The cluster's test mostly waits, so it goes first, beside the others."""
+    for item in items:
+        if "one_server" in item.fixturenames:  # it starts a workflow
+            item.add_marker(pytest.mark.slow)
     items.sort(key=lambda item: "test_slurm" not in item.nodeid)

@@ -10,9 +10,10 @@ from pathlib import Path
 import pandas as pd
 from ruamel.yaml import YAML
 
+from fairteach.config.template import template
 from fairteach.pipeline.locations import ROOT
 
-COPIED = ["Snakefile", "params.yaml", "dvc.yaml", ".gitignore", ".dvcignore", ".dvc/config"]
+COPIED = ["Snakefile", "dvc.yaml", ".gitignore", ".dvcignore", ".dvc/config"]
 COPIED += [".dvc/.gitignore", "data/README.md", "src", "workflow", "profiles", "notebooks"]
 
 
@@ -28,6 +29,7 @@ class Project:
                 shutil.copytree(ROOT / name, folder / name, symlinks=True)
             else:
                 shutil.copy2(ROOT / name, folder / name)
+        (folder / "params.yaml").write_text(template())
         project = cls(folder)
         project.set(preset="test", results="results")
         return project

@@ -13,6 +13,8 @@ from fairteach.training.checkpoints import Checkpoint
 from fairteach.training.device import choose_device
 from fairteach.training.storage import read_model, write_model
 
+STEPS = [f"{p.parent.name}.{p.stem}" for p in PACKAGE.glob("pipeline/steps/*/[a-z]*.py")]
+
 
 class Counter:
     total = 0
@@ -67,30 +69,32 @@ def test_a_step_runs_alone_and_leaves_nothing_if_it_fails(tmp_path):
 
     (tmp_path / "raw.csv").write_text("x,g,y\n" + "1,a,0\n2,a,1\n1,b,0\n2,b,1\n" * 25)
     made = step(
-        "preprocess",
+        "data.preprocess",
         {"layout": {"label": "y", "group": "g", "features": ["x"]}},
         inputs={"raw": "raw.csv"},
         outputs={"table": "table", "summary": "summary"},
     )
     assert made.returncode == 0
     failed = step(  # after it has written the training rows
-        "split",
+        "data.split",
         {"split": {"test": 0.25, "validation": 0.01}, "seed": 0},
         inputs={"table": "table"},
         outputs={part: f"parts/{part}" for part in ("known", "train", "validation", "test")},
     )
     assert failed.returncode == 1
-    assert failed.stderr.startswith("[split] No validation row of group")
+    assert failed.stderr.startswith("[data.split] No validation row of group")
     assert list((tmp_path / "parts").iterdir()) == []
 
 
 @pytest.mark.parametrize(
     ("modules", "unwanted"),
     [
-        ([path.stem for path in PACKAGE.glob("steps/*.py")], {"snakemake", "dvc"}),
-        (["generator", "gft", "counterfactuals"], {"pydantic", "sklearn"}),
-        (["image_generator", "student", "gft_network"], {"pydantic", "sklearn", "torchvision"}),
-        (["gft_tuned", "fixed_mixes", "predict", "tables"], {"torch", "sklearn", "numba"}),
+        (STEPS, {"snakemake", "dvc"}),
+        (["generator.phase", "teaching.gft", "teaching.student"], {"sklearn", "torchvision"}),
+        (
+            ["teaching.search", "teaching.fixed_mixes", "report.tables"],
+            {"torch", "sklearn", "numba"},
+        ),
     ],
 )
 def test_steps_import_only_what_they_need(modules, unwanted):

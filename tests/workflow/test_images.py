@@ -7,13 +7,14 @@ import pandas as pd
 import pytest
 from project import Project, jobs
 
-from fairteach.baselines.registry import NETWORKS
+from fairteach.baselines.registry import taught_methods
 from fairteach.data.sources.drawn import draw, write_archive
 from fairteach.teaching.stored_images import read_images, read_network
 from fairteach.teaching.students.training import predict
 from fairteach.training.device import CPU
 
 pytestmark = pytest.mark.xdist_group("images")
+NETWORKS = taught_methods(images=True)
 PRIVATE = "private/drawn-images"
 
 
@@ -38,7 +39,9 @@ def drawn(tmp_path_factory, one_server):
 
 def test_the_generator_changes_the_group_and_keeps_the_label(drawn):
     index = pd.read_parquet(drawn.results / PRIVATE / "by_group/test.parquet").index
-    made = np.load(drawn.results / PRIVATE / "counterfactuals/test.npy")[:, 0].astype(float)
+    made = np.load(drawn.results / PRIVATE / "by_group/counterfactuals/test.npy")[:, 0].astype(
+        float
+    )
     real, cells = draw(3000, seed=0)
     cool = (cells["colour"] == "cool").to_numpy()[:, None, None, None]
     true = np.where(cool, draw(3000, 0, move_to=1)[0], draw(3000, 0, move_to=0)[0])[index]
@@ -56,7 +59,7 @@ def test_the_generator_changes_the_group_and_keeps_the_label(drawn):
 
 def test_teaching_lowers_the_gap(drawn):
     table = pd.read_csv(drawn.results / "tables/drawn.csv", index_col="method")
-    assert set(table.index) == {*NETWORKS, "thresholds"}
+    assert set(table.index) == {*NETWORKS, "thresholds", "relaxed_thresholds"}
     assert table["gap"]["gft_tuned"] < table["gap"]["real"] / 2
     assert table["error"]["gft_tuned"] < 0.19
 
@@ -82,15 +85,14 @@ def test_what_reruns(drawn, tmp_path):
     for path in project.folder.glob("data/my images/*"):
         path.touch()
     assert project.planned("drawn") == {}
-    phases = ["image_generator", "image_adversary", "image_finetune"]
 
     planned = project.planned("drawn", "--config", "seeds=[0,1]")
     assert planned["student"] == len(NETWORKS)
-    assert not {"crop", "judge", "debias", *phases} & set(planned)
+    assert not {"crop", "classifier", "debias", "generator"} & set(planned)
 
     project.set(images__route="full")
     planned = project.planned("drawn")
-    assert (planned["gft_on_network"], planned["student"]) == (1, 1)
+    assert (planned["gft"], planned["student"]) == (1, 1)
 
     project.set(datasets__drawn__images__label="large")
     assert "crop" not in project.planned("drawn")
@@ -102,8 +104,9 @@ def test_another_attribute_gets_its_own_guide_and_generator(drawn, tmp_path):
     project = drawn.copy(tmp_path / "a project")
     project.set(images__generator__epochs=1, images__finetune__epochs=0)
     ran = jobs(project.run("snakemake", "drawn_edits"))
-    phases = ["image_generator", "image_adversary", "image_finetune"]
-    assert ran == dict.fromkeys(["drawn_edits", "label", "judge", "faces", *phases], 1)
+    assert ran == dict.fromkeys(["drawn_edits", "label", "classifier", "faces"], 1) | {
+        "generator": 3
+    }
 
     folder = project.results / PRIVATE
     rows, images = read_images([folder / "by_large/test.parquet", folder / "pixels/test.npy"], CPU)
@@ -113,9 +116,8 @@ def test_another_attribute_gets_its_own_guide_and_generator(drawn, tmp_path):
 
 def test_the_ablation_runs(drawn, tmp_path):
     project = drawn.copy(tmp_path / "a project")
-    assert not {"student", "image_finetune"} & set(
-        jobs(project.run("snakemake", "drawn_ablations"))
-    )
+    ran = jobs(project.run("snakemake", "drawn_ablations"))
+    assert (ran["generator"], ran["student"]) == (1, 1)
     compared = pd.read_csv(project.results / "tables/drawn-egt.csv", index_col="quantity")
     table = pd.read_csv(project.results / "tables/drawn.csv", index_col="method")
     assert compared["plain"]["Student's gap"] == table["gap"]["gft_tuned"]
@@ -133,7 +135,7 @@ def test_the_full_route_runs(drawn, tmp_path):
 
 def test_celeba_is_downloaded_only_when_asked_for_and_not_at_hand(empty):
     assert "download_celeba" not in empty.planned("--config", "preset=default", "seeds=[0]")
-    assert empty.planned("--config", "preset=paper", "seeds=[0]")["gft_on_network"] == 1
+    assert empty.planned("--config", "preset=paper", "seeds=[0]")["gft"] == 3
     assert "download_celeba" in empty.planned("celeba")
     (empty.folder / "data" / "celeba").mkdir()
     assert "download_celeba" not in empty.planned("celeba")

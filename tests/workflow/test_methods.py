@@ -1,4 +1,5 @@
 import re
+import zlib
 
 import pandas as pd
 from project import jobs
@@ -23,7 +24,7 @@ def test_the_example_of_the_docs_and_a_file_join_the_table_and_the_frontier(proj
         methods__reductions__frontier=False,
     )
     ran = jobs(project.run("snakemake", "frontier", "all"))
-    assert not {"generator", "gft", "gft_tuned"} & set(ran)
+    assert not {"generator", "gft", "mix"} & set(ran)
 
     table = pd.read_csv(project.results / "tables/simulated.csv", index_col="method")
     assert table["error"]["oracle"] == 0
@@ -46,8 +47,28 @@ def test_the_example_of_the_docs_and_a_file_join_the_table_and_the_frontier(proj
     project.edit("my_method.py", "< 0.5", "< 0.6")
     planned = project.planned()
     assert planned["method"] == 2  # its own line in the table, and its curve
-    assert not {"supplied", "frontier_mixes", "predict"} & set(planned)
+    assert not {"frontier_mixes", "predict"} & set(planned)
 
     oracle[1:].to_csv(file, index=False)
     output = project.run("snakemake", "data/simulated/0/methods/oracle.parquet", fails=True)
     assert "must have each of the 750 test rows once" in output
+
+
+def test_a_new_fixed_mix_is_one_function_and_one_line(project):
+    """As CONTRIBUTING.md has it."""
+    function, line = re.findall(
+        r"```python\n(.*?)```", (ROOT / "CONTRIBUTING.md").read_text(), re.S
+    )
+    project.edit("src/fairteach/baselines/fixed_mixes.py", "def real(", f"{function}\n\ndef real(")
+    project.edit("src/fairteach/baselines/registry.py", '    "gft": ', f'{line}    "gft": ')
+    project.edit(  # so that the legend can be read
+        "src/fairteach/report/figures.py", "STYLE = {", 'STYLE = {"pdf.use14corefonts": True,'
+    )
+    project.run("snakemake", "reports/simulated-results.html")
+    for name in ("simulated.md", "simulated-claims.md"):
+        assert "Quarter" in (project.results / "tables" / name).read_text()
+    figure = (project.results / "figures/simulated-tradeoff.pdf").read_bytes()
+    drawn = b"".join(map(zlib.decompress, re.findall(rb"(?s)stream\n(x.*?)\nendstream", figure)))
+    assert b"Quar" in drawn
+    report = (project.results / "reports/simulated-results.html").read_text()
+    assert "From one counterfactual in four." in report

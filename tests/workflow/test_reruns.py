@@ -8,7 +8,7 @@ REPORTS = {"provenance", "notebook", "index"}
 TABLES = {"tables", "figures", "metrics"} | REPORTS
 STUDENT = {"predict", "gather"} | TABLES
 TEACHER = {"dynamics"} | STUDENT
-FINETUNE = {"finetune", "counterfactuals", "quality", "gft", "gft_tuned", "fixed_mixes"} | TEACHER
+FINETUNE = {"generator", "counterfactuals", "quality", "gft", "mix"} | TEACHER
 
 
 def test_nothing_reruns_for_comments_dates_or_settings_that_change_no_result(project):
@@ -26,7 +26,7 @@ def test_nothing_reruns_for_comments_dates_or_settings_that_change_no_result(pro
     ("setting", "rules"),
     [
         ({"gft__fairness_weight": 0.5}, {"gft"} | TEACHER),
-        ({"datasets__simulated__max_gap": 0.2}, {"gft_tuned", "method"} | TEACHER),
+        ({"datasets__simulated__max_gap": 0.2}, {"mix", "method"} | TEACHER),
         ({"finetune__mutual_information": 1.0}, FINETUNE),
         ({"datasets__simulated__title": "Other"}, TABLES),
     ],
@@ -40,13 +40,13 @@ def test_a_setting_reruns_what_depends_on_it(project, setting, rules):
     ("file", "old", "new", "rules"),
     [
         ("src/fairteach/metrics/uncertainty.py", "0.975", "0.95", TABLES),
-        ("src/fairteach/counterfactual/image_networks.py", "= 32", "= 16", set()),
-        ("src/fairteach/teaching/kernel.py", "F32(80)", "F32(70)", {"gft"} | TEACHER),
+        ("src/fairteach/estimator/trees.py", "np.int64", "int", set()),
+        ("src/fairteach/teaching/policy/kernel.py", "F32(80)", "F32(70)", {"gft"} | TEACHER),
         (
             "src/fairteach/baselines/fixed_mixes.py",
             "or 1",
             "or 2",
-            {"fixed_mixes", "method"} | STUDENT,
+            {"mix", "method"} | TEACHER,
         ),
         ("src/fairteach/report/html.py", "56rem", "50rem", {"notebook", "index"}),
         ("notebooks/results.ipynb", "Error and gap", "Results", {"notebook", "index"}),
@@ -60,12 +60,8 @@ def test_an_edit_reruns_what_depends_on_it(project, file, old, new, rules):
 def test_a_new_seed_runs_alone_and_a_dropped_one_leaves_the_tables(project):
     first = project.predictions()
     project.set(seeds=[0, 1])
-    assert project.planned() == dict.fromkeys(
-        {"split", "generator", "adversary", "method"} | FINETUNE, 1
-    ) | {
-        "notebook": 2,
-        "method": 4,
-    }
+    several = {"generator": 3, "mix": 2, "method": 4, "notebook": 2}
+    assert project.planned() == dict.fromkeys({"split"} | FINETUNE, 1) | several
     project.run("snakemake", "tables/simulated.md")
     assert project.predictions().query("seed == 0").reset_index(drop=True).equals(first)
     assert "mean of 2 splits" in (project.results / "tables/simulated.md").read_text()
@@ -78,7 +74,7 @@ def test_a_new_seed_runs_alone_and_a_dropped_one_leaves_the_tables(project):
 
 def test_another_preset_has_its_own_results(project):
     planned = project.planned("simulated", "--config", "preset=quick")
-    assert (planned["simulate_simulated"], planned["generator"]) == (1, 2)
+    assert (planned["simulate_simulated"], planned["generator"]) == (1, 6)
     project.run("snakemake", "simulated", "--until", "split", "--config", "preset=quick")
     assert (project.folder / "results/quick/data/simulated/1/train.parquet").exists()
     assert project.planned() == {}
@@ -91,7 +87,7 @@ def test_an_input_replaced_by_an_older_file_is_noticed(project):
         models / "finetune.safetensors",
         ns=(0, (models / "adversary.safetensors").stat().st_mtime_ns),
     )
-    assert set(project.planned()) == FINETUNE - {"finetune"}
+    assert set(project.planned()) == FINETUNE - {"generator"}
 
 
 def test_a_deleted_model_is_made_again(project):

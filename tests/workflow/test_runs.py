@@ -12,7 +12,7 @@ import pytest
 from project import jobs
 
 from fairteach import GFTClassifier
-from fairteach.baselines.registry import PEERS, TABLE_MIXES
+from fairteach.baselines.registry import METHODS
 from fairteach.data.simulate import simulate
 from fairteach.data.splits import assign_parts
 from fairteach.training.storage import read_model
@@ -35,7 +35,7 @@ def test_the_files_that_others_may_read(built):
     errors = (
         (predictions["label"] != predictions["prediction"]).groupby(predictions["method"]).mean()
     )
-    assert list(table.index) == [*TABLE_MIXES, *PEERS, "gft", "gft_tuned"]
+    assert list(table.index) == [name for name, m in METHODS.items() if not m.images_only]
     assert table["error"].to_dict() == pytest.approx(errors.to_dict(), abs=1e-6)
     assert table["gap"]["gft_tuned"] < table["gap"]["real"] / 2
 
@@ -115,7 +115,7 @@ def test_a_killed_step_resumes_and_ends_the_same(project, rule, settings):
     assert not (project.results / f"models/simulated/0/{rule}.safetensors").exists()
 
     output = project.run("snakemake", target)
-    assert re.search(rf"\[{rule} simulated 0\] resuming after round [1-9]", output)
+    assert re.search(rf"simulated 0 {rule}\] resuming after round [1-9]", output)
     assert pd.read_parquet(project.results / target).equals(never_interrupted)
     assert list(project.results.glob("checkpoints/*")) == []
 

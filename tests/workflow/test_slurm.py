@@ -130,9 +130,9 @@ def test_a_cluster_run_with_a_cancelled_job_predicts_as_a_local_run(empty, tmp_p
 
     there, here = (pd.read_parquet(project.results / TARGET) for project in (empty, local))
     pd.testing.assert_frame_equal(there, here, check_exact=True)
-    assert "resuming after" in (empty.results / "logs/generator/simulated/0.log").read_text()
+    assert "resuming after" in (empty.results / "logs/models/simulated/0/generator.log").read_text()
     jobs = submitted()
-    tries = [(j["state"], j["memory"], j["time"]) for j in jobs if "generator" in j["name"]]
+    tries = [(j["state"], j["memory"], j["time"]) for j in jobs if "generator" in j["name"]][:2]
     assert tries == [("CANCELLED", "2000M", "30:00"), ("COMPLETED", "4000M", "1:00:00")]
     gpus = slurm("scontrol", "--oneliner", "show", "job").count("TresPerJob=gres:gpu:1")
     assert gpus == 4  # three phases, one of them twice

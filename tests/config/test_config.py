@@ -1,8 +1,10 @@
+import pandas as pd
 import pytest
+from ruamel.yaml import YAML
 
-from fairteach.config.loading import DEFAULTS, load
+from fairteach.config.loading import load
+from fairteach.config.template import DEFAULTS, template
 from fairteach.errors import InputError
-from fairteach.pipeline.locations import ROOT
 
 MINE = "{source: {file: a.csv}, layout: {label: y, group: g, features: [x]}}"
 
@@ -17,8 +19,11 @@ def load_text(tmp_path):
     return _load
 
 
-def test_the_checkouts_params_are_a_copy_of_the_defaults():
-    assert (ROOT / "params.yaml").read_text() == DEFAULTS.read_text()
+@pytest.mark.parametrize("preset", ["default", "quick", "paper", "test"])
+def test_the_file_that_init_writes_has_every_key_and_leaves_sizes_to_the_preset(load_text, preset):
+    assert load_text(template(), preset=preset) == load(overrides={"preset": preset})
+    written, shipped = (YAML(typ="safe").load(text) for text in (template(), DEFAULTS))
+    assert set(pd.json_normalize(written)) == set(pd.json_normalize(shipped))
 
 
 def test_the_paper_preset_is_the_appendix():
