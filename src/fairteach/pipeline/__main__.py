@@ -1,46 +1,35 @@
-"""Runs one step: `python -m fairteach.pipeline STEP SETTINGS FILES`, where both are JSON objects.
+"""Runs one step: `python -m fairteach.pipeline STEP SETTINGS FILES [LOG]`, with two JSON objects.
 
-A step is the `main` of a module in this package. It takes by name whatever is in SETTINGS and in
-the `inputs`, `outputs` and `extras` of FILES, and `checkpointer` if it has a long loop. Its outputs
-get their real names only once it has succeeded. Neither Snakemake nor DVC is needed.
+A step is the `main` of a module under `steps`, such as `data.split`. It takes by name
+whatever is in SETTINGS and in the `inputs`, `outputs` and `extras` of FILES, and `checkpointer` if
+it has a long loop. Its outputs get their real names only once it has succeeded.
 """
 
 import atexit
-import dataclasses
 import gc
 import importlib
 import json
 import logging
 import os
-import resource
 import sys
+import time
 from pathlib import Path
-from types import NoneType, UnionType
-from typing import Any, get_args, get_origin, get_type_hints
+from typing import Any, get_args, get_type_hints
 
 from fairteach.data.checksums import file_hash, text_hash
 from fairteach.errors import InputError
-from fairteach.pipeline import forkserver
+from fairteach.pipeline import forkserver, logs
 from fairteach.pipeline.fingerprints import step_hash
 
-LOG_LINE = "%(asctime)s %(levelname)s %(message)s"
 log = logging.getLogger("fairteach")
 
 
 def build(hint: Any, value: Any) -> Any:
-    """A JSON value as the type that a step asks for."""
-    if value is None:
-        return None
-    if get_origin(hint) is UnionType and get_args(hint)[1:] == (NoneType,):
-        hint = get_args(hint)[0]
-    if hint is Path:
-        return Path(value)
-    if get_origin(hint) is list:
-        return [build(get_args(hint)[0], item) for item in listed(value)]
-    if isinstance(hint, type) and dataclasses.is_dataclass(hint):
-        hints = get_type_hints(hint)
-        return hint(**{name: build(hints[name], item) for name, item in value.items()})
-    return value
+    """A JSON value as the type that a step asks for. Snakemake gives one file as no list."""
+    from pydantic import TypeAdapter  # a job that the fork server takes does not wait for it
+
+    many = list[Path] in (hint, *get_args(hint))
+    return TypeAdapter(hint).validate_python(listed(value) if many else value)
 
 
 def listed(value: Any) -> list[Any]:
@@ -84,29 +73,19 @@ def run(step: str, settings: dict[str, Any], files: dict[str, Any]) -> None:
             unfinished(output).unlink(missing_ok=True)
 
 
-def start_logging(label: str, path: str | None) -> None:
-    """Progress goes to the terminal and the log file. The workflow quotes errors from the file."""
-    terminal = logging.StreamHandler()
-    terminal.setFormatter(logging.Formatter(f"[{label}] %(message)s"))
-    log.addHandler(terminal)
-    terminal.setLevel(logging.INFO)
-    log.setLevel(logging.DEBUG)
-    if path:
-        logging.basicConfig(filename=path, encoding="utf-8", format=LOG_LINE)
-        logging.captureWarnings(capture=True)
-        terminal.addFilter(lambda record: record.levelno < logging.ERROR)
-
-
 if __name__ == "__main__":
-    if len(sys.argv) != 4:
+    if len(sys.argv) not in (4, 5):
         sys.exit(__doc__)
-    os.environ.update(forkserver.ONE_THREAD)
-    forkserver.hand_over()
+    step, settings, files = sys.argv[1], json.loads(sys.argv[2]), json.loads(sys.argv[3])
+    threads = files.get("threads", 1)
+    os.environ.update(dict.fromkeys(forkserver.THREADS, str(threads)))
+    if threads == 1:
+        forkserver.hand_over()
     # Collecting garbage among torch's objects, on import and on exit, would take 2 s a job.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    step, settings, files = sys.argv[1], json.loads(sys.argv[2]), json.loads(sys.argv[3])
-    start_logging(files.get("label", step), files.get("log"))
+    logs.start_logging(step, *sys.argv[4:])
+    started = time.monotonic()
     try:
         run(step, settings, files)
     except (InputError, OSError) as error:
@@ -115,6 +94,5 @@ if __name__ == "__main__":
     except Exception:
         log.exception("The step crashed.")
         sys.exit(1)
-    used = resource.getrusage(resource.RUSAGE_SELF)
-    megabytes = used.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    log.debug("used %.1f s of CPU and %.0f MB", used.ru_utime + used.ru_stime, megabytes)
+    if sys.argv[4:]:
+        logs.write_benchmark(Path(sys.argv[4]), time.monotonic() - started)
