@@ -1,4 +1,6 @@
 import shutil
+import struct
+import zipfile
 from io import BytesIO
 
 import numpy as np
@@ -155,3 +157,70 @@ def test_bytes_survive_the_way_to_a_network_and_back(rng, tmp_path):
     pixels = Pixels.read(tmp_path / "pixels.npy", torch.device("cpu"))
     assert torch.equal(to_bytes(to_floats(pixels.bytes)), pixels.bytes)
     assert pixels[torch.tensor([3, 1])].is_contiguous(memory_format=torch.channels_last)
+
+
+def saved(array, kind):
+    Image.fromarray(array).save(file := BytesIO(), kind)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("scale", "dtype", "kind"),
+    [
+        (257, "uint16", "PNG"),
+        (257, "uint16", "PPM"),
+        (257, ">u2", "TIFF"),
+        (257, "int32", "TIFF"),
+        (1, "int32", "TIFF"),
+        (1, "uint16", "PNG"),
+        (1 / 255, "float32", "TIFF"),
+        (1, "float32", "TIFF"),
+    ],
+)
+def test_an_image_of_any_depth_gives_the_same_bytes(scale, dtype, kind):
+    grey = np.arange(32 * 32).reshape(32, 32) % 200
+    pixels = crop(saved((grey * scale).astype(dtype), kind), None, 32)
+    assert (pixels == grey[..., None]).all()
+
+
+@pytest.mark.parametrize("ink", [0, 255])
+@pytest.mark.parametrize(("channels", "kind"), [(4, "PNG"), (2, "PNG"), (4, "GIF")])
+def test_strokes_on_a_transparent_ground_show(ink, channels, kind):
+    picture = np.full((32, 32, channels), ink, np.uint8)
+    picture[:16, :, -1], picture[16:, :, -1] = 255, 0
+    assert crop(saved(picture, kind), None, 32)[[0, -1], 0].tolist() == [[ink] * 3, [128] * 3]
+
+
+@pytest.mark.parametrize("value", [-1000, np.nan, 4000])
+def test_floats_with_no_clear_white_are_refused(value, tmp_path):
+    (tmp_path / "scan.tif").write_bytes(saved(np.float32([[0, value]] * 2), "TIFF"))
+    with pytest.raises(InputError, match=r"scan.tif in .* unclear which is black"):
+        write_pixels(Folder(tmp_path), ["scan.tif"], None, 32, tmp_path / "pixels.npy")
+
+
+@pytest.mark.parametrize("side", [12_000, 60_000])
+def test_a_small_image_with_too_many_pixels_is_refused_for_that(side):
+    content = bytearray(saved(np.zeros((2, 2), np.uint8), "BMP"))
+    content[18:26] = struct.pack("<ii", side, side)
+    with pytest.raises(InputError, match="more pixels than the limit"):
+        crop(bytes(content), None, 32)
+
+
+def test_a_zipped_file_that_expands_too_far_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("fairteach.data.images.folder.MAX_MEMBER", 2**20)
+    with zipfile.ZipFile(tmp_path / "all.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("1.bmp", bytes(2**21))
+    with pytest.raises(InputError, match=r"1.bmp in .* expands to more than the limit of 1 MB"):
+        Folder(tmp_path).read("1.bmp")
+
+
+@pytest.mark.parametrize("layout", [official, official_zipped])
+def test_celebas_unaligned_pictures_are_never_taken(layout, tmp_path):
+    (unaligned := layout(tmp_path) / "Img" / "img_celeba").mkdir(parents=True)
+    for name in NAMES:
+        Image.new("RGB", (50, 70)).save(unaligned / name)
+    assert len(read_catalogue(Folder(tmp_path), SPLIT)) == 6
+    assert crop(Folder(tmp_path).read(NAMES[0]), None, 8).mean() == 40
+    tables = [tmp_path / "list_attr_celeba.txt", tmp_path / "list_eval_partition.txt"]
+    with pytest.raises(InputError, match=r"only CelebA's unaligned pictures.*img_align_celeba"):
+        read_catalogue(Folder(*tables, unaligned), SPLIT)

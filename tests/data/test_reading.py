@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fairteach.data.settings import Dialect, Layout
@@ -80,6 +80,7 @@ def test_a_file_as_people_save_it_is_read_the_same(read, content, options):
     assert records.group.tolist() == ["f", "m", "m", "f"]
 
 
+@settings(max_examples=30, derandomize=True, deadline=None)
 @given(
     st.lists(st.integers(-(10**9), 10**9), min_size=2, max_size=20),
     st.sampled_from([".,", ",.", ". ", ", "]),

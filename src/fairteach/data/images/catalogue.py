@@ -19,6 +19,7 @@ from fairteach.errors import InputError
 
 PICTURE = r"(?i).*\.(?:jpe?g|png|webp|bmp|tiff?|gif|p[bgp]m)"
 CELEBA = ("list_attr_celeba.txt", "list_attr_celeba.csv")
+CSV = (".csv", ".csv.gz")
 PARTITIONS = ("list_eval_partition.txt", "list_eval_partition.csv")
 OFFICIAL: dict[str, dict[str, Any]] = {
     CELEBA[0]: {"skiprows": 1},  # a count, then a header with no name for the files' column
@@ -62,7 +63,7 @@ def read_catalogue(
 
 def _find_table(folder: Folder) -> str:
     names = [name for name in CELEBA if name in folder][:1]
-    names = names or [n for n in folder if n.lower().endswith(".csv") and n not in PARTITIONS]
+    names = names or [n for n in folder if n.lower().endswith(CSV) and n not in PARTITIONS]
     if len(names) != 1:
         raise InputError(
             f"{folder.root} should hold {CELEBA[0]} or one CSV file of labels, and has "
@@ -79,7 +80,10 @@ def _read_by_file(folder: Folder, name: str) -> pd.DataFrame:
     if name in OFFICIAL:
         cells = _read_official(content, name)
     else:
-        cells = read_bytes(content, name, Dialect()).cells
+        raw = read_bytes(content, name, Dialect())
+        cells = raw.cells
+        for note in raw.messages():
+            log.info("%s: %s", name, note)
     named = [key for key in cells if cells[key].head(20).str.fullmatch(PICTURE).any()]
     if not named or len(cells.columns) < 2:
         raise InputError(
@@ -102,6 +106,13 @@ def _read_official(content: bytes, name: str) -> pd.DataFrame:
 
 def _present(folder: Folder, files: pd.Index, table: str, subset: bool) -> np.ndarray:
     present = np.array([file in folder for file in files])
+    if table in CELEBA and present.any():
+        present &= [not folder.only_unaligned(file) for file in files]
+        if not present.any():
+            raise InputError(
+                f"{folder.root} has only CelebA's unaligned pictures, img_celeba, whose faces are "
+                "not in the centre. Add img_align_celeba, zipped or not."
+            )
     if not present.all():
         count = f"{(~present).sum():,} of the {len(files):,} images in {table}"
         fault = f"{folder.root} lacks {count}, first {files[~present][0]}."

@@ -1,14 +1,23 @@
 """The files of a folder and of the zip archives in it, by name."""
 
 import hashlib
+import lzma
 import os
+import re
 import zipfile
+import zlib
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path, PurePosixPath
 
 from fairteach.errors import InputError
+
+MAX_MEMBER = 2**28  # the bytes to which one file of an archive may expand
+ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, ValueError)
+UNALIGNED = re.compile(
+    r"(^|/)img_celeba/[0-9]{6}\.jpg$"
+)  # CelebA's originals, under the same names
 
 
 def _walk(root: Path) -> list[Path]:
@@ -38,7 +47,10 @@ def folder_hash(*roots: Path) -> str:
 
 
 class Folder:
-    """A name is the end of a path: `1.jpg` or `cats/1.jpg`. A loose file beats a zipped one."""
+    """A name is the end of a path: `1.jpg` or `cats/1.jpg`. A loose file beats a zipped one.
+
+    CelebA's aligned pictures beat its unaligned ones, wherever they lie.
+    """
 
     def __init__(self, *roots: Path) -> None:
         """One folder or archive, or some files that lie together."""
@@ -50,7 +62,7 @@ class Folder:
                 continue
             try:
                 archive = zipfile.ZipFile(path)
-            except zipfile.BadZipFile as error:
+            except (OSError, *ZIP_ERRORS) as error:
                 raise InputError(
                     f"{path} is no zip file. It may be a download that broke off, or Google "
                     "Drive's page about its quota. Download it again, or remove it."
@@ -72,7 +84,25 @@ class Folder:
                 f"`{name}` could be {path} or {others[0][1]}. Remove one, or name the file "
                 "with its folder."
             )
-        return archive.read(path) if archive else Path(path).read_bytes()
+        if archive and archive.getinfo(path).file_size > MAX_MEMBER:
+            raise InputError(
+                f"{path} in {archive.filename} expands to more than the limit of "
+                f"{MAX_MEMBER // 2**20} MB. Unpack the archive, or remove that file."
+            )
+        try:
+            if archive is None:
+                return Path(path).read_bytes()
+            with archive.open(path) as member:
+                return member.read(MAX_MEMBER)
+        except (OSError, *ZIP_ERRORS) as error:
+            raise InputError(
+                f"{name} in {self.root} is damaged, or cannot be read ({error}). Replace it with "
+                "a good copy."
+            ) from error
+
+    def only_unaligned(self, name: str) -> bool:
+        """Whether that is a picture of CelebA that is here only as it was before alignment."""
+        return all(UNALIGNED.search(path) for _, path in self._find(name))
 
     def _find(self, name: str) -> list[tuple[zipfile.ZipFile | None, str]]:
         name = name.replace("\\", "/").removeprefix("./")
@@ -81,4 +111,5 @@ class Folder:
             for archive, path in self._places.get(name.rpartition("/")[2], [])
             if f"/{path}".endswith(f"/{name}")
         ]
+        places = [place for place in places if not UNALIGNED.search(place[1])] or places
         return [place for place in places if place[0] is None] or places

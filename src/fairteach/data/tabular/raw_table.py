@@ -84,9 +84,10 @@ class RawTable:
         message = f"There is no column `{wanted}`. The nearest names: {', '.join(nearest)}."
         if self.cells.shape[1] == 1 and self.separator:
             message += " It is the only column: check --sep."
-        if self.separator is None:  # it may be on another sheet
-            message = " ".join([message, *self.notes])
-        raise InputError(message)
+        hints = [note for note in self.notes if "--sheet" in note or f"`{wanted}`" in note]
+        if any(note.startswith(f"`{wanted}` is the name of") for note in hints):
+            message = "It is unclear which column is meant."
+        raise InputError(" ".join([message, *hints]))
 
     def type_of(self, wanted: str) -> ColumnType:
         if (name := self.name(wanted)) not in self.types:
@@ -105,6 +106,7 @@ class RawTable:
         how = self.type_of(name := self.name(wanted))
         if how.kind == "booleans":
             words = dict(zip([*BOOLEANS, "0", "1", "0.0", "1.0"], how.words * 3, strict=True))
+            words["-1"] = how.words[0]
             values = self._present(name, NO_NUMBER)
             return values.str.lower().map(words).fillna(values).astype("str")
         return self.numbers(name) if how.kind == "numbers" and not how.codes else self.text(name)

@@ -33,10 +33,14 @@ class Records:
 def read_raw_table(paths: Sequence[Path], layout: Layout) -> RawTable:
     """The files' rows in a row, with the layout's replacements, and only those that it keeps."""
     raws = [read_file(path, layout, MAX_ROWS) for path in paths]
-    cells = pd.concat([raw.cells for raw in raws], ignore_index=True).rename_axis("row")
+    cells = raws[0].cells
+    for raw in raws[1:]:
+        cells = pd.concat([cells, raw.cells.set_axis(raw.cells.index + cells.index[-1] + 1)])
     notes = [note for raw in raws for note in raw.notes]
     source = raws[0].source if len(raws) == 1 else None
-    raw = replace(raws[0], cells=cells.replace(layout.replace), notes=notes, source=source)
+    raw = replace(
+        raws[0], cells=cells.fillna("").replace(layout.replace), notes=notes, source=source
+    )
     for name, values in layout.keep.items():
         column = raw.text(name)
         if absent := sorted(set(values) - set(column)):

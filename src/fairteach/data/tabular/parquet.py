@@ -1,0 +1,108 @@
+"""A Parquet file's own table, and its cells as text."""
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import parquet
+
+from fairteach.data.tabular.limits import Limits
+
+
+def read_parquet(content: bytes, limits: Limits) -> tuple[pa.Table, pd.DataFrame]:
+    """A named index is a column of both. In the cells, a list or a struct is a column a part."""
+    file = parquet.ParquetFile(pa.BufferReader(content))
+    _require_small(content, file, limits)
+    table = _with_index(file.read())
+    table.validate(full=True)
+    width = sum(_width(column) for column in table.columns)
+    limits.require(columns=width, cells=width * len(table))
+    columns = zip(table.column_names, table.columns, strict=True)
+    parts = [part for name, column in columns for part in _parts(name, column)]
+    return table, pd.concat([pd.DataFrame(index=range(len(table))), *parts], axis=1)
+
+
+def _require_small(content: bytes, file: parquet.ParquetFile, limits: Limits) -> None:
+    """Repeated text is stored once, so its size is summed without spelling it out."""
+    facts = file.metadata
+    limits.require(rows=facts.num_rows, columns=facts.num_columns)
+    groups = [facts.row_group(group) for group in range(facts.num_row_groups)]
+    limits.require(rows=sum(group.num_rows for group in groups))
+    chunks = [[group.column(leaf) for group in groups] for leaf in range(facts.num_columns)]
+    counts = [sum(chunk.num_values for chunk in leaf) for leaf in chunks]
+    size = sum(chunk.total_uncompressed_size for leaf in chunks for chunk in leaf)
+    size = max(size, sum(file.schema.column(leaf).length * n for leaf, n in enumerate(counts)))
+    limits.require(cells=sum(counts), size=size)
+
+    size = 0
+    for position, leaf in enumerate(chunks):
+        if (column := file.schema.column(position)).physical_type != "BYTE_ARRAY":
+            continue
+        # Text that is stored as differences cannot be kept as a dictionary: take a little at once.
+        delta = any(code.startswith("DELTA") for chunk in leaf for code in chunk.encodings)
+        reader = parquet.ParquetFile(
+            pa.BufferReader(content), metadata=facts, read_dictionary=[] if delta else [column.path]
+        )
+        for group in range(len(groups)):
+            for batch in reader.iter_batches(32 if delta else 2**16, [group], [column.path]):
+                size += sum(map(_text_size, batch.columns))
+                limits.require(size=size)
+
+
+def _text_size(values: pa.Array) -> int:
+    if pa.types.is_dictionary(values.type):
+        return pc.sum(pc.binary_length(values.dictionary).take(values.indices)).as_py() or 0
+    if pa.types.is_struct(values.type):
+        return sum(map(_text_size, values.flatten()))
+    nested = _is_list(values.type) or pa.types.is_map(values.type)
+    return _text_size(values.values) if nested else values.nbytes
+
+
+def _is_list(kind: pa.DataType) -> bool:
+    return type(kind) in (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
+
+
+def _width(column: pa.ChunkedArray) -> int:
+    if _is_list(column.type):
+        return pc.max(pc.list_value_length(column)).as_py() or 1
+    return max(column.type.num_fields, 1)
+
+
+def _with_index(table: pa.Table) -> pa.Table:
+    """pandas stores an index as the last columns, or if it is a range, in the metadata alone."""
+    indexes = (table.schema.pandas_metadata or {}).get("index_columns", [])
+    table = table.replace_schema_metadata()
+    for index in reversed(indexes):
+        if isinstance(index, dict):
+            values = range(index["start"], index["stop"], index["step"])
+            if index["name"] is not None and len(values) == len(table):
+                table = table.add_column(0, str(index["name"]), pa.array(values, pa.int64()))
+        elif index in table.column_names:
+            column, table = table[index], table.drop_columns(index)
+            if not index.startswith("__index_level_"):
+                table = table.add_column(0, index, column)
+    return table
+
+
+def _parts(name: str, column: pa.ChunkedArray) -> list[pd.Series]:
+    if pa.types.is_struct(column.type):
+        parts = zip((field.name for field in column.type), column.flatten(), strict=True)
+        return [_text(part).rename(f"{name}_{key}") for key, part in parts]
+    if _is_list(column.type):
+        padded = pc.list_slice(column, 0, width := _width(column), return_fixed_size_list=True)
+        return [_text(pc.list_element(padded, i)).rename(f"{name}_{i}") for i in range(width)]
+    return [_text(column).rename(name)]
+
+
+def _text(column: pa.ChunkedArray) -> pd.Series:
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    if pa.types.is_integer(column.type):  # beside a null, pandas would round a long one
+        column = column.cast(pa.string())
+    values = column.to_pandas()
+    if values.dtype == object:  # bytes need not be text
+        values = values.map(_decoded, na_action="ignore")
+    return values.astype("str")
+
+
+def _decoded(value: object) -> str:
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
