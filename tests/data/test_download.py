@@ -1,5 +1,7 @@
 import hashlib
+import http.server
 import socket
+import threading
 import zipfile
 
 import pytest
@@ -89,5 +91,40 @@ def test_every_failed_source_is_named(server, fetch, tmp_path):
     _, folder, wheel, url, remedy = str(error.value).splitlines()
     assert "it has no rows.csv" in folder
     assert "package index" in wheel
+    assert "No matching distribution found for carrier==1.0" in wheel
     assert "unreachable" in url
     assert "download_folder" in remedy
+
+
+def test_another_web_page_is_quoted_and_not_blamed_on_a_quota(server, fetch):
+    folder, address = server
+    (folder / "rows").write_text("<!DOCTYPE html><title>Sign in</title><p>You need access")
+    with pytest.raises(InputError, match="starts `Sign in You need access`") as error:
+        fetch(url=f"{address}/rows")
+    assert "quota" not in str(error.value)
+
+
+class AsksFirst(http.server.BaseHTTPRequestHandler):
+    FORM = b"""<!DOCTYPE html><html><title>Virus scan warning</title>
+        <form id="download-form" action="/confirmed" method="get"><input type="submit">
+        <input type="hidden" name="id" value="7"><input type="hidden" name="uuid" value="a-b">"""
+
+    def do_GET(self):
+        confirmed = self.path == "/confirmed?id=7&uuid=a-b" and self.headers["Cookie"] == "seen=1"
+        self.send_response(200)
+        self.send_header("Set-Cookie", "seen=1")
+        self.end_headers()
+        self.wfile.write(CONTENT if confirmed else self.FORM)
+
+    def log_message(self, *_):
+        pass
+
+
+def test_a_form_that_asks_to_confirm_the_download_is_sent(fetch, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with http.server.HTTPServer(("127.0.0.1", 0), AsksFirst) as httpd:
+        threading.Thread(target=httpd.serve_forever, args=[0.01], daemon=True).start()
+        try:
+            assert fetch(url=f"http://127.0.0.1:{httpd.server_port}/download?id=7") == CONTENT
+        finally:
+            httpd.shutdown()

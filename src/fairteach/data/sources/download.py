@@ -1,27 +1,29 @@
 """Checksummed downloads. Each source is tried in turn, and the checksum decides."""
 
 import logging
+import re
 import shutil
 import subprocess
 import sys
+import textwrap
 import zipfile
+import zlib
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
-from urllib.parse import urlsplit
+from urllib.parse import urljoin, urlsplit
 
 import pooch
 import requests
+from bs4 import BeautifulSoup
 
 from fairteach.data.settings import Download
+from fairteach.data.tabular.limits import MAX_BYTES
 from fairteach.errors import InputError
 
 TIMEOUT = 20  # seconds of silence
-WEB_PAGE = (
-    "it is a web page. Google Drive sends one when the file's daily quota is used up; "
-    "try again tomorrow, or fetch the file in a browser"
-)
+PAGE = 2**16  # the bytes of a web page that are looked at
 log = logging.getLogger(__name__)
 
 
@@ -49,7 +51,7 @@ def download(spec: Download, targets: dict[str, Path], folder: Path | None) -> N
             try:
                 found = fetch(Path(scratch))
                 _verify(found, spec)
-            except (SourceError, zipfile.BadZipFile) as error:
+            except (SourceError, zipfile.BadZipFile, zlib.error) as error:
                 failures.append(f"  {source}: {error}\n")
                 continue
             for name, target in targets.items():
@@ -73,10 +75,30 @@ def _verify_file(path: Path, spec: Download) -> None:
         raise SourceError(f"it has no {path.name}")
     actual, expected = pooch.file_hash(str(path), spec.algorithm), spec.checksums[path.name]
     if actual != expected.lower():
-        with path.open("rb") as file:
-            page = b"<html" in file.read(1000).lower()
-        cause = WEB_PAGE if page else f"{actual[:12]}…, not {expected[:12]}…"
+        cause = _about_page(path) or f"{actual[:12]}…, not {expected[:12]}…"
         raise SourceError(f"wrong checksum for {path.name}: {cause}")
+
+
+def _page(path: Path) -> BeautifulSoup | None:
+    with path.open("rb") as file:
+        start = file.read(PAGE)
+    if not re.search(rb"(?i)<(!doctype )?html", start[:1000]):
+        return None
+    return BeautifulSoup(start.decode(errors="replace"), "html.parser")
+
+
+def _about_page(path: Path) -> str | None:
+    """What the file is, if a server sent a web page in its place."""
+    if (page := _page(path)) is None:
+        return None
+    words = page.get_text(" ", strip=True)
+    if re.search("(?i)quota exceeded|too many users have", words):
+        return (
+            "it is a web page, which says that the file's daily quota is used up; try again "
+            "tomorrow, or fetch the file in a browser"
+        )
+    start = textwrap.shorten(words, 120, placeholder="…")
+    return f"it is a web page, which starts `{start}`; fetch the file in a browser"
 
 
 def _from_wheel(requirement: str, spec: Download, scratch: Path) -> Path:
@@ -84,18 +106,37 @@ def _from_wheel(requirement: str, spec: Download, scratch: Path) -> Path:
     options = ["--no-deps", "--only-binary=:all:", "--ignore-requires-python", "--no-input"]
     limits = ["--retries=1", f"--timeout={TIMEOUT}"]
     command = [sys.executable, "-m", "pip", "download", *options, *limits, f"--dest={scratch}"]
-    if subprocess.run([*command, "--", requirement], capture_output=True, check=False).returncode:
-        raise SourceError("the package index is unreachable, or does not have it")
+    done = subprocess.run(
+        [*command, "--", requirement], capture_output=True, errors="replace", check=False
+    )
+    if done.returncode:
+        lines = [line for line in done.stderr.splitlines() if line and "[notice]" not in line]
+        raise SourceError(f"pip did not get it from the package index: {' '.join(lines[-3:])}")
     return _extract(next(scratch.glob("*.whl")), spec)
 
 
 def _get(url: str, file: Path) -> None:
+    """Google Drive asks before it sends a file too large for its virus scan. That is confirmed."""
     try:
-        pooch.HTTPDownloader(timeout=TIMEOUT, chunk_size=2**20)(url, str(file), None)
+        with requests.Session() as session:
+            answered = _save(session, url, {}, file)
+            if (page := _page(file)) and (form := page.select_one("form#download-form[action]")):
+                inputs = form.select("input[type=hidden][name]")
+                fields = {str(field["name"]): str(field.get("value", "")) for field in inputs}
+                _save(session, urljoin(answered, str(form["action"])), fields, file)
     except requests.HTTPError as error:
         raise SourceError(f"the server answered {error.response.status_code}") from error
     except requests.RequestException as error:
-        raise SourceError(f"unreachable ({type(error).__name__})") from error
+        raise SourceError(f"unreachable, or it broke off ({type(error).__name__})") from error
+
+
+def _save(session: requests.Session, url: str, fields: dict[str, str], file: Path) -> str:
+    """Gives the address that answered, after any redirection."""
+    with session.get(url, params=fields, stream=True, timeout=TIMEOUT) as response:
+        response.raise_for_status()
+        with file.open("wb") as saved:
+            saved.writelines(response.iter_content(2**20))
+        return response.url
 
 
 def _from_urls(urls: dict[str, str], spec: Download, scratch: Path) -> Path:
@@ -112,14 +153,18 @@ def _from_url(url: str, spec: Download, scratch: Path) -> Path:
     file = scratch / ("archive.zip" if zipped else first)
     _get(url, file)
     if zipped and not zipfile.is_zipfile(file):
-        raise SourceError("wrong checksum: this is no zip file, and may be an error page")
+        raise SourceError(f"wrong checksum: {_about_page(file) or 'this is no whole zip file'}")
     return _extract(file, spec) if zipped else scratch
 
 
 def _extract(archive: Path, spec: Download) -> Path:
     """Put the wanted files beside the archive, from whichever of its folders has them."""
     with zipfile.ZipFile(archive) as members:
-        for member in members.namelist():
-            if (name := PurePosixPath(member).name) in spec.checksums:
-                archive.with_name(name).write_bytes(members.read(member))
+        for member in members.infolist():
+            if (name := PurePosixPath(member.filename).name) not in spec.checksums:
+                continue
+            if member.file_size > max(MAX_BYTES, 200 * member.compress_size):
+                raise SourceError(f"its {name} expands to more than the limit of 1 GB")
+            with members.open(member) as packed, archive.with_name(name).open("wb") as file:
+                shutil.copyfileobj(packed, file)
     return archive.parent
