@@ -1,7 +1,9 @@
 # Snakemake owns the DAG and DVC owns versions, so there is one stage. docs/dvc.md says why.
 stages:
   pipeline:
-    cmd: env PATH=".venv/bin:$PATH" snakemake
+    cmd:
+      - env PATH=".venv/bin:$PATH" FAIRTEACH_RESULTS="${results}/${preset}" snakemake
+      - rm -rf "${results}/${preset}/.unrecorded" # DVC is about to record them
     deps:
       - Snakefile
       - workflow
@@ -13,6 +15,7 @@ stages:
     outs:
       # Snakemake's records of how each file was made. They must travel with the files.
       - ${results}/${preset}/.snakemake/metadata: &kept {persist: true}
+      - ${results}/${preset}/receipts: *kept
       - ${results}/${preset}/private: *kept # empty to DVC, unless you edit .dvcignore
       - ${results}/${preset}/raw: *kept
       - ${results}/${preset}/data: *kept

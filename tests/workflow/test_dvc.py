@@ -1,5 +1,6 @@
 import hashlib
 import json
+import shutil
 
 import pytest
 from project import Project, jobs
@@ -101,3 +102,35 @@ def test_dvc_refuses_a_table_that_it_would_not_watch(project):
     simulate(500, 1).to_csv(project.folder / "rows.csv", index=False)
     project.set(datasets__simulated__source={"file": "rows.csv"})
     assert "Move it into data/" in project.run("dvc", "repro", fails=True)
+
+
+def test_an_experiment_keeps_a_run_that_dvc_never_recorded(project, tmp_path):
+    """In a folder of `fairteach init`."""
+    project.run("fairteach", "init", tmp_path / "study")
+    study = Project(tmp_path / "study")
+    study.set(preset="test")
+    shutil.copytree(project.results, study.results)
+    (study.results / "metrics.json").unlink()
+    study.run("fairteach", "run", "metrics.json")
+    study.run("git", "init")
+    study.run("dvc", "init")
+    study.commit()
+
+    def contents():
+        files = (path for path in study.results.glob("[!.]*/**/*") if path.is_file())
+        return {path: path.read_bytes() for path in files}
+
+    before = contents()
+    assert "gft.engine" in study.run("dvc", "exp", "run", "-S", "gft.engine=typo", fails=True)
+    assert contents() == before
+    ran = jobs(study.run("dvc", "exp", "run", "-S", "gft.engine=kernel"))
+    assert "generator" not in ran
+    assert "results/test/tables" in (study.folder / "dvc.lock").read_text()
+
+
+def test_a_removed_data_sets_results_are_set_aside(project):
+    layout = {"label": "hired", "group": "team"}
+    project.set(datasets={"other": {"source": {"simulate": 500}, "layout": layout}})
+    assert "set-aside" in project.run("env", "DVC_ROOT=.", "snakemake", "--dry-run")
+    assert not [path for path in project.results.glob("[!sbl]*/**/simulated*") if path.is_file()]
+    assert (project.results / "set-aside/tables/simulated.csv").exists()

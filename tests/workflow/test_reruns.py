@@ -1,4 +1,3 @@
-import os
 import shutil
 
 import pytest
@@ -80,14 +79,11 @@ def test_another_preset_has_its_own_results(project):
     assert project.planned() == {}
 
 
-def test_an_input_replaced_by_an_older_file_is_noticed(project):
+def test_an_output_replaced_by_an_older_file_is_made_again(project):
     models = project.results / "models/simulated/0"
-    shutil.copyfile(models / "adversary.safetensors", models / "finetune.safetensors")
-    os.utime(
-        models / "finetune.safetensors",
-        ns=(0, (models / "adversary.safetensors").stat().st_mtime_ns),
-    )
-    assert set(project.planned()) == FINETUNE - {"generator"}
+    shutil.copy2(models / "adversary.safetensors", models / "finetune.safetensors")
+    planned = project.planned()
+    assert (set(planned), planned["generator"]) == (FINETUNE, 1)
 
 
 def test_a_deleted_model_is_made_again(project):

@@ -4,7 +4,8 @@ import json
 import os
 import re
 import sys
-from functools import cache, reduce
+import time
+from functools import cache, partial, reduce
 from pathlib import Path
 
 # A checkout runs its own code, even with another copy installed, as in `dvc exp run --temp`.
@@ -18,11 +19,12 @@ if (SOURCE / "fairteach").is_dir():
 from fairteach.baselines.registry import METHODS, taught_methods
 from fairteach.config import loading, schema
 from fairteach.config.ablations import ABLATIONS, STAGES, changes
-from fairteach.data.checksums import file_hash, text_hash
+from fairteach.data.checksums import text_hash
 from fairteach.data.images.folder import folder_hash
 from fairteach.data.settings import PARTS
 from fairteach.errors import InputError
-from fairteach.pipeline import fingerprints, forkserver, logs, snakemake_internals
+from fairteach.pipeline import fingerprints, forkserver, freshness, locks, logs
+from fairteach.pipeline import snakemake_internals, versioning
 from fairteach.pipeline.job_settings import dataset_settings, job_settings, method_settings
 from fairteach.pipeline.locations import PACKAGE
 
@@ -33,16 +35,20 @@ def stop(message):
     os._exit(1)
 
 
+def or_stop(function, *arguments):
+    try:
+        return function(*arguments)
+    except InputError as error:
+        stop(error)
+
+
 def read_params():
     """Cluster jobs get the settings that the run began with, whatever is edited meanwhile."""
     if not IS_MAIN:
         return schema.Params.model_validate_json(os.environ["FAIRTEACH_PARAMS"])
     file = HOME / "params.yaml"
     overrides = {"preset": os.environ.get("FAIRTEACH_PRESET"), **config}
-    try:
-        params = loading.load(file if file.exists() else None, overrides)
-    except InputError as error:
-        stop(error)
+    params = or_stop(loading.load, file if file.exists() else None, overrides)
     os.environ["FAIRTEACH_PARAMS"] = params.model_dump_json()
     return params
 
@@ -51,9 +57,12 @@ def resolve(path):
     return HOME / Path(path).expanduser()
 
 
+BEGAN = time.time()
 IS_MAIN = snakemake_internals.is_main_process(workflow)
 if IS_MAIN:
     os.environ["FAIRTEACH_HOME"] = os.getcwd()
+    if "DVC_EXP_BASELINE_REV" in os.environ and "FAIRTEACH_RESULTS" in os.environ:
+        versioning.restore(Path(os.environ["FAIRTEACH_RESULTS"]))  # before a setting can stop us
 HOME = Path(os.environ["FAIRTEACH_HOME"])
 P = read_params()
 PLAIN = P.model_dump(mode="json")
@@ -69,8 +78,7 @@ def any_of(names):
 
 
 def require_dvc_can_see(path, folder="data"):
-    if UNDER_DVC and Path(os.path.relpath(path, HOME)).parts[0] != folder:
-        stop(f"DVC would not notice a change to {path}. Move it into {folder}/.")
+    or_stop(versioning.require_dvc_can_see, path, HOME, folder)
 
 
 def name_of(w):
@@ -102,6 +110,9 @@ def step(module, more=None, extras=None, watch=""):
     def value(item, w):
         return item(w) if callable(item) else item
 
+    def code(w):
+        return fingerprints.step_hash(value(module, w))
+
     def tracked(w):
         known = settings_of(w) | (value(more, w) or {})
         names = fingerprints.step_settings(value(module, w))
@@ -111,11 +122,12 @@ def step(module, more=None, extras=None, watch=""):
     def untracked(wildcards, input, output, threads):
         files = {"inputs": dict(input.items()), "outputs": dict(output.items())}
         options = {"threads": threads, "checkpoint_seconds": P.checkpoint_seconds}
+        options |= {"began": BEGAN, "code": code(wildcards), "watch": value(watch, wildcards)}
         return json.dumps(files | options | {"extras": value(extras, wildcards) or {}})
 
     return {
         "step": module,
-        "code": lambda w: fingerprints.step_hash(value(module, w)),
+        "code": code,
         "watch": watch,
         "settings": tracked,
         "files": untracked,

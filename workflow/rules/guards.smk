@@ -1,24 +1,29 @@
 # Checks before a run, and its last words.
 
 import shutil
-import time
 
-STARTED, SERVERS = time.time(), []
+SERVERS = []
+is_output = partial(snakemake_internals.is_output, workflow)
+
+
+def protect_results():
+    if (HOME / "dvc.yaml").exists():
+        versioning.protect(RESULTS)
+
 
 if IS_MAIN:
     logger.addFilter(logs.worth_showing)
-    for kept in ("raw", "private", "frontier"):  # DVC wants each of its outputs to exist
-        (RESULTS / kept).mkdir(exist_ok=True)
-    (RESULTS / "private" / ".gitignore").write_text("*\n")
+    if locks.join(RESULTS / ".snakemake" / "runs"):
+        snakemake_internals.remove_locks(RESULTS)  # no run that took them is alive
+    versioning.prepare(RESULTS)
     if UNDER_DVC and built_by_name():
         stop(
             f"{RESULTS} has results of {built_by_name()[0]}, which is under `skip`. DVC would "
             "record them, up to date or not. Take it out of `skip`, or move those results away."
         )
-    try:
-        snakemake_internals.check_results(workflow, RESULTS)
-    except InputError as error:
-        stop(error)
+    if UNDER_DVC and (moved := versioning.set_aside(RESULTS, is_output)):
+        logger.warning(f"Moved to set-aside/, as no rule makes them now: {len(moved)} results.")
+    or_stop(freshness.check_results, RESULTS, HOME, is_output)
 
 
 onstart:
@@ -29,9 +34,11 @@ onstart:
 
 
 onsuccess:
+    protect_results()
     print(f"The results are in {os.path.relpath(RESULTS, HOME)}.", file=sys.stderr)
 
 
 onerror:
-    for cause, path in logs.failures(Path("logs"), since=STARTED).items():
+    protect_results()
+    for cause, path in logs.failures(Path("logs"), since=BEGAN).items():
         print(f"\n{cause}\n(from {os.path.relpath(path, HOME)})", file=sys.stderr)

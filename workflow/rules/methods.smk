@@ -68,7 +68,7 @@ rule method:
         **step(
             lambda w: "teaching.method" if is_fitted(w) else "teaching.supplied",
             lambda w: method_settings(P, w.dataset, w.name, w.purpose),
-            watch=lambda w: method_code(w.name) if is_fitted(w) else file_hash(supplied_file(w)),
+            watch=lambda w: method_code(w.name) if is_fitted(w) else folder_hash(supplied_file(w)),
             extras=lambda w: (
                 {"home": str(HOME)} if is_fitted(w) else {"file": str(supplied_file(w))}
             ),

@@ -1,7 +1,6 @@
 """`fairteach run`."""
 
 import os
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -28,7 +27,7 @@ def run(
 ) -> None:
     """Bring the results up to date, with the params.yaml in this folder if there is one."""
     profiles = ROOT / "workflow" / "profiles"
-    command = [sys.executable, "-m", "snakemake", *(arguments or [])]
+    command = list(arguments or [])
     command += ["--snakefile", str(ROOT / "Snakefile")]
     command += ["--workflow-profile", str(profiles / "default" / "config.yaml")]
     if profile:
@@ -39,4 +38,6 @@ def run(
         ]
     if preset:
         os.environ["FAIRTEACH_PRESET"] = preset  # a second --config would replace the user's
-    os.execv(sys.executable, command)
+    from snakemake.cli import main  # in this process, where Ctrl-C gives no traceback
+
+    main(command)

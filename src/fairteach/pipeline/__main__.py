@@ -11,14 +11,16 @@ import importlib
 import json
 import logging
 import os
+import signal
 import sys
 import time
 from pathlib import Path
 from typing import Any, get_args, get_type_hints
 
 from fairteach.data.checksums import file_hash, text_hash
+from fairteach.data.images.folder import folder_hash
 from fairteach.errors import InputError
-from fairteach.pipeline import forkserver, logs
+from fairteach.pipeline import forkserver, locks, logs, receipts
 from fairteach.pipeline.fingerprints import step_hash
 
 log = logging.getLogger("fairteach")
@@ -47,25 +49,42 @@ def unfinished(path: Any) -> Any:
     return Path(path).with_name(f".unfinished.{Path(path).name}")
 
 
+def require_unchanged(step: str, files: dict[str, Any]) -> None:
+    """The workflow records the code and the user's files as they were when the run began."""
+    ours = [m.__file__ for name, m in sys.modules.items() if name.startswith("fairteach.")]
+    touched = max(Path(file).stat().st_ctime for file in ours if file) > files["began"]
+    if touched and step_hash(step) != files["code"]:
+        raise InputError("The code was edited during this run. Start it again.")
+    source = files["extras"].get("raw") or files["extras"].get("file")
+    if source and folder_hash(Path(source)) != files["watch"]:
+        raise InputError(f"{source} was changed during this run. Start it again.")
+
+
 def run(step: str, settings: dict[str, Any], files: dict[str, Any]) -> None:
     main = importlib.import_module(f"fairteach.pipeline.steps.{step}").main
+    planned = []
+    if "code" in files:  # it is a job of the workflow
+        require_unchanged(step, files)
+        planned = [files["code"], files["watch"], json.dumps(settings)]
     hints, inputs, outputs = get_type_hints(main), files.get("inputs", {}), paths(files["outputs"])
     staged = {name: unfinished(value) for name, value in files["outputs"].items()}
     given = settings | inputs | staged | files.get("extras", {})
     arguments = {name: build(hints[name], value) for name, value in given.items()}
     saved = Path("checkpoints", text_hash(*map(str, outputs))).with_suffix(".safetensors")
+    locks.wait_for(Path(".snakemake", "jobs", saved.stem))  # a killed run's job may still be at it
     if "checkpointer" in hints:
-        from fairteach.training.checkpoints import (
-            Checkpoint,  # loads NumPy, after the thread limits
-        )
+        from fairteach.training import checkpoints  # loads NumPy, after the thread limits
 
         key = text_hash(step_hash(step), json.dumps(settings), *map(file_hash, paths(inputs)))
-        arguments["checkpointer"] = Checkpoint(saved, key, files.get("checkpoint_seconds", 30))
+        arguments["checkpointer"] = checkpoints.Checkpoint(
+            saved, key, files.get("checkpoint_seconds", 30)
+        )
     try:
         for output in outputs:
             output.parent.mkdir(parents=True, exist_ok=True)
         main(**arguments)
         for output in outputs:
+            receipts.write(output, unfinished(output), planned)
             unfinished(output).replace(output)
         saved.unlink(missing_ok=True)
     finally:
@@ -76,6 +95,7 @@ def run(step: str, settings: dict[str, Any], files: dict[str, Any]) -> None:
 if __name__ == "__main__":
     if len(sys.argv) not in (4, 5):
         sys.exit(__doc__)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C ends a job with no traceback
     step, settings, files = sys.argv[1], json.loads(sys.argv[2]), json.loads(sys.argv[3])
     threads = files.get("threads", 1)
     os.environ.update(dict.fromkeys(forkserver.THREADS, str(threads)))

@@ -10,6 +10,8 @@ from fairteach.data.table import Table
 from fairteach.data.tabular.encoder import FeatureEncoder
 from fairteach.evaluation.predictions import Runs, read_logits, write_runs
 from fairteach.metrics.classification import Criterion, Objective
+from fairteach.pipeline import receipts
+from fairteach.pipeline.versioning import require_dvc_can_see
 from fairteach.teaching.students.named import make_classifier, parse_student
 
 
@@ -34,6 +36,7 @@ def main(
     With `on_scores`, the two files hold predictions, and Base1's logit is the one feature.
     """
     sys.path.append(home)
+    receipts.watch_sources(Path(home))
     kind, read = plugins.load_class(spec), read_logits if on_scores else Table.read
     tables = read(known), read(test)
     runs: Runs = []
@@ -58,4 +61,6 @@ def main(
             runs.append(
                 {"method": name, "student": student, "tolerance": tolerance, **found._asdict()}
             )
+    for source in receipts.SOURCES:
+        require_dvc_can_see(Path(home, source), Path(home), "src", "data")
     write_runs(predictions, tables[1], seed, runs)
