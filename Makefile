@@ -4,7 +4,7 @@ UV := .uv/bin/uv
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: all quick paper publish dag test test-fast lint benchmarks install
+.PHONY: all quick paper publish generated dag test test-fast lint benchmarks install
 .DELETE_ON_ERROR:
 
 all: $(READY)
@@ -21,7 +21,11 @@ publish: $(READY)
 	$(BIN)/fairteach run $(TARGETS)
 	$(BIN)/python scripts/publish.py $(TARGETS)
 
+generated: $(READY)
+	$(BIN)/python scripts/generate.py
+
 dag: $(READY)
+	dot -Tsvg docs/method.dot > docs/method.svg
 	$(BIN)/fairteach run adult --rulegraph | dot -Tsvg > docs/dag-tables.svg
 	$(BIN)/fairteach run celeba --rulegraph | dot -Tsvg > docs/dag-images.svg
 

@@ -1,3 +1,4 @@
+import doctest
 import importlib
 import json
 import re
@@ -10,6 +11,7 @@ import pytest
 import sklearn
 from helpers import fairteach
 
+import fairteach as package
 from fairteach.pipeline.locations import ROOT
 
 publish = runpy.run_path(str(ROOT / "scripts" / "publish.py"))
@@ -25,6 +27,19 @@ def test_tables_in_the_docs_are_the_published_ones(page):
 def test_links_lead_somewhere(page):
     links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
     assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_api_page_is_that_of_the_docstrings():
+    written = runpy.run_path(str(ROOT / "scripts" / "generate.py"))["api_page"]()
+    assert (ROOT / "docs" / "api.md").read_text() == written
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", package.__all__)
+def test_the_examples_in_the_docstrings_run(name, small_generator):
+    (example,) = doctest.DocTestFinder(recurse=False).find(getattr(package, name), globs={})
+    failed, tried = doctest.DocTestRunner().run(example)
+    assert (failed, tried > 0) == (0, True)
 
 
 def test_the_method_page_names_code_that_exists():

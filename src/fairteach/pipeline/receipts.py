@@ -65,7 +65,8 @@ def watch_sources(home: Path) -> None:
             raise FileNotFoundError(path)
         at_home = path.is_relative_to(home)
         name = str(path.relative_to(home) if at_home else path)
-        if name not in SOURCES and (at_home or path.suffix == ".py") and path.is_file():
+        own = at_home and not name.startswith(".")
+        if name not in SOURCES and (own or path.suffix == ".py") and path.is_file():
             SOURCES[name] = ""  # hashing opens it again
             SOURCES[name] = _hash(path)
 
