@@ -57,3 +57,9 @@ def test_a_loss_at_the_tight_end_is_not_stepped_over():
     )
     compared = frontier.compare(runs.reset_index(), floor=0.1, test_share=0.25)
     assert compared["gap"][compared["verdict"] == "lose"].tolist() == pytest.approx([0.12])
+
+
+def test_too_few_splits_are_no_tie():
+    runs = pd.concat([curve("gft_tuned", [(0.1, 0.4)]), curve("peer", [(0.1, 0.2)])])
+    compared = frontier.compare(runs.query("seed < 2").reset_index(), floor=0.1, test_share=0.25)
+    assert set(compared["verdict"]) == {"cannot tell"}

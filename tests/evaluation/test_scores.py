@@ -5,8 +5,9 @@ from fairlearn.metrics import equalized_odds_difference
 
 from fairteach.baselines.registry import METHODS
 from fairteach.evaluation.claims import judge_claims, judge_dynamics
-from fairteach.evaluation.scores import Evidence, resample, score_seeds, summarise
+from fairteach.evaluation.scores import Evidence, label_by_score, resample, score_seeds, summarise
 from fairteach.report import tables
+from fairteach.report.about import About
 
 
 @pytest.fixture
@@ -42,7 +43,7 @@ def test_a_gap_that_one_seed_leaves_undefined_is_shown_as_undefined(predictions)
     kept = predictions.query("not (seed == 1 and group == 'a' and label == 1)")
     scores, _ = score_seeds(kept, "equalized_odds")
     frame, caption = tables.results_table(
-        summarise(Evidence(scores, 0.25), {}), tables.About("T", "test", "equalized_odds", 80)
+        summarise(Evidence(scores, 0.25), {}), About("T", "test", "equalized_odds", 80)
     )
     assert (frame["Gap"] == "undefined").all()
     assert "no test row" in caption
@@ -92,5 +93,45 @@ def test_the_claims_on_the_teachers_dynamics():
     episodes = runs.assign(gap=np.where(runs["episode"] > 60, 0.1, 0.3) + runs["seed"] / 1000)
     real = runs.assign(version="a", count=200 - runs["episode"] + runs["seed"])
     claims = judge_dynamics(episodes, pd.concat([real, runs.assign(version="b", count=100)]))
-    assert list(claims["verdict"]) == ["fails", "holds"]
+    assert list(claims["verdict"]) == ["fails", "holds", "holds", "holds"]
     assert claims["difference"][0] == pytest.approx(0.101)
+    assert claims["difference"][2] == pytest.approx(-0.099)
+
+    short = judge_dynamics(episodes.query("episode <= 95"), real.query("episode <= 95"))
+    assert list(short["verdict"][2:]) == ["cannot tell"] * 2
+    assert "the run has 95" in short["measure"][2]
+
+
+def scores_of(**gaps):
+    return pd.concat(
+        pd.DataFrame({"method": method, "seed": range(3), "error": values, "gap": values})
+        for method, values in gaps.items()
+    )
+
+
+def test_an_interval_holds_only_values_that_can_occur():
+    scores = scores_of(gft=[0.0, 0.1, 0.9], real=[0.9, 0.1, 0.0])
+    evidence = Evidence(scores, 0.25)
+    assert evidence.estimate("gap", "gft") == pytest.approx((1 / 3, 0, 1))
+    assert evidence.estimate("error", "gft", minus="real") == (0, -1, 1)
+    summed = Evidence(scores, 0.25, criterion="summed_odds")
+    assert (summed.estimate("gap", "gft").high, summed.estimate("error", "gft").high) == (2, 1)
+
+
+def test_the_tuned_mix_is_paired_with_tuned_reweighing_in_error_and_gap():
+    scores = scores_of(gft_tuned=[0.1, 0.2, 0.3], reweighing_tuned=[0.12, 0.221, 0.319])
+    claims = judge_claims(Evidence(scores, 0.25), {})
+    assert list(claims["claim"]) == [
+        "Smaller gap than tuned reweighing",
+        "Less error than tuned reweighing",
+    ]
+    assert list(claims["difference"]) == pytest.approx([-0.02, -0.02])
+    assert set(claims["verdict"]) == {"holds"}
+
+
+def test_the_share_with_a_label_has_an_interval_even_where_it_is_0_or_1():
+    label, score = np.array([0, 0, 0, 1, 1, 1, 0, 0, 1]), np.repeat([1.0, 2.0, 3.0], 3)
+    found = label_by_score(label, score, np.full(9, "a"))
+    assert list(found["share"]) == pytest.approx([0, 1, 1 / 3])
+    assert (found["low"].min(), found["high"].max()) == (0, 1)
+    assert (found["high"] - found["low"]).min() > 0.5

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fairteach.metrics.uncertainty import mean_over_splits
+from fairteach.metrics.uncertainty import mean_over_seeds, mean_over_splits
 
 
 def test_the_interval_is_students_widened_for_overlapping_splits(rng):
@@ -13,5 +13,7 @@ def test_the_interval_is_students_widened_for_overlapping_splits(rng):
     assert wide.high - wide.low == pytest.approx((high - low) * np.sqrt(1 + 10 / 3))
 
 
-def test_one_split_has_no_interval():
-    np.testing.assert_equal(tuple(mean_over_splits(np.array([0.3]), 0.25)), (0.3, np.nan, np.nan))
+@pytest.mark.parametrize("values", [[0.3], [0.2, 0.4]])
+def test_too_few_splits_or_seeds_have_no_interval(values):
+    for found in (mean_over_splits(np.array(values), 0.25), mean_over_seeds(np.array(values), [0])):
+        assert found == pytest.approx((0.3, np.nan, np.nan), nan_ok=True)

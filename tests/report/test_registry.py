@@ -9,8 +9,9 @@ from fairteach.baselines.registry import METHODS, Method
 from fairteach.evaluation.claims import judge_claims
 from fairteach.evaluation.scores import Evidence, score_seeds, summarise
 from fairteach.report import figures, tables
+from fairteach.report.about import About
 
-ABOUT = tables.About("T", "test", "equalized_odds", 80)
+ABOUT = About("T", "test", "equalized_odds", 80)
 
 
 def a_third(sizes):

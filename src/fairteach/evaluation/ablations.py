@@ -6,7 +6,7 @@ from functools import cache
 import pandas as pd
 
 from fairteach.evaluation.frontier import OURS
-from fairteach.evaluation.scores import Evidence, score_seeds
+from fairteach.evaluation.scores import Evidence
 from fairteach.metrics.classification import STRATA, Criterion
 from fairteach.metrics.uncertainty import mean_over_splits
 from fairteach.teaching.settings import Goal
@@ -23,7 +23,7 @@ def compare(
 
     @cache
     def evidence(criterion: Criterion) -> Evidence:
-        return Evidence(score_seeds(predictions, criterion, goal.objective)[0], test_share)
+        return Evidence.of(predictions, criterion, goal.objective, test_share)
 
     quality = quality.replace({"generator": {"learned": OURS}})
     measures = quality.drop(columns=["seed", "group"]).groupby("generator").mean(skipna=False)
@@ -50,7 +50,7 @@ def compare_variants(audits: pd.DataFrame, students: Evidence) -> pd.DataFrame:
             by_seed = values.max(skipna=False).unstack()
             change = mean_over_splits(
                 (by_seed["egt"] - by_seed["plain"]).to_numpy(), students.test_share
-            )
+            ).within(-1, 1)
             means = by_seed[["plain", "egt"]].mean(skipna=False)
             lines.append((f"{name}, {title}", *means, *change))
     for measure in ("error", "gap"):

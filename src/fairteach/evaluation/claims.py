@@ -2,13 +2,16 @@
 
 from collections.abc import Collection
 
+import numpy as np
 import pandas as pd
 
 from fairteach.baselines.registry import METHODS
-from fairteach.evaluation.scores import Evidence, Paper
+from fairteach.evaluation.scores import Evidence, Paper, largest_gap
+from fairteach.metrics.classification import Criterion
 from fairteach.metrics.uncertainty import Estimate, mean_over_splits
 
 EARLY, LIMIT = 50, 0.2  # §5.3: after 50 episodes the gap is under 0.20
+LATER, WINDOW = 100, 10  # we also look at episode 100, and take means of 10 episodes
 
 
 def verdict(difference: Estimate) -> str:
@@ -23,6 +26,11 @@ def teachers(methods: Collection[str]) -> list[str]:
     return [key for key, m in METHODS.items() if key in methods and m.teacher and not m.real_only]
 
 
+def short_name(key: str) -> str:
+    """A method of the registry, within a sentence."""
+    return METHODS[key].in_claims or METHODS[key].title.partition(":")[0]
+
+
 def _is_base(key: str) -> bool:
     return key in METHODS and METHODS[key].mix is not None and not METHODS[key].peer
 
@@ -30,7 +38,7 @@ def _is_base(key: str) -> bool:
 def _rivals(methods: Collection[str], titles: dict[str, str]) -> dict[str, str]:
     """The others' names in a sentence: fixed mixes, the paper's peers, ours, and a user's."""
     order = sorted(METHODS, key=lambda key: 0 if _is_base(key) else 1 + METHODS[key].real_only)
-    names = {key: METHODS[key].in_claims or METHODS[key].title.partition(":")[0] for key in order}
+    names = {key: short_name(key) for key in order}
     names |= {key: title for key, title in titles.items() if key not in METHODS}
     return {key: names[key] for key in names if key in methods and key not in teachers(methods)}
 
@@ -57,7 +65,7 @@ def judge_claims(
     lines = []
     for claim, measure, other, bound in claims:
         for teacher in teachers(evidence.methods):
-            found = Estimate(*(end - bound for end in evidence.estimate(measure, teacher, other)))
+            found = evidence.estimate(measure, teacher, other).minus(bound)
             lines.append((claim, teacher, measure, *found, verdict(found)))
     columns = ["claim", "method", "measure", "difference", "low", "high", "verdict"]
     return pd.DataFrame(lines, columns=columns)
@@ -69,25 +77,43 @@ def real_shares(choices: pd.DataFrame) -> pd.DataFrame:
     return (real.sum() / choices.groupby(["episode", "seed"])["count"].sum()).unstack("seed")
 
 
-def judge_dynamics(episodes: pd.DataFrame, choices: pd.DataFrame) -> pd.DataFrame:
-    """The two claims of §5.3, with intervals over seeds."""
+def judge_dynamics(
+    episodes: pd.DataFrame, choices: pd.DataFrame, criterion: Criterion = "equalized_odds"
+) -> pd.DataFrame:
+    """The two claims of §5.3, as the paper makes them and at episode 100, over seeds."""
     gaps, shares = (
         episodes.pivot(index="episode", columns="seed", values="gap"),
         real_shares(choices),
     )
-    tenth = max(len(shares) // 10, 1)
+    tenth, late = max(len(shares) // 10, 1), LATER - WINDOW + 1
+
+    def small_gap(first: int, last: int) -> tuple[str, int, Estimate]:
+        gap = mean_over_splits(gaps.loc[first:last].mean().to_numpy(), test_share=0)
+        measure = f"mean gap in episodes {first} to {last}, minus {LIMIT:g}"
+        return measure, last, gap.within(0, largest_gap(criterion)).minus(LIMIT)
+
+    def decline(until: int, length: int) -> Estimate:
+        change = shares.loc[:until].tail(length).mean() - shares.head(length).mean()
+        return mean_over_splits(change.to_numpy(), test_share=0).within(-1, 1)
+
     claims = {
-        f"After {EARLY} episodes the gap is under {LIMIT:g}": (
-            f"mean gap in episodes {EARLY + 1} to {EARLY + 10}, minus {LIMIT:g}",
-            gaps.loc[EARLY + 1 : EARLY + 10].mean() - LIMIT,
-        ),
+        f"After {EARLY} episodes the gap is under {LIMIT:g}": small_gap(EARLY + 1, EARLY + WINDOW),
         "The share of real images declines": (
             "share in the last tenth of the episodes, minus that in the first",
-            shares.tail(tenth).mean() - shares.head(tenth).mean(),
+            2,
+            decline(len(shares), tenth),
+        ),
+        f"By episode {LATER} the gap is under {LIMIT:g} (not in the paper)": small_gap(late, LATER),
+        f"By episode {LATER} the share of real images has declined (not in the paper)": (
+            f"share in episodes {late} to {LATER}, minus that in the first {WINDOW}",
+            LATER,
+            decline(LATER, WINDOW),
         ),
     }
     lines = []
-    for claim, (measure, by_seed) in claims.items():
-        found = mean_over_splits(by_seed.to_numpy(), test_share=0)
+    for claim, (measure, needed, found) in claims.items():
+        if len(gaps) < needed:
+            measure = f"not measured: it needs {needed} episodes, and the run has {len(gaps)}"
+            found = Estimate(np.nan, np.nan, np.nan)
         lines.append((claim, measure, *found, verdict(found)))
     return pd.DataFrame(lines, columns=["claim", "measure", "difference", "low", "high", "verdict"])

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fairteach.errors import InputError
+from fairteach.evaluation.scores import is_nearly_constant
 from fairteach.metrics.classification import Criterion, Objective, confusion, error_rate, gap
 from fairteach.metrics.uncertainty import Estimate, mean_over_splits
 
@@ -26,15 +27,17 @@ def score_runs(
         label, prediction, group = rows[["label", "prediction", "group"]].to_numpy().T
         counts = confusion(label, prediction, group, len(groups))
         scores = float(error_rate(counts, objective)), float(gap(counts, criterion))
-        lines.append((*key, *scores, *rows.iloc[0].reindex(FLAGS)))
-    return pd.DataFrame(lines, columns=[*keys, "error", "gap", *FLAGS]).astype({"tolerance": float})
+        lines.append((*key, *scores, *rows.iloc[0].reindex(FLAGS), is_nearly_constant(rows)))
+    columns = [*keys, "error", "gap", *FLAGS, "nearly_constant"]
+    return pd.DataFrame(lines, columns=columns).astype({"tolerance": float})
 
 
 def mean_points(runs: pd.DataFrame) -> pd.DataFrame:
     """The mean over the seeds. A flag is 1 if any seed has it, and NaN if it is not known."""
-    points = runs.astype(dict.fromkeys(FLAGS, float)).groupby(POINT, dropna=False, sort=False)
+    flags = runs.reindex(columns=[*FLAGS, "nearly_constant"]).astype(float)
+    points = runs.assign(**flags).groupby(POINT, dropna=False, sort=False)
     means = points[["error", "gap"]].mean(skipna=False)
-    return pd.concat([means, points[FLAGS].max()], axis=1).reset_index()
+    return pd.concat([means, points[list(flags)].max()], axis=1).reset_index()
 
 
 def errors_at(runs: pd.DataFrame, level: float) -> np.ndarray | None:
@@ -100,8 +103,10 @@ def _at(runs: pd.DataFrame, level: float, test_share: float) -> dict[str, Any]:
         verdict = "only ours" if ours is not None else "only the peer" if peer else "none"
         verdict += " gets there"
     else:
-        change = mean_over_splits(ours - reached[peer], test_share)
+        change = mean_over_splits(ours - reached[peer], test_share).within(-1, 1)
         verdict = "win" if change.high < 0 else "lose" if change.low > 0 else "tie"
+        if np.isnan(change.high):
+            verdict = "cannot tell"
     return {
         "gap": level,
         "peer": peer,

@@ -1,10 +1,13 @@
 """From stored predictions to each method's error, gap and rates."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import betaincinv
 
 from fairteach.baselines.registry import METHODS
 from fairteach.metrics.audit import audit_counts, score_bins
@@ -15,12 +18,38 @@ from fairteach.metrics.classification import (
     confusion,
     error_rate,
     gap,
+    nearly_constant,
 )
 from fairteach.metrics.uncertainty import Estimate, mean_over_seeds, mean_over_splits
 
 DRAWS = 2000
 Paper = Mapping[str, Sequence[float]]
 """The paper's error, in per cent, and gap for some methods."""
+
+
+def largest_gap(criterion: Criterion) -> int:
+    return 2 if criterion == SUMMED else 1
+
+
+def is_nearly_constant(rows: pd.DataFrame) -> bool:
+    """`rows` has one classifier's predictions."""
+    label, prediction = rows[["label", "prediction"]].to_numpy().T
+    return bool(nearly_constant(confusion(label, prediction, np.zeros_like(label), 1)))
+
+
+def count_nearly_constant(predictions: pd.DataFrame) -> dict[str, int]:
+    """For each method that ever is: with how many seeds."""
+    runs = predictions.groupby(["method", "seed"])
+    return dict(Counter(str(method) for (method, _), rows in runs if is_nearly_constant(rows)))
+
+
+def constant_predictions(
+    predictions: pd.DataFrame, training: Mapping[int, np.ndarray]
+) -> pd.DataFrame:
+    """On the same rows, the commoner of each seed's `training` labels."""
+    commoner = {seed: int(labels.mean() > 0.5) for seed, labels in training.items()}
+    rows = predictions.drop_duplicates(["seed", "row"])
+    return rows.assign(method="constant", prediction=rows["seed"].map(commoner))
 
 
 def score_seeds(
@@ -82,6 +111,21 @@ class Evidence:
     test_share: float
     resampled: pd.DataFrame | None = None
     """Given if all seeds have the same test rows. If not, each has its own split."""
+    criterion: Criterion = "equalized_odds"
+
+    @classmethod
+    def of(
+        cls,
+        predictions: pd.DataFrame,
+        criterion: Criterion,
+        objective: Objective,
+        test_share: float,
+        one_split: bool = False,
+    ) -> Self:
+        resampled = resample(predictions, criterion, objective) if one_split else None
+        return cls(
+            score_seeds(predictions, criterion, objective)[0], test_share, resampled, criterion
+        )
 
     @property
     def methods(self) -> set[str]:
@@ -95,8 +139,11 @@ class Evidence:
 
         values = contrast(self.scores.pivot(index="seed", columns="method", values=measure))
         if self.resampled is None:
-            return mean_over_splits(values, self.test_share)
-        return mean_over_seeds(values, contrast(self.resampled[measure]))
+            found = mean_over_splits(values, self.test_share)
+        else:
+            found = mean_over_seeds(values, contrast(self.resampled[measure]))
+        most = largest_gap(self.criterion) if measure == "gap" else 1
+        return found.within(-most if minus else 0, most)
 
 
 def summarise(evidence: Evidence, paper: Paper) -> pd.DataFrame:
@@ -130,7 +177,20 @@ def mean_rates(rates: pd.DataFrame) -> pd.DataFrame:
 
 
 def label_by_score(label: np.ndarray, score: np.ndarray, group: np.ndarray) -> pd.DataFrame:
-    """For each group and bin of a score: the share with label 1, and its 95 % margin."""
+    """For each group and bin of a score: the share with label 1, and Jeffreys' 95 % interval."""
     rows = pd.DataFrame({"score": score, "share": label}).groupby([group, score_bins(score)])
-    means = rows.mean().reset_index(0, names=["group", "bin"])
-    return means.assign(margin=1.96 * (rows["share"].std(ddof=0) / rows.size() ** 0.5).to_numpy())
+    means, ones = rows.mean(), rows["share"].sum()
+    low, high = (betaincinv(ones + 0.5, rows.size() - ones + 0.5, end) for end in (0.025, 0.975))
+    means = means.assign(low=np.minimum(low, means["share"]), high=np.maximum(high, means["share"]))
+    return means.reset_index(0, names=["group", "bin"])
+
+
+def widest_rate(rates: pd.DataFrame, criterion: Criterion) -> tuple[str, pd.Series]:
+    """Of the rates that `criterion` compares, the one in which one method's groups differ most.
+
+    Also its values by group, from the highest down.
+    """
+    names = {"equal_opportunity": ["tpr"], "demographic_parity": ["positive_rate"]}
+    compared = rates.set_index("group")[names.get(criterion, ["tpr", "fpr"])]
+    widest = str((compared.max() - compared.min()).fillna(0).idxmax())
+    return widest, compared[widest].sort_values(ascending=False)

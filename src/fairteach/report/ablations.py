@@ -1,12 +1,17 @@
 """The tables of the ablations, and of our generators' own audit."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from fairteach.evaluation.ablations import summarise_audits
 from fairteach.evaluation.frontier import OURS
+from fairteach.metrics.uncertainty import FEWEST, Estimate
+from fairteach.report.about import About
 from fairteach.report.audits import MEASURES
-from fairteach.report.tables import About, Captioned
+from fairteach.report.tables import Captioned
 from fairteach.report.text import number, with_change
 
 CHANGES = {
@@ -22,11 +27,20 @@ CHANGES = {
 }
 
 
-def table(compared: pd.DataFrame, about: About) -> Captioned:
-    def shown(row: dict[str, float], measure: str, scale: int, digits: int) -> str:
-        change = np.nan if row["change"] == OURS else row[f"{measure}_change"]
-        value = number(scale * row[measure], digits)
-        return with_change(value, change, row[f"{measure}_high"], measure)
+def table(compared: pd.DataFrame, nearly_constant: dict[str, int], about: About) -> Captioned:
+    marks: list[str] = []
+
+    def shown(row: dict[Any, Any], measure: str) -> str:
+        value = number(100 * row[measure], 2) if measure == "error" else number(row[measure], 3)
+        if row["change"] == OURS:
+            return value
+        change = Estimate.of(row, f"{measure}_change", f"{measure}_")
+        return with_change(value, change, measure == "error")
+
+    def marked_gap(row: dict[Any, Any]) -> str:
+        own = replace(about, nearly_constant=nearly_constant).marks(row["change"], row["gap"])
+        marks.extend(own)
+        return ", ".join([shown(row, "gap"), *own])
 
     columns = {
         "Realism AUC": "realism_auc",
@@ -36,8 +50,8 @@ def table(compared: pd.DataFrame, about: About) -> Captioned:
     lines = [
         {
             "Changed": CHANGES[row["change"]],
-            "Error %": shown(row, "error", 100, 2),
-            "Gap": shown(row, "gap", 1, 3),
+            about.error_column: shown(row, "error"),
+            "Gap": marked_gap(row),
             "Base1's gap": number(row["untaught_gap"], 3),
             **{
                 name: "" if np.isnan(row[key]) else f"{row[key]:.3f}"
@@ -47,11 +61,15 @@ def table(compared: pd.DataFrame, about: About) -> Captioned:
         for row in compared.to_dict("records")
     ]
     caption = (
-        f"{about.label}. The tuned mix on test rows, with one thing changed. In brackets: the "
-        "difference from the unchanged mix on the same splits, ± 95 % interval. Where the "
-        "criterion is another, so is the gap. AUCs are means over the groups, and 0.5 is ideal."
+        f"{about.label}. The tuned mix on test rows, with one thing changed; "
+        f"{about.with_intervals}. In brackets: the difference from the unchanged mix on the same "
+        "rows. Where the criterion is another, so is the gap. AUCs are means over the groups, and "
+        "0.5 is ideal.",
+        about.plain_error_note(["real"]),
+        about.explain(marks),
     )
-    return Captioned(pd.DataFrame(lines), caption)
+    frame = pd.DataFrame([*lines, *about.constant_lines("Changed")]).fillna("")
+    return Captioned(frame, " ".join(filter(None, caption)))
 
 
 def treatment_table(audits: pd.DataFrame, about: About) -> Captioned:
@@ -75,13 +93,13 @@ def treatment_table(audits: pd.DataFrame, about: About) -> Captioned:
 
 
 def variants_table(compared: pd.DataFrame, about: About, mode: str) -> Captioned:
-    def said(row: dict[str, float]) -> str:
+    def said(row: dict[Any, Any]) -> str:
         direction = "lower" if row["high"] < 0 else "higher" if row["low"] > 0 else "cannot tell"
-        return with_change(direction, row["change"], row["high"])
+        return with_change(direction, Estimate.of(row, "change"))
 
     lines = [
         {
-            "Quantity": row["quantity"],
+            "Quantity": row["quantity"].replace("error", about.error_name),
             "As set": number(row["plain"], 3),
             "With EGT": number(row["egt"], 3),
             "Change": said(row),
@@ -89,9 +107,9 @@ def variants_table(compared: pd.DataFrame, about: About, mode: str) -> Captioned
         for row in compared.to_dict("records")
     ]
     caption = (
-        f"{about.label}. Fine-tuning as set and with EGT ({mode}), on the same {about.repeat}s, "
-        "± 95 % interval. The student is that of the tuned mix."
+        f"{about.label}. Fine-tuning as set and with EGT ({mode}), on the same test rows; "
+        f"{about.with_intervals}. The student is that of the tuned mix.{about.constant_note}"
     )
-    if about.images:
+    if about.images and about.seeds >= FEWEST:
         caption += " There is one generator of each kind, so its measures have no interval."
     return Captioned(pd.DataFrame(lines), caption)

@@ -1,6 +1,7 @@
 """The figures. Each is a pure function of stored tables."""
 
 from collections.abc import Iterable
+from io import BytesIO
 from itertools import cycle
 from pathlib import Path
 
@@ -13,7 +14,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from fairteach.baselines.registry import METHODS
-from fairteach.report.tables import About
+from fairteach.report.about import NEARLY_CONSTANT, About
+from fairteach.report.fonts import FAMILIES, make_legible
 
 STYLE = {
     "axes.spines.top": False,
@@ -22,6 +24,7 @@ STYLE = {
     "axes.axisbelow": True,
     "grid.color": "0.92",
     "legend.frameon": False,
+    "font.family": FAMILIES,
     "font.size": 10,
     "text.parse_math": False,  # a group may be called $x$
     "figure.constrained_layout.use": True,
@@ -33,9 +36,16 @@ PHASES = {"a": "a: generator", "b": "b: adversary", "c": "c: fine-tuning"}
 
 
 def save(figure: Figure, paths: list[Path]) -> None:
+    make_legible(figure)
     for path in paths:
         undated = {"CreationDate": None} if path.suffix == ".pdf" else None
         figure.savefig(path, dpi=140, metadata=undated)
+
+
+def as_png(figure: Figure) -> bytes:
+    make_legible(figure)
+    figure.savefig(png := BytesIO(), format="png", dpi=140)
+    return png.getvalue()
 
 
 def marks(methods: Iterable[str]) -> dict[str, tuple[str, str]]:
@@ -49,23 +59,32 @@ def tradeoff(summary: pd.DataFrame, about: About) -> Figure:
     """Error against gap, with the paper's points hollow."""
     figure = Figure(figsize=(8, 4.4))
     axes = figure.subplots()
-    floor = summary["noise_floor"].mean()
-    axes.axvspan(0, floor, color="0.9", label="Below the noise floor", zorder=0)
+    floor = summary["noise_floor"].median()
+    axes.axvspan(0, floor, color="0.9", label="Below the median noise floor", zorder=0)
     for row in summary.to_dict("records"):
         colour, marker = marks(summary["method"])[row["method"]]
         point = row["gap"], 100 * row["error"]
-        spans = 100 * (row["error_high"] - row["error"]), row["gap_high"] - row["gap"]
-        axes.errorbar(*point, *spans, fmt="none", color=colour, alpha=0.3, linewidth=1)
+        bar = {"color": colour, "alpha": 0.3, "linewidth": 1}
+        axes.plot([row["gap_low"], row["gap_high"]], [point[1]] * 2, **bar)
+        axes.plot([point[0]] * 2, [100 * row["error_low"], 100 * row["error_high"]], **bar)
         title, paper = about.title_of(row["method"]), (row["paper_gap"], 100 * row["paper_error"])
+        if row["method"] in about.nearly_constant:
+            title += f" ({NEARLY_CONSTANT})"
         axes.plot(*point, marker, color=colour, markersize=8, label=title, zorder=3)
         axes.plot(*paper, marker, color=colour, fillstyle="none")
     if summary["paper_gap"].notna().any():
         axes.plot([], [], "o", color="black", fillstyle="none", label="Hollow: in the paper")
     axes.set(xlabel="Gap between groups", ylabel=f"Test {about.error_name} (%)")
-    figure.suptitle(about.label)
+    figure.suptitle(f"{about.label}\n{about.with_intervals.capitalize()}")
     axes.set_xlim(left=0)
     figure.legend(loc="outside right center")
     return figure
+
+
+def over_seeds(values: pd.DataFrame) -> str:
+    """What `band` shows of them."""
+    seeds = values["seed"].nunique()
+    return f"mean and range of {seeds} seeds" if seeds > 1 else "one seed"
 
 
 def band(axes: Axes, by_seed: pd.DataFrame, colour: str, style: str = "-") -> Line2D:
@@ -85,7 +104,7 @@ def reward(episodes: pd.DataFrame, title: str) -> Figure:
         axes.set(xlabel="Episode", title=name)
     figure.axes[1].set_ylim(bottom=0)
     figure.axes[2].yaxis.set_major_formatter(PercentFormatter(1))
-    figure.suptitle(f"The teacher's reward on validation rows: mean and range over seeds\n{title}")
+    figure.suptitle(f"The teacher's reward on validation rows: {over_seeds(episodes)}\n{title}")
     return figure
 
 
@@ -105,7 +124,7 @@ def choices(counts: pd.DataFrame, title: str) -> Figure:
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     panels[0].set_ylabel("Shown as a counterfactual")
     figure.legend(lines, ["Label 0", "Label 1"], loc="outside right center")
-    figure.suptitle(f"The teacher's choices: mean and range over seeds\n{title}")
+    figure.suptitle(f"The teacher's choices: {over_seeds(counts)}\n{title}")
     return figure
 
 
@@ -123,7 +142,7 @@ def losses(terms: pd.DataFrame, title: str) -> Figure:
         axes.set(title=str(term).replace("_", " "), xlim=(0, lengths.sum()))
     names = sorted(lines)
     figure.legend([lines[name] for name in names], names, loc="outside lower center", ncols=3)
-    figure.suptitle(f"The generator's loss terms by epoch: mean and range over seeds\n{title}")
+    figure.suptitle(f"The generator's loss terms by epoch: {over_seeds(terms)}\n{title}")
     return figure
 
 

@@ -1,15 +1,20 @@
 """The frontier's tables and figure."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from fairteach.baselines.registry import METHODS
 from fairteach.evaluation.frontier import LEVELS, OURS, mean_points
+from fairteach.metrics.uncertainty import FEWEST, Estimate
+from fairteach.report.about import MISSED, NEARLY_CONSTANT, About
 from fairteach.report.figures import marks
-from fairteach.report.tables import About, Captioned
+from fairteach.report.tables import Captioned
 from fairteach.report.text import number, with_change
-from fairteach.teaching.students.named import student_title
+from fairteach.teaching.students.named import BLIND, student_title
 
 ANSWERS, LINES = {0: "no", 1: "yes"}, {0: "-", 1: ":"}
 
@@ -22,10 +27,10 @@ def verdict_table(compared: pd.DataFrame, about: About) -> Captioned:
         {
             "Student": student_title(row["student"]),
             "Gap": number(row["gap"], 3),
-            f"{about.title_of(OURS)}: error %": percent(row["error"]),
+            f"{about.title_of(OURS)}: {about.error_name} %": percent(row["error"]),
             "Best peer": about.title_of(row["peer"]) if pd.notna(row["peer"]) else "",
-            "Its error %": percent(row["peer_error"]),
-            "Verdict": with_change(row["verdict"], row["difference"], row["high"], "error"),
+            f"Its {about.error_name} %": percent(row["peer_error"]),
+            "Verdict": with_change(row["verdict"], Estimate.of(row), percent=True),
         }
         for row in compared.to_dict("records")
     ]
@@ -33,22 +38,34 @@ def verdict_table(compared: pd.DataFrame, about: About) -> Captioned:
         f"{about.label}. Test {about.error_name} at equal mean gap, from the noise floor to "
         f"{LEVELS[-1]} times that, and at the least gap that both sides reach. Each method is "
         "read off the lower hull of its own test points, which flatters all a little. In "
-        "brackets: ours minus the best peer's on the same splits, ± 95 % interval. A tie is an "
-        "interval that holds zero. "
-        "Where the group is hidden, a peer that needs it to predict is not counted."
+        f"brackets: ours minus the best peer's on the same rows; {about.with_intervals}."
     )
+    if about.seeds >= FEWEST:
+        caption += " A tie is an interval that holds zero."
+    if compared["student"].str.endswith(BLIND).any():
+        caption += " Where the group is hidden, a peer that needs it to predict is not counted."
+    caption += about.constant_note
     return Captioned(pd.DataFrame(lines), caption)
 
 
 def points_table(runs: pd.DataFrame, about: About) -> Captioned:
+    def marked_gap(row: dict[Any, Any]) -> str:
+        said = [number(row["gap"], 3)]
+        if row["nearly_constant"] == 1:
+            said.append(NEARLY_CONSTANT)
+        ours = row["method"] in METHODS and METHODS[row["method"]].teacher
+        if ours and row["gap"] > row["tolerance"]:
+            said.append(MISSED)
+        return ", ".join(said)
+
     points = mean_points(runs)
     lines = [
         {
             "Student": student_title(student),
             "Method": about.title_of(row["method"]),
             "Tolerance": f"{row['tolerance']:g}".replace("nan", ""),
-            "Error %": number(100 * row["error"], 2),
-            "Gap": number(row["gap"], 3),
+            about.error_column: number(100 * row["error"], 2),
+            "Gap": marked_gap(row),
             "At random": ANSWERS.get(row["random"], "not known"),
             "Needs the group": ANSWERS.get(row["needs_group"], "not known"),
         }
@@ -56,10 +73,13 @@ def points_table(runs: pd.DataFrame, about: About) -> Captioned:
         for row in points[points["student"] == student].to_dict("records")
     ]
     caption = (
-        f"{about.label}. Test rows, mean of {runs['seed'].nunique()} splits. A tolerance is in its "
-        "method's own units. The last two columns are about making a prediction."
+        f"{about.label}. Test rows; {about.averaged}. A tolerance is in its method's own units. "
+        "A teacher's is a gap, and is marked where the test gap is above it. A point is marked as "
+        "nearly constant if it is for any split. The last two columns are about making a "
+        f"prediction. {about.explain([])}"
     )
-    return Captioned(pd.DataFrame(lines), caption)
+    frame = pd.DataFrame([*lines, *about.constant_lines()]).fillna("")
+    return Captioned(frame, caption.strip())
 
 
 def figure(runs: pd.DataFrame, floor: float, about: About) -> Figure:
@@ -94,5 +114,5 @@ def figure(runs: pd.DataFrame, floor: float, about: About) -> Figure:
         ncols=min(students.ngroups, 3),
         title=f"Dotted: predicts at random{unknown}. Filled: needs the group to predict.",
     )
-    drawing.suptitle(f"{about.label}: mean over the splits")
+    drawing.suptitle(f"{about.label}: {about.averaged}")
     return drawing

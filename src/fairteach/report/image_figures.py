@@ -8,7 +8,7 @@ from matplotlib.ticker import PercentFormatter
 
 from fairteach.baselines.registry import METHODS
 from fairteach.evaluation.claims import real_shares
-from fairteach.report.figures import BLUE, RED, band
+from fairteach.report.figures import BLUE, RED, band, over_seeds
 
 WINDOW = 7
 
@@ -79,5 +79,5 @@ def real_share(choices: pd.DataFrame, title: str) -> Figure:
     band(axes, real_shares(choices).rolling(WINDOW, min_periods=1).mean(), BLUE)
     axes.set(xlabel="Episode", ylabel="Real images shown", ylim=(0, 1))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-    figure.suptitle(f"Moving average of {WINDOW} episodes: mean and range over seeds\n{title}")
+    figure.suptitle(f"Moving average of {WINDOW} episodes: {over_seeds(choices)}\n{title}")
     return figure

@@ -65,7 +65,8 @@ def case_study(by_score: pd.DataFrame, by_group: pd.DataFrame, title: str) -> Fi
     width = 0.8 / len(by_group)
     for position, (group, rates) in enumerate(by_group.iterrows()):
         curve = by_score[by_score["group"] == group]
-        left.errorbar(curve["score"], curve["share"], curve["margin"], marker="o", label=group)
+        (line,) = left.plot(curve["score"], curve["share"], "o-", label=group)
+        left.vlines(curve["score"], curve["low"], curve["high"], color=line.get_color())
         right.bar(np.arange(2) + width * (position + 0.5) - 0.4, rates[["fpr", "fnr"]], width)
     left.set(xlabel="Score", ylabel="Share with label 1", title="Sufficiency: what a score means")
     right.set(xticks=[0, 1], xticklabels=["False positive rate", "False negative rate"])

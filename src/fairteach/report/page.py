@@ -1,13 +1,18 @@
 """What the notebooks show, and the index page."""
 
 import json
+import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from IPython.display import HTML
 
+from fairteach.evaluation.claims import teachers
+from fairteach.evaluation.scores import widest_rate
 from fairteach.report import frontier, tables
+from fairteach.report.about import About
 from fairteach.report.html import macros, render
 from fairteach.report.text import number, read_csv
 
@@ -23,20 +28,30 @@ class Results:
             (self.folder / f"provenance/{dataset}.json").read_text()
         )
         self.params, self.title = self.run["params"], self.run["title"]
-        self.about = tables.About.read(self.folder / f"tables/{dataset}-about.json")
+        about = About.read(self.folder / f"tables/{dataset}-about.json")
+        self.about = replace(about, seeds=len(self.params["seeds"]))
+        task = self.params["dataset"]["layout"] or self.params["dataset"]["images"]
+        self._label = task["label"]
+        self._columns = [task["group"]] if isinstance(task["group"], str) else task["group"]
         self._pieces = macros("results.html", show=self, number=number)
 
     def heading(self, subject: str, indexed: bool) -> HTML:
-        task = self.params["dataset"]["layout"] or self.params["dataset"]["images"]
-        groups = [task["group"]] if isinstance(task["group"], str) else task["group"]
-        return piece(self._pieces.heading(subject, indexed, task["label"], groups))
+        return piece(self._pieces.heading(subject, indexed, self._label, self._columns))
 
     def size_note(self) -> str:
         return self._pieces.size_note()
 
     def headline(self) -> HTML:
-        rows = self._csv("tables/{}.csv").set_index("method")
-        return piece(self._pieces.headline(rows.to_dict("index")))
+        rows = self._csv("tables/{}.csv").set_index("method").to_dict("index")
+        rates = self._csv("tables/{}-rates.csv")
+        rates["group"] = rates["group"].map(self._in_words)
+        shown = {method: rows[method] for method in ["real", *teachers(rows)]}
+        for method, row in shown.items():
+            rate, row["by_group"] = widest_rate(
+                rates[rates["method"] == method], self.about.criterion
+            )
+            row["rate"] = tables.RATES[rate].lower()
+        return piece(self._pieces.headline(shown))
 
     def table(self) -> HTML:
         return _shown(tables.results_table(self._csv("tables/{}.csv"), self.about))
@@ -68,7 +83,7 @@ class Results:
         return piece(PARTS.image(png.read_bytes(), description))
 
     def dynamics(self) -> HTML:
-        return _shown(tables.dynamics_table(self._csv("tables/{}-dynamics.csv"), self.about.label))
+        return _shown(tables.dynamics_table(self._csv("tables/{}-dynamics.csv"), self.about))
 
     def frontier(self) -> HTML:
         if not self.with_frontier:
@@ -89,6 +104,12 @@ class Results:
         made_with = pd.DataFrame(facts.items(), columns=["Made with", "Value"])
         settings = pd.json_normalize(self.params).iloc[0].map(str).rename_axis("Setting")
         return piece(self._pieces.provenance(made_with, settings.reset_index(name="Value")))
+
+    def _in_words(self, group: str) -> str:
+        """A code such as `1` or `yes` says nothing without its column."""
+        if re.fullmatch(r"([-+.\d]+|\w|true|false|yes|no)(,.*)?", group, re.I | re.A):
+            return f"{','.join(self._columns)} = {group}"
+        return group
 
     def _csv(self, pattern: str) -> pd.DataFrame:
         return read_csv(self.folder / pattern.format(self.dataset))

@@ -1,15 +1,14 @@
 """Results as tables of text, with captions. Markdown, LaTeX and the reports all show these."""
 
-import json
 from collections.abc import Iterable
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple
 
 import pandas as pd
 
 from fairteach.baselines.registry import METHODS
-from fairteach.report.text import number, plus_minus, with_change
+from fairteach.metrics.uncertainty import FEWEST, Estimate
+from fairteach.report.about import About
+from fairteach.report.text import number, with_change, with_interval
 
 GAPS = {
     "equalized_odds": "the larger difference between groups, in true or in false positive rate",
@@ -17,7 +16,11 @@ GAPS = {
     "equal_opportunity": "the difference between groups in true positive rate",
     "demographic_parity": "the difference between groups in positive rate",
 }
-VERDICTS = "A claim holds if the whole interval is below zero, and fails if it is above."
+RATES = {
+    "tpr": "True positive rate",
+    "fpr": "False positive rate",
+    "positive_rate": "Positive rate",
+}
 MEASURES = {
     "realism_auc": "Realism AUC",
     "leakage_auc": "Leakage AUC",
@@ -37,86 +40,36 @@ class Captioned(NamedTuple):
     caption: str
 
 
-@dataclass(frozen=True)
-class About:
-    """What every table and figure of a data set must say of its run."""
-
-    title: str
-    preset: str
-    criterion: str
-    rows: int
-    subset_of: int | None = None
-    images: dict[str, Any] | None = None
-    """Their `side`, the student's `network` and `epochs`, and the `route` of `gft`."""
-    missed: int = 0
-    """For how many seeds the tuned mix did not meet its tolerance while it was searched for."""
-    objective: str = "error"
-    titles: dict[str, str] = field(default_factory=dict)
-    """Those of the entries under `methods:`."""
-
-    @classmethod
-    def read(cls, path: Path) -> Self:
-        return cls(**json.loads(path.read_text()))
-
-    def title_of(self, method: str) -> str:
-        return self.titles.get(method) or METHODS[method].title
-
-    @property
-    def error_name(self) -> str:
-        return self.objective.replace("_", " ")
-
-    @property
-    def label(self) -> str:
-        subset = f" (a subset: {self.rows:,} of {self.subset_of:,})" if self.subset_of else ""
-        size = f", {self.images['side']} pixels" if self.images else ""
-        return f"{self.title}{subset}, {self.preset} preset{size}"
-
-    @property
-    def repeat(self) -> str:
-        return "seed" if self.images else "split"
-
-    @property
-    def teaching(self) -> str:
-        if not self.images:
-            return ""
-        network = {"small_cnn": "a small CNN", "vgg16": "VGG-16"}[self.images["network"]]
-        fast = "GFT and the tuned mixes" if self.images["route"] == "fast" else "The tuned mixes"
-        return (
-            f" The student is {network}, taught for {self.images['epochs']} epochs. {fast} take "
-            "the fast route: they learn on a linear head over frozen features, then teach the "
-            "whole network. Intervals cover both the seeds and the choice of test images."
-        )
-
-
 def results_table(summary: pd.DataFrame, about: About) -> Captioned:
-    lines = [
-        {
-            "Method": about.title_of(row["method"]),
-            f"{about.error_name.capitalize()} %": plus_minus(
-                100 * row["error"], 100 * row["error_high"], 2
-            ),
-            "Gap": plus_minus(row["gap"], row["gap_high"], 3),
-            "Noise floor": f"{number(row['noise_floor'], 3)} ({number(row['noise_floor_95'], 3)})",
-            "Paper: error %": f"{100 * row['paper_error']:.1f}".replace("nan", ""),
-            "Paper: gap": f"{row['paper_gap']:.3f}".replace("nan", ""),
-        }
-        for row in summary.to_dict("records")
-    ]
-    frame, seeds = pd.DataFrame(lines), summary["seeds"].iloc[0]
-    spread = f"mean of {seeds} {about.repeat}s ± 95 % interval"
-    spread = spread if seeds > 1 else f"one {about.repeat}, so no intervals"
-    caption = (
-        f"{about.label}. Test rows; {spread}. The gap is {GAPS[about.criterion]}. "
+    lines, marks = [], []
+    for row in summary.to_dict("records"):
+        own = about.marks(row["method"], row["gap"])
+        marks += own
+        floor, floor_95 = number(row["noise_floor"], 3), number(row["noise_floor_95"], 3)
+        lines.append(
+            {
+                "Method": about.title_of(row["method"]),
+                about.error_column: with_interval(
+                    Estimate.of(row, "error", "error_"), percent=True
+                ),
+                "Gap": ", ".join([with_interval(Estimate.of(row, "gap", "gap_")), *own]),
+                "Noise floor": f"{floor} ({floor_95})",
+                "Paper: error %": f"{100 * row['paper_error']:.1f}".replace("nan", ""),
+                "Paper: gap": f"{row['paper_gap']:.3f}".replace("nan", ""),
+            }
+        )
+    frame = pd.DataFrame([*lines, *about.constant_lines()]).fillna("")
+    sentences = [
+        f"{about.label}. Test rows; {about.with_intervals}. The gap is {GAPS[about.criterion]}.",
         "The noise floor is the mean (and 95th percentile) of the gap that a perfectly fair "
-        f"classifier shows by chance.{about.teaching}"
-    )
-    if about.objective != "error":
-        caption += " Of these methods, only the tuned mix aims at balanced error."
-    if about.missed:
-        caption += f" For {about.missed} of the {about.repeat}s, no tuned mix met max_gap."
+        "classifier shows by chance.",
+        about.teaching,
+        about.plain_error_note(summary["method"]),
+        about.explain(marks),
+    ]
     if summary["gap"].isna().any():
-        caption += " A gap is undefined if some group has no test row with one of the labels."
-    return Captioned(frame.loc[:, (frame != "").any()], caption)
+        sentences.append("A gap is undefined if some group has no test row with one of the labels.")
+    return Captioned(frame.loc[:, (frame != "").any()], " ".join(filter(None, sentences)))
 
 
 def methods_table(methods: Iterable[str], about: About) -> Captioned:
@@ -131,43 +84,47 @@ def claims_table(claims: pd.DataFrame, about: About) -> Captioned:
     lines: dict[str, dict[str, str]] = {}
     for row in claims.to_dict("records"):
         line = lines.setdefault(row["claim"], {"Claim": row["claim"]})
-        said = with_change(row["verdict"], row["difference"], row["high"], row["measure"])
+        said = with_change(row["verdict"], Estimate.of(row), row["measure"] == "error")
         line[about.title_of(row["method"])] = said
     caption = (
         f"{about.label}. In brackets: the teacher's value minus the one it is compared with, on "
-        f"the same {about.repeat}s, ± 95 % interval; error is in points. {VERDICTS}"
+        f"the same test rows; {about.with_intervals}. Differences in {about.error_name} are in "
+        f"points. {_how_judged(about)}"
     )
     return Captioned(pd.DataFrame(list(lines.values())), caption)
 
 
-def dynamics_table(claims: pd.DataFrame, label: str) -> Captioned:
+def _how_judged(about: About) -> str:
+    if about.seeds < FEWEST:
+        return f"A verdict needs at least {FEWEST} {about.repeat}s."
+    return "A claim holds if the whole interval is below zero, and fails if it is above."
+
+
+def dynamics_table(claims: pd.DataFrame, about: About) -> Captioned:
     lines = [
         {
             "Claim": row["claim"],
             "Measured as": row["measure"],
-            "Verdict": with_change(row["verdict"], row["difference"], row["high"]),
+            "Verdict": with_change(row["verdict"], Estimate.of(row)),
         }
         for row in claims.to_dict("records")
     ]
-    caption = f"{label}. The teacher's own episodes; mean over seeds ± 95 % interval. {VERDICTS}"
+    caption = (
+        f"{about.label}. The teacher's own episodes; {about.with_intervals}. {_how_judged(about)}"
+    )
     return Captioned(pd.DataFrame(lines), caption)
 
 
 def rates_table(rates: pd.DataFrame, about: About) -> Captioned:
-    names = {
-        "tpr": "True positive rate",
-        "fpr": "False positive rate",
-        "positive_rate": "Positive rate",
-    }
     frame = pd.DataFrame(
         {
             "Method": rates["method"].map(about.title_of),
             "Group": rates["group"],
             "Test rows": rates["rows"].map("{:,.0f}".format),
-            **{name: rates[key].map(lambda rate: number(rate, 3)) for key, name in names.items()},
+            **{name: rates[key].map(lambda rate: number(rate, 3)) for key, name in RATES.items()},
         }
     )
-    caption = f"{about.label}. Each group's rates on test rows, averaged over the {about.repeat}s."
+    caption = f"{about.label}. Each group's rates on test rows; {about.averaged}."
     return Captioned(frame, caption)
 
 
@@ -189,7 +146,7 @@ def generator_table(quality: pd.DataFrame, about: About) -> Captioned:
         "images only. Realism: how well boosted trees on the judge's features tell them from the "
         "group's real images; 0.5 is ideal."
         if about.images
-        else "Counterfactuals of test rows, averaged over the splits. Realism: how well boosted "
+        else f"Counterfactuals of test rows; {about.averaged}. Realism: how well boosted "
         "trees tell them from the group's real rows. Leakage: how well they read the group from "
         "the code U, or from the row itself for the flip. For both, 0.5 is ideal."
     )
@@ -202,6 +159,8 @@ def mixes_table(mixes: pd.DataFrame, about: About) -> Captioned:
     swapped = 1 - mixes[mixes["group"] == mixes["version"]].groupby(cell)["weight"].sum() / weight
 
     def spread(values: pd.Series) -> pd.Series:
+        if about.seeds == 1:
+            return values.droplevel("seed").map("{:.2f}".format)
         return values.groupby(["group", "label"]).agg(
             lambda seeds: f"{seeds.median():.2f} ({seeds.min():.2f} to {seeds.max():.2f})"
         )
@@ -209,5 +168,6 @@ def mixes_table(mixes: pd.DataFrame, about: About) -> Captioned:
     frame = pd.DataFrame(
         {"Weight of a row": spread(weight), "Counterfactual share": spread(swapped)}
     )
-    caption = f"{about.label}. The tuned mixes: median (and range) over the {about.repeat}s."
+    over = f"median (and range) of {about.repeats}" if about.seeds > 1 else about.repeats
+    caption = f"{about.label}. The tuned mix; {over}."
     return Captioned(frame.rename_axis(["Group", "Label"]).reset_index(), caption)

@@ -1,15 +1,20 @@
 """Tables as CSV, Markdown and LaTeX, in which users' text stays text."""
 
 import re
-from collections.abc import Callable
+import unicodedata
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from anyascii import anyascii
+
+from fairteach.metrics.uncertainty import Estimate
 
 FORMULA = r"'*[=+\-@\t\r]"  # what a spreadsheet would evaluate
 LATEX = {
     **{char: f"\\{char}" for char in "&%$#_{}"},
+    **{char: f"{{{char}}}" for char in "[]*"},  # at a row's start, they would be options of \\
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
     "^": r"\textasciicircum{}",
@@ -17,7 +22,15 @@ LATEX = {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
     "±": r"$\pm$",
+    "≤": r"$\leq$",
+    "≥": r"$\geq$",
 }
+GREEK = "alpha beta gamma delta epsilon zeta eta theta lambda mu pi rho sigma tau phi chi omega"
+LATEX |= {
+    char: f"$\\{name}$" for char, name in zip("αβγδεζηθλμπρστφχω", GREEK.split(), strict=True)
+}
+# What pdflatex cannot set with its default fonts: all but ASCII, most accents, dashes and quotes.
+FOREIGN = r"(?:[^ -~À-ž\u2013\u2014\u2018\u2019“”]|[ÐðÞþĄąĐđĘęĦħĮįĸĿŀŉŊŋŦŧŲų])+"
 
 
 def _on_text(frame: pd.DataFrame, change: Callable[[pd.Series], pd.Series]) -> pd.DataFrame:
@@ -58,17 +71,44 @@ def number(value: float, digits: int, sign: str = "") -> str:
     return "undefined" if np.isnan(value) else f"{value:{sign}.{digits}f}"
 
 
-def plus_minus(mean: float, high: float, digits: int, sign: str = "") -> str:
-    """A mean with the half-width of its interval, if it has one."""
-    return number(mean, digits, sign) + ("" if np.isnan(high) else f" ± {high - mean:.{digits}f}")
+def with_interval(found: Estimate, percent: bool = False) -> str:
+    """A mean, with its interval if it has one."""
+    mean, low, high = (_scaled(value, percent) for value in found)
+    return mean if np.isnan(found.high) else f"{mean} ({low} to {high})"
 
 
-def with_change(text: str, change: float, high: float, measure: str = "") -> str:
-    """`text`, and in brackets a difference, if there is one. That of an error is in points."""
-    scale, digits = (100, 2) if measure == "error" else (1, 3)
-    if np.isnan(change):
+def with_change(text: str, change: Estimate, percent: bool = False) -> str:
+    """`text`, and in brackets a difference, if there is one."""
+    if np.isnan(change.mean):
         return text
-    return f"{text} ({plus_minus(scale * change, scale * high, digits, '+')})"
+    mean, low, high = (_scaled(value, percent, "+") for value in change)
+    if np.isnan(change.high):
+        return f"{text} ({mean})"
+    if abs(change.low + change.high - 2 * change.mean) > 1e-5:  # it was cut at a limit
+        return f"{text} ({mean}, {low} to {high})"
+    return f"{text} ({mean} ± {_scaled(change.high - change.mean, percent)})"
+
+
+def _scaled(value: float, percent: bool, sign: str = "") -> str:
+    return number(100 * value, 2, sign) if percent else number(value, 3, sign)
+
+
+def listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def printable(text: str) -> str:
+    """On one line, without control characters, and with each accent joined to its letter."""
+    text = unicodedata.normalize("NFC", text)
+    return "".join(
+        " " if unicodedata.category(char) in ("Cc", "Zl", "Zp") else char for char in text
+    )
+
+
+def in_ascii(text: str) -> str:
+    """A transliteration. A letter that has none is given by its code point."""
+    unknown = {char for char in text if unicodedata.category(char) in ("Lo", "So", "Co", "Cn")}
+    return "".join(anyascii(c) or (f"U+{ord(c):04X}" if c in unknown else "") for c in text)
 
 
 def _lines(frame: pd.DataFrame, escape: Callable[[str], str], separator: str) -> list[str]:
@@ -90,13 +130,20 @@ def write_markdown(table: tuple[pd.DataFrame, str], path: Path) -> None:
     path.write_text(markdown(*table), encoding="utf-8")
 
 
+def escape_latex(text: str) -> str:
+    """XeLaTeX and LuaLaTeX get other scripts as they are, and pdflatex a transliteration."""
+    table = str.maketrans(LATEX)
+
+    def either(foreign: re.Match[str]) -> str:
+        spelt = in_ascii(foreign[0]).translate(table)
+        return rf"{{\ifdefined\Umathchar {foreign[0]}\else {spelt}\fi}}"
+
+    return re.sub(FOREIGN, either, printable(text).translate(table))
+
+
 def latex(frame: pd.DataFrame, caption: str) -> str:
     """A float that needs booktabs and graphicx. It shrinks if it is wider than the text."""
-
-    def escape(text: str) -> str:
-        return text.translate(str.maketrans(LATEX))
-
-    header, *rows = (f"{line} \\\\" for line in _lines(frame, escape, " & "))
+    header, *rows = (f"{line} \\\\" for line in _lines(frame, escape_latex, " & "))
     lines = [
         r"\begin{table}",
         r"\centering\small",
@@ -104,7 +151,7 @@ def latex(frame: pd.DataFrame, caption: str) -> str:
         rf"\begin{{tabular}}{{l{'r' * (frame.shape[1] - 1)}}}",
         *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
         r"\end{tabular}}",
-        rf"\caption{{{escape(caption)}}}",
+        rf"\caption{{{escape_latex(caption)}}}",
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n"

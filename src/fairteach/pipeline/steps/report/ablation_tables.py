@@ -5,8 +5,9 @@ from pathlib import Path
 import pandas as pd
 
 from fairteach.evaluation.ablations import compare
+from fairteach.evaluation.scores import count_nearly_constant
 from fairteach.report import ablations, text
-from fairteach.report.tables import About
+from fairteach.report.about import About
 from fairteach.teaching.settings import Goal
 
 
@@ -26,4 +27,5 @@ def main(
     measures = pd.concat([text.read_csv(plain_quality), *map(pd.read_parquet, quality)])
     compared = compare(predicted, measures, ablations.CHANGES, goal, test_share)
     text.write_csv(compared, csv)
-    text.write_markdown(ablations.table(compared, About.read(about)), markdown)
+    table = ablations.table(compared, count_nearly_constant(predicted), About.read(about))
+    text.write_markdown(table, markdown)

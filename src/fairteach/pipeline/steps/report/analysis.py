@@ -6,6 +6,7 @@ import pandas as pd
 
 from fairteach.evaluation.claims import judge_dynamics
 from fairteach.report import image_figures, tables, text
+from fairteach.report.about import About
 from fairteach.report.figures import save, styled
 
 
@@ -23,12 +24,13 @@ def main(
     claims_csv: Path,
     claims_markdown: Path,
 ) -> None:
-    title, counts = tables.About.read(about).label, pd.read_parquet(choices)
+    run, counts = About.read(about), pd.read_parquet(choices)
+    title = run.label
     curves = pd.concat(map(pd.read_parquet, progress))
     save(image_figures.bias(pd.concat(map(pd.read_parquet, shares)), title), bias_figure)
     save(image_figures.debias(curves, title), debias_figure)
     save(image_figures.real_share(counts, title), real_figure)
     text.write_csv(curves, debias_csv)
-    claims = judge_dynamics(pd.read_parquet(episodes), counts)
+    claims = judge_dynamics(pd.read_parquet(episodes), counts, run.criterion)
     text.write_csv(claims, claims_csv)
-    text.write_markdown(tables.dynamics_table(claims, title), claims_markdown)
+    text.write_markdown(tables.dynamics_table(claims, run), claims_markdown)

@@ -5,9 +5,9 @@ from pathlib import Path
 import pandas as pd
 
 from fairteach.evaluation.ablations import compare_variants
-from fairteach.evaluation.scores import Evidence, resample, score_seeds
+from fairteach.evaluation.scores import Evidence
 from fairteach.report import ablations, text
-from fairteach.report.tables import About
+from fairteach.report.about import About
 from fairteach.teaching.settings import Goal
 
 
@@ -30,9 +30,8 @@ def main(
         for variant, paths in {"plain": [plain], "egt": egt}.items()
         for path in paths
     )
-    resampled = resample(predictions, goal.criterion, goal.objective) if run.images else None
-    students = Evidence(
-        score_seeds(predictions, goal.criterion, goal.objective)[0], test_share, resampled
+    students = Evidence.of(
+        predictions, goal.criterion, goal.objective, test_share, bool(run.images)
     )
     compared = compare_variants(audits, students)
     text.write_csv(audits, treatment_csv)

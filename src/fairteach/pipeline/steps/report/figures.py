@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from fairteach.report import figures
-from fairteach.report.tables import About
+from fairteach.report.about import About
 from fairteach.report.text import read_csv
 
 

@@ -6,8 +6,8 @@ import pandas as pd
 
 from fairteach.evaluation.frontier import OURS, compare, score_runs
 from fairteach.report import frontier, text
+from fairteach.report.about import About
 from fairteach.report.figures import save, styled
-from fairteach.report.tables import About
 from fairteach.teaching.settings import Goal
 
 

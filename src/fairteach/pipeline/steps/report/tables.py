@@ -1,16 +1,21 @@
 """Write a data set's tables from its stored predictions."""
 
 import json
+import math
 from dataclasses import asdict
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from fairteach.data.table import Table
 from fairteach.evaluation.claims import judge_claims
 from fairteach.evaluation.scores import (
     Evidence,
     Paper,
+    constant_predictions,
+    count_nearly_constant,
     mean_rates,
     resample,
     score_seeds,
@@ -18,6 +23,7 @@ from fairteach.evaluation.scores import (
 )
 from fairteach.metrics.classification import Criterion, Objective
 from fairteach.report import tables, text
+from fairteach.report.about import About
 from fairteach.training.storage import read_details
 
 
@@ -26,6 +32,9 @@ def main(
     quality: Path,
     data: Path,
     tuned: list[Path],
+    train: list[Path],
+    seeds: list[int],
+    max_gap: float,
     title: str,
     preset: str,
     criterion: Criterion,
@@ -45,16 +54,32 @@ def main(
     claims_markdown: Path,
     generator_markdown: Path,
 ) -> None:
-    facts = json.loads(data.read_text())
-    missed = sum(not read_details(path).get("met", True) for path in tuned)
-    size = facts["rows"], facts.get("subset_of")
-    run = tables.About(title, preset, criterion, *size, images, missed, objective, titles)
+    facts, predicted = json.loads(data.read_text()), pd.read_parquet(predictions)
+    labels = (Table.read(path).label for path in train)  # images have one split for all seeds
+    constant = constant_predictions(predicted, dict(zip(seeds, cycle(labels))))
+    yardstick = Evidence.of(constant, criterion, objective, test_share, bool(images))
+    run = About(
+        title,
+        preset,
+        criterion,
+        facts["rows"],
+        facts.get("subset_of"),
+        images,
+        missed=sum(not read_details(path).get("met", True) for path in tuned),
+        objective=objective,
+        titles=titles,
+        seeds=len(seeds),
+        max_gap=max_gap,
+        constant=[None if math.isnan(x) else x for x in yardstick.estimate("error", "constant")],
+        nearly_constant=count_nearly_constant(predicted),
+    )
     about.write_text(json.dumps(asdict(run), indent=2) + "\n")
 
-    predicted = pd.read_parquet(predictions)
     scores, rates = score_seeds(predicted, criterion, objective)
     resampled = resample(predicted, criterion, objective) if images else None
-    evidence = Evidence(scores, test_share, resampled)
+    evidence = Evidence(scores, test_share, resampled, criterion)
+    if objective != "error":
+        paper = {}  # its figures are plain errors
     summary, claims = summarise(evidence, paper), judge_claims(evidence, paper, titles)
     text.write_csv(summary, csv)
     text.write_csv(scores, seeds_csv)

@@ -1,0 +1,47 @@
+"""Fonts for whatever a group or a data set is called."""
+
+import logging
+from functools import cache
+
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager, get_font
+from matplotlib.text import Text
+from noto_cjk_sans_otc import FONT_PATH
+
+from fairteach.report.text import in_ascii, printable
+
+log = logging.getLogger(__name__)
+fontManager.addfont(str(FONT_PATH))
+FAMILIES = ["DejaVu Sans", "Noto Sans CJK JP"]
+"""Both come with our dependencies. The second has Chinese and Korean too."""
+
+
+@cache
+def _family_with(char: str) -> str | None:
+    """One of ours, or else any on this machine. Matplotlib's last resort is boxes."""
+    fonts = [font for font in fontManager.ttflist if not font.name.startswith("Last Resort")]
+    fonts.sort(key=lambda font: (font.name not in FAMILIES, font.name))
+    upright = (font for font in fonts if font.style == "normal" and font.weight == 400)
+    return next((f.name for f in upright if get_font(f.fname).get_char_index(ord(char))), None)
+
+
+def _drawable(text: str) -> str:
+    text = "\n".join(map(printable, text.split("\n")))
+    missing = {char for char in text if not char.isascii() and not _family_with(char)}
+    spelt = "".join(in_ascii(char) if char in missing else char for char in text)
+    if missing:
+        log.warning("No installed font can draw `%s`, so a figure has `%s`.", text, spelt)
+    return spelt
+
+
+def make_legible(figure: Figure) -> None:
+    """Give each text the fonts that it needs, and spell in ASCII what no font has."""
+    for axis in figure.findobj(Axis):
+        labels = [label.get_text() for label in axis.get_ticklabels()]
+        if (drawable := list(map(_drawable, labels))) != labels:
+            axis.set_ticks(axis.get_ticklocs(), drawable)  # or drawing would bring the old back
+    for text in figure.findobj(Text):
+        text.set_text(_drawable(text.get_text()))
+        needed = {_family_with(char) for char in text.get_text() if not char.isascii()}
+        text.set_fontfamily([*FAMILIES, *sorted(filter(None, needed - set(FAMILIES)))])

@@ -1,0 +1,92 @@
+import io
+import re
+import shutil
+import subprocess
+
+import matplotlib
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+
+from fairteach.report import figures, html, text
+
+AWKWARD = ["<script>", "=1+1", "50% & more_", r"$\x$", "'=a|b", "NA", "007"]
+
+
+def test_text_stays_text_in_csv(tmp_path):
+    frame, path = pd.DataFrame({"group": AWKWARD, "value": -1.5}), tmp_path / "table.csv"
+    text.write_csv(frame, path)
+    assert "\n'=1+1,-1.5\n" in path.read_text()
+    pd.testing.assert_frame_equal(text.read_csv(path), frame)
+
+
+def test_text_stays_text_in_documents():
+    frame = pd.DataFrame({"group": AWKWARD})
+    assert "<script>" not in html.macros("parts.html").table(frame, "<script>")
+    assert r"50\% \& more\_ \\" in text.latex(frame, "")
+    assert r"\$\textbackslash{}x\$ \\" in text.latex(frame, "")
+    assert r"| '=a\|b |" in text.markdown(frame, "")
+    assert r"| \<script\> |" in text.markdown(frame, "")
+
+
+def test_the_choices_figure_shows_the_counterfactual_share_whatever_groups_are_called():
+    names = ["seed", "episode", "group", "label", "version"]
+    index = pd.MultiIndex.from_product(
+        [[0], [1, 2], AWKWARD[2:4], [0, 1], AWKWARD[2:4]], names=names
+    )
+    counts = index.to_frame(index=False)
+    counts["count"] = np.where(counts["group"] == counts["version"], 3, 1)
+    with matplotlib.rc_context(figures.STYLE):
+        figure = figures.choices(counts, "Title")
+        figure.savefig(io.BytesIO())
+    assert {y for axes in figure.axes for line in axes.lines for y in line.get_ydata()} == {0.25}
+
+
+def test_a_row_of_latex_does_not_start_with_an_option():
+    frame = pd.DataFrame({"Method": ["[ours] a", "*b"]})
+    assert not re.search(r"(\\\\|rule)\s*[\[*]", text.latex(frame, ""))
+
+
+def test_latex_keeps_a_name_that_pdflatex_must_transliterate():
+    assert text.escape_latex("Zoë 女") == r"Zoë {\ifdefined\Umathchar 女\else Nu\fi}"
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_latex_compiles_with_any_title(tmp_path):
+    letters = "".join(map(chr, [*range(0x500), *range(0x2000, 0x2300)]))
+    titles = [*AWKWARD, "[ours]", "*", "a\n\nb", "女性", "หญิง", "🙂", "e\u0301", "\ue000"]
+    titles += [letters[start : start + 32] for start in range(0, len(letters), 32)]
+    floats = [text.latex(pd.DataFrame({title: [title, title]}), title) for title in titles]
+    head = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+    source = head + "\\clearpage\n".join(floats) + r"\end{document}"
+    (tmp_path / "paper.tex").write_text(source, encoding="utf-8")
+    command = ["pdflatex", "-interaction=nonstopmode", "-draftmode", "paper.tex"]
+    log = subprocess.run(command, cwd=tmp_path, capture_output=True, check=False)
+    assert log.returncode == 0, re.findall(rb"^!.*", log.stdout, re.M)
+
+
+def named(name):
+    figure = Figure(figsize=(2, 1))
+    axes = figure.subplots()
+    axes.bar([name], [1], label=name)
+    axes.set_title(name)
+    figure.legend()
+    return figure
+
+
+@figures.styled
+def test_names_in_other_scripts_are_drawn(tmp_path):
+    """A missing glyph is a warning, and so an error here."""
+    figure = named(name := "女性 여성 Жен أنثى")
+    figures.save(figure, [tmp_path / "figure.png", tmp_path / "figure.pdf"])
+    assert figure.axes[0].get_title() == name
+
+
+@figures.styled
+def test_a_name_that_no_font_has_is_spelt_out_with_a_warning(caplog):
+    figure = named("a\t\U000e0fff")
+    figures.as_png(figure)
+    assert figure.axes[0].get_xticklabels()[0].get_text() == "a U+E0FFF"
+    assert "No installed font" in caplog.text
+    assert text.in_ascii("महिला") == "mhila"
