@@ -43,7 +43,8 @@ def test_a_gap_that_one_seed_leaves_undefined_is_shown_as_undefined(predictions)
     kept = predictions.query("not (seed == 1 and group == 'a' and label == 1)")
     scores, _ = score_seeds(kept, "equalized_odds")
     frame, caption = tables.results_table(
-        summarise(Evidence(scores, 0.25), {}), About("T", "test", "equalized_odds", 80)
+        summarise(Evidence(scores, 0.25), {}),
+        About("T", "test", "equalized_odds", 80, constant=[0.5, None, None]),
     )
     assert (frame["Gap"] == "undefined").all()
     assert "no test row" in caption

@@ -64,3 +64,10 @@ def test_an_export_leads_to_its_module_and_to_no_other():
     found = imported_files(["fairteach.audit"])
     assert {PACKAGE / "__init__.py", PACKAGE / "metrics/audit.py"} <= set(found)
     assert PACKAGE / "estimator/classifier.py" not in found
+
+
+def test_a_template_counts_for_the_pages_and_for_no_result():
+    template = PACKAGE / "report/templates/results.html"
+    files = imported_files(["fairteach.report.page"])
+    assert source_hash(files) != source_hash(path for path in files if path != template)
+    assert template not in imported_files(["fairteach.pipeline.steps.report.tables"])

@@ -15,6 +15,7 @@ from fairteach.pipeline.steps.report import tables as step
 from fairteach.report import figures, frontier, tables, text
 from fairteach.report.about import About
 from fairteach.report.page import Results
+from fairteach.teaching.settings import Goal
 
 ROW = np.arange(200)
 LABEL, GROUP = (ROW % 5 < 2).astype(int), np.where(ROW < 100, "0", "<b>")
@@ -53,11 +54,9 @@ def run(folder, n_seeds=3, preset="default", objective="error"):
         tuned=[],
         train=[folder / "train"],
         seeds=seeds,
-        max_gap=0.1,
         title="T",
         preset=preset,
-        criterion="equalized_odds",
-        objective=objective,
+        goal=Goal(criterion="equalized_odds", max_gap=0.1, objective=objective),
         titles={"mine": "Mine"},
         test_share=0.25,
         paper={"gft": (16.1, 0.044)},

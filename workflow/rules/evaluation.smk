@@ -57,6 +57,7 @@ rule tables:
         quality=rules.gather.output.counterfactuals,
         data=rules.preprocess.output.summary,
         tuned=every(TEACHER, method="gft_tuned"),
+        train=parts("train"),
     output:
         about="tables/{dataset}-about.json",
         csv="tables/{dataset}.csv",

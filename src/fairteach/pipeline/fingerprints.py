@@ -33,13 +33,20 @@ def imported_files(modules: Iterable[str], roots: Iterable[Path] = ()) -> list[P
             if name and (path := root / f"{name.replace('.', '/')}{ending}").is_file():
                 files[path] = name
                 pending += _parse(path.read_bytes(), parent if ending == ".py" else name)[1]
+    if "fairteach.report.html" in seen:
+        files |= {path: path.name for path in PACKAGE.glob("report/templates/*.html")}
     return sorted(files, key=files.__getitem__)
 
 
 def source_hash(files: Iterable[Path]) -> str:
     """Comments, docstrings, formatting and the version of Python do not count."""
     return text_hash(
-        *(file_hash(p) if "site-packages" in p.parts else _parse(p.read_bytes())[0] for p in files)
+        *(
+            _parse(p.read_bytes())[0]
+            if p.suffix == ".py" and "site-packages" not in p.parts
+            else file_hash(p)
+            for p in files
+        )
     )
 
 

@@ -69,6 +69,7 @@ def results_table(summary: pd.DataFrame, about: About) -> Captioned:
     ]
     if summary["gap"].isna().any():
         sentences.append("A gap is undefined if some group has no test row with one of the labels.")
+        frame.loc[len(lines) :, "Gap"] = "undefined"  # that of the constant predictor too
     return Captioned(frame.loc[:, (frame != "").any()], " ".join(filter(None, sentences)))
 
 

@@ -1,7 +1,6 @@
 """The HTML report of `fairteach teach`."""
 
 from importlib.metadata import version
-from io import BytesIO
 
 import numpy as np
 import pandas as pd
@@ -9,7 +8,7 @@ from matplotlib.figure import Figure
 
 from fairteach.evaluation.held_out import Tree
 from fairteach.report import taught
-from fairteach.report.figures import RED, styled
+from fairteach.report.figures import RED, as_png, styled
 from fairteach.report.html import render
 from fairteach.report.tables import Captioned
 
@@ -53,8 +52,7 @@ def _rates_figure(report: Tree) -> bytes:
     panels[0].set_yticks(range(len(groups)), [name[:30] for name in groups])
     panels[0].set_ylim(len(groups) - 0.5, -0.5)
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
-    figure.savefig(png := BytesIO(), format="png", dpi=140)
-    return png.getvalue()
+    return as_png(figure)
 
 
 def _mix_table(mix: pd.DataFrame) -> Captioned:

@@ -21,9 +21,9 @@ from fairteach.evaluation.scores import (
     score_seeds,
     summarise,
 )
-from fairteach.metrics.classification import Criterion, Objective
 from fairteach.report import tables, text
 from fairteach.report.about import About
+from fairteach.teaching.settings import Goal
 from fairteach.training.storage import read_details
 
 
@@ -34,11 +34,9 @@ def main(
     tuned: list[Path],
     train: list[Path],
     seeds: list[int],
-    max_gap: float,
     title: str,
     preset: str,
-    criterion: Criterion,
-    objective: Objective,
+    goal: Goal,
     titles: dict[str, str],
     test_share: float,
     paper: Paper,
@@ -54,6 +52,7 @@ def main(
     claims_markdown: Path,
     generator_markdown: Path,
 ) -> None:
+    criterion, objective = goal.criterion, goal.objective
     facts, predicted = json.loads(data.read_text()), pd.read_parquet(predictions)
     labels = (Table.read(path).label for path in train)  # images have one split for all seeds
     constant = constant_predictions(predicted, dict(zip(seeds, cycle(labels))))
@@ -69,7 +68,7 @@ def main(
         objective=objective,
         titles=titles,
         seeds=len(seeds),
-        max_gap=max_gap,
+        max_gap=goal.max_gap,
         constant=[None if math.isnan(x) else x for x in yardstick.estimate("error", "constant")],
         nearly_constant=count_nearly_constant(predicted),
     )
