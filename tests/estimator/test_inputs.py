@@ -59,6 +59,7 @@ def test_new_rows_are_read_as_the_training_rows_were(model, spelling):
         (NUMBERS.to_numpy().tolist(), 2 * Y - 1),
         (NUMBERS.to_numpy().astype(str), Y.astype("boolean")),
         (torch.tensor(NUMBERS.to_numpy("float32"), requires_grad=True), torch.tensor(Y)),
+        (NUMBERS.to_numpy(object), Y.to_numpy(object)),
         (pa.Table.from_pandas(NUMBERS), pa.array(Y)),
         (pd.DataFrame({"vector": list(NUMBERS.to_numpy())}), Y.astype("category")),
     ],
@@ -68,6 +69,12 @@ def test_any_container_trains_the_same_model(x, y):
     fitted = GFTClassifier().fit(x, y)
     np.testing.assert_allclose(fitted.predict_proba(x), expected)
     assert set(fitted.predict(x)) == set(np.asarray(y))
+
+
+def test_what_is_masked_is_missing():
+    masked, missing = np.ma.masked_greater(NUMBERS, 60), NUMBERS.mask(NUMBERS > 60).to_numpy()
+    fitted = GFTClassifier().fit(masked, Y)
+    np.testing.assert_array_equal(fitted.predict_proba(masked), fitted.predict_proba(missing))
 
 
 def test_columns_named_by_numbers_are_matched_by_name_and_arrays_by_position():

@@ -137,6 +137,7 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
         parameters.check(self)
         _refuse(refused)
         frame, (classes, positions) = table_of(X, min_rows=2), classes_of(y)
+        validate_data(self, frame, reset=True, skip_check_array=True)
         schema = Schema.fit(X, frame, parameters.listed(self.group_columns))
         features, group = schema.read(frame, schema.kinds)
         given = {"X": X, "y": y, "sensitive_features": sensitive_features}
@@ -174,7 +175,6 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
             )
             model, notes = taught.model, taught.warnings
             self.gap_ = float(gap(taught.found.counts, self.criterion))
-        validate_data(self, frame, reset=True, skip_check_array=True)
         self._schema, self._model, self.groups_ = schema, model, list(model.encoder.groups)
         self.classes_, self.pos_label_ = classes, classes.tolist()[positive]
         for note in notes:

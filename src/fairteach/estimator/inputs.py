@@ -20,6 +20,8 @@ from fairteach.errors import InputError
 
 def table_of(X: Any, min_rows: int) -> pd.DataFrame:
     """Any table. scikit-learn checks plain arrays, so its users get the errors that they know."""
+    if np.ma.isMaskedArray(X):
+        X = pd.DataFrame(X).to_numpy()  # what is masked is missing
     if issparse(X) or (isinstance(X, np.ndarray) and not _holds_mixed_columns(X)):
         X = check_array(X, ensure_all_finite="allow-nan", ensure_min_samples=min_rows)
     frame = as_frame(X, "X")
@@ -123,8 +125,8 @@ def classes_of(y: Any) -> tuple[np.ndarray, np.ndarray]:
     """The two labels in order, and each row's position among them."""
     if y is None:
         raise InputError("GFTClassifier requires y to be passed, but the target y is None.")
-    values = column_or_1d(y, warn=True) if isinstance(y, np.ndarray) else as_column(y, "y")
-    values = np.asarray(values)
+    typed = type(y) is np.ndarray and y.dtype != object
+    values = column_or_1d(y, warn=True) if typed else as_column(y, "y").to_numpy()
     if pd.isna(values).any() or (values.dtype.kind == "f" and np.isinf(values).any()):
         raise InputError("y has a missing or infinite value. Remove those rows.")
     if infer_dtype(values).startswith("mixed"):
