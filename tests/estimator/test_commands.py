@@ -17,6 +17,7 @@ ODD = {"a": "<script>", "b": "=1+1", "c": "50% & more_", "d": "$x$"}
 
 
 @pytest.mark.parametrize("student", ["logistic", "boosted_trees"])
+@pytest.mark.slow
 def test_the_report_the_files_and_the_stored_model_agree(teach, predict, tmp_path, student):
     rows = simulate(4000, 0).assign(score=-1, email=[f"p{n}@example.org" for n in range(4000)])
     rows.loc[::50, "hours"] = np.nan
@@ -41,6 +42,7 @@ def test_the_report_the_files_and_the_stored_model_agree(teach, predict, tmp_pat
     assert "group `z` was not seen" in predict(rows.assign(team="z"), code=2)
 
 
+@pytest.mark.slow
 def test_another_tool_learns_the_same_from_the_taught_set(teach, tmp_path):
     teach(rows := simulate(3000, 0).drop(columns=["job", "region"]), "--group", "team")
     versions, held = (pd.read_csv(tmp_path / f"model/{name}.csv") for name in ("taught", "heldout"))
@@ -52,6 +54,7 @@ def test_another_tool_learns_the_same_from_the_taught_set(teach, tmp_path):
     assert (predicted == held["prediction"]).mean() > 0.99
 
 
+@pytest.mark.slow
 def test_held_out_rows_choose_nothing(teach, tmp_path, least_generator):
     def model():
         return [(tmp_path / "model" / name).read_bytes() for name in (DOCUMENT, ARRAYS)]
@@ -69,6 +72,7 @@ def test_held_out_rows_choose_nothing(teach, tmp_path, least_generator):
     assert any("`income` is far outside" in warning for warning in report["warnings"])
 
 
+@pytest.mark.slow
 def test_real_work(teach, predict, tmp_path, rng):
     rows = simulate(2000, 0).rename(columns={"income": "grade"}).drop(columns="hired")
     rows = rows.assign(mock=rows["grade"] + rng.normal(size=2000), patient=np.arange(2000) // 4)
@@ -133,6 +137,7 @@ def test_an_existing_folder_is_replaced_whole_or_not_at_all(
     assert "holds notes.txt" in teach(rows, "--group", "team", code=2)
 
 
+@pytest.mark.slow
 def test_a_favourable_0_is_the_opposite_label(teach, predict, tmp_path):
     def read(name):
         return pd.read_csv(tmp_path / f"model/{name}.csv")
@@ -155,6 +160,7 @@ def test_a_favourable_0_is_the_opposite_label(teach, predict, tmp_path):
     assert given["after"]["gap"]["value"] == pytest.approx(np.ptp(hired))
 
 
+@pytest.mark.slow
 def test_real_rows_are_in_the_report_only_on_request(teach, tmp_path, least_generator):
     rows = simulate(300, 0)
     rows["income"] = 31415 + np.arange(300) * 7 + 0.5

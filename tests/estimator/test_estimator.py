@@ -65,6 +65,7 @@ def test_the_example_in_the_docstring_runs():
     assert doctest.testmod(classifier) == (0, 7)
 
 
+@pytest.mark.slow
 def test_equal_opportunity_is_enforced_on_the_favourable_outcome(rng):
     group, good = rng.integers(0, 2, 1500), rng.random(1500) < 0.4
     x = pd.DataFrame({"u": rng.normal(size=1500) + good * np.where(group, 3, 1), "g": group})
@@ -82,6 +83,7 @@ def test_equal_opportunity_is_enforced_on_the_favourable_outcome(rng):
     np.testing.assert_array_equal(model.predict_proba(x), as_ones[:, ::-1])
 
 
+@pytest.mark.slow
 def test_it_is_fair_on_new_rows_and_predicts_each_row_alone():
     rows, (x, y) = simulate(4000, 0), split(NEW)
     state = torch.get_rng_state()
@@ -99,12 +101,14 @@ def test_it_is_fair_on_new_rows_and_predicts_each_row_alone():
         model.predict(x.assign(team="c"))
 
 
+@pytest.mark.slow
 def test_a_second_fit_is_a_fresh_one():
     model = taught(simulate(500, 1, n_groups=3).drop(columns="job"), max_gap=0.2)
     again, fresh = model.fit(*split(simulate(800, 2))), taught(simulate(800, 2), max_gap=0.2)
     np.testing.assert_array_equal(*(m.predict_proba(split(NEW)[0]) for m in (again, fresh)))
 
 
+@pytest.mark.slow
 def test_a_new_category_is_as_a_rare_one_and_a_rare_group_is_not_constrained():
     rows, x = simulate(2000, 0), split(NEW)[0]
     rows.loc[:2, ["team", "hired"]] = "c", 0
@@ -116,6 +120,7 @@ def test_a_new_category_is_as_a_rare_one_and_a_rare_group_is_not_constrained():
     np.testing.assert_array_equal(rare, new)
 
 
+@pytest.mark.slow
 def test_with_rare_positives_error_flags_nobody_and_balanced_error_does_not(rng):
     rows, new = (
         r.assign(hired=r["hired"] * (rng.random(len(r)) < 0.25)) for r in (simulate(4000, 0), NEW)
@@ -126,6 +131,7 @@ def test_with_rare_positives_error_flags_nobody_and_balanced_error_does_not(rng)
     assert balanced_accuracy_score(new["hired"], predicted) > 0.65
 
 
+@pytest.mark.slow
 def test_a_tolerance_that_the_data_does_not_allow():
     with pytest.warns(UserWarning, match="tolerance of 0 was not met"):
         model = taught(simulate(1000, 0), max_gap=0)
@@ -133,6 +139,7 @@ def test_a_tolerance_that_the_data_does_not_allow():
     assert model.score(*split(NEW)) > 0.75
 
 
+@pytest.mark.slow
 def test_metadata_routing_through_a_pipeline_and_cross_validation():
     rows = simulate(3000, 0)
     x, model = rows[["age", "income", "hours"]], GFTClassifier(LogisticRegression(), max_gap=0.1)
