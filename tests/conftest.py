@@ -17,6 +17,7 @@ from fairteach.pipeline import forkserver
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 torch.set_num_threads(1)
+os.environ["SLURM_CONF"] = os.devnull  # or Snakemake's plugin would look for a real cluster
 
 
 @pytest.fixture(scope="session")

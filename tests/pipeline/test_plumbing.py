@@ -10,7 +10,6 @@ from fairteach.errors import InputError
 from fairteach.pipeline.locations import PACKAGE
 from fairteach.pipeline.steps.report.notebook import execute
 from fairteach.training.checkpoints import Checkpoint
-from fairteach.training.device import choose_device
 from fairteach.training.storage import read_model, write_model
 
 STEPS = [f"{p.parent.name}.{p.stem}" for p in PACKAGE.glob("pipeline/steps/*/[a-z]*.py")]
@@ -49,15 +48,6 @@ def test_a_model_of_a_later_format_is_refused(tmp_path):
     write_model(tmp_path / "model", {}, format=2)
     with pytest.raises(InputError, match="Upgrade fairteach"):
         read_model(tmp_path / "model")
-
-
-def test_cuda_is_used_if_there_and_demanded_only_by_name(monkeypatch):
-    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
-    assert [choose_device(name).type for name in ("auto", "cuda", "cpu")] == ["cuda", "cuda", "cpu"]
-    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
-    assert choose_device("auto").type == "cpu"
-    with pytest.raises(InputError, match="finds no GPU"):
-        choose_device("cuda")
 
 
 def test_a_step_runs_alone_and_leaves_nothing_if_it_fails(tmp_path):

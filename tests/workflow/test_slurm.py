@@ -36,7 +36,26 @@ MinJobAge=1200
 KillWait=2
 GresTypes=gpu
 NodeName={host} NodeAddr=127.0.0.1 CPUs=16 RealMemory=32000 Gres=gpu:fake:2
-PartitionName=main Nodes=ALL Default=YES State=UP
+PreemptType=preempt/partition_prio
+PreemptMode=CANCEL
+PartitionName=main Nodes=ALL Default=YES
+PartitionName=cpus Nodes=ALL
+PartitionName=gpus Nodes=ALL
+PartitionName=urgent Nodes=ALL PriorityTier=9
+"""
+# The cluster's GPUs are /dev/null. A job that holds one computes on the CPU.
+STAND_IN = """
+def choose_device(setting):
+    assert gpus.given() == (setting != "cpu")
+    return torch.device("cpu")
+"""
+# The first job to save a checkpoint stays until it is preempted.
+STALL = """
+def write_model(*arguments, write=write_model, **details):
+    write(*arguments, **details)
+    if not Path("stalled").exists():
+        Path("stalled").touch()
+        time.sleep(600)
 """
 
 
@@ -82,7 +101,6 @@ def cluster(monkeypatch):
     with tempfile.TemporaryDirectory() as name:  # short, as a socket's path must be
         folder = Path(name)
         configure(folder)
-        monkeypatch.delenv("FAIRTEACH_WARM")  # jobs start as on a real node
         monkeypatch.setenv("SLURM_CONF", str(folder / "slurm.conf"))
         monkeypatch.setenv("PATH", name, prepend=os.pathsep)
         files = [f"--{kind}-file={folder}/munge.{kind}" for kind in ("key", "pid", "seed")]
@@ -102,39 +120,53 @@ def cluster(monkeypatch):
 
 
 def submitted():
-    fields = {"id": "JobID", "name": "Comment", "state": "State", "tres": "tres-alloc"}
-    fields |= {"memory": "MinMemory", "time": "TimeLimit"}
+    fields = {"name": "Comment", "state": "State", "partition": "Partition"}
+    fields |= {"gpus": "tres-per-job", "memory": "MinMemory", "time": "TimeLimit"}
     layout = ",".join(f"{field}:|" for field in fields.values())
     lines = slurm("squeue", "--noheader", "--states=all", "--sort=i", f"--Format={layout}")
-    return [dict(zip(fields, line.split("|"), strict=False)) for line in lines.splitlines()]
+    jobs = pd.DataFrame([line.split("|")[:-1] for line in lines.splitlines()], columns=[*fields])
+    return jobs[jobs.partition != "urgent"]
 
 
-def test_a_cluster_run_with_a_cancelled_job_predicts_as_a_local_run(empty, tmp_path, request):
-    empty.set(generator__epochs=30, checkpoint_seconds=0, datasets__simulated__gpu=True)
-    local = empty.copy(tmp_path / "local")
-    local.set(device="cpu")
-    local.run("snakemake", TARGET)
+def test_jobs_land_on_their_partition_and_outlive_a_preemption(empty, cluster, tmp_path, request):
+    empty.set(checkpoint_seconds=0, datasets__simulated__gpu=True, max_minutes=45, max_mem_mb=3000)
+    for key, value in {"slurm_partition": "cpus", "gpu_partition": "gpus", "model": "fake"}.items():
+        empty.edit("workflow/profiles/slurm/config.yaml", f"{key}: \"''\"", f"{key}: {value}")
+    for name, text in {"device": STAND_IN, "checkpoints": STALL}.items():
+        module = empty.folder / f"src/fairteach/training/{name}.py"
+        module.write_text(module.read_text() + text)
 
-    request.getfixturevalue("cluster")
     log = tmp_path / "run.log"
-    options = [TARGET, "--profile", "slurm", "--slurm-init-seconds-before-status-checks", "1"]
-    with log.open("w") as file, empty.start("fairteach", "run", *options, stdout=file) as run:
+    command = ["snakemake", TARGET, "--profile", "workflow/profiles/slurm", "--cores", "4"]
+    command += ["--slurm-init-seconds-before-status-checks", "1"]
+    command = ["env", "-u", "FAIRTEACH_WARM", *command]  # jobs start as on a real node
+    with log.open("w") as file, empty.start(*command, stdout=file) as run:
         try:
-            saved = empty.results / "checkpoints"
-            wait_for(lambda: run.poll() is not None or list(saved.glob("*.safetensors")), 300)
+            wait_for(lambda: run.poll() is not None or (empty.results / "stalled").exists(), 600)
             assert run.poll() is None, log.read_text()
-            slurm("scancel", *[job["id"] for job in submitted() if "generator" in job["name"]])
+            slurm("sbatch", "-p", "urgent", "--gpus=2", "--mem=1", "-o", os.devnull, "--wrap=true")
             assert run.wait(900) == 0, log.read_text()
         finally:
             run.kill()
 
+    jobs = submitted()
+    trains = jobs.name.str.startswith("rule_generator")
+    assert jobs[trains][["state", "memory", "time"]].to_numpy().tolist() == [
+        ["PREEMPTED", "2000M", "30:00"],
+        ["COMPLETED", "3000M", "45:00"],  # doubled, as far as the caps allow
+        ["COMPLETED", "2000M", "30:00"],
+        ["COMPLETED", "2000M", "30:00"],
+    ]
+    assert set(jobs[trains].partition) == {"gpus"}
+    assert jobs[trains].gpus.str.endswith("gpu:fake:1").all()
+    others = jobs[~trains]
+    assert set(zip(others.state, others.partition, others.gpus, strict=True)) == {
+        ("COMPLETED", "cpus", "N/A")
+    }
+    assert others.memory.str.removesuffix("M").astype(int).max() == 3000  # a group's sum, capped
+    assert len(others) <= 5  # short jobs go in groups
+    assert "resuming after" in (empty.results / "logs/models/simulated/0/generator.log").read_text()
+
+    local = request.getfixturevalue("built")
     there, here = (pd.read_parquet(project.results / TARGET) for project in (empty, local))
     pd.testing.assert_frame_equal(there, here, check_exact=True)
-    assert "resuming after" in (empty.results / "logs/models/simulated/0/generator.log").read_text()
-    jobs = submitted()
-    tries = [(j["state"], j["memory"], j["time"]) for j in jobs if "generator" in j["name"]][:2]
-    assert tries == [("CANCELLED", "2000M", "30:00"), ("COMPLETED", "4000M", "1:00:00")]
-    gpus = slurm("scontrol", "--oneliner", "show", "job").count("TresPerJob=gres:gpu:1")
-    assert gpus == 4  # three phases, one of them twice
-    assert not any("simulate_" in job["name"] for job in jobs)
-    assert len(jobs) <= 8  # for 10 steps, one of them twice

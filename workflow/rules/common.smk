@@ -4,7 +4,8 @@ import json
 import os
 import re
 import sys
-from functools import cache, reduce
+from dataclasses import replace
+from functools import cache, partial, reduce
 from pathlib import Path
 
 # A checkout runs its own code, even with another copy installed, as in `dvc exp run --temp`.
@@ -16,6 +17,7 @@ if (SOURCE / "fairteach").is_dir():
     )
 
 from fairteach.baselines.registry import METHODS, taught_methods
+from fairteach.baselines.settings import Resources as Request  # Snakemake has a `Resources`
 from fairteach.config import loading, schema
 from fairteach.config.ablations import ABLATIONS, STAGES, changes
 from fairteach.data.checksums import file_hash, text_hash
@@ -25,6 +27,8 @@ from fairteach.errors import InputError
 from fairteach.pipeline import fingerprints, forkserver, logs, snakemake_internals
 from fairteach.pipeline.job_settings import dataset_settings, job_settings, method_settings
 from fairteach.pipeline.locations import PACKAGE
+from fairteach.pipeline.resources import cap, rule_resources
+from fairteach.training import gpus
 
 
 def stop(message):
@@ -108,9 +112,10 @@ def step(module, more=None, extras=None, watch=""):
         return json.dumps({name: known[name] for name in names if name in known}, sort_keys=True)
 
     # Snakemake does not track a parameter that is a function of `input` or `output`.
-    def untracked(wildcards, input, output, threads):
+    def untracked(wildcards, input, output, threads, resources):
         files = {"inputs": dict(input.items()), "outputs": dict(output.items())}
         options = {"threads": threads, "checkpoint_seconds": P.checkpoint_seconds}
+        options["gpus"] = resources.get("gpu", 0)
         return json.dumps(files | options | {"extras": value(extras, wildcards) or {}})
 
     return {
@@ -122,26 +127,22 @@ def step(module, more=None, extras=None, watch=""):
     }
 
 
+def asks(first_try):
+    """A rule's `resources`, from a function of the wildcards that gives the first try's."""
+    return rule_resources(first_try, P, partial(snakemake_internals.default_resource, workflow))
+
+
 def needs(mem_mb, minutes, gpu=False, network=False):
-    """A rule's `resources`, doubled on each retry.
+    """On images, a job that runs a `network` takes the sizes under `images`, and the GPU."""
 
-    On images, a job that runs a `network` takes the sizes under `images`, and the GPU.
-    """
+    def first_try(w):
+        large = (network(w) if callable(network) else network) and on_images(w)
+        n = int((gpu or large) and setting(w, "hardware.device") != "cpu")
+        if large:
+            return Request(mem_mb=P.images.mem_mb, minutes=P.images.minutes, gpu=n)
+        return Request(mem_mb=mem_mb, minutes=minutes, gpu=n)
 
-    def large(w):
-        return (network(w) if callable(network) else network) and on_images(w)
-
-    def doubled(usual, for_networks):
-        return lambda w, attempt: (for_networks if large(w) else usual) * 2 ** (attempt - 1)
-
-    def gpus(w):
-        return int((gpu or large(w)) and setting(w, "hardware.device") != "cpu")
-
-    resources = {
-        "mem_mb": doubled(mem_mb, P.images.mem_mb),
-        "runtime": doubled(minutes, P.images.minutes),
-    }
-    return resources | ({"gpu": gpus} if gpu or network else {})
+    return asks(first_try)
 
 
 def on_tables(group):

@@ -1,6 +1,5 @@
 # Checks before a run, and its last words.
 
-import shutil
 import time
 
 STARTED, SERVERS = time.time(), []
@@ -25,7 +24,8 @@ onstart:
     many = P.warm_start and snakemake_internals.local_jobs(workflow) > 15
     if many and sys.platform == "linux" and forkserver.ADDRESS not in os.environ:
         SERVERS.append(forkserver.start())
-    snakemake_internals.tune_scheduler(workflow, gpus=1 if shutil.which("nvidia-smi") else None)
+    snakemake_internals.tune_scheduler(workflow, gpus=len(gpus.visible()))
+    snakemake_internals.mend_slurm(workflow, partial(cap, P))
 
 
 onsuccess:

@@ -38,8 +38,9 @@ def method_inputs(w):
     return {"known": known, "test": test} if is_fitted(w) else {"test": test}
 
 
-def method_needs(key):
-    return lambda w, attempt: getattr(P.methods[w.name].resources, key) * 2 ** (attempt - 1)
+def method_needs(w):
+    resources = P.methods[w.name].resources
+    return resources if is_fitted(w) else replace(resources, gpu=0)
 
 
 def method_predictions(w, purpose):
@@ -59,11 +60,9 @@ rule method:
         purpose="methods|frontier",
         name=any_of(P.methods),
     group:
-        "score"
+        lambda w: None if method_needs(w).gpu else "score"
     resources:
-        mem_mb=method_needs("mem_mb"),
-        runtime=method_needs("minutes"),
-        gpu=lambda w: P.methods[w.name].resources.gpu if is_fitted(w) else 0,
+        **asks(method_needs),
     params:
         **step(
             lambda w: "teaching.method" if is_fitted(w) else "teaching.supplied",

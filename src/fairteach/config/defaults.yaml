@@ -5,8 +5,11 @@ results: results # may be anywhere, such as a scratch disk
 seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9] # A seed fixes the split and all training.
 skip: [celeba, simulated, drawn] # Data sets, or `generative`, built only when named.
 device: auto # for networks. auto: a GPU for data sets with `gpu: true` | cuda: for all | cpu
+deterministic: false # true: a GPU gives the same result every time, and may be slower
 threads: 1 # for a job that trains or runs a network. More can change a result's last digits.
 checkpoint_seconds: 30 # how often a long step saves its progress
+max_minutes: null # the most that a job asks of a cluster. Unset, retries grow to a day
+max_mem_mb: null # and to 64000
 warm_start: true # on Linux, local jobs fork from a process that has the libraries imported
 download_folder: null # a folder that already holds the raw files; it is tried first
 

@@ -141,8 +141,11 @@ class Params(Section):
     seeds: Seeds
     skip: list[str]
     device: Literal["auto", "cpu", "cuda"]
+    deterministic: bool
     threads: PositiveInt
     checkpoint_seconds: NonNegativeFloat
+    max_minutes: PositiveInt | None = None
+    max_mem_mb: PositiveInt | None = None
     warm_start: bool
     download_folder: str | None = None
     criterion: Notion

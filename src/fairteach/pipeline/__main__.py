@@ -20,6 +20,7 @@ from fairteach.data.checksums import file_hash, text_hash
 from fairteach.errors import InputError
 from fairteach.pipeline import forkserver, logs
 from fairteach.pipeline.fingerprints import step_hash
+from fairteach.training import gpus
 
 log = logging.getLogger("fairteach")
 
@@ -87,6 +88,7 @@ if __name__ == "__main__":
     logs.start_logging(step, *sys.argv[4:])
     started = time.monotonic()
     try:
+        gpus.claim(files.get("gpus", 0))
         run(step, settings, files)
     except (InputError, OSError) as error:
         log.error("%s", error)

@@ -14,6 +14,7 @@ from fairteach.teaching.students.named import BLIND
 Tree = dict[str, Any]
 NO_RESULT_NEEDS = {"results", "skip", "threads", "checkpoint_seconds", "warm_start", "mem_mb"}
 NO_RESULT_NEEDS |= {"minutes", "download_folder", "generative", "ablations", "frontier", "refits"}
+NO_RESULT_NEEDS |= {"max_minutes", "max_mem_mb"}
 
 
 def dataset_settings(params: Params, name: str) -> Tree:
@@ -27,6 +28,7 @@ def dataset_settings(params: Params, name: str) -> Tree:
     summed = dataset.summed_gap and params.criterion == "equalized_odds"
     criterion = SUMMED if summed else params.criterion
     device = params.device if dataset.gpu or params.device != "auto" else "cpu"
+    hardware = {"device": device, "deterministic": params.deterministic and device != "cpu"}
     number_format = {"precision": images["precision"], "compile": images["compile"]}
     sizes = {key: images[key] for key in ("side", "route")}
     sizes |= {key: images["student"][key] for key in ("network", "epochs")}
@@ -49,7 +51,7 @@ def dataset_settings(params: Params, name: str) -> Tree:
         "l2": params.logistic.l2,
         "max_samples": params.ablations.max_samples,
         "test_share": params.split.test,
-        "hardware": {"device": device} | (number_format if dataset.images else {}),
+        "hardware": hardware | (number_format if dataset.images else {}),
     }
 
 

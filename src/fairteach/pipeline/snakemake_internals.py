@@ -1,9 +1,13 @@
-"""All that relies on Snakemake's insides. pyproject.toml caps its version for this module."""
+"""All that relies on the insides of Snakemake or its Slurm plugin. pyproject.toml caps both."""
 
 import json
 import os
 import re
+import subprocess
+import sys
 from base64 import urlsafe_b64decode
+from collections import Counter
+from collections.abc import AsyncIterator, Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -39,6 +43,94 @@ def tune_scheduler(workflow: Any, gpus: int | None) -> None:
     if workflow.local_exec and gpus:
         for limits in (workflow.scheduler.global_resources, workflow.scheduler.resources):
             limits.setdefault("gpu", gpus)
+
+
+def default_resource(workflow: Any, name: str, wildcards: Any, **job: Any) -> Any:
+    """What the profile's `default-resources` give a job, if anything."""
+    resource = workflow.resource_settings._parsed_default_resources.get(name)
+    return resource.evaluate(wildcards, rulename="", async_run=workflow.async_run, **job).value
+
+
+def mend_slurm(workflow: Any, cap: Callable[[str, int], int]) -> None:
+    executor = workflow.scheduler._executor
+    if type(executor).__module__ == "snakemake_executor_plugin_slurm":
+        SlurmWatch(executor, sys.modules[type(executor).__module__], cap)
+
+
+class SlurmWatch:
+    """Wraps the Slurm plugin's executor, so that no job is awaited for ever.
+
+    Left alone, the plugin waits for a job that was preempted and not requeued, or that has left
+    squeue's list, and it forgets all of its jobs when squeue fails.
+    """
+
+    ENDED = ("PREEMPTED", "NODE_FAIL", "CANCELLED", "MISSING")
+    PATIENCE = 2
+    """Answers in a row. A job may show such a state on its way back into the queue."""
+
+    def __init__(self, executor: Any, plugin: Any, cap: Callable[[str, int], int]) -> None:
+        self.executor, self.cap = executor, cap
+        self.states: dict[str, str] | None = None
+        self.doubts: Counter[str] = Counter()
+        self.dates_before: dict[Any, list[int | None]] = {}
+        self._submit, executor.run_job = executor.run_job, self.submit
+        self._check, executor.check_active_jobs = executor.check_active_jobs, self.check
+        self._query, plugin.query_job_status = plugin.query_job_status, self.query
+        plugin.get_min_job_age = lambda: sys.maxsize  # or it turns to sacct, database or none
+        executor._preemption_warning = True  # it would promise that Slurm resumes the job
+
+    def submit(self, job: Any) -> None:
+        """A group asks for the sum of its members' needs, which no rule can cap."""
+        if job.is_group():
+            for name in {"runtime", "mem_mb"}.intersection(job.resources.keys()):
+                most = self.cap(name, max(member.resources.get(name, 0) for member in job.jobs))
+                job._resources[name] = min(job._resources[name], most)
+        self.dates_before[job] = _dates(job)
+        self._submit(job)
+
+    async def query(self, command: str, logger: Any) -> tuple[dict[str, str], float]:
+        self.states, seconds = await self._query(command, logger)
+        if self.states is None:
+            logger.warning("Slurm does not say how the jobs are doing. It will be asked again.")
+        return self.states or {}, seconds or 0.0
+
+    async def check(self, submitted: list[Any]) -> AsyncIterator[Any]:
+        async for info in self._check(submitted):
+            if not self.settle(info):
+                yield info
+        # The plugin backs off from 40 s to 180 s. Keep that ratio for any first wait.
+        first = self.executor.workflow.executor_settings.init_seconds_before_status_checks
+        longest = first if self.doubts else 4.5 * first
+        wait = min(self.executor.next_seconds_between_status_checks, longest)
+        self.executor.next_seconds_between_status_checks = wait
+        active = {info.external_jobid for info in submitted}
+        self.doubts = Counter({key: n for key, n in self.doubts.items() if key in active})
+
+    def settle(self, info: Any) -> bool:
+        """Report the end of a job that the plugin would go on waiting for."""
+        number = info.external_jobid
+        if self.states is None or info.job not in self.dates_before:  # the second is in an array
+            return False
+        state = self.states.get(number, "MISSING")
+        if not state.startswith(self.ENDED):
+            del self.doubts[number]
+            return False
+        self.doubts[number] += 1
+        if self.doubts[number] < self.PATIENCE:
+            return False
+        # Slurm soon forgets a job that ended well, too. A step's outputs appear only if it did.
+        dates = zip(self.dates_before[info.job], _dates(info.job), strict=True)
+        if state == "MISSING" and all(now not in (None, before) for before, now in dates):
+            self.executor.report_job_success(info)
+        else:
+            subprocess.run(["scancel", number], capture_output=True, check=False)  # never two
+            self.executor.report_job_error(info, msg=f"Slurm job {number} is {state.lower()}. ")
+        return True
+
+
+def _dates(job: Any) -> list[int | None]:
+    paths = [Path(name) for name in job.output]
+    return [path.stat().st_mtime_ns if path.exists() else None for path in paths]
 
 
 def check_results(workflow: Any, folder: Path) -> None:

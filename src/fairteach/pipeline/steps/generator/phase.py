@@ -17,7 +17,7 @@ from fairteach.counterfactual.training import Trainer
 from fairteach.data.images.pixels import one_hot_groups
 from fairteach.data.table import Table
 from fairteach.teaching.stored_images import read_images, read_network
-from fairteach.training.device import Hardware, choose_device
+from fairteach.training.device import Hardware
 from fairteach.training.loops import Checkpointer
 from fairteach.training.state import load_arrays
 from fairteach.training.storage import read_model
@@ -39,7 +39,7 @@ def main(
     if isinstance(generator, GeneratorSettings):
         table = Table.read(*rows)
         learner = read_generator(table, generator, seed, None)
-        learner.networks.to(choose_device(hardware.device))
+        learner.networks.to(hardware.choose().device)
         trainer = Trainer(learner.networks, *learner.tensors(table, seed), seed)
     else:
         assert guide is not None
