@@ -5,6 +5,7 @@ default-resources:
   gpu_partition: "''" # for jobs on a GPU. Empty: the one above
   gpu_model: "''" # such as h100, as `sinfo -o %G` spells it. Empty: any
   slurm_account: "''" # Empty: your default
+  disk_mb: 0 # Slurm is not told it, and Snakemake's default prints a warning
 
 executor: slurm
 jobs: 100

@@ -89,6 +89,7 @@ def test_the_cost_counts_the_appendix():
 
 
 @needs_gpu
+@pytest.mark.filterwarnings(r"ignore:::torch\..*")  # the compiler gives advice, such as on TF32
 @pytest.mark.parametrize("compile", [False, True])
 def test_every_network_learns_on_a_gpu(compile):
     images = load(overrides={"preset": "paper"}).images
@@ -96,6 +97,7 @@ def test_every_network_learns_on_a_gpu(compile):
 
 
 @needs_gpu
+@pytest.mark.filterwarnings("ignore:Synchronization debug mode is a prototype")
 def test_a_students_steps_do_not_wait_for_the_gpu(params):
     _, student, versions = prepare(params.images, Compute.choose("cuda"), 256)
     for run in cost.student_runs(student, versions).values():
