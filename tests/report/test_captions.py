@@ -112,7 +112,7 @@ def test_each_gap_of_the_headline_has_its_own_floor_and_its_groups(show):
     assert floors["gft"] < floors["real"] - 0.02
     for gap, method in [("0.500", "real"), ("0.000", "gft"), ("0.025", "gft_tuned")]:
         assert f"gap of {gap}, where chance alone would give it about {floors[method]:.3f}" in said
-    assert "true positive rate is 100.0 % for the group sex = 0, and 50.0 % for <b>." in said
+    assert "true positive rate: 100.0 % for sex = 0, and 50.0 % for <b>." in said
     assert "Nearly constant." in said
 
 

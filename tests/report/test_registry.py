@@ -1,5 +1,7 @@
 """Tables, claims and figures follow the registry of methods."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -37,6 +39,11 @@ def test_a_new_line_is_in_the_table_the_text_and_the_figure(evidence):
     points, names = figures.tradeoff(summary, ABOUT).axes[0].get_legend_handles_labels()
     new = [points[names.index(name)] for name in ("A third", "Novice", "GFT")]
     assert len({(point.get_color(), point.get_marker()) for point in new}) == 3
+
+
+def test_a_title_that_starts_with_an_underscore_is_in_the_legend(evidence):
+    figure = figures.tradeoff(summarise(evidence, {}), replace(ABOUT, titles={"third": "_mine"}))
+    assert "_mine" in [label.get_text() for label in figure.legends[0].texts]
 
 
 def test_a_new_mix_is_a_rival_in_the_claims_and_a_new_teacher_is_judged(evidence):

@@ -23,6 +23,8 @@ def test_text_stays_text_in_csv(tmp_path):
 
 def test_text_stays_text_in_documents():
     frame = pd.DataFrame({"group": AWKWARD})
+    marked = pd.DataFrame({"Gap": ["<script>, nearly constant"]})
+    assert "&lt;script&gt;,<br> nearly" in html.macros("parts.html").table(marked)
     assert "<script>" not in html.macros("parts.html").table(frame, "<script>")
     assert r"50\% \& more\_ \\" in text.latex(frame, "")
     assert r"\$\textbackslash{}x\$ \\" in text.latex(frame, "")

@@ -4,10 +4,12 @@ from collections.abc import Iterable
 from io import BytesIO
 from itertools import cycle
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -60,24 +62,29 @@ def tradeoff(summary: pd.DataFrame, about: About) -> Figure:
     figure = Figure(figsize=(8, 4.4))
     axes = figure.subplots()
     floor = summary["noise_floor"].median()
-    axes.axvspan(0, floor, color="0.9", label="Below the median noise floor", zorder=0)
+    shown: list[Artist] = []  # given by hand, or a title that starts with _ is left out
+    shown.append(
+        axes.axvspan(0, floor, color="0.9", label="Below the median noise floor", zorder=0)
+    )
     for row in summary.to_dict("records"):
         colour, marker = marks(summary["method"])[row["method"]]
         point = row["gap"], 100 * row["error"]
-        bar = {"color": colour, "alpha": 0.3, "linewidth": 1}
+        bar: dict[str, Any] = {"color": colour, "alpha": 0.3, "linewidth": 1}
         axes.plot([row["gap_low"], row["gap_high"]], [point[1]] * 2, **bar)
         axes.plot([point[0]] * 2, [100 * row["error_low"], 100 * row["error_high"]], **bar)
         title, paper = about.title_of(row["method"]), (row["paper_gap"], 100 * row["paper_error"])
         if row["method"] in about.nearly_constant:
             title += f" ({NEARLY_CONSTANT})"
-        axes.plot(*point, marker, color=colour, markersize=8, label=title, zorder=3)
+        shown += axes.plot(*point, marker, color=colour, markersize=8, label=title, zorder=3)
         axes.plot(*paper, marker, color=colour, fillstyle="none")
     if summary["paper_gap"].notna().any():
-        axes.plot([], [], "o", color="black", fillstyle="none", label="Hollow: in the paper")
+        shown += axes.plot(
+            [], [], "o", color="black", fillstyle="none", label="Hollow: in the paper"
+        )
     axes.set(xlabel="Gap between groups", ylabel=f"Test {about.error_name} (%)")
     figure.suptitle(f"{about.label}\n{about.with_intervals.capitalize()}")
     axes.set_xlim(left=0)
-    figure.legend(loc="outside right center")
+    figure.legend(handles=shown, loc="outside right center")
     return figure
 
 

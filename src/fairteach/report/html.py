@@ -16,6 +16,7 @@ TEMPLATES = Environment(
 )
 TEMPLATES.filters["base64"] = lambda content: b64encode(content).decode()
 TEMPLATES.filters["split_code"] = re.compile(r"`([^`]*)`").split
+TEMPLATES.filters["split_marks"] = re.compile(r", (?=nearly constant|tolerance missed)").split
 TEMPLATES.tests["number_with_interval"] = re.compile(r"[+-]?[\d.]+ [(±]").match
 
 

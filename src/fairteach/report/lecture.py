@@ -74,7 +74,7 @@ def case_study(by_score: pd.DataFrame, by_group: pd.DataFrame, title: str) -> Fi
     right.grid(axis="x", visible=False)
     for axes in (left, right):
         axes.yaxis.set_major_formatter(PercentFormatter(1))
-    figure.legend(loc="outside lower center", ncols=4)
+    figure.legend(handles=left.get_lines(), loc="outside lower center", ncols=4)
     figure.suptitle(title)
     return figure
 
