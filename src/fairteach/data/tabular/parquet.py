@@ -98,10 +98,13 @@ def _text(column: pa.ChunkedArray) -> pd.Series:
         column = column.cast(column.type.value_type)
     if pa.types.is_integer(column.type):  # beside a null, pandas would round a long one
         column = column.cast(pa.string())
-    values = column.to_pandas()
-    if values.dtype == object:  # bytes need not be text
-        values = values.map(_decoded, na_action="ignore")
-    return values.astype("str")
+    try:
+        values = column.to_pandas()
+        if values.dtype == object:  # bytes need not be text
+            values = values.map(_decoded, na_action="ignore")
+        return values.astype("str")
+    except (NotImplementedError, OverflowError) as error:
+        raise ValueError(f"a value of type {column.type} is out of range.") from error
 
 
 def _decoded(value: object) -> str:
