@@ -27,10 +27,12 @@ def assign_units(unit: pd.Series, settings: SplitSettings, seed: int) -> np.ndar
 def require_every_cell(rows: Table, part: str) -> None:
     """Refuse rows on which some group's true or false positive rate is undefined."""
     if part == "test":  # an empty cell there leaves a gap undefined, and the tables say so
-        for name in np.array(rows.groups)[rows.cell_sizes.sum(1) == 0]:
-            raise InputError(f"No test row is in group `{name}`. Add some, or leave the group out.")
-        return
-    for group, label in np.argwhere(rows.cell_sizes == 0):
+        if len(absent := np.array(rows.groups)[rows.cell_sizes.sum(1) == 0]):
+            raise InputError(
+                f"No test row is in group `{absent[0]}`. Add some, or leave the group out."
+            )
+    elif len(empty := np.argwhere(rows.cell_sizes == 0)):
+        group, label = empty[0]
         raise InputError(
             f"No {part} row of group `{rows.groups[group]}` has label {label}, so the gap is "
             "undefined. Add rows, merge the group into another, or raise `min_group`."

@@ -21,10 +21,11 @@ def score_runs(
     predictions: pd.DataFrame, criterion: Criterion, objective: Objective
 ) -> pd.DataFrame:
     """One line for each method, student, tolerance and seed."""
-    codes, groups = pd.factorize(predictions["group"])
+    codes, _ = pd.factorize(predictions["group"])
     keys, lines = ["method", "student", "tolerance", "seed"], []
     for key, rows in predictions.assign(group=codes).groupby(keys, dropna=False, sort=False):
         label, prediction, group = rows[["label", "prediction", "group"]].to_numpy().T
+        group, groups = pd.factorize(group)  # a split may leave a small group out
         counts = confusion(label, prediction, group, len(groups))
         scores = float(error_rate(counts, objective)), float(gap(counts, criterion))
         lines.append((*key, *scores, *rows.iloc[0].reindex(FLAGS), is_nearly_constant(rows)))

@@ -56,7 +56,7 @@ def score_seeds(
     predictions: pd.DataFrame, criterion: Criterion, objective: Objective = "error"
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """One line per method and seed; and one per method, seed and group."""
-    codes, groups = pd.factorize(predictions["group"], sort=True)
+    codes, names = pd.factorize(predictions["group"], sort=True)
     by_run = predictions.assign(group=codes).groupby(["method", "seed"])
     scores, rates = [], []
     methods = set(predictions["method"])
@@ -64,6 +64,8 @@ def score_seeds(
         for seed in predictions["seed"].unique():
             rows = by_run.get_group((method, seed))
             label, prediction, group = rows[["label", "prediction", "group"]].to_numpy().T
+            group, present = pd.factorize(group, sort=True)  # a split may leave a small group out
+            groups = names[present.astype(int)]
             counts = confusion(label, prediction, group, len(groups))
             found = audit_counts(counts, groups, DRAWS, np.random.default_rng(seed))
             line = found.gaps.loc["equalized_odds_sum" if criterion == SUMMED else criterion]

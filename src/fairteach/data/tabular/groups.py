@@ -35,19 +35,39 @@ def joint_names(attributes: pd.DataFrame) -> pd.Series:
     return pd.Series(names[codes], text.index).mask(text.isna().any(axis=1), UNKNOWN)
 
 
+def group_rule(min_group: int) -> str:
+    return f"{min_group} rows to learn from, and {_least(min_group)} with each label (--min-group)"
+
+
+def small_groups(label: pd.Series, group: pd.Series, min_group: int) -> pd.Series:
+    """By name, the counts in words of the groups that are unknown or break `group_rule`."""
+    sizes = label.groupby(group).agg(["size", "sum"])
+    rarer = sizes["sum"].clip(upper=sizes["size"] - sizes["sum"])
+    large = (sizes["size"] >= min_group) & (rarer >= _least(min_group)) & (sizes.index != UNKNOWN)
+    return _in_words(label, group)[~large]
+
+
 def constrained(label: pd.Series, group: pd.Series, min_group: int) -> tuple[list[str], list[str]]:
     """The groups with `min_group` rows and a sixth as many of each label, and a note on others."""
-    sizes = label.groupby(group).agg(["size", "sum"])
-    rarer, least = sizes["sum"].clip(upper=sizes["size"] - sizes["sum"]), max(min_group // 6, 1)
-    large = (sizes["size"] >= min_group) & (rarer >= least) & (sizes.index != UNKNOWN)
-    rule = f"{min_group} rows to learn from, and {least} with each label (--min-group)"
-    listed = [f"`{name}` ({n:,} rows, {k:,} positive)" for name, n, k in sizes.itertuples()]
-    if not 2 <= large.sum() <= MAX_CONSTRAINED:
+    listed, small = _in_words(label, group), small_groups(label, group, min_group)
+    large, rule = list(listed.index.drop(small.index)), group_rule(min_group)
+    if not 2 <= len(large) <= MAX_CONSTRAINED:
+        more = ", and more" if len(listed) > 12 else ""
         raise InputError(
             f"There must be 2 to {MAX_CONSTRAINED} groups that have {rule}, and there are "
-            f"{large.sum()}. Merge groups, use a comparison such as `age<=25`, or change that "
-            f"setting. The groups: {', '.join(listed[:12])}{', and more' * (len(listed) > 12)}."
+            f"{len(large)}. Merge groups, use a comparison such as `age<=25`, or change that "
+            f"setting. The groups: {', '.join(listed.head(12))}{more}."
         )
-    small = ", ".join(line for line, kept in zip(listed, large, strict=True) if not kept)
-    notes = [f"Not constrained: {small}. A group must be known, and have {rule}."] if small else []
-    return list(sizes.index[large]), notes
+    if small.empty:
+        return large, []
+    return large, [f"Not constrained: {', '.join(small)}. A group must be known, and have {rule}."]
+
+
+def _least(min_group: int) -> int:
+    return max(min_group // 6, 1)
+
+
+def _in_words(label: pd.Series, group: pd.Series) -> pd.Series:
+    sizes = label.groupby(group).agg(["size", "sum"])
+    words = [f"`{name}` ({n:,} rows, {k:,} positive)" for name, n, k in sizes.itertuples()]
+    return pd.Series(words, sizes.index, dtype="str")

@@ -54,6 +54,8 @@ class RawTable:
     """Those that were given, and those that were found when a column was first asked for."""
     training: pd.Index | None = None
     """The rows that decide types, decimal marks and usual spellings. None means all."""
+    finds_codes: bool = True
+    """If not, 1.10 is the group 1.1, as it is for models of format 1."""
     source: Callable[[], pa.Table] | None = None
     """Gives the file's own cells, one row for each position."""
 
@@ -107,7 +109,7 @@ class RawTable:
         if how.kind == "booleans":
             words = dict(zip([*BOOLEANS, "0", "1", "0.0", "1.0"], how.words * 3, strict=True))
             words["-1"] = how.words[0]
-            values = self._present(name, NO_NUMBER)
+            values = self._present(name)
             return values.str.lower().map(words).fillna(values).astype("str")
         return self.numbers(name) if how.kind == "numbers" and not how.codes else self.text(name)
 
@@ -207,7 +209,8 @@ class RawTable:
         digits = spelling.digits_of(spelt, self._decimal_mark(name, spelt) or ".").dropna()
         percent = bool(counts.index.str.endswith("%").any())
         measured = percent or not counts.index.equals(spelt)  # it has a currency, or the like
-        if pair := [] if measured else spelling.merged_codes(digits):
+        pair = spelling.merged_codes(digits) if self.finds_codes and not measured else []
+        if pair:
             both = f"both `{pair[0]}` and `{pair[1]}`"
             if len(counts) <= MAX_CODES:
                 self.remarks[name]["codes"] = f"Codes and not numbers, since it has {both}."
@@ -251,7 +254,8 @@ class RawTable:
 
     def _decimal_mark(self, name: str, spelt: pd.Index) -> str | None:
         """The column decides if it can, and then the rest of the table. 1,234 alone does not."""
-        marked = spelt[spelling.is_number(spelt) & spelt.str.contains("[.,]")]
+        marked = spelt[spelt.str.contains("[.,]")]
+        marked = marked[spelling.is_number(marked)]
         if marked.empty:
             return self.dialect.decimal
         points = not marked.str.contains(",").any()
@@ -261,12 +265,12 @@ class RawTable:
             return self.dialect.decimal
         if marks := spelling.sure_marks(marked):
             return marks[0]
-        if self._tables_marks == [","]:
+        if self.decimal_marks == [","]:
             return ","
-        if self.usual_decimal and self._tables_marks in ([], [self.usual_decimal]):
+        if self.usual_decimal and self.decimal_marks in ([], [self.usual_decimal]):
             return self.usual_decimal
         # Where commas are decimal marks, a point elsewhere may be that of a date.
-        sure = self._tables_marks == ["."] or (points and self.separator == ",")
+        sure = self.decimal_marks == ["."] or (points and self.separator == ",")
         if sure and self.separator != ";" and not self.decimal_comma:
             return "."
         raise InputError(
@@ -275,9 +279,12 @@ class RawTable:
         )
 
     @cached_property
-    def _tables_marks(self) -> list[str]:
+    def decimal_marks(self) -> list[str]:
+        """Those that some cell in the first deciding rows cannot do without."""
         rows = self.cells.index if self.training is None else self.training
-        return spelling.sure_marks(bare(pd.Index(self.cells.loc[rows[:1000]].stack().unique())))
+        return spelling.sure_marks(
+            bare(pd.Index(pd.unique(self.cells.loc[rows[:1000]].to_numpy().ravel())))
+        )
 
 
 def _row_with(values: pd.Series, strays: pd.Index) -> str:

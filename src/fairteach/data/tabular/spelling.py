@@ -44,6 +44,8 @@ def _by_frequency(values: pd.Series) -> list[str]:
 def bare(spelt: pd.Index) -> pd.Index:
     """Without what decorates a number."""
     spelt = spelt.astype("str")
+    if not spelt.str.contains("[$€£¥%('\u2019\u00a0\u202f\u2212]|-$").any():
+        return spelt
     for pattern, replacement in TIDYING.items():
         spelt = spelt.str.replace(pattern, replacement, regex=True)
     return spelt
@@ -51,7 +53,7 @@ def bare(spelt: pd.Index) -> pd.Index:
 
 def is_number(spelt: pd.Index) -> np.ndarray:
     """For bare spellings, with either decimal mark."""
-    return spelt.str.fullmatch(NUMBERS["."]) | spelt.str.fullmatch(NUMBERS[","])
+    return spelt.str.fullmatch(f"({NUMBERS['.']}|{NUMBERS[',']})")
 
 
 def digits_of(spelt: pd.Index, mark: str) -> pd.Index:
@@ -72,6 +74,8 @@ def merged_codes(digits: pd.Index) -> list[str]:
 
     A whole number with and without `.0` is not such a pair.
     """
+    if not digits.str.contains(r"\.[0-9]+0$|[0-9]{16}").any():
+        return []
     digits = digits[digits.str.fullmatch(r"[0-9]+(\.[0-9]+)?")]
     digits = digits.str.replace(r"\.0+$", "", regex=True).str.lstrip("0").unique()
     numbers = ("0" + digits).astype(float)

@@ -8,7 +8,6 @@ from typing import Any, Self
 from pydantic import TypeAdapter
 
 from fairteach.data.settings import Dialect
-from fairteach.data.tabular import spelling
 from fairteach.data.tabular.files import read_file
 from fairteach.data.tabular.raw_table import ColumnType, RawTable
 from fairteach.errors import InputError
@@ -21,7 +20,7 @@ class Reading:
     types: dict[str, ColumnType]
     decimal_comma: bool
     format_1: bool = False
-    """Such a model takes a workbook's 50% as 0.5, and a totals row as any other."""
+    """Such a model takes a workbook's 50% as 0.5, 1.10 as 1.1, and a totals row as any other."""
 
     @classmethod
     def of(cls, raw: RawTable) -> Self:
@@ -56,6 +55,7 @@ class Reading:
         as_before = replace(
             dialect,
             separator=given.separator or stored.separator,
+            encoding=given.encoding or stored.encoding,
             header=stored.header if given.header is True else given.header,
         )
         try:
@@ -67,8 +67,7 @@ class Reading:
         raw.decimal_comma = self.decimal_comma
         raw.usual_decimal = stored.decimal
         raw.types = {raw.name(name): how for name, how in self.types.items() if raw.has(name)}
-        if self.format_1:
-            raw.types |= _format_1_groups(raw)
+        raw.finds_codes = not self.format_1
         return raw
 
     def _read(self, path: Path, dialect: Dialect, needed: Collection[str]) -> RawTable:
@@ -76,14 +75,3 @@ class Reading:
         for name in needed:
             raw.name(name)
         return raw
-
-
-def _format_1_groups(raw: RawTable) -> dict[str, ColumnType]:
-    """Format 1 names a group by its number, so 1.10 is the group 1.1."""
-    types = {}
-    for name in raw.cells.columns.difference(list(raw.types)):
-        digits = spelling.bare(raw.cells[name].value_counts().index)
-        digits = digits[digits != ""]
-        if spelling.is_number(digits).all() and spelling.merged_codes(digits):
-            types[name] = ColumnType("numbers")
-    return types

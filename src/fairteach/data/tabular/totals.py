@@ -29,7 +29,8 @@ def _sums_up(last: pd.Series, above: pd.DataFrame) -> bool:
     words = last[last.str.fullmatch(SUBTOTAL) | last.str.fullmatch(SUMMARY)]
     labels = [name for name, word in words.items() if not (above[name] == word).any()]
     # Only a number that is larger than the first ones above it is worth summing a column for.
-    sizes = np.abs(_numbers(pd.concat([last, above.head(20).stack()]))).reshape(-1, len(last))
+    first = np.vstack([last, above.head(20 + 2000 // len(last))])
+    sizes = np.abs(_numbers(pd.Series(first.ravel(), dtype="str"))).reshape(first.shape)
     large = last.index[sizes[0] > np.fmax.reduce(sizes[1:])]
     if not labels and large.empty:
         return False

@@ -4,39 +4,36 @@ import json
 import logging
 from pathlib import Path
 
-import pandas as pd
-
 from fairteach.data.checksums import file_hash
 from fairteach.data.settings import Layout
-from fairteach.data.table import Table
-from fairteach.data.tabular.groups import constrained
+from fairteach.data.tabular.groups import group_rule, small_groups
 from fairteach.data.tabular.reading import read_raw_table, to_records
+from fairteach.data.tabular.unsplit import write_unsplit
 
 log = logging.getLogger(__name__)
 
 
 def main(raw: list[Path], layout: Layout, table: Path, summary: Path) -> None:
-    """The table's index has each row's position in the source, and its unit for the split."""
+    """All rows are read once here, to find faults early and for the notes. That decides nothing."""
     cells = read_raw_table(raw, layout)
     records = to_records(cells, layout)
-    groups, small = constrained(records.label, records.group, layout.min_group)
-    kept = records.group.isin(groups).to_numpy()
-    index = pd.MultiIndex.from_arrays([records.unit.index, records.unit], names=["row", "unit"])
-    rows = Table.of(
-        records.features.set_axis(index)[kept], records.label[kept], records.group[kept]
-    )
-    rows.write(table)
+    write_unsplit(cells, layout, records, table)
 
-    small = [f"{note} The pipeline leaves their rows out." for note in small]
-    remarks = [
-        f"`{name}`: {' '.join(said.values())}" for name, said in cells.remarks.items() if said
-    ]
-    for note in [*small, *remarks]:
+    small = small_groups(records.label, records.group, layout.min_group)
+    near = small_groups(records.label, records.group, 2 * layout.min_group).drop(small.index)
+    notes = cells.messages()
+    if len(small):
+        notes.append(f"Not constrained: {', '.join(small)}. The pipeline leaves their rows out.")
+    if len(near):
+        notes.append(f"Left out of any split that trains on too few of them: {', '.join(near)}.")
+    if len(small) or len(near):
+        notes.append(f"A group must be known, and have {group_rule(layout.min_group)}.")
+    for note in notes:
         log.warning("%s", note)
     facts = {
-        "rows": len(rows),
-        "features": list(rows.features),
-        "notes": [*dict.fromkeys(cells.notes), *small, *remarks],
+        "rows": int((~records.group.isin(small.index)).sum()),
+        "features": list(records.features),
+        "notes": notes,
         "sha256": {path.name: file_hash(path) for path in raw},
     }
     summary.write_text(json.dumps(facts, indent=2))

@@ -5,9 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from fairteach.data.settings import SplitSettings
-from fairteach.data.splits import assign_units, require_every_cell
-from fairteach.data.table import Table
+from fairteach.data.splits import require_every_cell
 from fairteach.data.tabular.columns import Columns
+from fairteach.data.tabular.reading import split_records
+from fairteach.data.tabular.unsplit import constrained_rows, read_unsplit
 
 log = logging.getLogger(__name__)
 
@@ -21,13 +22,20 @@ def main(
     validation: Path,
     test: Path,
 ) -> None:
-    """`known` has the training and validation rows together, in the source's order."""
-    rows = Table.read(table)
-    parts = assign_units(rows.features.index.to_frame()["unit"], split, seed)
+    """`known` has the training and validation rows together, in the source's order.
+
+    They alone decide how each column is read and used, and which groups are kept.
+    """
+    raw, layout = read_unsplit(table)
+    _, records, parts = split_records(raw, layout, split, seed)
+    rows, kept, notes = constrained_rows(records, parts != "test", layout.min_group)
+    parts = parts[kept]
+    for note in notes:
+        log.warning("%s Their rows are left out.", note)
     columns = Columns.fit(rows.features[parts != "test"])
     for name, reason in columns.unused.items():
         log.warning("`%s` is left out: it is %s.", name, reason)
-    rows = replace(rows, features=columns.apply(rows.features.droplevel("unit")))
+    rows = replace(rows, features=columns.apply(rows.features))
     rows.take(parts != "test").write(known)
     for part, path in {"train": train, "validation": validation, "test": test}.items():
         chosen = rows.take(parts == part)

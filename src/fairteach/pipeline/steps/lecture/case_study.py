@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from fairteach.data.table import Table, numeric_columns
+from fairteach.data.table import numeric_columns
+from fairteach.data.tabular.unsplit import read_whole
 from fairteach.errors import InputError
 from fairteach.evaluation.scores import label_by_score
 from fairteach.metrics.audit import audit
@@ -21,7 +22,7 @@ def main(
     figure: list[Path],
 ) -> None:
     """`html` is a part of a page."""
-    rows = Table.read(table)
+    rows = read_whole(table)
     if score not in numeric_columns(rows.features):
         raise InputError(f"generative.score must be a numeric feature of {title}, not `{score}`.")
     scores, groups = rows.features[score].to_numpy(), rows.group_names

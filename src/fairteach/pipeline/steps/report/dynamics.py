@@ -37,8 +37,6 @@ def main(
     pd.DataFrame(terms, columns=["seed", "phase", "term", "epoch", "value"]).to_parquet(losses)
 
     teachers = [read_model(path)[0] for path in gft]
-    groups = read_model(gft_tuned[0])[1]["design"]["groups"]
-    cells: dict[str, Any] = {"group": groups, "label": [0, 1], "version": groups}
     steps: dict[str, Any] = {"seed": seeds, "episode": range(1, len(teachers[0]["reward"]) + 1)}
 
     def stacked(name: str) -> np.ndarray:
@@ -46,6 +44,13 @@ def main(
 
     rewards = _long(stacked("reward"), "reward", **steps)
     rewards.assign(error=stacked("error").ravel(), gap=stacked("gap").ravel()).to_parquet(episodes)
-    _long(stacked("choices"), "count", **steps, **cells).to_parquet(choices)
-    found = np.stack([read_model(path)[0]["mix"] for path in gft_tuned])
-    _long(found, "weight", seed=seeds, **cells).to_parquet(mixes)
+    counts, weights = [], []
+    for seed, teacher, (tuned, details) in zip(
+        seeds, teachers, map(read_model, gft_tuned), strict=True
+    ):
+        groups = details["design"]["groups"]  # a split may leave a small group out
+        cells: dict[str, Any] = {"group": groups, "label": [0, 1], "version": groups}
+        counts.append(_long(teacher["choices"], "count", **steps | {"seed": [seed]}, **cells))
+        weights.append(_long(tuned["mix"], "weight", seed=[seed], **cells))
+    pd.concat(counts, ignore_index=True).to_parquet(choices)
+    pd.concat(weights, ignore_index=True).to_parquet(mixes)
