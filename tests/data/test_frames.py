@@ -127,7 +127,7 @@ def test_the_positive_label(values, pos_label, expected, guessed):
 
 
 def test_labels_that_are_not_two_are_refused():
-    with pytest.raises(InputError, match="p has `-1` in row 2"):
+    with pytest.raises(InputError, match="p must be 0 or 1, but row 2 has -1"):
         binary_labels({"y": pd.Series([0, 1]), "p": pd.Series([1, -1])})
     with pytest.raises(InputError, match="pos_label is `c`"):
         binary_labels({"y": pd.Series(["a", "b"])}, "c")

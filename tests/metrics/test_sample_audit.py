@@ -60,6 +60,7 @@ def run(seed, spread):
     return audit_samples(real, generated, real_groups=groups, generated_groups=groups)
 
 
+@pytest.mark.slow
 def test_a_small_group_is_not_called_mistreated_unless_it_is():
     assert sum(run(seed, 1).gaps["p_value"]["js"] < 0.05 for seed in range(8)) <= 1
     found = run(0, 0.5)
@@ -98,6 +99,7 @@ def test_too_few_samples_give_no_number(rng):
     assert "`b` has 5 real" in found.notes[0]
 
 
+@pytest.mark.slow
 def test_tables_are_matched_by_column_name_and_embeddings_may_be_wide(rng):
     groups = np.repeat(["a", "b"], 200)
     real = pd.DataFrame({"x": rng.normal(size=400), "job": rng.choice(["cook", "vet"], 400)})
@@ -114,8 +116,8 @@ def test_tables_are_matched_by_column_name_and_embeddings_may_be_wide(rng):
     ("generated", "message"),
     [
         ({"x": [1, 2], "z": [1, 2]}, "Only one side has: y, z"),
-        ({"x": [1, 2], "y": ["1", "2"]}, "`y` has numbers on one side and text on the other"),
-        ({"x": [1, 2], "y": [1, np.inf]}, "`y` of the generated samples is missing or infinite"),
+        ({"x": [1, 2], "y": ["u", "v"]}, "`y` has numbers in the real samples and text in the gen"),
+        ({"x": [1, 2], "y": [1, np.inf]}, "`y` of the generated samples is infinite in row 2"),
     ],
 )
 def test_a_fault_is_named(generated, message):
@@ -124,6 +126,7 @@ def test_a_fault_is_named(generated, message):
         audit_samples(real, pd.DataFrame(generated), real_groups=groups, generated_groups=groups)
 
 
+@pytest.mark.slow
 def test_groups_of_different_shapes_do_not_make_a_perfect_generator_unequal(rng, monkeypatch):
     monkeypatch.setattr(divergences, "_log_ratio", lambda x, seed: np.zeros(len(x)))  # for speed
     groups, alarms = np.repeat(["round", "flat"], 300), []

@@ -3,69 +3,127 @@
 import difflib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
 
 from fairteach.data.settings import Dialect
 from fairteach.data.tabular.files import read_file
-from fairteach.data.tabular.groups import UNKNOWN
+from fairteach.data.tabular.groups import name_of
 from fairteach.data.tabular.raw_table import RawTable
-from fairteach.data.tabular.selection import complete, groups_of, label_of
+from fairteach.data.tabular.selection import as_text, complete, groups_of, label_of, select
+from fairteach.data.tabular.spelling import plain
 from fairteach.errors import InputError
 from fairteach.metrics.audit import Audit, audit
 from fairteach.metrics.criteria import CRITERIA, SYNONYMS
+from fairteach.metrics.gaps import against_reference
+from fairteach.report.audits import Reference
 from fairteach.report.text import number
 
 if TYPE_CHECKING:  # scikit-learn takes seconds to import
     from fairteach.metrics.sample_audit import SampleAudit
 
+MILLISECONDS_A_DAY = 86_400_000
+
+
+class Chosen(NamedTuple):
+    """The columns and comparisons of `fairteach audit`."""
+
+    label: str | None
+    prediction: str
+    groups: list[str]
+    score: str | None
+    given: list[str]
+    weight: str | None
+
 
 def audit_file(
-    path: Path,
-    dialect: Dialect,
-    label: str,
-    prediction: str,
-    groups: list[str],
-    score: str | None,
-    given: list[str],
-) -> Audit:
-    raw = read_file(path, dialect)
+    path: Path, dialect: Dialect, chosen: Chosen, favourable: int | None
+) -> tuple[Audit, list[str]]:
+    """The audit, and the reader's notes. The favourable outcome is the positive one."""
+    raw, positive = read_file(path, dialect), 1 if favourable is None else favourable
+    said = f"The positive, favourable outcome is {positive}, where `{chosen.prediction}` "
+    said += "holds." if positive else "does not hold."
+    if favourable is None:
+        said += " That is assumed: if it is the bad outcome, give --favourable 0."
     with _saying_what_was_missing(raw, path):
-        return audit(
-            complete(label_of(raw, label)),
-            complete(label_of(raw, prediction, "prediction")),
-            sensitive_features=groups_of(raw, groups),
-            y_score=complete(raw.numbers(score)) if score else None,
-            given=groups_of(raw, given) if given else None,
+        label = complete(label_of(raw, chosen.label, "true label")) if chosen.label else None
+        score = complete(raw.numbers(chosen.score)) if chosen.score else None
+        if score is not None and not positive and score.between(0, 1).all():
+            score = 1 - score
+            said += f" Its score is 1 minus `{chosen.score}`."
+        found = audit(
+            None if label is None else label.astype(int),
+            complete(label_of(raw, chosen.prediction, "prediction")).astype(int),
+            sensitive_features=groups_of(raw, chosen.groups),
+            y_score=score,
+            given=groups_of(raw, chosen.given) if chosen.given else None,
+            sample_weight=complete(raw.numbers(chosen.weight)) if chosen.weight else None,
+            pos_label=positive,
         )
+    return replace(found, notes=[*found.notes, said], assumed=favourable is None), raw.messages()
+
+
+def against(found: Audit, group: str) -> Reference:
+    names = list(map(name_of, found.by_group.index))
+    matches = [group] if group in names else [n for n in names if plain(n) == plain(group)]
+    if len(matches) != 1:
+        nearest = ", ".join(f"`{n}`" for n in difflib.get_close_matches(group, names, 12, 0))
+        raise InputError(f"--reference must name a group, and `{group}` is none. Try: {nearest}.")
+    position = names.index(matches[0])
+    return Reference(matches[0], against_reference(found.rates, found.by_group.index, position))
 
 
 def audit_sample_files(
     real: Path, generated: Path, dialect: Dialect, groups: list[str], drop: list[str]
-) -> "SampleAudit":
+) -> tuple["SampleAudit", list[str]]:
+    """The audit, and the reader's notes.
+
+    The generated file's columns are read as the real file's were.
+    """
     from fairteach.metrics.sample_audit import audit_samples
 
-    raws = [read_file(path, dialect) for path in (real, generated)]
+    ours, theirs = (read_file(path, dialect) for path in (real, generated))
     for name in drop:
-        if not raws[1].has(name):
-            raws[0].name(name)  # which names the nearest
-    samples = []
-    for path, raw in zip((real, generated), raws, strict=True):
-        with _saying_what_was_missing(raw, path):
-            samples.append((_features(raw, [*groups, *drop]), groups_of(raw, groups)))
-    (x, a), (y, b) = samples
-    return audit_samples(x, y, real_groups=a, generated_groups=b)
+        if not theirs.has(name):
+            ours.name(name)  # which names the nearest
+    with _saying_what_was_missing(ours, real):
+        x, a = _features(ours, [*groups, *drop]), _groups(ours, theirs, groups)
+    with _saying_what_was_missing(theirs, generated):
+        for name in x.columns[x.notna().any()]:
+            if theirs.has(name):
+                theirs.types[theirs.name(name)] = ours.type_of(name)
+        y, b = _features(theirs, [*groups, *drop]), _groups(theirs, ours, groups)
+    found = audit_samples(x, y, real_groups=a, generated_groups=b)
+    files = [(real, ours), (generated, theirs)]
+    return found, [f"In {path.name}: {note}" for path, raw in files for note in raw.messages()]
 
 
 def _features(raw: RawTable, others: list[str]) -> pd.DataFrame:
-    """A missing category is one more category. A missing number is refused."""
     features = {}
     for name in raw.cells.columns.drop([raw.name(name) for name in others if raw.has(name)]):
-        values = raw.column(name)
-        features[name] = complete(values) if values.dtype == float else values.fillna(UNKNOWN)
+        values, kind = raw.column(name), raw.type_of(name).kind
+        if kind in ("dates", "durations"):  # as numbers, days in a row would look like row numbers
+            values = (values * MILLISECONDS_A_DAY).round().astype("timedelta64[ms]")
+        features[name] = as_text(values) if kind == "text" else values
     return pd.DataFrame(features, raw.cells.index)
+
+
+def _groups(raw: RawTable, other: RawTable, expressions: list[str]) -> pd.DataFrame:
+    """In `sex=female`, a value is misspelt only if neither file has it."""
+
+    def other_has(expression: str) -> bool:
+        try:
+            select(other, expression)
+        except InputError:
+            return False
+        return True
+
+    return pd.concat(
+        [groups_of(raw, [e], new_rows=other_has(e)) for e in dict.fromkeys(expressions)], axis=1
+    )
 
 
 @contextmanager
@@ -97,10 +155,10 @@ def parse_limits(limits: list[str]) -> dict[str, float]:
 
 def broken_limits(found: Audit, limits: dict[str, float]) -> list[str]:
     """An undefined difference breaks its limit."""
-    for name in limits.keys() - set(found.gaps.index):
-        raise InputError(
-            f"{name} needs {'--given' if name == 'conditional_parity' else '--score'}."
-        )
+    if absent := [name for name in limits if name not in found.gaps.index]:
+        if absent[0] == "conditional_parity":
+            raise InputError("conditional_parity needs --given.")
+        raise InputError(f"{absent[0]} needs {'--score' if 'tp' in found.by_group else '--label'}.")
     differences = found.gaps["difference"]
     return [
         f"{name} is {number(value, 4)}, and its limit is {limit:g}."

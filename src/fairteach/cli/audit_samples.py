@@ -1,5 +1,6 @@
 """`fairteach audit-samples`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -8,45 +9,41 @@ import typer
 from fairteach.cli.options import (
     TABLE,
     AsJson,
-    Categorical,
-    Decimal,
     Drop,
-    Encoding,
     Groups,
-    Na,
-    NoHeader,
     Out,
-    Sep,
-    dialect_of,
     plain_errors,
+    reads_tables,
     write_report,
 )
+from fairteach.data.settings import Dialect
 
 
+@reads_tables()
 def audit_samples(
     real: Annotated[Path, typer.Argument(metavar="REAL", help=TABLE)],
     generated: Annotated[Path, typer.Argument(metavar="GENERATED", help="With the same columns.")],
     groups: Groups,
+    dialect: Dialect,
     drop: Drop = None,
     as_json: AsJson = False,
     out: Out = None,
-    sep: Sep = None,
-    no_header: NoHeader = False,
-    na: Na = None,
-    categorical: Categorical = None,
-    decimal: Decimal = None,
-    encoding: Encoding = None,
 ) -> None:
     """Measure whether a generator serves every group equally well."""
     from fairteach.cli import audit_files
     from fairteach.report import audits
 
     with plain_errors():
-        dialect = dialect_of(sep, no_header, na, categorical, decimal, encoding)
-        found = audit_files.audit_sample_files(real, generated, dialect, groups, drop or [])
+        found, read = audit_files.audit_sample_files(real, generated, dialect, groups, drop or [])
         findings = audits.generator_findings(found)
+        whole = replace(found, notes=[*found.notes, *read])
         if out:
             subject = f"Compared with {real.name}, by {' and '.join(groups)}."
-            html = audits.as_html(findings, f"Audit of {generated.name}", subject)
+            page = findings._replace(notes=whole.notes)
+            html = audits.as_html(page, f"Audit of {generated.name}", subject)
             write_report(out, html, real, generated)
-    typer.echo(audits.as_json(found) if as_json else audits.as_text(findings))
+    if as_json:
+        typer.echo(audits.as_json(whole))
+    else:
+        typer.echo(audits.printable_lines(read), err=True)
+        typer.echo(audits.as_text(findings))

@@ -9,11 +9,38 @@ from torch import Tensor, nn
 class EGTLoss(nn.Module):
     """Turns each group's divergence D_a into one loss that treats the groups alike.
 
-    `regularised`: D + weight · Σ |D_a - D_b| over the pairs of groups, each pair once. With
-    `penalty="squared"` the differences are squared.
-    `minmax`: max_a D_a.
+    It is the training loss of equalized generative treatment (EGT).
 
-    Given several divergences, it adds their losses.
+    Parameters
+    ----------
+    mode : {"regularised", "minmax"}, default "regularised"
+        Whether to penalise the differences between groups, or to minimise the worst group's.
+    weight : float, default 1.0
+        The penalty's weight λ, at least 0. `minmax` does not use it.
+    penalty : {"absolute", "squared"}, default "absolute"
+        How the difference of two groups is penalised.
+
+    Notes
+    -----
+    With D the overall divergence, and each pair of groups taken once::
+
+        regularised, absolute:  D + λ Σ_{a<b} |D_a - D_b|
+        regularised, squared:   D + λ Σ_{a<b} (D_a - D_b)²
+        minmax:                 max_a D_a
+
+    Given several divergences, it adds their losses. A strong penalty can be met by spoiling the
+    better group, so watch the worst group too.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from fairteach import EGTLoss
+    >>> divergences = torch.tensor([0.25, 0.75], requires_grad=True)  # one for each group
+    >>> EGTLoss("regularised", weight=2)(divergences).item()
+    1.5
+    >>> EGTLoss("minmax")(divergences).backward()
+    >>> divergences.grad.tolist()
+    [0.0, 1.0]
     """
 
     def __init__(

@@ -23,7 +23,7 @@ from sklearn.preprocessing import PolynomialFeatures, SplineTransformer, Standar
 
 FOLDS = 4
 NEIGHBOURS = 3
-WIDEN = {"tv": 1.5, "precision": 3, "recall": 3}
+WIDEN = {"tv": 1.5, "kl": 2, "reverse_kl": 2, "precision": 3, "recall": 3}
 """Factors on the variance: the classifier and the balls are fitted to a sample too. They are set by
 simulating a perfect generator in one dimension, where the balls vary most."""
 Measured = dict[str, tuple[float, float]]
@@ -44,10 +44,14 @@ def compare(real: np.ndarray, generated: np.ndarray, seed: int) -> Measured:
         "precision": _near(generated, real),
         "recall": _near(real, generated),
     }
-    return {
-        name: (max(float(each.mean()), 0.0), np.sqrt(WIDEN.get(name, 1) * each.var() / len(each)))
-        for name, each in terms.items()
-    }
+    n, measured = len(real), {}
+    # A classifier that finds nothing has no variance. These are the errors of one that just does.
+    least = {"js": 2 / n, "tv": np.sqrt(0.75 / n), "kl": 8 / n, "reverse_kl": 8 / n}
+    for name, each in terms.items():
+        error = np.sqrt(WIDEN.get(name, 1) * each.var() / len(each))
+        at_least = least.get(name, 2 / n) if each.mean() < 0.5 else 2 / n
+        measured[name] = max(float(each.mean()), 0.0), max(error, at_least)
+    return measured
 
 
 def _candidates(x: np.ndarray, seed: int) -> Iterator[tuple[Any, np.ndarray]]:
@@ -65,10 +69,10 @@ def _candidates(x: np.ndarray, seed: int) -> Iterator[tuple[Any, np.ndarray]]:
     for axes in [narrow, *_odd_axes(narrow, seed)]:
         curves = SplineTransformer(n_knots=11).fit_transform(axes.clip(-3, 3))
         yield LogisticRegression(max_iter=200), curves
-    checkpointer = int(np.clip(len(x) / 50, 20, 100))
+    n_trees = int(np.clip(len(x) / 50, 20, 100))
     yield (
         HistGradientBoostingClassifier(
-            max_iter=checkpointer,
+            max_iter=n_trees,
             max_leaf_nodes=12,
             max_bins=63,
             early_stopping=False,

@@ -1,10 +1,12 @@
 """The checks that the audits make of what they are given."""
 
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from fairteach.data.tabular.frames import Labels, binary_labels, canonical, has_index
 from fairteach.data.tabular.groups import MAX_GROUPS, name_of
 from fairteach.errors import InputError
 
@@ -29,44 +31,49 @@ def require_aligned(**arrays: Any) -> None:
             )
 
 
-def numbers(values: Any, name: str) -> np.ndarray:
-    try:
-        array = np.asarray(values, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must hold numbers, with none missing: {error}.") from error
-    if array.shape not in [(len(array),), (len(array), 1)]:
-        raise InputError(f"{name} must have one value for each row, and has shape {array.shape}.")
+def aligned(**given: tuple[Any, Callable[[Any, str], Any]]) -> dict[str, Any]:
+    """Each input that is not None, read by its `as_frame` or `as_column`. Their rows must match."""
+    read, rows = {}, {}
+    for name, (values, reader) in given.items():
+        if values is not None:
+            read[name] = reader(values, name)
+            rows[name] = read[name] if has_index(values) else range(len(read[name]))
+    require_aligned(**rows)
+    return read
+
+
+def numbers(column: pd.Series, name: str) -> np.ndarray:
+    array = canonical(column.rename(name), "number").to_numpy()
     if not np.isfinite(array).all():
         raise InputError(f"{name} is missing or infinite in row {np.isfinite(array).argmin() + 1}.")
-    return array.ravel()
+    return array
 
 
-def binary(values: Any, name: str) -> np.ndarray:
-    array = numbers(values, name)
-    if (other := (array != 0) & (array != 1)).any():
+def weights(column: pd.Series) -> np.ndarray:
+    weight = numbers(column, "sample_weight")
+    if weight.min() < 0:
+        raise InputError(f"The weight is negative in row {(weight < 0).argmax() + 1}.")
+    if not weight.any():
+        raise InputError("Every weight is 0.")
+    return weight
+
+
+def labels_of(columns: Mapping[str, pd.Series], pos_label: Any) -> Labels:
+    """An audit does not guess: `denied` would be the good outcome, since it sorts last."""
+    labels = binary_labels(columns, pos_label)
+    if labels.guessed:
+        found = [f"`{label}`" for label in (labels.negative, labels.positive) if label is not None]
         raise InputError(
-            f"{name} must be 0 or 1, but row {other.argmax() + 1} has {array[other.argmax()]:g}. "
-            f"Say what is positive, as in `{name} >= 0.5`."
+            f"The labels are {' and '.join(found)}. Say with pos_label which outcome is the "
+            "positive, favourable one."
         )
-    return array.astype(np.intp)
-
-
-def as_frame(values: Any) -> pd.DataFrame:
-    """One column for each attribute."""
-    if np.isscalar(values):
-        raise InputError(f"Give each row's group, as in `table[{values!r}]`, and not one value.")
-    return values.to_frame() if isinstance(values, pd.Series) else pd.DataFrame(values)
-
-
-def rows_of(values: Any, frame: pd.DataFrame) -> pd.DataFrame | range:
-    """`frame`, which was made from `values`, if its index is the user's own. Else its length."""
-    parts = values.values() if isinstance(values, dict) else [values]
-    indexed = any(isinstance(part, pd.Series | pd.DataFrame) for part in parts)
-    return frame if indexed else range(len(frame))
+    return labels
 
 
 def factorise(frame: pd.DataFrame, what: str = "group") -> tuple[np.ndarray, pd.Index]:
     """Each row's position among the sorted values or, with several columns, their combinations."""
+    if frame.columns.empty:
+        raise InputError(f"The {what} needs at least one column.")
     coded = [pd.factorize(column, sort=True) for _, column in frame.items()]
     missing = np.any([codes < 0 for codes, _ in coded], axis=0)
     if missing.any():

@@ -1,59 +1,108 @@
-"""Rates by [group, stratum] with their sampling noise, and the gap between the groups' rates."""
+"""Rates by [group, stratum] with their sampling noise, and bounds on the groups' differences."""
 
-from itertools import combinations
-from typing import NamedTuple, Self
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Self
 
 import numpy as np
+from scipy.special import betaincinv, ndtr, stdtrit
+
+ALPHA = 0.05
 
 
-class Rates(NamedTuple):
+@dataclass(frozen=True)
+class Rates:
     value: np.ndarray
     """[group, stratum]. NaN where a group has no rows."""
-    resampled: np.ndarray
-    """[draw, group, stratum]: what other samples of the same size might show."""
+    size: np.ndarray
+    """[group, stratum]: the rows behind each value or, with weights, their effective number."""
     fair: np.ndarray
     """[draw, group, stratum]: what samples would show if the groups did not differ."""
+    error: np.ndarray | None = None
+    """The standard errors of means. Those of shares follow from their values and sizes."""
+    largest: float = 1.0
+    """No two values can differ by more."""
 
     @classmethod
     def of_counts(
-        cls, hits: np.ndarray, sizes: np.ndarray, draws: int, rng: np.random.Generator
+        cls, sums: np.ndarray, squares: np.ndarray, draws: int, rng: np.random.Generator
     ) -> Self:
-        """Only the counts are drawn, so the cost does not grow with the rows.
+        """From the sums of the weights, and of their squares, as [group, stratum, miss or hit].
 
-        The bootstrap is the Bayesian one, with half a row more on each side: a rate that rests on
-        one row is then uncertain, where plain resampling would call it exact. `fair` shuffles the
-        groups within each stratum, which is a hypergeometric draw.
+        Unweighted, both are counts. Only counts are drawn, so the cost does not grow with the rows:
+        to shuffle the groups within a stratum is a hypergeometric draw.
+
+        The effective size is Kish's or, where the weights go with the outcome and it is smaller,
+        the size at which a plain share has the weighted share's variance.
         """
-        resampled = rng.beta(hits + 0.5, sizes - hits + 0.5, (draws, *hits.shape))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            total = sums.sum(-1)
+            value = sums[..., 1] / total
+            spread = value**2 * squares[..., 0] + (1 - value) ** 2 * squares[..., 1]
+            size = total**2 * np.fmin(1 / squares.sum(-1), value * (1 - value) / spread)
+        rows = np.nan_to_num(size.clip(1).round()).astype(int)
+        hits = np.nansum(value * rows, 0).round().astype(int)
         shuffled = [
-            rng.multivariate_hypergeometric(stratum, total, size=draws)
-            for stratum, total in zip(sizes.T, hits.sum(0), strict=True)
+            rng.multivariate_hypergeometric(stratum, n_hits, size=draws)
+            for stratum, n_hits in zip(rows.T, hits, strict=True)
         ]
-        present = np.where(sizes > 0, sizes, np.nan)
-        return cls(hits / present, resampled + 0 * present, np.stack(shuffled, -1) / present)
+        return cls(value, size, np.stack(shuffled, -1) / np.where(rows > 0, rows, np.nan))
 
     @classmethod
     def of_means(
         cls,
         values: np.ndarray,
+        weight: np.ndarray,
         group: np.ndarray,
         n_groups: int,
         draws: int,
         rng: np.random.Generator,
     ) -> Self:
-        """One stratum. Means are taken to be normal, and one row has the variance of all."""
-        counts = np.bincount(group, minlength=n_groups)
-        sizes = np.where(counts > 0, counts, np.nan)
-        means = np.bincount(group, values, n_groups) / sizes
-        pooled = values.var() if len(values) else np.nan
-        own = (np.bincount(group, (values - means[group]) ** 2, n_groups) + pooled) / sizes
-        noise = rng.standard_normal((draws, n_groups)) / np.sqrt(sizes)
-        parts = means, means + noise * np.sqrt(own), noise * np.sqrt(pooled)
-        return cls(*(part[..., None] for part in parts))
+        """One stratum. Each group's variance has one more row, with the variance of all rows."""
 
-    @classmethod
-    def join(cls, parts: list[Self]) -> Self:
-        return cls(*(np.concatenate(arrays, -1) for arrays in zip(*parts, strict=True)))
+        def total(terms: np.ndarray) -> np.ndarray:
+            return np.bincount(group, terms, n_groups)[:, None]
+
+        with np.errstate(divide="ignore", invalid="ignore"):
+            share = np.nan_to_num(weight / total(weight)[group, 0])
+            size = total(weight) ** 2 / total(weight**2)
+            means = total(weight * values) / total(weight)
+            centre = np.dot(weight, values) / weight.sum()
+            pooled = np.dot(weight, (values - centre) ** 2) / weight.sum()
+            own = total((share * (values - means[group, 0])) ** 2)
+        fair = centre + rng.standard_normal((draws, n_groups, 1)) * np.sqrt(pooled / size)
+        largest = 1.0 if ((values >= 0) & (values <= 1)).all() else np.inf
+        return cls(means, size, fair, np.sqrt(own + pooled / size**2), largest)
+
+    def complement(self) -> Self:
+        return replace(self, value=1 - self.value, fair=1 - self.fair)
+
+    def differences(self, z: float) -> tuple[np.ndarray, np.ndarray]:
+        """[a, b, stratum]: bounds on a's value minus b's, each as sure as `z` standard errors.
+
+        The two groups' own margins are added in squares, which is Newcombe's method.
+        """
+        below, above = self._margins(z)
+        difference = self.value[:, None] - self.value
+        reach = np.hypot(below[:, None], above)
+        return difference - reach, difference + reach.swapaxes(0, 1)
+
+    def _margins(self, z: float) -> tuple[np.ndarray, np.ndarray]:
+        """How far below and above its value each group's truth may be.
+
+        For a share it is the wider of Wilson's interval, which is too short beside 0 and 1, and
+        Jeffreys', which is too short for a few rows.
+        """
+        p, n, tail = self.value, self.size, ndtr(-z)
+        if self.error is not None:
+            margin = -stdtrit(n, tail) * self.error
+            return margin, margin
+        centre = (n * p + z**2 / 2) / (n + z**2)
+        half = z * np.sqrt(n * p * (1 - p) + z**2 / 4) / (n + z**2)
+        hits, misses = n * p + 0.5, n * (1 - p) + 0.5
+        low = np.minimum(centre - half, betaincinv(hits, misses, tail))
+        high = np.maximum(centre + half, 1 - betaincinv(misses, hits, tail))
+        return p - low, high - p
 
 
 def spread(rates: np.ndarray) -> np.ndarray:
@@ -61,18 +110,23 @@ def spread(rates: np.ndarray) -> np.ndarray:
     return np.fmax.reduce(rates, -2) - np.fmin.reduce(rates, -2)
 
 
-def spread_bounds(value: np.ndarray, resampled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """[stratum]: bounds on each spread that all hold together with 95 % confidence.
+def least_ratio(rates: np.ndarray) -> np.ndarray:
+    """[...]: lowest over highest, in the worst stratum. NaN if all are 0, or one is negative."""
+    lowest, highest = np.fmin.reduce(rates, -2), np.fmax.reduce(rates, -2)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(lowest >= 0, lowest / highest, np.nan).min(-1)
 
-    Percentiles of resampled spreads would never reach 0, even for equal groups. So every pair's
-    difference gets a band, in proportion to its own noise, and wide enough for all pairs at once.
+
+@cache
+def critical_value(n_groups: int, n_tests: int = 1) -> float:
+    """The z that no pair of equal groups passes, in any of `n_tests` comparisons, 95 % of the time.
+
+    It is Tukey's, from the range of normal variables, at Šidák's level. Two groups give 1.96.
     """
-    noise, worst, pairs = resampled - value, np.zeros(len(resampled)), []
-    for a, b in combinations(range(len(value)), 2):
-        error = noise[:, a] - noise[:, b]
-        scale = np.sqrt((error**2).mean(0))
-        worst = np.fmax(worst, np.fmax.reduce(np.abs(error) / (scale + 1e-300), 1))
-        pairs.append((np.abs(value[a] - value[b]), scale))
-    differences, scales = np.array(pairs).swapaxes(0, 1)
-    reach = np.quantile(worst, 0.95) * scales
-    return np.fmax.reduce(differences - reach).clip(0), np.fmax.reduce(differences + reach)
+    lowest, step = np.linspace(-9, 9, 181, retstep=True)
+    ranges = np.linspace(2, 12, 201)
+    density = np.exp(-(lowest**2) / 2) / np.sqrt(2 * np.pi)
+    others_within = (ndtr(lowest + ranges[:, None]) - ndtr(lowest)) ** (n_groups - 1)
+    beyond = (1 - n_groups * step * others_within @ density).clip(1e-12)
+    level = 1 - (1 - ALPHA) ** (1 / n_tests)
+    return float(np.interp(-np.log(level), -np.log(beyond), ranges) / np.sqrt(2))

@@ -8,13 +8,16 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
+from fairteach.data.tabular.frames import as_frame
+from fairteach.data.tabular.groups import name_of
 from fairteach.errors import InputError
 from fairteach.metrics import inputs
 from fairteach.metrics.divergences import Measured, compare
+from fairteach.metrics.rates import ALPHA
+from fairteach.metrics.samples import Samples, joint_groups
 from fairteach.metrics.shares import measure_shares
 
 MIN_SAMPLES = 30
-MAX_CATEGORIES = 200
 DIVERGENCES = ["js", "tv", "kl", "reverse_kl"]
 LARGEST = {
     "js": np.log(2),
@@ -25,7 +28,8 @@ LARGEST = {
     "recall": 1,
 }
 UNDEFINED: Measured = dict.fromkeys(LARGEST, (np.nan, np.nan))
-DISJOINT = UNDEFINED | {name: (LARGEST[name], 0.0) for name in DIVERGENCES}
+SHARES_LEVEL, HEADLINE_LEVEL = ALPHA / 2, ALPHA / 2 / len(LARGEST)
+"""A summary's 5 % of false alarms: half for the shares, and half for all the measures."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,17 @@ class SampleAudit:
     shares: pd.DataFrame
     """EGO, MGO and the three published criteria on shares."""
     notes: list[str]
+
+    @property
+    def unequal(self) -> list[str]:
+        """The measures whose delta is beyond chance, after allowing for all that is tested."""
+        sure = (self.gaps["p_value"] < HEADLINE_LEVEL) & (self.gaps["low"] > 0)
+        return [name for name in LARGEST if sure[name]]
+
+    @property
+    def shares_differ(self) -> bool:
+        """Whether the generated shares miss the real ones, with the same allowance."""
+        return bool(self.shares["p_value"]["mgo"] < SHARES_LEVEL and self.shares["low"]["mgo"] > 0)
 
 
 def audit_samples(
@@ -50,22 +65,67 @@ def audit_samples(
 ) -> SampleAudit:
     """Measure whether a generator serves every group equally well.
 
-    `real` and `generated` are tables with the same columns, or arrays with one embedding a row.
-    An estimate's bias depends on its sample size, so all groups are compared at the size of the
-    smallest, and at most `max_samples`. Floors compare two halves of the real samples.
+    Inputs may be lists, arrays, tensors, dicts, or pandas, polars or Arrow objects.
+
+    Parameters
+    ----------
+    real, generated : table, or array-like of shape (n_samples, ...)
+        Tables with the same columns, or one embedding a row. Columns may hold numbers, categories,
+        dates, durations, vectors and missing values. The order of columns, letter case and the
+        type in which a value is stored do not matter. Identifiers are left out, with a note.
+    real_groups, generated_groups : array-like or table
+        Each sample's group. With several columns, the groups are their combinations.
+    max_samples : int, default 5000
+        An estimate's bias depends on its sample size, so all groups are compared at the size of
+        the smallest, and at most this. A group needs 30 samples a side.
+    random_state : int or None, default 0
+        The seed of the subsamples, the classifiers and the floors.
+
+    Returns
+    -------
+    SampleAudit
+        `shares` says whether each group is generated often enough, `by_group` how well, and `gaps`
+        whether equally well. `notes` says what was left out, and why any value is NaN.
+
+    Raises
+    ------
+    ValueError
+        If the two sides do not match, a group is missing, or there is only one group.
+
+    Notes
+    -----
+    With P_a and Q_a the real and generated distributions of group a, equalized generative
+    treatment (EGT) asks of a divergence D for a small::
+
+        delta = max_{a, b} |D(P_a ‖ Q_a) - D(P_b ‖ Q_b)|
+
+    D is Jensen-Shannon, total variation, KL or reverse KL, in nats, estimated by a cross-fitted
+    classifier of real against generated. Precision and recall get a delta too. Floors compare two
+    halves of the real samples. A generator that copies them scores perfectly, so hold them out.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fairteach import audit_samples
+    >>> real, generated = np.random.default_rng(0).normal(size=(2, 400, 2))
+    >>> groups = np.repeat(["a", "b"], 200)
+    >>> generated[groups == "b"] += 2
+    >>> found = audit_samples(real, generated, real_groups=groups, generated_groups=groups)
+    >>> found.by_group["js"].idxmax(), bool(found.gaps.loc["js", "p_value"] < 0.001)
+    ('b', True)
     """
-    inputs.require_aligned(real=real, real_groups=real_groups)
-    inputs.require_aligned(generated=generated, generated_groups=generated_groups)
     if max_samples < MIN_SAMPLES:
         raise InputError(f"max_samples must be at least {MIN_SAMPLES}.")
-    attributes = [inputs.as_frame(real_groups), inputs.as_frame(generated_groups)]
-    for side in attributes:
-        inputs.factorise(side)  # so that a message counts rows within one side
-    group, groups = inputs.factorise(_stack(attributes[0], attributes[1], "groups"))
+    given = inputs.aligned(real=(real, as_frame), real_groups=(real_groups, as_frame))
+    given |= inputs.aligned(
+        generated=(generated, as_frame), generated_groups=(generated_groups, as_frame)
+    )
+    if len(given) < 4:
+        raise InputError("Both sides need samples and groups, and one of the four is None.")
+    group, groups = joint_groups(given["real_groups"], given["generated_groups"])
     inputs.require_several(groups)
-    x = _matrix(_stack(_table(real, "real"), _table(generated, "generated"), "samples"))
-
-    rng, is_real = np.random.default_rng(random_state), np.arange(len(x)) < len(real)
+    samples = Samples.of(given["real"], given["generated"])
+    x, is_real, rng = samples.matrix(), samples.is_real, np.random.default_rng(random_state)
     seed = int(rng.integers(2**31))
     sides = [
         [rng.permutation(np.flatnonzero(side & (group == code))) for side in (is_real, ~is_real)]
@@ -77,9 +137,7 @@ def audit_samples(
     half = (counts[enough, 0] // 2).min(initial=size)
 
     found, floors, notes = [], [], []
-    for name, (ours, theirs), usable in zip(
-        map(inputs.name_of, groups), sides, enough, strict=True
-    ):
+    for name, (ours, theirs), usable in zip(map(name_of, groups), sides, enough, strict=True):
         floors.append(compare(x[ours[:half]], x[ours[-half:]], seed) if usable else UNDEFINED)
         if usable:
             found.append(compare(x[ours[:size]], x[theirs[:size]], seed))
@@ -90,13 +148,24 @@ def audit_samples(
                 f"fewer than {MIN_SAMPLES} a side, its measures and every delta are undefined."
             )
         else:
-            found.append(DISJOINT | {"recall" if len(ours) else "precision": (0.0, 0.0)})
-            absent = "generated" if len(ours) else "real"
-            notes.append(
-                f"No {absent} sample is in group `{name}`: its divergences are the largest."
+            side, share = (
+                ("generated", is_real.mean()) if len(ours) else ("real", (~is_real).mean())
             )
+            by_chance = share ** (len(ours) + len(theirs)) > HEADLINE_LEVEL / len(groups)
+            values = {name: LARGEST[name] for name in DIVERGENCES}
+            values["recall" if len(ours) else "precision"] = 0.0
+            error = np.inf if by_chance else 0.0
+            found.append(UNDEFINED | {name: (value, error) for name, value in values.items()})
+            doubt = " It is so rare that this may be chance." if by_chance else ""
+            notes.append(
+                f"No {side} sample is in group `{name}`: its divergences are the largest.{doubt}"
+            )
+    notes += samples.notes
     if enough.any():
         notes.append(f"Groups are compared at {size:,} samples a side, and floors at {half:,}.")
+        js = np.array([measured["js"][0] for measured in found])
+        if js[enough].min() > LARGEST["js"] / 2:
+            notes.append(samples.why_told_apart())
     by_group, gaps = _summarise(found, floors)
     sizes = np.hstack([counts, counts / counts.sum(0)])
     columns = [f"{side}_{kind}" for kind in ("count", "share") for side in ("real", "generated")]
@@ -115,14 +184,17 @@ def _summarise(found: list[Measured], floors: list[Measured]) -> tuple[pd.DataFr
         value, error = np.transpose([measured[name] for measured in found])
         floor, floor_error = np.transpose([measured[name] for measured in floors])
         columns[name] = value
-        columns[f"{name}_low"] = (value - 1.96 * error).clip(0)
+        columns[f"{name}_low"] = (np.where(np.isinf(error), 0, value) - 1.96 * error).clip(0)
         columns[f"{name}_high"] = (value + 1.96 * error).clip(max=largest)
         columns[f"{name}_floor"] = floor
         known = floor[~np.isnan(floor)]
-        lines[name] = _delta(value, error) | {"floor": np.ptp(known) if len(known) > 1 else np.nan}
+        line = lines[name] = _delta(value, error, largest)
+        line["floor"] = np.ptp(known) if len(known) > 1 else np.nan
         if name not in DIVERGENCES and len(known) == len(floor):
             # What a perfect generator scores depends on the shape of the group.
-            lines[name]["p_value"] = _delta(value - floor, np.hypot(error, floor_error))["p_value"]
+            line["p_value"] = _delta(value - floor, np.hypot(error, floor_error), 1)["p_value"]
+        if line["delta"] <= line["floor"]:  # real samples did as much, whatever the errors say
+            line.update(low=0.0, p_value=1.0)
     gaps = pd.DataFrame.from_dict(lines, orient="index").rename_axis("measure")
     family = gaps.loc[DIVERGENCES]  # extended EGT asks for a small delta in all of them
     gaps.loc["extended"] = family.max(skipna=False)
@@ -133,59 +205,17 @@ def _summarise(found: list[Measured], floors: list[Measured]) -> tuple[pd.DataFr
     return pd.DataFrame(columns)[first], gaps
 
 
-def _delta(value: np.ndarray, error: np.ndarray) -> dict[str, float]:
+def _delta(value: np.ndarray, error: np.ndarray, largest: float) -> dict[str, float]:
     """The largest difference of two groups. Its interval and test are corrected for the pairs."""
     a, b = np.transpose(list(combinations(range(len(value)), 2)))
+    noise = np.hypot(error[a], error[b])
+    reach = -ndtri(ALPHA / 2 / len(a)) * noise
     with np.errstate(invalid="ignore"):
         difference = np.where(value[a] == value[b], 0, np.abs(value[a] - value[b]))
-    noise = np.hypot(error[a], error[b])
-    reach = -ndtri(0.025 / len(a)) * noise
+    known = np.where(np.isinf(noise), 0, difference)
     return {
         "delta": difference.max(),
-        "low": (difference - reach).max().clip(0),
-        "high": (difference + reach).max(),
-        "p_value": np.minimum(2 * len(a) * ndtr(-(difference / (noise + 1e-12)).max()), 1),
+        "low": (known - reach).max().clip(0),
+        "high": (difference + reach).max().clip(max=largest),
+        "p_value": np.minimum(2 * len(a) * ndtr(-(known / (noise + 1e-12)).max()), 1),
     }
-
-
-def _table(samples: Any, name: str) -> pd.DataFrame:
-    if not isinstance(samples, pd.Series | pd.DataFrame):
-        samples = np.asarray(samples).reshape(len(samples), -1)
-    table = inputs.as_frame(samples).infer_objects()
-    missing = table.isna() | table.isin([np.inf, -np.inf])
-    for row, column in np.argwhere(missing.to_numpy())[:1]:
-        raise InputError(
-            f"Column `{table.columns[column]}` of the {name} samples is missing or infinite in "
-            f"row {row + 1}. Fill or remove such rows."
-        )
-    return table
-
-
-def _stack(real: pd.DataFrame, generated: pd.DataFrame, what: str) -> pd.DataFrame:
-    """Columns are matched by name, or by position if there is only one."""
-    if real.shape[1] == generated.shape[1] == 1:
-        generated = generated.set_axis(real.columns, axis=1)
-    if odd := set(real.columns) ^ set(generated.columns):
-        raise InputError(
-            f"The real and generated {what} must have the same columns. Only one side has: "
-            f"{', '.join(sorted(map(str, odd))[:8])}."
-        )
-    numeric = [set(side.select_dtypes(["number", "bool"])) for side in (real, generated)]
-    for name in numeric[0] ^ numeric[1]:
-        raise InputError(
-            f"In the {what}, column `{name}` has numbers on one side and text on the other."
-        )
-    return pd.concat([real, generated], ignore_index=True)
-
-
-def _matrix(table: pd.DataFrame) -> np.ndarray:
-    if table.columns.empty:
-        raise InputError("The samples have no column besides the group.")
-    text = table.select_dtypes(exclude=["number", "bool"])
-    for name, count in text.nunique().items():
-        if count > MAX_CATEGORIES:
-            raise InputError(
-                f"Column `{name}` has {count:,} different values that are not numbers, and the "
-                f"limit is {MAX_CATEGORIES}. Drop it, or turn it into an embedding."
-            )
-    return pd.get_dummies(table, columns=list(text)).to_numpy(float)

@@ -10,7 +10,7 @@ from fairteach.evaluation.ablations import summarise_audits
 from fairteach.evaluation.frontier import OURS
 from fairteach.metrics.uncertainty import FEWEST, Estimate
 from fairteach.report.about import About
-from fairteach.report.audits import MEASURES
+from fairteach.report.audit_headlines import MEASURES
 from fairteach.report.tables import Captioned
 from fairteach.report.text import number, with_change
 

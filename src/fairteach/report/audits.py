@@ -9,7 +9,8 @@ import pandas as pd
 
 from fairteach.data.tabular.groups import name_of
 from fairteach.metrics.audit import Audit
-from fairteach.metrics.criteria import CRITERIA
+from fairteach.metrics.criteria import CRITERIA, TESTED
+from fairteach.report.audit_headlines import MEASURES, classifier_summary, generator_summary
 from fairteach.report.html import macros, render
 from fairteach.report.tables import Captioned
 from fairteach.report.text import number
@@ -17,14 +18,6 @@ from fairteach.report.text import number
 if TYPE_CHECKING:  # scikit-learn takes seconds to import
     from fairteach.metrics.sample_audit import SampleAudit
 
-MEASURES = {
-    "js": "Jensen-Shannon",
-    "tv": "Total variation",
-    "kl": "KL",
-    "reverse_kl": "Reverse KL",
-    "precision": "Precision",
-    "recall": "Recall",
-}
 SHARES = {
     "ego": "EGO: largest share minus smallest",
     "mgo": "MGO: largest miss of a real share",
@@ -35,8 +28,8 @@ SHARES = {
 COLUMNS = {
     **{name: name.upper() for name in ("tp", "fp", "fn", "tn", "tpr", "tnr", "fpr", "fnr", "npv")},
     "count": "Rows",
-    "mean_score_positive": "Mean score, label 1",
-    "mean_score_negative": "Mean score, label 0",
+    "mean_score_positive": "Mean score of positives",
+    "mean_score_negative": "Mean score of negatives",
 }
 
 
@@ -64,30 +57,35 @@ def _by_group(by_group: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
     return pd.DataFrame({"Group": list(map(name_of, by_group.index)), **shown})
 
 
-def _listed(lead: str, names: list[str], otherwise: str) -> str:
-    return f"{lead}: {', '.join(names)}." if names else otherwise
+class Reference(NamedTuple):
+    group: str
+    tables: dict[str, pd.DataFrame]
+    """For each rate, the other groups' differences from that one."""
 
 
-def classifier_findings(found: Audit) -> Findings:
+def classifier_findings(found: Audit, reference: Reference | None = None) -> Findings:
     groups, gaps = found.by_group, found.gaps
     counts = ["count", "tp", "fp", "fn", "tn", "base_rate", "positive_rate", "accuracy"]
-    rates = ["tpr", "fpr", "tnr", "precision", "npv"]
-    sections = {
-        "Groups": Captioned(
-            _by_group(groups, counts),
-            "TP, FP, FN, TN: true and false positives, false and true negatives. The base rate is "
-            "the share with label 1, and the positive rate the share predicted 1.",
-        ),
-        "Rates": Captioned(
-            _by_group(groups, rates),
-            "TPR and TNR are the recall of label 1 and of label 0; precision and NPV are the "
-            "share of right answers among predictions of 1 and of 0. FPR is 1 - TNR.",
-        ),
-    }
+    caption = f"The positive rate is the share that is predicted positive, `{found.pos_label}`."
+    if "tp" in groups:
+        caption += (
+            " The base rate is the share with that label. TP, FP, FN, TN: true and false "
+            "positives, false and true negatives."
+        )
+    shown = _by_group(groups, [name for name in counts if name in groups])
+    sections = {"Groups": Captioned(shown, caption)}
+    if "tp" in groups:
+        sections["Rates"] = Captioned(
+            _by_group(groups, ["tpr", "fpr", "tnr", "precision", "npv"]),
+            "TPR and TNR are the recall of the positives and of the negatives; precision and NPV "
+            "are the share of right answers among positive and negative predictions. FPR is "
+            "1 - TNR.",
+        )
     if scores := [name for name in groups if "score" in name or name == "calibration_error"]:
-        caption = "Scores from 0 to 1 also have a calibration error: how far they are, on average, "
         sections["Scores"] = Captioned(
-            _by_group(groups, scores), caption + "from the share with label 1."
+            _by_group(groups, scores),
+            "Scores from 0 to 1 also have a calibration error: how far they are, on average, "
+            "from the share of positives.",
         )
     families = {
         "independence": "Predictions should not depend on the group. A difference is the highest "
@@ -110,18 +108,30 @@ def classifier_findings(found: Audit) -> Findings:
             }
             for name, row in gaps[gaps["family"] == family].iterrows()
         ]
-        sections[family.capitalize()] = Captioned(pd.DataFrame(lines), caption)
-    rule = {True: "is met", False: "is not met", None: "is undefined"}[found.four_fifths]
-    summary = [
-        _listed(
-            "Differences beyond chance",
-            list(gaps.index[gaps["low"] > 0]),
-            "No difference is shown to be beyond chance. The intervals say how large one may be.",
-        ),
-        f"The four-fifths rule {rule}: the ratio of the lowest positive rate to the highest is "
-        f"{_shown(gaps['ratio']['demographic_parity'])}.",
+        if lines:
+            sections[family.capitalize()] = Captioned(pd.DataFrame(lines), caption)
+    if reference:
+        sections[f"Against {reference.group}"] = _against(reference)
+    return Findings(classifier_summary(found), sections, found.notes)
+
+
+def _against(reference: Reference) -> Captioned:
+    lines = [
+        {
+            "Rate": TESTED[rate],
+            "Group": name_of(group),
+            "Difference": _with_interval(row["difference"], row["low"], row["high"]),
+            "Ratio": _shown(row["ratio"]),
+            "Noise floor": _shown(row["noise_floor_95"]),
+        }
+        for rate, table in reference.tables.items()
+        for group, row in table.iterrows()
     ]
-    return Findings(summary, sections, found.notes)
+    return Captioned(
+        pd.DataFrame(lines),
+        "Each group's rate minus the reference's, and over it. A rate's 95 % intervals hold for "
+        "all groups at once. The noise floor is the 95th percentile for that pair, if equal.",
+    )
 
 
 def generator_findings(found: "SampleAudit") -> Findings:
@@ -170,32 +180,32 @@ def generator_findings(found: "SampleAudit") -> Findings:
         "Are the groups treated equally (EGT)?": Captioned(
             pd.DataFrame(deltas),
             "Delta is the largest difference between two groups. A small p says that it is more "
-            "than noise. The last line is extended EGT.",
+            "than noise; the summary asks for under 0.004, since much is tested. The last line is "
+            "extended EGT.",
         ),
     }
-    unequal = [MEASURES[name] for name in MEASURES if gaps["p_value"][name] < 0.05 / len(MEASURES)]
-    matched = "differ" if found.shares["low"]["mgo"] > 0 else "are not shown to differ"
-    summary = [
-        f"The generated shares {matched} from the real ones.",
-        _listed("Treatment is unequal in", unequal, "Treatment is not shown to be unequal."),
-    ]
-    return Findings(summary, sections, found.notes)
+    return Findings(generator_summary(found), sections, found.notes)
+
+
+def _printable(text: str) -> str:
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def printable_lines(lines: list[str]) -> str:
+    """Control characters are spelt out, so that a cell cannot steer the terminal."""
+    return "\n".join(map(_printable, lines))
 
 
 def as_text(findings: Findings) -> str:
     """Without the columns of explanation, so that it fits a terminal."""
-
-    def printable(text: str) -> str:
-        return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
-
     blocks = []
     for title, (frame, _) in findings.sections.items():
         shown = frame.drop(columns="Compares", errors="ignore")
-        rows = [list(map(printable, row)) for row in [shown.columns, *shown.to_numpy()]]
+        rows = [list(map(_printable, row)) for row in [shown.columns, *shown.to_numpy()]]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
         blocks.append("\n".join([title, *lines]))
-    return "\n\n".join([*blocks, "\n".join(map(printable, findings.notes + findings.summary))])
+    return "\n\n".join([*blocks, printable_lines(findings.notes + findings.summary)])
 
 
 def sections_html(findings: Findings, heading: str = "h2") -> str:
@@ -206,7 +216,7 @@ def as_html(findings: Findings, title: str, subject: str) -> str:
     return render("audit.html", title=title, subject=subject, found=findings)
 
 
-def as_json(found: "Audit | SampleAudit") -> str:
+def as_json(found: "Audit | SampleAudit", reference: Reference | None = None) -> str:
     """An undefined value is null. An infinite one is the text "inf"."""
 
     def plain(value: Any) -> Any:
@@ -223,10 +233,21 @@ def as_json(found: "Audit | SampleAudit") -> str:
                 line["interval"] = None if None in interval else interval
         return lines
 
-    extra = (
-        {"four_fifths": found.four_fifths}
-        if isinstance(found, Audit)
-        else {"shares": records(found.shares)}
-    )
-    tree = {"by_group": records(found.by_group, name_of), "gaps": records(found.gaps), **extra}
+    tree: dict[str, Any] = {
+        "by_group": records(found.by_group, name_of),
+        "gaps": records(found.gaps),
+    }
+    if isinstance(found, Audit):
+        tree["four_fifths"] = found.four_fifths
+        tree["favourable"] = {"outcome": str(found.pos_label), "assumed": found.assumed}
+        tree["beyond_chance"] = {
+            rate: pair._asdict() | {"higher": name_of(pair.higher), "lower": name_of(pair.lower)}
+            for rate, pair in found.beyond_chance.items()
+        }
+    else:
+        tree["shares"] = records(found.shares)
+        tree |= {"shares_differ": found.shares_differ, "unequal": found.unequal}
+    if reference:
+        rates = {rate: records(table, name_of) for rate, table in reference.tables.items()}
+        tree["reference"] = {"group": reference.group, "rates": rates}
     return json.dumps(tree | {"notes": found.notes}, indent=2, allow_nan=False)

@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from fairteach.report.audits import MEASURES
+from fairteach.report.audit_headlines import MEASURES
 from fairteach.report.figures import BLUE, RED, grid
 from fairteach.report.tables import Captioned
 

@@ -56,6 +56,8 @@ def as_frame(values: Any, name: str = "the table") -> pd.DataFrame:
 
 def as_column(values: Any, name: str = "the column") -> pd.Series:
     """One value for each row."""
+    if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "biuf":
+        return pd.Series(values, name=0)  # the usual case, without the cost of a frame
     frame = as_frame(values, name)
     if frame.shape == (0, 0):
         return pd.Series([], dtype=float)
@@ -190,7 +192,7 @@ def canonical(column: pd.Series, kind: Kind | None = None) -> pd.Series:
 
     A float32 is the decimal that it prints as, so 0.1 stays 0.1. Booleans are 0 and 1. Durations
     are days, and dates are days since 1970 in UTC, which a date with no time zone is taken to be
-    in. As text, 2 and 2.0 are `2`. Text keeps its case: match it with `raw_table.plain`.
+    in. As text, 2 and 2.0 are `2`. Text keeps its case: match it with `spelling.plain`.
 
     `kind` is the column's own, unless it must match another's, as new rows must match training
     rows. A value that cannot be of that kind is an error.
@@ -265,16 +267,16 @@ def binary_labels(columns: Mapping[str, pd.Series], pos_label: Any = None) -> La
     """
     found: dict[str, Any] = {}
     for name, column in columns.items():
-        if (missing := column.isna()).any():
+        if (missing := pd.isna(column.array)).any():
             raise InputError(f"{name} is missing in row {missing.argmax() + 1}.")
-        for value in column.drop_duplicates().head(100):
+        for value in column.unique()[:100].tolist():
             found.setdefault(_spelling(value), value)
             if len(found) > 2:
-                first, second, _ = found.values()
+                first, second = sorted(list(found)[:2])
                 raise InputError(
-                    f"There must be two labels, such as 0 and 1, but besides `{first}` and "
-                    f"`{second}`, {name} has `{value}` in row {(column == value).argmax() + 1}. "
-                    f"Say what is positive, as in `{name} >= 0.5`."
+                    f"There can be two labels, so {name} must be {first} or {second}, but row "
+                    f"{(column == value).argmax() + 1} has {value}. Say what is positive, as in "
+                    f"`{name} >= 0.5`."
                 )
     usual = [positive for negative, positive in USUAL_LABELS if set(found) <= {negative, positive}]
     if pos_label is not None:

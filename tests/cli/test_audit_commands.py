@@ -105,3 +105,84 @@ def test_samples_with_a_column_of_embeddings(tmp_path, rng):
     assert found["gaps"]["js"]["p_value"] < 0.001
     assert found["shares"]["ego"]["value"] == 0
     assert "Treatment is unequal in: Jensen-Shannon" in (tmp_path / "report.html").read_text()
+
+
+def audited(*words):
+    result = fairteach(*words, "--json")
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout)
+
+
+def test_the_four_fifths_rule_is_on_the_favourable_outcome(file):
+    declined = np.repeat([0, 1, 0, 1], [6, 14, 3, 17])
+    pd.DataFrame({"decline": declined, "g": np.repeat(["A", "B"], 20)}).to_csv(file, index=False)
+    words = ["audit", file, "--prediction", "decline", "--group", "g"]
+    said = fairteach(*words).stdout
+    assert "That is assumed" in said
+    assert "favourable one, the ratio is 0.500, and the rule is not met" in said
+    found = audited(*words, "--favourable", 0)
+    assert (found["four_fifths"], found["gaps"]["demographic_parity"]["ratio"]) == (False, 0.5)
+    assert found["favourable"] == {"outcome": "0", "assumed": False}
+    assert "needs --label" in fairteach(*words, "--fail-above", "equalized_odds=1").stderr
+
+
+def test_a_favourable_0_turns_the_labels_and_the_score(file):
+    plain, turned = (
+        audited("audit", file, *OPTIONS, "--score", "s", "--favourable", outcome)["by_group"][
+            "=1+1"
+        ]
+        for outcome in (1, 0)
+    )
+    assert turned["tpr"] == plain["tnr"]
+    assert turned["mean_score_positive"] == pytest.approx(1 - plain["mean_score_negative"])
+
+
+def test_weights_and_a_reference_group(file):
+    words = ["audit", file, *OPTIONS, "--weight", "age", "--reference"]
+    line = audited(*words, "<SCRIPT>")["reference"]["rates"]["positive_rate"]["=1+1"]
+    assert (line["difference"], line["ratio"]) == pytest.approx((0.3 - 0.7, 0.3 / 0.7))
+    assert -1 <= line["interval"][0] < -0.4 < line["interval"][1] <= 1
+    assert "Against =1+1" in fairteach(*words, "=1+1").stdout
+    assert "`c` is none" in fairteach(*words, "c").stderr
+
+
+def test_an_absent_value_is_a_finding_and_codes_stay_apart(file):
+    ROWS.assign(p="no", g=["1.1", "1.10"] * 4).to_csv(file, index=False)
+    found = audited("audit", file, *OPTIONS, "--prediction", "p=yes")
+    assert {name: g["positive_rate"] for name, g in found["by_group"].items()} == {
+        "1.1": 0,
+        "1.10": 0,
+    }
+    assert "No row has that value" in " ".join(found["notes"])
+    assert fairteach("audit", file, *OPTIONS, "--prediction", "p=yse").exit_code == 2
+
+
+def test_a_sheet_is_chosen_and_the_readers_notes_are_shown(tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "book.xlsx") as book:
+        ROWS.assign(g=list("ab") * 4).to_excel(book, sheet_name="old", index=False)
+        ROWS.assign(g=list("cd") * 4).to_excel(book, sheet_name="new", index=False)
+    assert list(audited("audit", path, *OPTIONS, "--sheet", "new")["by_group"]) == ["c", "d"]
+    assert "`new`" in fairteach("audit", path, *OPTIONS, "--sheet", "new").stderr
+    said = fairteach("audit-samples", path, path, "--group", "g", "--sheet", "new")
+    assert "In book.xlsx" in said.stderr
+    assert "Treatment cannot be compared" in said.stdout
+
+
+def test_samples_saved_two_ways_with_a_group_never_generated(tmp_path, rng):
+    rows = pd.DataFrame(
+        {
+            "day": pd.date_range("2024-01-01", periods=60)[rng.permutation(60)],
+            "rate": rng.choice([0.1, 0.7, np.nan], 60),
+            "flag": rng.random(60) < 0.5,
+            "g": ["f", "m"] * 30,
+        }
+    )
+    real, clean, other = (tmp_path / name for name in ("r.csv", "c.csv", "o.parquet"))
+    rows.to_csv(real, index=False)
+    rows.assign(g="m").to_csv(clean, index=False)
+    rows.assign(g="M").astype({"rate": "float32", "flag": int}).iloc[:, ::-1].to_parquet(other)
+    one, two = (audited("audit-samples", real, path, "--group", "g=f") for path in (clean, other))
+    assert one["by_group"] == two["by_group"]
+    assert one["by_group"]["g=f"]["generated_share"] == 0
+    assert "identifier" not in " ".join(one["notes"])
+    assert "No row has `x`" in fairteach("audit-samples", real, clean, "--group", "g=x").stderr

@@ -1,0 +1,218 @@
+"""Real and generated samples as one table, in which a value has one form however it was stored."""
+
+import re
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy.stats import ks_2samp
+
+from fairteach.data.tabular.frames import TRUTHS, Kind, canonical, kind_of
+from fairteach.data.tabular.spelling import plain
+from fairteach.errors import InputError
+from fairteach.metrics.inputs import factorise
+
+MAX_CATEGORIES = 200
+MIN_IDENTIFIERS = 30
+ID_NAME = r"(?i:(^|[\W_])(id|uuid|guid|nbr|key|index))$|[a-z](Id|ID)$"
+LOCAL_DATE = r"\d\d?[./-]\d\d?[./-]\d+"
+PRECISIONS = (8, 11, 24)  # the significant bits of bfloat16, float16 and float32
+
+
+@dataclass(frozen=True)
+class Samples:
+    columns: dict[Hashable, pd.Series]
+    """Numbers or text. The real rows come first."""
+    is_real: np.ndarray
+    notes: list[str]
+
+    @classmethod
+    def of(cls, real: pd.DataFrame, generated: pd.DataFrame) -> Self:
+        is_real, columns, notes = np.arange(len(real) + len(generated)) < len(real), {}, []
+        if _unnamed(real) != _unnamed(generated) and real.shape[1] > 1:
+            notes.append("One side's columns have no names, so they are matched by position.")
+        generated = _matched(real, generated, "samples")
+        for name in sorted(real.columns, key=_alphabetical):
+            values, kind = _one_form(real[name], generated[name], "samples")
+            if kind in ("number", "text") and _identifies(name, values[is_real], values[~is_real]):
+                notes.append(f"Left out `{name}`, which looks like an identifier.")
+            else:
+                _check(name, values, is_real)
+                columns[name] = values
+        if not columns:
+            raise InputError(" ".join(["The samples have no column besides the group.", *notes]))
+        return cls(columns, is_real, notes)
+
+    def matrix(self) -> np.ndarray:
+        """Categories are one-hot. That a value is missing is a column too, for it can differ."""
+        parts = []
+        for values in self.columns.values():
+            missing = values.isna()
+            if values.dtype != float:
+                parts.append(pd.get_dummies(values))
+            elif not missing.all():
+                parts.append(values.fillna(values.median()) if missing.any() else values)
+            if missing.any():
+                parts.append(missing)
+        return np.column_stack(parts).astype(float)
+
+    def why_told_apart(self) -> str:
+        """Divergences have a ceiling, so a column that gives the side away hides all else."""
+        telling = [
+            f"`{name}`"
+            for name, values in self.columns.items()
+            if _distance(values[self.is_real], values[~self.is_real]) > 0.6
+        ]
+        note = (
+            "In every group, generated samples are easy to tell from real ones, which can hide a "
+            "difference between the groups."
+        )
+        if telling:
+            note += f" These columns do that alone: {', '.join(telling[:8])}. Drop any that only "
+            note += "names a row or its source."
+        return note
+
+
+def joint_groups(real: pd.DataFrame, generated: pd.DataFrame) -> tuple[np.ndarray, pd.Index]:
+    """Each real and then each generated sample's group, named as the real samples first name it."""
+    for side in (real, generated):
+        factorise(side)  # so that a message counts rows within one side
+    generated, named = _matched(real, generated, "groups"), {}
+    for name in real:
+        sides = [real[name], generated[name]]
+        codes = pd.factorize(_one_form(sides[0], sides[1], "groups")[0])[0]
+        if sides[0].dtype != sides[1].dtype:
+            sides = [side.astype(object) for side in sides]
+        first = np.unique(codes, return_index=True)[1]
+        named[name] = pd.concat(sides).iloc[first[codes]].reset_index(drop=True).infer_objects()
+    return factorise(pd.DataFrame(named))
+
+
+def _unnamed(table: pd.DataFrame) -> bool:
+    return list(table.columns) == list(range(table.shape[1]))
+
+
+def _alphabetical(name: Hashable) -> str:
+    """With `v[2]` before `v[10]`."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(9), plain(str(name)))
+
+
+def _matched(real: pd.DataFrame, generated: pd.DataFrame, what: str) -> pd.DataFrame:
+    """`generated` with the real names. One column, or unnamed ones, are matched by position."""
+    width = real.shape[1]
+    if width == generated.shape[1] and (width == 1 or _unnamed(real) != _unnamed(generated)):
+        return generated.set_axis(real.columns, axis=1)
+    spelt = {plain(str(name)): name for name in real if name not in generated}
+    generated = generated.rename(
+        columns=lambda name: name if name in real else spelt.pop(plain(str(name)), name)
+    )
+    if odd := set(real.columns) ^ set(generated.columns):
+        raise InputError(
+            f"The real and generated {what} must have the same columns. Only one side has: "
+            f"{', '.join(sorted(map(str, odd))[:8])}."
+        )
+    return generated
+
+
+def _one_form(real: pd.Series, generated: pd.Series, what: str) -> tuple[pd.Series, Kind]:
+    """Both sides' values in a row. Text is read as the other side's kind, if it can be."""
+    sides = [real, generated]
+    kinds = [kind_of(side) for side in sides if side.notna().any()] or ["number"]
+    kind = next((kind for kind in kinds if kind != "text"), kinds[0])
+    try:
+        read = [canonical(side, kind) for side in sides]
+    except InputError as error:
+        read = [canonical(side, "text") for side in sides]
+        shared = set(read[0].dropna()) & set(read[1].dropna())
+        if what == "samples" and not (kind == "number" and shared):  # codes, such as 57 and V57
+            first, second = ("text" if each == "text" else f"{each}s" for each in kinds)
+            raise InputError(
+                f"Column `{real.name}` has {first} in the real samples and {second} in the "
+                f"generated ones. {error}"
+            ) from error
+        kind = "text"
+    if kind == "text":
+        codes, spellings = pd.factorize(pd.concat(read))
+        folded = pd.Series([TRUTHS.get(text, text) for text in map(plain, spellings)], dtype="str")
+        return folded.reindex(codes).reset_index(drop=True), kind
+    values = [side.to_numpy() for side in read]
+    if kind == "number":
+        values = _one_precision(values)
+    return pd.Series(np.concatenate(values)), kind
+
+
+def _one_precision(sides: list[np.ndarray]) -> list[np.ndarray]:
+    """Both sides as coarse as the coarser was stored, or a tree would tell 0.1 from 0.1.
+
+    A side may have been widened since, so its values tell and not its type. Rounding that is large
+    beside the column's spread is a real loss, and stays.
+    """
+    both = np.concatenate(sides)
+    present = both[np.isfinite(both)]
+    if not len(present) or np.abs(present).max() > np.finfo(np.float32).max:
+        return sides
+    single = [side.astype(np.float32).astype(float) for side in sides]
+    for bits in PRECISIONS:
+        rounded = [_rounded(side, bits) for side in single]
+        stored_so = any(
+            np.array_equal(coarse, side, equal_nan=True) and not np.isnan(side).all()
+            for coarse, side in zip(rounded, single, strict=True)
+        )
+        coarse = np.concatenate(rounded)[np.isfinite(both)]
+        one_value = bits == PRECISIONS[-1] and np.ptp(coarse) == 0 and (present % 1).any()
+        if stored_so and (one_value or np.abs(coarse - present).max() <= present.std() / 20):
+            return rounded if bits == PRECISIONS[-1] or (present % 1).any() else sides
+    return sides
+
+
+def _rounded(values: np.ndarray, bits: int) -> np.ndarray:
+    mantissa, exponent = np.frexp(values)
+    return np.ldexp(np.round(mantissa * 2**bits), exponent - bits)
+
+
+def _identifies(name: Hashable, real: pd.Series, generated: pd.Series) -> bool:
+    """Whether a column names rows, and so would tell the sides apart whatever the generator did."""
+    real, generated, called_so = real.dropna(), generated.dropna(), re.search(ID_NAME, str(name))
+    if len(real) < MIN_IDENTIFIERS or (real.dtype == float and (real % 1 != 0).any()):
+        return False
+    if called_so:
+        return real.nunique() > len(real) / 2 or not generated.isin(real).any()
+    if real.nunique() < 0.95 * len(real):
+        return False
+    if real.dtype != float:  # prose and dates are content
+        return not (real.str.contains(" ") | real.str.fullmatch(LOCAL_DATE)).any()
+    return any(_counts_rows(side) for side in (real, generated))
+
+
+def _counts_rows(values: pd.Series) -> bool:
+    if len(values) < MIN_IDENTIFIERS or not values.is_unique or (values % 1 != 0).any():
+        return False
+    return bool(np.ptp(values) < 2 * len(values) or values.diff().nunique() == 1)
+
+
+def _check(name: Hashable, values: pd.Series, is_real: np.ndarray) -> None:
+    if values.dtype != float:
+        if (count := values.nunique()) > MAX_CATEGORIES:
+            raise InputError(
+                f"Column `{name}` has {count:,} different values that are not numbers, and the "
+                f"limit is {MAX_CATEGORIES}. Drop it, turn it into an embedding, or write its "
+                "dates as 2024-12-31."
+            )
+        return
+    for side, rows in {"real": is_real, "generated": ~is_real}.items():
+        if (infinite := np.isinf(values.to_numpy()[rows])).any():
+            raise InputError(
+                f"Column `{name}` of the {side} samples is infinite in row "
+                f"{infinite.argmax() + 1}. Correct or remove such rows."
+            )
+
+
+def _distance(real: pd.Series, generated: pd.Series) -> float:
+    """From 0 to 1: Kolmogorov and Smirnov's for numbers, and total variation for categories."""
+    if real.dtype == float:
+        sides = (side.fillna(-np.inf) for side in (real, generated))
+        return float(ks_2samp(*sides, method="asymp").statistic)
+    p, q = (side.fillna("").value_counts(normalize=True) for side in (real, generated))
+    return float(p.sub(q, fill_value=0).abs().sum() / 2)
