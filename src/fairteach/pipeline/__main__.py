@@ -22,6 +22,7 @@ from fairteach.data.images.folder import folder_hash
 from fairteach.errors import InputError
 from fairteach.pipeline import forkserver, locks, logs, receipts
 from fairteach.pipeline.fingerprints import step_hash
+from fairteach.training import gpus
 
 log = logging.getLogger("fairteach")
 
@@ -107,6 +108,7 @@ if __name__ == "__main__":
     logs.start_logging(step, *sys.argv[4:])
     started = time.monotonic()
     try:
+        gpus.claim(files.get("gpus", 0))
         run(step, settings, files)
     except (InputError, OSError) as error:
         log.error("%s", error)

@@ -19,7 +19,7 @@ def require_dvc_can_see(path: Path, home: Path, *folders: str) -> None:
 
 def prepare(folder: Path) -> None:
     """DVC wants each of its outputs to exist."""
-    for name in ("raw", "private", "frontier"):
+    for name in ("raw", "private", "frontier", receipts.FOLDER):
         (folder / name).mkdir(exist_ok=True)
     (folder / "private" / ".gitignore").write_text("*\n")
 
