@@ -18,4 +18,17 @@ include: "workflow/rules/ablations.smk"
 include: "workflow/rules/lecture.smk"
 include: "workflow/rules/reports.smk"
 include: "workflow/rules/targets.smk"
+
+
+rule all:
+    default_target: True
+    input:
+        [dataset_files(name) for name in P.built],
+        [other_edits(name) for name in P.built if P.images.edit_all],
+        rules.metrics.output,
+        rules.index.output,
+        # A version holds no stale result.
+        built_before([*TARGETS["ablations"], *TARGETS["generative"]]) if UNDER_DVC else [],
+
+
 include: "workflow/rules/guards.smk"

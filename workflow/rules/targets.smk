@@ -33,22 +33,14 @@ TARGETS = {
 }
 
 
-rule all:
-    default_target: True
-    input:
-        [dataset_files(name) for name in P.built],
-        [other_edits(name) for name in P.built if P.images.edit_all],
-        rules.metrics.output,
-        rules.index.output,
-        # A version holds no stale result.
-        built_before([*TARGETS["ablations"], *TARGETS["generative"]]) if UNDER_DVC else [],
-
-
 for name in P.datasets:
     own = {name: dataset_files(name), f"{name}_ablations": ablation_files(name)}
     if other_edits(name):
         own[f"{name}_edits"] = other_edits(name)
-    if any(target in TARGETS or snakemake_internals.is_rule(workflow, target) for target in own):
+    if any(
+        target in {*TARGETS, "all"} or snakemake_internals.is_rule(workflow, target)
+        for target in own
+    ):
         stop(f"`{name}` is the name of a rule. Give that data set another name in params.yaml.")
     TARGETS |= own
 
