@@ -9,10 +9,13 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
+from safetensors.numpy import load_file
 
-TARGET = "data/simulated/0/predictions.parquet"
+MODELS = [f"models/simulated/0/{name}.safetensors" for name in ("gft_tuned", "fixed_mixes")]
+ABLATED = "models/simulated/0/real_only/gft_tuned.safetensors"  # a wildcard with a slash
 PROGRAMS = ["munged", "slurmctld", "slurmd", "sbatch"]
 CONFIG = """
 ClusterName=test
@@ -49,11 +52,11 @@ def choose_device(setting):
     assert gpus.given() == (setting != "cpu")
     return torch.device("cpu")
 """
-# The first job to save a checkpoint stays until it is preempted.
+# The first job to have a checkpoint stays in its second epoch until it is preempted.
 STALL = """
 def write_model(*arguments, write=write_model, **details):
     write(*arguments, **details)
-    if not Path("stalled").exists():
+    if details["done"] == 2 and not Path("stalled").exists():
         Path("stalled").touch()
         time.sleep(600)
 """
@@ -137,7 +140,7 @@ def test_jobs_land_on_their_partition_and_outlive_a_preemption(empty, cluster, t
         module.write_text(module.read_text() + text)
 
     log = tmp_path / "run.log"
-    command = ["snakemake", TARGET, "--profile", "workflow/profiles/slurm", "--cores", "4"]
+    command = ["snakemake", *MODELS, ABLATED, "--profile", "workflow/profiles/slurm", "--cores=4"]
     command += ["--slurm-init-seconds-before-status-checks", "1"]
     command = ["env", "-u", "FAIRTEACH_WARM", *command]  # jobs start as on a real node
     with log.open("w") as file, empty.start(*command, stdout=file) as run:
@@ -164,9 +167,10 @@ def test_jobs_land_on_their_partition_and_outlive_a_preemption(empty, cluster, t
         ("COMPLETED", "cpus", "N/A")
     }
     assert others.memory.str.removesuffix("M").astype(int).max() == 3000  # a group's sum, capped
-    assert len(others) <= 5  # short jobs go in groups
+    assert len(others) == 2  # short jobs go in groups
     assert "resuming after" in (empty.results / "logs/models/simulated/0/generator.log").read_text()
 
     local = request.getfixturevalue("built")
-    there, here = (pd.read_parquet(project.results / TARGET) for project in (empty, local))
-    pd.testing.assert_frame_equal(there, here, check_exact=True)
+    for name in MODELS:
+        there, here = (load_file(project.results / name) for project in (empty, local))
+        np.testing.assert_equal(there, here)
