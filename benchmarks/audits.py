@@ -176,12 +176,13 @@ def accuracy() -> bool:
     return worst <= 0.03
 
 
-def rejects(spread: float, seed: int) -> np.ndarray:
+def rejects(spread: float, seed: int) -> pd.Series:
     rng = np.random.default_rng(seed)
     (real, generated), small = rng.standard_normal((2, 10_000, 1)), rng.random((2, 10_000)) < 0.05
     generated[small[1]] *= spread
     found = audit_samples(real, generated, real_groups=small[0], generated_groups=small[1])
-    return found.gaps["p_value"] < 0.05
+    headline = pd.Series({"headline": bool(found.unequal) or found.shares_differ})
+    return pd.concat([found.gaps["p_value"] < 0.05, headline])
 
 
 def error_rates() -> bool:

@@ -104,7 +104,9 @@ def test_samples_with_a_column_of_embeddings(tmp_path, rng):
     assert found["by_group"]["a"]["js"] < 0.03 < 0.2 < found["by_group"]["b"]["js"]
     assert found["gaps"]["js"]["p_value"] < 0.001
     assert found["shares"]["ego"]["value"] == 0
-    assert "Treatment is unequal in: Jensen-Shannon" in (tmp_path / "report.html").read_text()
+    report = (tmp_path / "report.html").read_text()
+    assert "Treatment is unequal in: Jensen-Shannon" in report
+    assert "Jensen-Shannon is worst for `b`" in report
 
 
 def audited(*words):

@@ -201,6 +201,8 @@ def test_a_missing_group_is_the_same_error_in_both_audits(missing):
         (pd.Series([1, 0, 1, 0], [3, 2, 1, 0]), G, "indexes of y_true and y_pred differ"),
         ([1, 0, 1, 0], pd.Series(G, [3, 2, 1, 0]), "y_true and sensitive_features differ"),
         ([1, 0, 1, 0], ["a"] * 4, "nothing to compare"),
+        ([1, 0, 1, 0], None, "must give each row's group"),
+        ([1, 0, 1, 0], pd.Series([(1, 2)] * 4), "Every row is in group `1,2`"),
         ([1, 0, 1], G, "y_pred has 3"),
         ([1, 0, 0.7, 0], G, "must be 0 or 1, but row 3 has 0.7"),
         ([1, 0, None, 0], G, "y_pred is missing in row 3"),

@@ -110,4 +110,4 @@ def test_a_group_never_generated_is_a_finding_unless_it_is_rare(lost, sure, rng,
     assert found.by_group["js_high"]["a"] > 0
     summary = " ".join(generator_summary(found))
     assert "Never generated: `b`" in summary
-    assert ("Jensen-Shannon is worst for `b`" in summary) == sure
+    assert ("Treatment is unequal" in summary) == sure

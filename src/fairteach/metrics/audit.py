@@ -116,6 +116,8 @@ def audit(
     """
     if y_pred is None:
         raise InputError("y_pred is needed. With no true labels, call audit(None, y_pred, ...).")
+    if sensitive_features is None:
+        raise InputError("sensitive_features must give each row's group, and is None.")
     if draws < 1:
         raise InputError("draws must be at least 1.")
     columns = inputs.aligned(

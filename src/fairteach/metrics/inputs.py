@@ -93,7 +93,7 @@ def factorise(frame: pd.DataFrame, what: str = "group") -> tuple[np.ndarray, pd.
     example[joint] = np.arange(len(joint))
     levels = [list(values[codes[example]]) for codes, values in coded]
     if len(levels) == 1:
-        return joint, pd.Index(levels[0], name=what)
+        return joint, pd.Index(levels[0], name=what, tupleize_cols=False)
     return joint, pd.MultiIndex.from_arrays(levels, names=list(frame.columns))
 
 

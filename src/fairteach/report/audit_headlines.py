@@ -23,6 +23,11 @@ MEASURES = {
     "precision": "Precision",
     "recall": "Recall",
 }
+WORDS = {
+    "balance_positive": "balance for the positives",
+    "balance_negative": "balance for the negatives",
+    "equalized_odds_sum": "summed equalized odds",
+}
 
 
 def classifier_summary(found: Audit) -> list[str]:
@@ -47,7 +52,7 @@ def _group(group: Hashable) -> str:
 
 
 def _in_words(criteria: Iterable[str]) -> str:
-    return ", ".join(name.replace("_", " ") for name in criteria)
+    return ", ".join(WORDS.get(name, name.replace("_", " ")) for name in criteria)
 
 
 def _difference(found: Audit, rate: str, pair: Difference) -> str:
@@ -116,6 +121,8 @@ def generator_summary(found: "SampleAudit") -> list[str]:
         lines = ["The generated shares are not shown to differ from the real ones."]
     if len(lost := groups.index[groups["generated_count"] == 0]):
         lines.append(f"Never generated: {', '.join(map(_group, lost))}.")
+    if len(invented := groups.index[groups["real_count"] == 0]):
+        lines.append(f"Generated, but never real: {', '.join(map(_group, invented))}.")
     if found.unequal:
         lines.append(
             f"Treatment is unequal in: {', '.join(map(MEASURES.__getitem__, found.unequal))}."
@@ -128,6 +135,8 @@ def generator_summary(found: "SampleAudit") -> list[str]:
         badness = groups[name] * (-1 if name in ("precision", "recall") else 1)
         worst, best = int(np.argmax(badness)), int(np.argmin(badness))
         values, floors = groups[name].to_numpy(), groups[f"{name}_floor"].to_numpy()
+        if np.isnan(floors[worst]):  # one side has none of that group, which is said above
+            continue
         lines.append(
             f"{MEASURES[name]} is worst for {_group(groups.index[worst])}, at {values[worst]:.3f}, "
             f"and best for {_group(groups.index[best])}, at {values[best]:.3f}. Real against real, "
