@@ -52,7 +52,8 @@ COLUMNS = {
     "code": ["1.1", "1.10", "2"],
 }
 PIECES = [
-    *"\"',;|\t\n\r %$€-+.eE()[]{}\\*?^=<>!#:/\0\x1c\x85\xa0\u2028\ufeff\u2212İß²٣１",
+    *"\"',;|\t\n\r %$€-+.eE()[]{}\\*?^=<>!#:/\0\x1c\x85\xa0\u2028\ufeff\u2212",
+    *"\u0130\xdf\xb2\u0663\uff11",
     *["", "NA", "nan", "inf", "1e999", "9" * 400, "-1", "007", "Total", "True", "None", "NaT"],
     *["0000-00-00", "9999-12-31", "31/02/2024", "0001-01-01T00:00+23", "2024-01-01 25:61"],
     *["999999999 days", "1 Janx 99", "99999:00:00", ">=", "==", "!=", "1.000", "1,5", "y", "g"],
@@ -152,6 +153,7 @@ def as_workbook(rng: random.Random) -> tuple[str, bytes]:
 def an_expression(rng: random.Random) -> str:
     name, sign = rng.choice(list(COLUMNS)), rng.choice(["=", "==", "!=", ">", ">=", "<", " <= "])
     value = rng.choice(rng.choice([COLUMNS[name], PIECES]))
+    value = "\udcff" if rng.random() < 0.02 else value  # from a shell in another encoding
     return sometimes(0.3, mutated_text, rng.choice([name, *[f"{name}{sign}{value}"] * 3]), rng)
 
 
@@ -231,7 +233,9 @@ def try_archive(rng: random.Random, folder: Path) -> None:
     packing = rng.choice([zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
     with zipfile.ZipFile(file := io.BytesIO(), "w", packing) as archive:
         for member, text in files.items():
-            archive.writestr(zipfile.ZipInfo(member), sometimes(0.4, mutated_text, text, rng), packing)
+            archive.writestr(
+                zipfile.ZipInfo(member), sometimes(0.4, mutated_text, text, rng), packing
+            )
     (folder / "t.zip").write_bytes(sometimes(0.5, mutated_bytes, file.getvalue(), rng))
     to_rows(read_catalogue(Folder(folder / "t.zip"), SPLIT), "y", "g")
 
@@ -249,7 +253,9 @@ def main() -> None:
             if time.monotonic() > deadline:
                 break
             rng, start = random.Random(seed), time.process_time()
-            (case,) = rng.choices([try_table, try_expressions, try_image, try_archive], [8, 1, 8, 3])
+            (case,) = rng.choices(
+                [try_table, try_expressions, try_image, try_archive], [8, 1, 8, 3]
+            )
             try:
                 case(rng, Path(folder))
                 outcomes[f"{case.__name__}: read"] += 1

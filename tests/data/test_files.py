@@ -216,3 +216,11 @@ def test_parquet_comes_back_with_its_types_and_its_named_index(index):
     assert raw.original()["key"].to_pylist() == list(index)
     assert raw.original()["id"].to_pylist() == ids
     assert raw.values("id").dropna().tolist() == [str(ids[0]), str(ids[2])]
+
+
+def test_what_pandas_notes_in_a_parquet_file_is_used_or_named():
+    months = pd.DataFrame({"month": pd.period_range("2024-01", periods=2, freq="M")})
+    assert read(months.to_parquet(), "t.parquet").cells["month"].tolist() == ["2024-01", "2024-02"]
+    damaged = pa.table({"a": [1]}).replace_schema_metadata({"pandas": '{"index_columns": 3}'})
+    with pytest.raises(InputError, match="about its index is damaged"):
+        read(as_parquet(damaged), "t.parquet")

@@ -218,3 +218,13 @@ def test_held_out_rows_decide_nothing_about_how_a_column_is_read(tmp_path):
     assert (leaky.features.dtypes == "str").all()
     with pytest.raises(InputError, match="data row 3 has `2,5`"):
         records(edited)
+
+
+def test_one_precise_time_does_not_lose_a_far_date():
+    days = column("1970-01-02 00:00:00.000000001", "9999-12-31").column("x")
+    assert days.tolist() == [1, 2_932_896]
+
+
+def test_an_expression_that_is_no_text_is_refused():
+    with pytest.raises(InputError, match="is not valid text"):
+        label_of(column("0", "1"), "x=\udcff")

@@ -25,6 +25,8 @@ def text_rows(
     else:
         decoded = UnicodeDammit(content, user_encodings=["utf-8", usual.encoding or "windows-1252"])
         text, encoding = decoded.unicode_markup or "", decoded.original_encoding
+        if decoded.contains_replacement_characters:
+            notes.append("Some characters could not be decoded. Give the file's --encoding.")
     if "\0" in text:
         raise ValueError("it is not text. Give its --encoding, or save it as UTF-8.")
     if re.match(r"\s*<(!doctype html|html|\?xml)", text[:200], re.IGNORECASE):

@@ -14,6 +14,7 @@ from fairteach.data.tabular.delimited import text_rows
 from fairteach.data.tabular.limits import MAX_BYTES, MAX_ROWS, Limits
 from fairteach.data.tabular.parquet import read_parquet
 from fairteach.data.tabular.raw_table import RawTable
+from fairteach.data.tabular.spelling import require_text
 from fairteach.data.tabular.totals import totals_rows
 from fairteach.data.tabular.workbook import sheet_rows
 from fairteach.errors import InputError
@@ -66,6 +67,8 @@ def read_bytes(
     format_1: bool = False,
 ) -> RawTable:
     """`content` is Parquet, a workbook or delimited text, and may be packed with gzip."""
+    for word in dialect.na or []:
+        require_text(word)
     limits, separator = Limits.of_file(len(content), max_rows), None
     notes: list[str] = []
     try:

@@ -10,9 +10,13 @@ from fairteach.data.tabular.limits import Limits
 
 def read_parquet(content: bytes, limits: Limits) -> tuple[pa.Table, pd.DataFrame]:
     """A named index is a column of both. In the cells, a list or a struct is a column a part."""
+    pa.array(pd.array([], "period[D]"))  # makes pandas tell Arrow of its periods and intervals
     file = parquet.ParquetFile(pa.BufferReader(content))
     _require_small(content, file, limits)
-    table = _with_index(file.read())
+    try:
+        table = _with_index(file.read())
+    except (TypeError, AttributeError, OverflowError) as error:
+        raise ValueError(f"what pandas noted about its index is damaged ({error}).") from error
     table.validate(full=True)
     width = sum(_width(column) for column in table.columns)
     limits.require(columns=width, cells=width * len(table))

@@ -282,9 +282,8 @@ class RawTable:
     def decimal_marks(self) -> list[str]:
         """Those that some cell in the first deciding rows cannot do without."""
         rows = self.cells.index if self.training is None else self.training
-        return spelling.sure_marks(
-            bare(pd.Index(pd.unique(self.cells.loc[rows[:1000]].to_numpy().ravel())))
-        )
+        distinct = pd.unique(self.cells.loc[rows[:1000]].to_numpy().ravel())
+        return spelling.sure_marks(bare(pd.Index(distinct)))
 
 
 def _row_with(values: pd.Series, strays: pd.Index) -> str:

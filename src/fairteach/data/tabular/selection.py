@@ -10,7 +10,7 @@ import pandas as pd
 
 from fairteach.data.tabular import spelling, times
 from fairteach.data.tabular.raw_table import RawTable
-from fairteach.data.tabular.spelling import BOOLEANS, plain
+from fairteach.data.tabular.spelling import BOOLEANS, plain, require_text
 from fairteach.errors import InputError
 
 COMPARISON = re.compile(r"(.+?)\s*(>=|<=|!=|==?|>|<)\s*(.+)")
@@ -23,6 +23,7 @@ OPPOSITES = [{"yes", "no"}, {"y", "n"}, {"t", "f"}, {"1", "0"}, {"1", "-1"}, {"t
 
 def source_of(raw: RawTable, expression: str) -> str:
     """The column that an expression reads."""
+    require_text(expression)
     match = _comparison(raw, expression)
     return raw.name(match[1] if match else expression)
 

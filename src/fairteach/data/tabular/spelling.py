@@ -5,6 +5,8 @@ import unicodedata
 import numpy as np
 import pandas as pd
 
+from fairteach.errors import InputError
+
 TIDYING = {  # currency, per cent, Swiss and French thousands, and accountants' minus signs
     "[$€£¥] ?| ?[$€£¥]|['\u2019\u00a0\u202f]": "",
     "\u2212": "-",
@@ -22,6 +24,12 @@ BOOLEANS = {"false": "0", "true": "1"}
 
 def plain(text: str) -> str:
     return unicodedata.normalize("NFC", " ".join(text.split())).casefold()
+
+
+def require_text(argument: str) -> None:
+    """A shell in another encoding than Python expects gives characters that no table can hold."""
+    if any(unicodedata.category(character) == "Cs" for character in argument):
+        raise InputError(f"{argument!a} is not valid text. Set the terminal's encoding to UTF-8.")
 
 
 def usual_spelling(values: pd.Series, deciding: pd.Series | None = None) -> pd.Series:

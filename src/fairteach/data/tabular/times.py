@@ -41,6 +41,7 @@ def day_comes_first(spelt: pd.Index) -> bool | None:
 def dates(spelt: pd.Index, day_first: bool | None) -> np.ndarray:
     """Days since 1970, or NaN. A time with no zone counts as UTC."""
     text = spelt.str.upper().where(is_date(spelt))
+    text = text.str.replace(r"(\.[0-9]{6})[0-9]+", r"\1", regex=True)  # nanoseconds end in 2262
     # Two-digit years are 1969 to 2068, as in POSIX, whatever today's date is.
     short = r"^([0-9]{1,2}/[0-9]{1,2}/|[0-9]{1,2}\.?[ -]?[A-Z.]+,?[ -]?|[A-Z.]+ [0-9]{1,2},? )"
     for years, century in (("69|[7-9][0-9]", "19"), ("[0-6][0-9]", "20")):
