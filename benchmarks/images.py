@@ -8,7 +8,6 @@ import sys
 from itertools import chain, repeat
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -17,7 +16,7 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torchvision import transforms
 from torchvision.datasets import ImageFolder
 
-from fairteach import cost, descent
+from fairteach import cost
 from fairteach.config.loading import load
 from fairteach.config.schema import Images
 from fairteach.teaching.students.architectures import new_network
@@ -60,10 +59,6 @@ def unfuse(optimiser: torch.optim.Optimizer, *unused: object) -> None:
     optimiser.param_groups[0]["fused"] = None
 
 
-def unfused(step):
-    return lambda *lists, **options: step(*lists, **options | {"fused": None, "foreach": None})
-
-
 def plain_speeds(images: Images, folder: Path, device: torch.device) -> dict[str, float]:
     plain = Compute(device, layout=torch.contiguous_format)
     versions = cost.random_versions(N_IMAGES, images.side, device)
@@ -72,8 +67,7 @@ def plain_speeds(images: Images, folder: Path, device: torch.device) -> dict[str
     runs = cost.generator_runs(images, trainer) | cost.student_runs(student, versions)
     sizes = [images.generator.batch_size] * 2 + [images.student.batch_size] * 2
     speeds = {}
-    steps = {"adam": unfused(descent.adam), "sgd": unfused(descent.sgd)}
-    with register_optimizer_step_pre_hook(unfuse), patch.multiple(descent, **steps):
+    with register_optimizer_step_pre_hook(unfuse):
         for (name, run), size, asks in zip(runs.items(), sizes, [2, 1, 1, 2], strict=True):
             trainer.x = Jpegs(folder, images.side, size, asks, device)
             versions.show = trainer.x.show

@@ -13,15 +13,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
+from torchvision.models import resnet18
 
 from fairteach.baselines.fixed_mixes import random
 from fairteach.baselines.registry import taught_methods
 from fairteach.config.loading import load
 from fairteach.config.schema import Images
 from fairteach.counterfactual.images.networks import ImageNetworks
+from fairteach.counterfactual.images.training import ImageTrainer
 from fairteach.counterfactual.training import Trainer
 from fairteach.data.images.pixels import Pixels
 from fairteach.data.table import Table
+from fairteach.embeddings.vision import resnet_stages, stages_of
+from fairteach.embeddings.weights import UNTRAINED
 from fairteach.errors import InputError
 from fairteach.teaching.policy.episode import make_policy
 from fairteach.teaching.policy.torch_engine import TorchEngine
@@ -68,8 +72,13 @@ def make_trainer(images: Images, versions: ImageVersions, compute: Compute) -> T
     guide = new_network(images.judge.network, versions.real, seed=0, outputs=3)
     opinion = partial(compute.run, compute.place(guide).eval().requires_grad_(False))
     settings = replace(images.generator, epochs=1, steps_per_epoch="all")
-    networks = ImageNetworks(images.side, 2, settings, compute, opinion)
-    return Trainer(networks, versions.real, torch.eye(2, device=compute.device)[versions.group], 0)
+    networks = ImageNetworks(images.side, 2, settings, compute)
+    rows = Table(
+        pd.DataFrame(), versions.label.cpu().numpy(), versions.group.cpu().numpy(), ("a", "b")
+    )
+    untrained = images.backbones.critic == UNTRAINED
+    backbone = resnet_stages(None) if untrained else stages_of(resnet18())  # as slow as trained
+    return ImageTrainer(networks, rows, versions.real, opinion, backbone, seed=0)
 
 
 def student_runs(student: Student, versions: ImageVersions) -> dict[str, Run]:

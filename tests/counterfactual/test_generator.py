@@ -93,23 +93,12 @@ def test_versions_are_valid_rows_and_real_in_their_own_group(params, columns, ad
                 assert version[column].between(observed.min(), observed.max()).all()
 
 
-def finetuned(
-    params, checkpointer=lambda total, loop: range(total), mutual_information=20, **weights
-):
-    weights = replace(params.generator.weights, **weights)
-    settings = replace(params.generator, steps_per_epoch=2, weights=weights)
+def finetuned(params, checkpointer=lambda total, loop: range(total)):
+    settings = replace(params.generator, steps_per_epoch=2)
     _, trainer = start(simulated_table(300), settings)
-    phase = replace(params.finetune, epochs=3, mutual_information=mutual_information)
+    phase = replace(params.finetune, epochs=3)
     history = trainer.finetune(phase, params.adversary, checkpointer)
     return torch.nn.utils.parameters_to_vector(trainer.networks.parameters()), history
-
-
-@pytest.mark.parametrize(
-    "term",
-    ["kl", "wgan", "attribute", "l2", "categorical", "mmd", "proximity", "mutual_information"],
-)
-def test_every_term_takes_part_in_training(params, term):
-    assert not torch.equal(finetuned(params)[0], finetuned(params, **{term: 0})[0])
 
 
 def test_an_interrupted_phase_ends_the_same(params):

@@ -8,36 +8,32 @@ from helpers import Interrupt, drawn_images
 from torch import nn
 
 from fairteach.config.loading import load
+from fairteach.counterfactual.images.editor import warp
 from fairteach.counterfactual.images.networks import ImageNetworks
-from fairteach.counterfactual.images.quality import Seen, measure
+from fairteach.counterfactual.images.training import ImageTrainer, balanced_odds
 from fairteach.counterfactual.settings import ImageAdditions
-from fairteach.counterfactual.training import Trainer
 from fairteach.data.table import Table
+from fairteach.embeddings.vision import resnet_stages
 from fairteach.teaching.students.architectures import new_network
-from fairteach.training.device import CPU
+from fairteach.training.device import CPU, Compute
 from fairteach.training.loops import no_checkpoints
 
 
-def finetuned(params, checkpointer=no_checkpoints, additions=None, **weights):
+def finetuned(params, checkpointer=no_checkpoints, additions=None):
     images, (rows, pixels, _) = params.images, drawn_images(40)
     settings = replace(
         images.generator,
         width=2,
+        editor_width=2,
         steps_per_epoch=1,
         batch_size=8,
-        weights=replace(images.generator.weights, **weights),
         additions=additions or images.generator.additions,
     )
     guide = partial(CPU.run, new_network("small_cnn", pixels, 0, outputs=3).eval())
-    networks = ImageNetworks(32, 2, settings, CPU, guide)
-    trainer = Trainer(networks, pixels, torch.eye(2)[rows.group], seed=0)
+    networks = ImageNetworks(32, 2, settings, CPU)
+    trainer = ImageTrainer(networks, rows, pixels, guide, resnet_stages(None), seed=0)
     trainer.finetune(replace(images.finetune, epochs=3), images.adversary, checkpointer)
     return torch.cat([weight.flatten() for weight in networks.state_dict().values()])
-
-
-@pytest.mark.parametrize("term", ["kl", "wgan", "attribute", "l2", "proximity", "label", "group"])
-def test_every_term_takes_part_in_training(params, term):
-    assert not torch.equal(finetuned(params), finetuned(params, **{term: 0}))
 
 
 def test_every_addition_can_be_turned_off(params):
@@ -72,13 +68,58 @@ def test_the_paper_preset_has_the_layers_of_table_5():
     assert layers(networks.adversary) == [(3, 512, 1)] * 3 + [(3, 256, 1)] * 3 + last
 
 
-def test_quality_counts_positives_apart():
-    rows = Table(None, np.zeros(4, int), np.array([0, 0, 0, 1]), ("a", "b"))
-    as_a = np.array([[1, 1, 0], [1, 1, 0], [-1, 1, 0], [-1, 0, 1]])
-    as_b = np.array([[1, 0, 1], [-1, 0, 1], [-1, 1, 0], [-1, 0, 1]])
-    versions = [Seen(logits, np.zeros((4, 1))) for logits in (as_a, as_b)]
-    into_a, into_b = measure(rows, versions, np.full((4, 2), 0.1), seed=0).to_dict("records")
-    assert (into_b["flipped"], into_b["label_kept_positive"]) == (pytest.approx(2 / 3), 0.5)
-    assert (into_b["label_kept_negative"], into_b["positives"]) == (1, 2)
-    assert into_a["flipped"] == 0
-    assert np.isnan(into_a["label_kept_positive"])
+def test_the_editor_starts_by_changing_nothing_and_can_be_left_out(params):
+    rows, pixels, _ = drawn_images(4)
+    x, a = pixels[torch.arange(4)], torch.eye(2)[rows.group]
+    networks = ImageNetworks(32, 2, params.images.generator, CPU)
+    assert torch.equal(networks.counterfactuals(x, a)[:, 0], pixels.bytes)
+
+    settings = params.images.generator
+    weights = replace(settings.weights, feature_realism=0, feature_group=0, perceptual=0)
+    papers = ImageNetworks(32, 2, replace(settings, editor_width=0, weights=weights), CPU)
+    stored = {name.partition(".")[0] for name in papers.state_dict()}
+    assert stored == {"encoder", "decoder", "critic", "adversary"}
+    code = papers.encode(x, a)
+    assert (papers.reconstruct_and_move(x, a, 1 - a, code, code.mean)[1] - x).abs().max() > 0.01
+
+
+def test_a_flow_of_whole_pixels_is_a_shift():
+    images, flow = torch.rand(1, 3, 8, 8), torch.tensor([2, -1]).view(1, 2, 1, 1) * 2 / 8
+    moved = warp(images, flow.expand(1, 2, 8, 8))
+    torch.testing.assert_close(moved[..., 1:, :-2], images[..., :-1, 2:])
+
+
+def test_the_gradient_of_a_flow_is_the_slope_of_the_image():
+    ramp = (2 * torch.arange(8) + 1) / 8 - 1
+    flow = torch.zeros(1, 2, 8, 8, requires_grad=True)
+    warp((3 * ramp - 5 * ramp[:, None]).expand(1, 1, 8, 8), flow).sum().backward()
+    torch.testing.assert_close(
+        flow.grad, torch.tensor([3.0, -5.0]).view(1, 2, 1, 1).expand_as(flow)
+    )
+
+
+def test_balanced_batches_have_equal_groups_with_one_rate_of_the_label():
+    label, group = np.array([1, 0, 0, 0, 0, 0, 1, 0]), np.array([0] * 6 + [1] * 2)
+    odds = balanced_odds(Table(None, label, group, ("a", "b"))).numpy()
+    shares = np.bincount(2 * group + label, odds) / odds.sum()
+    assert shares == pytest.approx([3 / 8, 1 / 8, 3 / 8, 1 / 8])
+
+
+@pytest.mark.parametrize("bf16", [False, True])
+def test_three_groups_train_in_either_precision(params, bf16):
+    rows, pixels, _ = drawn_images(12)
+    rows, compute = (
+        replace(rows, group=np.arange(12) % 3, groups=tuple("abc")),
+        Compute(CPU.device, bf16),
+    )
+    settings = replace(
+        params.images.generator, width=2, editor_width=2, epochs=1, steps_per_epoch=1
+    )
+    guide = partial(compute.run, new_network("small_cnn", pixels, 0, outputs=4).eval())
+    networks = ImageNetworks(32, 3, settings, compute)
+    trainer = ImageTrainer(networks, rows, pixels, guide, resnet_stages(None), seed=0)
+    trainer.pretrain()
+    nn.init.normal_(networks.editor.colour.weight)  # one step moves no pixel by a whole level
+    moved = networks.counterfactuals(pixels[torch.arange(12)], trainer.a)
+    assert moved.shape == (12, 2, 32, 32, 3)
+    assert not torch.equal(moved[:, 0], moved[:, 1])

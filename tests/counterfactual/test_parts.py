@@ -19,7 +19,7 @@ def _seed():
 
 
 @given(st.lists(st.tuples(st.integers(-3, 3), st.sampled_from("abc")), min_size=1, max_size=50))
-def test_the_codec_gives_back_every_training_row(rows):
+def test_the_transform_gives_back_every_training_row(rows):
     features = pd.DataFrame(rows, columns=["number", "kind"]).astype({"number": float})
     transform = RowTransform.fit(features, ranks=True)
     x = transform.encode(features, np.random.default_rng(0))

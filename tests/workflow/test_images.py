@@ -31,7 +31,6 @@ def drawn(tmp_path_factory, one_server):
         datasets__drawn__source={"folder": "data/my images"},
         datasets__drawn__images__subset_of=3000,
         images__bias_levels=[0.98],
-        images__generator__weights__wgan=0.05,  # at 0.5 the critic shifts the bar: docs/images.md
     )
     project.run("fairteach", "run", "drawn")
     return project
@@ -88,7 +87,7 @@ def test_what_reruns(drawn, tmp_path):
 
     planned = project.planned("drawn", "--config", "seeds=[0,1]")
     assert planned["student"] == len(NETWORKS)
-    assert not {"crop", "classifier", "debias", "generator"} & set(planned)
+    assert not {"crop", "guide", "judge", "debias", "generator"} & set(planned)
 
     project.set(images__route="full")
     planned = project.planned("drawn")
@@ -104,9 +103,7 @@ def test_another_attribute_gets_its_own_guide_and_generator(drawn, tmp_path):
     project = drawn.copy(tmp_path / "a project")
     project.set(images__generator__epochs=1, images__finetune__epochs=0)
     ran = jobs(project.run("snakemake", "drawn_edits"))
-    assert ran == dict.fromkeys(["drawn_edits", "label", "classifier", "faces"], 1) | {
-        "generator": 3
-    }
+    assert ran == dict.fromkeys(["drawn_edits", "label", "guide", "faces"], 1) | {"generator": 3}
 
     folder = project.results / PRIVATE
     rows, images = read_images([folder / "by_large/test.parquet", folder / "pixels/test.npy"], CPU)
@@ -139,3 +136,14 @@ def test_celeba_is_downloaded_only_when_asked_for_and_not_at_hand(empty):
     assert "download_celeba" in empty.planned("celeba")
     (empty.folder / "data" / "celeba").mkdir()
     assert "download_celeba" not in empty.planned("celeba")
+
+
+def test_a_second_task_uses_the_same_cropped_images(drawn, tmp_path):
+    project = drawn.copy(tmp_path / "a project")
+    task = {"source": {"images_of": "drawn"}, "images": {"label": "large", "group": "colour"}}
+    project.set(datasets__sizes=task)
+    assert not {"catalogue", "crop"} & set(project.planned("sizes"))
+    project.run("snakemake", "data/sizes/summary.json", "models/sizes/by_group/judge.safetensors")
+    assert '"subset_of": 3000' in (project.results / "data/sizes/summary.json").read_text()
+    rows = pd.read_parquet(project.results / "private/sizes-images/by_group/test.parquet")
+    assert list(rows["label"]) == list(draw(3000, seed=0)[1]["large"][rows.index])

@@ -1,5 +1,7 @@
 # Raw files, the rows or images made from them, and their splits.
 
+BORROWERS = [name for name in P.datasets if P.owner_of(name) != name]
+
 
 def raw_files(name):
     """The files that the workflow fetches or draws. A user's own file stays where it is."""
@@ -118,13 +120,29 @@ rule catalogue:
     log:
         "logs/{dataset}/catalogue.log",
     wildcard_constraints:
-        dataset=IMAGES,
+        dataset=any_of(name for name in P.datasets if name not in [*P.tables, *BORROWERS]),
     resources:
         **needs(mem_mb=2000, minutes=20),
     params:
         **step("data.catalogue", lambda w: setting(w, "dataset.images"), **OWN_SOURCE),
     shell:
         STEP
+
+
+rule borrow_summary:
+    input:
+        lambda w: f"data/{P.owner_of(w.dataset)}/summary.json",
+    output:
+        "data/{dataset}/summary.json",
+    log:
+        "logs/{dataset}/summary.log",
+    wildcard_constraints:
+        dataset=any_of(BORROWERS),
+    localrule: True
+    resources:
+        **needs(mem_mb=100, minutes=1),
+    shell:
+        "cp {input:q} {output:q} 2> {log:q}"
 
 
 rule crop:
@@ -152,7 +170,7 @@ def attribute(w):
 
 rule label:
     input:
-        catalogue=rules.catalogue.output.catalogue,
+        catalogue=lambda w: f"{folder(P.owner_of(w.dataset), 'data')}/catalogue.parquet",
     output:
         rows=[f"private/{{dataset}}-images/by_{{attribute}}/{part}.parquet" for part in PARTS],
     log:

@@ -42,7 +42,7 @@ def rows(w, part, moved=False):
     base = folder(name_of(w), "data")
     files = [f"{base}/{run_of(w)}/{part}.parquet"]
     if on_images(w):
-        files.append(f"{base}/pixels/{part}.npy")
+        files.append(f"{folder(P.owner_of(name_of(w)), 'data')}/pixels/{part}.npy")
     return [*files, counterfactuals(w, part)] if moved else files
 
 

@@ -1,22 +1,86 @@
 # The three phases of §4.3, the counterfactuals, and their quality.
 
+from fairteach.embeddings import weights
 
-rule classifier:
+
+def backbone_files(role):
+    names = {"critic": weights.TIMM_FILES, "judge": weights.VISION_FILES}[role]
+    return {name: f"private/backbones/{role}/{name}" for name in names}
+
+
+def backbone(role):
+    """As an input: its weights, beside which its other files lie. An untrained one has none."""
+    untrained = getattr(P.images.backbones, role) == weights.UNTRAINED
+    return {} if untrained else {"backbone": backbone_files(role)[weights.WEIGHTS]}
+
+
+def fetch_step(role, model):
+    """A folder counts by its content, wherever it lies."""
+    names, own = list(backbone_files(role)), resolve(model)
+
+    def watch(w):
+        if not own.is_dir():
+            return model
+        require_dvc_can_see(own)
+        return text_hash(*(file_hash(own / name) for name in names if (own / name).is_file()))
+
+    extras = {"model": str(own) if own.is_dir() else model}
+    return step("generator.fetch", {"role": role, "names": names}, extras, watch)
+
+
+for role, model in P.images.backbones:
+
+    rule:
+        name:
+            f"fetch_{role}"
+        output:
+            files=list(backbone_files(role).values()),
+        log:
+            f"logs/backbones/{role}.log",
+        priority: 3  # a model that cannot be had should stop the run first
+        localrule: True  # compute nodes often have no network
+        resources:
+            **needs(mem_mb=500, minutes=10),
+        params:
+            **fetch_step(role, model),
+        shell:
+            STEP
+
+
+rule guide:
     input:
         train=lambda w: rows(w, "train"),
     output:
-        model="models/{dataset}/{run}/{role}.safetensors",
+        model="models/{dataset}/{run}/guide.safetensors",
     log:
-        "logs/{dataset}/{run}/{role}.log",
+        "logs/{dataset}/{run}/guide.log",
     wildcard_constraints:
         dataset=IMAGES,
-        role="guide|judge",
     priority: 1  # the generator is the longest chain, and starts from the guide
     threads: P.threads
     resources:
         **needs(mem_mb=2000, minutes=30, network=True),
     params:
-        **step("generator.classifier"),
+        **step("generator.guide"),
+    shell:
+        STEP
+
+
+rule judge:
+    input:
+        **backbone("judge"),
+        train=lambda w: rows(w, "train"),
+    output:
+        model="models/{dataset}/{run}/judge.safetensors",
+    log:
+        "logs/{dataset}/{run}/judge.log",
+    wildcard_constraints:
+        dataset=IMAGES,
+    threads: P.threads
+    resources:
+        **needs(mem_mb=2000, minutes=30, network=True),
+    params:
+        **step("generator.judge"),
     shell:
         STEP
 
@@ -28,6 +92,7 @@ def later_phases_off(w):
 def phase_inputs(w):
     if on_images(w):
         files = {"rows": rows(w, "train"), "guide": classifier(w, "guide")}
+        files |= backbone("critic") if P.images.generator.weights.use_backbone else {}
     else:
         files = {"rows": rows(w, "known")}
     earlier = PHASES[: PHASES.index(w.phase)]
@@ -74,15 +139,20 @@ rule counterfactuals:
 
 
 def examined(w):
-    """Images are examined through a judge, and their counterfactuals are stored."""
+    """Images are examined through the judge's backbone, and their counterfactuals are stored."""
     if on_images(w):
-        return {"test": rows(w, "test", moved=True), "judge": classifier(w, "judge")}
+        return {"test": rows(w, "test", moved=True), **backbone("judge")}
     return {"known": rows(w, "known")[0], "test": rows(w, "test")[0], "weights": generator(w)}
+
+
+def judge_and_controls(w):
+    return {"judge": classifier(w, "judge"), "train": rows(w, "train")} if on_images(w) else {}
 
 
 rule quality:
     input:
         unpack(examined),
+        unpack(judge_and_controls),
     output:
         quality="data/{dataset}/{run}/{ablation}quality.parquet",
         samples="data/{dataset}/{run}/{ablation}examples.parquet",

@@ -3,7 +3,7 @@
 preset: default # default | quick | paper | test. Each has its own folder under `results`.
 results: results # may be anywhere, such as a scratch disk
 seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9] # A seed fixes the split and all training.
-skip: [celeba, simulated, drawn] # Data sets, or `generative`, built only when named.
+skip: [celeba, celeba_smiling, simulated, drawn] # Data sets, or `generative`, built only when named.
 device: auto # for networks. auto: a GPU for data sets with `gpu: true` | cuda: for all | cpu
 deterministic: false # true: a GPU gives the same result every time, and may be slower
 threads: 1 # for a job that trains or runs a network. More can change a result's last digits.
@@ -98,12 +98,16 @@ images: # for image data sets, in place of the sections above; docs/images.md ha
   mem_mb: 4000 # and
   minutes: 60 # what a job that trains a network first asks of a cluster
   edit_all: false # Whether `all` also trains a generator for each of `also_edit`.
+  backbones: # each a name on the Hugging Face hub, a folder, or `untrained`: a tiny stand-in
+    critic: timm/resnet18.a1_in1k # a ResNet-18, which helps to train the generator
+    judge: facebook/dinov2-small # a vision transformer, which only measures
   generator:
-    epochs: 14
+    epochs: 10
     steps_per_epoch: 100
-    batch_size: 32
-    learning_rate: 0.004
+    batch_size: 16
+    learning_rate: 0.003
     width: 8 # channels in the first layer. Table 5 has 64.
+    editor_width: 24 # the same for our editor. 0 leaves it out, as published.
     noise: 0.03 # the scale of the Laplace likelihood of a pixel, which runs from -1 to 1
     weights:
       kl: 0.001
@@ -112,26 +116,35 @@ images: # for image data sets, in place of the sections above; docs/images.md ha
       attribute: 1.0
       l2: 1.0e-6
       # Ours. As published, they are 0.
-      proximity: 5.0
-      label: 2.0 # the guide should see the same label in a counterfactual
-      group: 3.0 # and the new group
+      proximity: 1.0
+      label: 3.0 # the guide should see the same label in a counterfactual
+      group: 2.0 # and the new group
+      feature_realism: 3.0 # to the feature critic, it should be a real image of that group
+      feature_group: 6.0 # and of that group sooner than of another
+      perceptual: 0.4 # the backbone's feature maps should change little
     additions: # As published, all are false.
       add_difference: true
       critic_sees_group: true
       head_sees_only_real: true
       smooth_difference: true
       shake_guide: true
+      balance_batches: true
       anneal: true
   adversary:
     epochs: 3
     learning_rate: 0.01
   finetune:
-    epochs: 6
+    epochs: 3
     learning_rate: 0.001
     mutual_information: 1.0
     egt: none
     egt_weight: 1.0
-  judge: # and the guide: reweighed classifiers of label and group, trained on real images
+  independent_judge: # logistic probes on backbones.judge
+    side: 112 # pixels, to which it resizes images
+    train_images: 450 # the most that it learns from, of each group and label
+    test_images: 250 # the most that it examines, of each group and label
+    mean_shift: 1.0 # a control adds this many times the difference of the groups' mean images
+  judge: # the guide: a reweighed classifier of label and group, which helps the generator
     network: small_cnn
     epochs: 4
     batch_size: 64
@@ -303,6 +316,18 @@ datasets: # docs/configuration.md lists the keys of an entry
       fixed_ratio: [20.7, 0.242]
       reversed: [19.2, 0.171]
       gft: [19.1, 0.098]
+
+  celeba_smiling: # a second task, in which many men have the label
+    title: CelebA, smiling
+    source:
+      images_of: celeba # its catalogue and its cropped images
+    images:
+      label: Smiling
+      group: Male
+      mirror: true
+    summed_gap: true
+    max_gap: 0.05
+    gpu: true
 
   drawn:
     title: Drawn discs

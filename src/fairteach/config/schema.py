@@ -21,6 +21,7 @@ from fairteach.counterfactual.settings import (
     FinetuneSettings,
     GeneratorSettings,
     ImageGeneratorSettings,
+    JudgeSettings,
 )
 from fairteach.data.settings import Download, ImageLayout, Layout, SplitSettings
 from fairteach.metrics.classification import Notion, Objective
@@ -60,6 +61,7 @@ class Source(Section):
     simulate: int | None = Field(None, ge=100)
     folder: str | None = None
     draw: int | None = Field(None, ge=100)
+    images_of: Name | None = None
 
 
 class Dataset(Section):
@@ -77,10 +79,19 @@ class Dataset(Section):
     def _table_or_images(self) -> Self:
         if bool(self.layout) == bool(self.images):
             raise ValueError("give `layout` for a table or `images` for images, and not both")
-        kinds = ("download", "folder", "draw") if self.images else ("download", "file", "simulate")
+        kinds = ["download"]
+        kinds += ["folder", "draw", "images_of"] if self.images else ["file", "simulate"]
         given = {kind for kind, value in self.source if value}
         if not given <= set(kinds) or len(given - {"folder"} or given) != 1:
             raise ValueError(f"under source, give exactly one of: {', '.join(kinds)}")
+        if self.images and self.source.images_of:
+            own = [
+                key for key in ("table", "part", "crop", "subset_of") if getattr(self.images, key)
+            ]
+            if own := [*own, *given - {"images_of"}]:
+                raise ValueError(
+                    f"move `{own[0]}` to {self.source.images_of}, whose images it uses"
+                )
         if unknown := sorted(self.paper.keys() - METHODS.keys()):
             raise ValueError(f"`paper` names {unknown[0]}, and takes: {', '.join(METHODS)}")
         return self
@@ -108,6 +119,11 @@ class Frontier(Section):
     tolerances: Annotated[list[NonNegativeFloat], Field(min_length=1), AfterValidator(_distinct)]
 
 
+class Backbones(Section):
+    critic: str = Field(min_length=1)
+    judge: str = Field(min_length=1)
+
+
 class Images(Section):
     seeds: Seeds
     side: int = Field(ge=32, le=512, multiple_of=32)
@@ -116,9 +132,11 @@ class Images(Section):
     mem_mb: PositiveInt
     minutes: PositiveInt
     edit_all: bool
+    backbones: Backbones
     generator: ImageGeneratorSettings
     adversary: AdversarySettings
     finetune: FinetuneSettings
+    independent_judge: JudgeSettings
     judge: NetworkSettings
     student: NetworkSettings
     route: Literal["fast", "full"]
@@ -168,6 +186,14 @@ class Params(Section):
     def _consistent(self) -> Self:
         if not self.datasets:
             raise ValueError("`datasets` is empty")
+        for name, dataset in self.datasets.items():
+            if owner := dataset.source.images_of:
+                entry = self.datasets.get(owner)
+                if not (entry and entry.images) or entry.source.images_of:
+                    raise ValueError(
+                        f"datasets.{name} takes the images of {owner}, which must be an entry "
+                        f"with images of its own. Add that, or remove {name}"
+                    )
         for name in self.methods:
             if name in METHODS and not METHODS[name].peer:
                 raise ValueError(f"`{name}` is a method of ours. Give yours another name")
@@ -175,8 +201,16 @@ class Params(Section):
 
     @property
     def built(self) -> list[str]:
-        """The data sets of the target `all`. If every one is skipped, none is."""
-        return [name for name in self.datasets if name not in self.skip] or list(self.datasets)
+        """The data sets of the target `all`. If every one is skipped, none is.
+
+        One that uses the images of a skipped data set is skipped too.
+        """
+        wanted = [name for name in self.datasets if not {name, self.owner_of(name)} & {*self.skip}]
+        return wanted or list(self.datasets)
+
+    def owner_of(self, dataset: str) -> str:
+        """The entry that reads its files: itself, unless it has `source.images_of`."""
+        return self.datasets[dataset].source.images_of or dataset
 
     @property
     def tables(self) -> list[str]:

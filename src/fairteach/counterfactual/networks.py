@@ -44,6 +44,10 @@ class Networks(nn.Module, ABC):
     ) -> Weighted:
         """The terms of the generator's loss that are not the paper's."""
 
+    def players(self) -> dict[str, list[nn.Module]]:
+        """The networks that learn by Adam, under the name of the loss that they share."""
+        return {"generator": [self.encoder, self.decoder], "critic": [self.critic]}
+
     def run(self, network: nn.Module, x: Tensor) -> Tensor:
         return network(x)
 

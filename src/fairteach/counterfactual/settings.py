@@ -77,19 +77,36 @@ class GeneratorSettings(TrainingSettings):
 class ImageWeights(Weights):
     label: NonNegativeFloat
     group: NonNegativeFloat
+    feature_realism: NonNegativeFloat
+    feature_group: NonNegativeFloat
+    perceptual: NonNegativeFloat
+
+    @property
+    def use_backbone(self) -> bool:
+        return bool(self.feature_realism or self.feature_group or self.perceptual)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ImageAdditions(Additions):
     smooth_difference: bool
     shake_guide: bool
+    balance_batches: bool
 
 
 @dataclass(frozen=True, kw_only=True)
 class ImageGeneratorSettings(TrainingSettings):
     width: PositiveInt
+    editor_width: NonNegativeInt
     weights: ImageWeights
     additions: ImageAdditions
+
+
+@dataclass(frozen=True, kw_only=True)
+class JudgeSettings:
+    side: Annotated[int, Field(ge=16, le=1024)]
+    train_images: Annotated[int, Field(ge=10)]
+    test_images: Annotated[int, Field(ge=30)]
+    mean_shift: PositiveFloat
 
 
 @dataclass(frozen=True, kw_only=True)

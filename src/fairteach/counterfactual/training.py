@@ -3,17 +3,16 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable
-from itertools import chain
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.optim import SGD, Adam, Optimizer
 
 from fairteach.counterfactual import losses
-from fairteach.counterfactual.networks import Networks
+from fairteach.counterfactual.networks import Code, Networks, Weighted
 from fairteach.counterfactual.settings import AdversarySettings, FinetuneSettings
 from fairteach.data.images.pixels import Pixels
 from fairteach.errors import InputError
@@ -88,7 +87,7 @@ class Trainer:
             "kl": (weights.kl, losses.kl_to_prior(mean, log_variance).mean()),  # Eq. 5
             "wgan": (weights.wgan, -score.mean()),  # Eq. 8
             "attribute": (weights.attribute, F.cross_entropy(attribute_logits, target)),  # Eq. 9
-            **nets.added_terms(x, a, target, code, fake),
+            **self._added_terms(x, a, target, code, fake),
         }
         if finetune:
             report |= self._adversary_step(mean.detach(), a)
@@ -99,6 +98,11 @@ class Trainer:
                 terms["wgan"] = (weights.wgan, egt(self._distances(score, target), -score.mean()))
         self._descend("generator", torch.stack([w * term for w, term in terms.values()]).sum())
         return report | {name: term for name, (_, term) in terms.items()}
+
+    def _added_terms(
+        self, x: Tensor, a: Tensor, target: Tensor, code: Code, fake: Tensor
+    ) -> Weighted:
+        return self.networks.added_terms(x, a, target, code, fake)
 
     def _critic_step(self, x: Tensor, a: Tensor, fake: Tensor, target: Tensor) -> Terms:
         # Each counterfactual is compared with a real row of the group that it was moved into.
@@ -137,17 +141,15 @@ class Trainer:
         return self.x[self._by_group[self._starts[group] + offset]]
 
     def _adam(self, rate: float) -> dict[str, Optimizer]:
-        nets = self.networks
-        trained = {
-            "generator": chain(nets.encoder.parameters(), nets.decoder.parameters()),
-            "critic": nets.critic.parameters(),
-        }
         options: dict[str, Any] = {
             "betas": (0.5, 0.99),
             "weight_decay": self.weights.l2,
             "fused": True,
         }
-        return {name: Adam(parameters, rate, **options) for name, parameters in trained.items()}
+        return {
+            name: Adam(nn.ModuleList(networks).parameters(), rate, **options)
+            for name, networks in self.networks.players().items()
+        }
 
     def _sgd(self, rate: float) -> dict[str, Optimizer]:
         options: dict[str, Any] = {"momentum": 0.9, "weight_decay": self.weights.l2, "fused": True}
@@ -193,12 +195,13 @@ class Trainer:
         return dict(self.history)
 
     def _batches(self) -> Tensor:
-        """One epoch's batches, cut from as many shuffled passes as they need."""
-        n_rows = len(self.x)
-        size = min(self.settings.batch_size, n_rows)
-        needed = size * self.settings.steps(n_rows)
-        passes = [torch.randperm(n_rows) for _ in range(math.ceil(needed / n_rows))]
-        return torch.cat(passes)[:needed].view(-1, size).to(self.a.device)
+        size = min(self.settings.batch_size, len(self.x))
+        return self._order(size * self.settings.steps(len(self.x))).view(-1, size).to(self.a.device)
+
+    def _order(self, needed: int) -> Tensor:
+        """One epoch's rows, cut from as many shuffled passes as they need."""
+        passes = [torch.randperm(len(self.x)) for _ in range(math.ceil(needed / len(self.x)))]
+        return torch.cat(passes)[:needed]
 
     def _parts(self) -> Parts:
         return {"networks": self.networks, **self.optimisers}

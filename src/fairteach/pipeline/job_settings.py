@@ -32,6 +32,7 @@ def dataset_settings(params: Params, name: str) -> Tree:
     number_format = {"precision": images["precision"], "compile": images["compile"]}
     sizes = {key: images[key] for key in ("side", "route")}
     sizes |= {key: images["student"][key] for key in ("network", "epochs")}
+    sizes["judge"] = images["backbones"]["judge"]
     titles = {key: method.title for key, method in METHODS.items()}
     return sections | {
         "params": {key: value for key, value in sections.items() if key not in NO_RESULT_NEEDS},

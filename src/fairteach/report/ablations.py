@@ -11,7 +11,7 @@ from fairteach.evaluation.frontier import OURS
 from fairteach.metrics.uncertainty import FEWEST, Estimate
 from fairteach.report.about import About
 from fairteach.report.audit_headlines import MEASURES
-from fairteach.report.tables import Captioned
+from fairteach.report.tables import Captioned, judge_name
 from fairteach.report.text import number, with_change
 
 CHANGES = {
@@ -85,7 +85,7 @@ def treatment_table(audits: pd.DataFrame, about: About) -> Captioned:
         }
         for measure, row in by_measure.to_dict("index").items()
     ]
-    seen = "the judge's features of test images" if about.images else "test rows"
+    seen = f"test images, as seen by {judge_name(about)}" if about.images else "test rows"
     caption = (
         f"{about.label}. Counterfactuals against the real members of their new group, on {seen}."
     )

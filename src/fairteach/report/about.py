@@ -28,7 +28,7 @@ class About:
     rows: int
     subset_of: int | None = None
     images: dict[str, Any] | None = None
-    """Their `side`, the student's `network` and `epochs`, and the `route` of `gft`."""
+    """Their `side`, the student's `network` and `epochs`, `gft`'s `route`, and the `judge`."""
     missed: int = 0
     """For how many seeds the tuned mix did not meet its tolerance while it was searched for."""
     objective: str = "error"

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from fairteach.baselines.registry import METHODS
+from fairteach.embeddings.weights import UNTRAINED
 from fairteach.metrics.uncertainty import FEWEST, Estimate
 from fairteach.report.about import About
 from fairteach.report.text import number, with_change, with_interval
@@ -29,6 +30,7 @@ MEASURES = {
     "flipped": "Judged to be in the new group",
     "label_kept_positive": "Label still seen, where it was seen before",
     "label_kept_negative": "Label still not seen, where it was not",
+    "label_accuracy": "Balanced accuracy on the true label",
     "pixel_change": "Mean change of a pixel, of the range",
     "images": "Images",
     "positives": "Images on which the label was seen",
@@ -129,11 +131,17 @@ def rates_table(rates: pd.DataFrame, about: About) -> Captioned:
     return Captioned(frame, caption)
 
 
+def judge_name(about: About) -> str:
+    name = (about.images or {}).get("judge", "a backbone")
+    return "an untrained backbone, which is no real judge" if name == UNTRAINED else name
+
+
 def generator_table(quality: pd.DataFrame, about: About) -> Captioned:
     means = (
         quality.drop(columns="seed").groupby(["generator", "group"], sort=False).mean(skipna=False)
     )
     kinds = {"learned": "Learned", "flip_only": "No edit" if about.images else "Flip only"}
+    kinds["mean_shift"] = "Mean difference added"
     lines = []
     for column, values in means.items():
         kind, _, feature = str(column).partition(":")
@@ -143,9 +151,11 @@ def generator_table(quality: pd.DataFrame, about: About) -> Captioned:
             line[f"{kinds[generator]}, into {group}"] = number(value, digits)
         lines.append(line)
     caption = (
-        "Counterfactuals of test images, as seen by a reweighed judge that learnt from real "
-        "images only. Realism: how well boosted trees on the judge's features tell them from the "
-        "group's real images; 0.5 is ideal."
+        f"Counterfactuals of test images, as seen by logistic probes on {judge_name(about)}. It "
+        "had no part in training. The images are a sample by group and label, and shares are "
+        "weighted to stand for all test images. The controls are no edit, and adding the "
+        "difference of the groups' mean images. Realism: how well another probe tells the edits "
+        "from the group's real images; 0.5 is ideal."
         if about.images
         else f"Counterfactuals of test rows; {about.averaged}. Realism: how well boosted "
         "trees tell them from the group's real rows. Leakage: how well they read the group from "

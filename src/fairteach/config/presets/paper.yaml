@@ -1,6 +1,6 @@
 # The appendix as written: whole passes over the data, at its batch size and rate.
 # The numbers of episodes are the default's.
-skip: [simulated, drawn]
+skip: [celeba_smiling, simulated, drawn]
 generator: {epochs: 60, steps_per_epoch: all, batch_size: 64, learning_rate: 0.0001}
 adversary: {epochs: 20}
 finetune: {epochs: 60, learning_rate: 0.0001}
@@ -9,9 +9,11 @@ images:
   mem_mb: 32000
   minutes: 1440
   edit_all: true
-  generator: {epochs: 60, steps_per_epoch: all, batch_size: 64, learning_rate: 0.0001, width: 64}
+  generator:
+    {epochs: 60, steps_per_epoch: all, batch_size: 64, learning_rate: 0.0001, width: 64, editor_width: 64}
   adversary: {epochs: 20}
   finetune: {epochs: 60, learning_rate: 0.0001}
+  independent_judge: {side: 224, train_images: 2000, test_images: 2000}
   judge: {epochs: 10}
   student:
     {network: vgg16, epochs: 20, learning_rate: 0.1, decay_at: [0.5, 0.75], one_cycle: false, weight_decay: 0.0}

@@ -1,6 +1,6 @@
 # A first look at the real data. Too small to judge the paper by. Other sizes are the default's.
 seeds: [0, 1]
-skip: [celeba, simulated, drawn, generative]
+skip: [celeba, celeba_smiling, simulated, drawn, generative]
 generator: {epochs: 20}
 adversary: {epochs: 5}
 finetune: {epochs: 10}
@@ -11,6 +11,7 @@ images:
   generator: {epochs: 4}
   adversary: {epochs: 1}
   finetune: {epochs: 1}
+  independent_judge: {train_images: 150, test_images: 60}
   judge: {epochs: 1}
   student: {epochs: 1}
   gft: {episodes: 60}

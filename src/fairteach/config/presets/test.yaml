@@ -1,6 +1,6 @@
 # The whole DAG on simulated data, for the tests. Other sizes are the default's.
 seeds: [0]
-skip: [adult, compas, celeba, drawn, generative]
+skip: [adult, compas, celeba, celeba_smiling, drawn, generative]
 generator: {epochs: 8}
 adversary: {epochs: 2}
 finetune: {epochs: 3}
@@ -12,7 +12,8 @@ generative: {steps: 100, dataset: simulated, score: income, threshold: 52}
 images: # fairteach run drawn --preset test
   seeds: [0]
   side: 32
-  generator: {epochs: 8, steps_per_epoch: 25, width: 4}
+  backbones: {critic: untrained, judge: untrained}
+  generator: {epochs: 6, steps_per_epoch: 25, width: 4, editor_width: 4}
   adversary: {epochs: 1}
   finetune: {epochs: 2}
   gft: {episodes: 70, student: {epochs: 4}}

@@ -1,20 +1,19 @@
 """The networks of Table 5 and the likelihood, for images. At `width` 64 they are the paper's."""
 
-from collections.abc import Callable
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from fairteach.counterfactual.images.editor import Editor, retouch
+from fairteach.counterfactual.images.feature_critic import FeatureCritic
 from fairteach.counterfactual.networks import Code, Networks, Weighted
 from fairteach.counterfactual.settings import ImageGeneratorSettings
 from fairteach.data.images.pixels import to_bytes
 from fairteach.training.device import Compute
 
 SHRINK = 32  # five layers of stride 2
-TEMPERATURE = 4  # of the guide's softmax, so that an edit does not stop at the boundary
-SHIFT, NOISE = 1 / 20, 0.1  # how hard the guide is shaken: a share of the side, and of ±1
 
 
 def down(inputs: int, outputs: int, *, normalise: bool) -> nn.Sequential:
@@ -46,15 +45,6 @@ class Blur(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         return F.conv2d(images, self.kernel, padding=1, groups=3)
-
-
-def shake(x: Tensor, fake: Tensor) -> tuple[Tensor, Tensor]:
-    """The same shift and noise on both. A faint pattern that only fools the guide is then lost."""
-    reach = round(SHIFT * x.shape[2])
-    shift = torch.randint(-reach, reach + 1, (2,)).tolist()  # on the host, so nothing waits
-    # On a CPU, `randn_like` is eight times slower for channels-last images.
-    noise = NOISE * torch.randn(x.numel(), device=x.device).as_strided(x.shape, x.stride())
-    return x.roll(shift, (2, 3)) + noise, fake.roll(shift, (2, 3)) + noise
 
 
 class Encoder(nn.Module):
@@ -111,24 +101,29 @@ class ImageNetworks(Networks):
     settings: ImageGeneratorSettings
 
     def __init__(
-        self,
-        side: int,
-        n_groups: int,
-        settings: ImageGeneratorSettings,
-        compute: Compute,
-        guide: Callable[[Tensor], Tensor] | None = None,
+        self, side: int, n_groups: int, settings: ImageGeneratorSettings, compute: Compute
     ) -> None:
-        """`guide` is a fixed classifier: the logit of the label, then those of the groups."""
         super().__init__()
-        self.settings, self.additions = settings, settings.additions
-        self.compute, self.guide = compute, guide
+        self.settings, self.additions, self.compute = settings, settings.additions, compute
         width, cells = settings.width, side // SHRINK
         self.encoder, self.decoder = Encoder(width), Decoder(width, n_groups)
         self.critic = discriminator(width, cells, 2 * n_groups)
         self.adversary = latent_adversary(width, cells, n_groups)
         self.smooth = Blur() if self.additions.smooth_difference else nn.Identity()
+        if settings.editor_width:
+            self.editor = Editor(side, settings.editor_width, n_groups)
+        if settings.weights.use_backbone:
+            self.feature_critic = FeatureCritic(side, n_groups)
         compute.place(self)
         compute.tune(self.encoder, self.decoder)  # a compiled critic has no second derivative
+
+    def players(self) -> dict[str, list[nn.Module]]:
+        players = super().players()
+        if self.settings.editor_width:
+            players["generator"].append(self.editor)
+        if self.settings.weights.use_backbone:
+            players["feature_critic"] = [self.feature_critic]
+        return players
 
     def encode(self, x: Tensor, a: Tensor) -> Code:
         with self.compute.autocast():
@@ -142,8 +137,14 @@ class ImageNetworks(Networks):
         assert code.skip is not None
         twice = torch.cat([u, u]), torch.cat([code.skip, code.skip]), torch.cat([a, target])
         own, new = self.compute.run(self.decoder, *twice).chunk(2)
-        fake = ((x if self.additions.add_difference else own) + self.smooth(new - own)).clamp(-1, 1)
-        return (own - x).abs().mean() / self.settings.noise, fake
+        start, proposal = x if self.additions.add_difference else own, self.smooth(new - own)
+        if self.settings.editor_width:
+            with self.compute.autocast():
+                fields = self.editor(start, proposal, target)
+            fake = retouch(start, *fields)
+        else:
+            fake = start + proposal
+        return (own - x).abs().mean() / self.settings.noise, fake.clamp(-1, 1)
 
     def run(self, network: nn.Module, x: Tensor) -> Tensor:
         return self.compute.run(network, x)
@@ -151,16 +152,7 @@ class ImageNetworks(Networks):
     def added_terms(
         self, x: Tensor, a: Tensor, target: Tensor, code: Code, fake: Tensor
     ) -> Weighted:
-        weights = self.settings.weights
-        terms = {"proximity": (weights.proximity, (fake - x).abs().mean())}
-        if self.guide and (weights.label or weights.group):
-            x, fake = shake(x, fake) if self.additions.shake_guide else (x, fake)
-            with torch.no_grad():
-                before = self.guide(x)
-            after = self.guide(fake)
-            terms["label"] = (weights.label, F.smooth_l1_loss(after[:, 0], before[:, 0]))
-            terms["group"] = (weights.group, F.cross_entropy(after[:, 1:] / TEMPERATURE, target))
-        return terms
+        return {"proximity": (self.settings.weights.proximity, (fake - x).abs().mean())}
 
     @torch.no_grad()
     def counterfactuals(self, x: Tensor, a: Tensor) -> Tensor:

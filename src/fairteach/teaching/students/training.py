@@ -111,12 +111,3 @@ def predict_versions(
         for _, shown in _versions(versions, rows)
     ]
     return torch.cat(outputs, 1).cpu().numpy()
-
-
-def pixel_changes(versions: TensorVersions) -> np.ndarray:
-    """[row, version]: the mean absolute change of a pixel, as a share of the range."""
-    changes = []
-    for chunk, shown in _versions(versions, np.arange(len(versions))):
-        change = torch.stack(shown, 1) - versions.show(chunk, versions.group[chunk])[:, None]
-        changes.append(change.abs().flatten(2).mean(2) / 2)
-    return torch.cat(changes).cpu().numpy()

@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 
 from fairteach.counterfactual.images.networks import ImageNetworks
+from fairteach.counterfactual.images.training import ImageTrainer
 from fairteach.counterfactual.settings import (
     AdversarySettings,
     FinetuneSettings,
@@ -14,8 +15,8 @@ from fairteach.counterfactual.settings import (
 )
 from fairteach.counterfactual.stored import read_generator, write_generator
 from fairteach.counterfactual.training import Trainer
-from fairteach.data.images.pixels import one_hot_groups
 from fairteach.data.table import Table
+from fairteach.embeddings.vision import resnet_stages
 from fairteach.teaching.stored_images import read_images, read_network
 from fairteach.training.device import Hardware
 from fairteach.training.loops import Checkpointer
@@ -31,6 +32,7 @@ def main(
     checkpointer: Checkpointer,
     model: Path,
     guide: Path | None = None,
+    backbone: Path | None = None,
     weights: Path | None = None,
     adversary: AdversarySettings | None = None,
     finetune: FinetuneSettings | None = None,
@@ -47,8 +49,8 @@ def main(
         table, images = read_images(rows, compute)
         opinion = partial(compute.run, read_network(guide, compute))
         torch.manual_seed(seed)
-        networks = ImageNetworks(images.side, table.n_groups, generator, compute, opinion)
-        trainer = Trainer(networks, images, one_hot_groups(table, compute.device), seed)
+        networks = ImageNetworks(images.side, table.n_groups, generator, compute)
+        trainer = ImageTrainer(networks, table, images, opinion, resnet_stages(backbone), seed)
     if weights:
         load_arrays({"networks": trainer.networks}, read_model(weights)[0])
 

@@ -4,13 +4,19 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 
-from fairteach.counterfactual.settings import GeneratorSettings, ImageGeneratorSettings
+from fairteach.counterfactual.images.judge import load_embedder, sample
+from fairteach.counterfactual.images.quality import embed_versions
+from fairteach.counterfactual.settings import (
+    GeneratorSettings,
+    ImageGeneratorSettings,
+    JudgeSettings,
+)
 from fairteach.counterfactual.stored import read_generator
+from fairteach.data.images.pixels import Pixels
 from fairteach.data.table import Table
 from fairteach.metrics.sample_audit import LARGEST, audit_samples
-from fairteach.teaching.stored_images import read_image_versions, read_network
-from fairteach.teaching.students.training import predict_versions
 from fairteach.training.device import Hardware
 
 
@@ -24,21 +30,23 @@ def main(
     treatment: Path,
     known: Path | None = None,
     weights: Path | None = None,
-    judge: Path | None = None,
+    backbone: Path | None = None,
+    independent_judge: JudgeSettings | None = None,
 ) -> None:
     """Each group's real rows are compared with those that were moved into it.
 
-    Images are compared by the judge's features.
+    Images are compared by the independent judge's features, on its sample.
     """
     rows = Table.read(test[0])
-    if judge:
-        compute = hardware.choose()
-        body, images = read_network(judge, compute)[0], read_image_versions(test, compute)
-        features = predict_versions(body, images, np.arange(len(rows)), compute)
-        versions = list(map(pd.DataFrame, features))
+    if isinstance(generator, ImageGeneratorSettings):
+        assert independent_judge
+        compute, chosen = hardware.choose(), sample(rows, independent_judge.test_images, seed)
+        rows, index = rows.take(chosen), torch.tensor(chosen, device=compute.device)
+        images, moved = (Pixels.read(path, compute.device).bytes[index] for path in test[1:])
+        embed = load_embedder(backbone, independent_judge.side, compute)
+        versions = list(map(pd.DataFrame, embed_versions(embed, embed(images), moved, rows.group)))
     else:
         assert known
-        assert isinstance(generator, GeneratorSettings)
         versions = read_generator(Table.read(known), generator, seed, weights).versions(rows, seed)
     stacked, into = pd.concat(versions, ignore_index=True), np.repeat(rows.groups, len(rows))
     real = into == np.tile(rows.group_names, rows.n_groups)

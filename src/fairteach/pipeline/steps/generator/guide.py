@@ -1,4 +1,4 @@
-"""Train a reweighed classifier of label and group on real images: the judge, or the guide."""
+"""Train the guide: a reweighed classifier of label and group, on real images."""
 
 from pathlib import Path
 
@@ -13,11 +13,12 @@ from fairteach.teaching.students.training import as_judge, train_epochs
 from fairteach.training.device import Hardware
 from fairteach.training.loops import Checkpointer
 
+SEED = 1002  # not that of a student
+
 
 def main(
     train: list[Path],
     judge: NetworkSettings,
-    role: str,
     mirror: bool,
     hardware: Hardware,
     checkpointer: Checkpointer,
@@ -26,9 +27,8 @@ def main(
     """The guide learns from even rows only, so that its features of odd rows are not overfitted."""
     compute = hardware.choose()
     versions = read_image_versions(train, compute, mirror=mirror)
-    seed, stride = {"judge": (1001, 1), "guide": (1002, 2)}[role]
-    network = new_network(judge.network, versions.real, seed, outputs=1 + versions.n_groups)
+    network = new_network(judge.network, versions.real, SEED, outputs=1 + versions.n_groups)
     student = Student(network, judge, compute)
     steps = as_judge(student, versions, reweighing(versions.cell_sizes).sum(2))
-    train_epochs(student, steps, np.arange(0, len(versions), stride), seed, checkpointer)
+    train_epochs(student, steps, np.arange(0, len(versions), 2), SEED, checkpointer)
     write_network(model, student, judge.network, versions.real.side)
