@@ -129,6 +129,10 @@ def test_an_ordinary_row_is_no_total(last):
     assert len(read(ROWS + last).cells) == 6 + last.count("\n")
 
 
+def test_a_category_called_total_is_no_total():
+    assert len(read("loss,year\n" + "partial,2024\ntotal,2024\n" * 10).cells) == 20
+
+
 def test_a_file_is_known_by_its_content():
     table = pa.table({"team": ["a"], "pay": [10.5]})
     for name, content in {

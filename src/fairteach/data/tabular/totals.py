@@ -13,15 +13,16 @@ FOOTER, MAX_SUBTOTALS = 3, 2000  # rows
 
 def totals_rows(cells: pd.DataFrame) -> list[int]:
     """Their positions. A word such as Total is not enough, since it may be a category."""
-    if labelled := _subtotals(cells):
-        return labelled
-    body = cells
+    labelled = _subtotals(cells)
+    body = rest = cells.drop(index=labelled) if labelled else cells
     for _ in range(FOOTER):
         if len(body) < 3 or not _sums_up(body.iloc[-1], body.iloc[:-1]):
             break
         body = body.iloc[:-1]
-    footer = cells.index[len(body) :].tolist()
-    return [*_subtotals(body), *footer] if footer else []
+    footer = rest.index[len(body) :].tolist()
+    if footer and not labelled:  # the footer may have hidden the pattern
+        labelled = _subtotals(body)
+    return sorted([*labelled, *footer])
 
 
 def _sums_up(last: pd.Series, above: pd.DataFrame) -> bool:
@@ -54,10 +55,13 @@ def _subtotals(cells: pd.DataFrame) -> list[int]:
         for _, other in cells.items():
             numbers = _numbers(other)
             ordinary = np.delete(numbers, places)
+            runs = [numbers[start:place] for start, place in zip(starts, places, strict=True)]
+            # A run of one row proves nothing, unless most runs are longer.
+            longer = sum(np.count_nonzero(np.nan_to_num(run)) > 1 for run in runs)
+            least = 1 if longer >= max(len(runs) / 2, 2) else 5
             if all(
-                _is_sum(other.iloc[place], numbers[start:place], 1 if len(places) > 2 else 5)
-                or _is_sum(other.iloc[place], ordinary, 5)
-                for start, place in zip(starts, places, strict=True)
+                _is_sum(other.iloc[place], run, least) or _is_sum(other.iloc[place], ordinary, 5)
+                for run, place in zip(runs, places, strict=True)
             ):
                 return cells.index[places].tolist()
     return []
