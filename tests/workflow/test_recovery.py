@@ -4,6 +4,7 @@ import os
 import random
 import shutil
 import signal
+from functools import partial
 
 import pandas as pd
 import pytest
@@ -64,7 +65,8 @@ def test_code_edited_during_a_run_stops_it(empty):
 
 
 def test_ctrl_c_gives_no_traceback(empty):
-    process = empty.start("fairteach", "run", start_new_session=True)
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background shell ignores it
+    process = empty.start("fairteach", "run", start_new_session=True, preexec_fn=heed)
     next(line for line in process.stdout if line.startswith("3 of "))
     os.killpg(process.pid, signal.SIGINT)
     assert "Traceback" not in process.communicate()[0]

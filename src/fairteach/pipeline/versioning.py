@@ -26,35 +26,32 @@ def prepare(folder: Path) -> None:
 
 def set_aside(folder: Path, is_output: Callable[[str], bool]) -> list[str]:
     """Moves what no rule makes any more, such as a removed data set's results, out of a version."""
-    orphans = {name: files for name, files in _versioned(folder).items() if not is_output(name)}
-    for files in orphans.values():
-        for file in files:
-            target = folder / SET_ASIDE / file
-            target.parent.mkdir(parents=True, exist_ok=True)
-            (folder / file).replace(target)
-    return sorted(orphans)
+    results = _results(folder)
+    orphans = [name for name in results if not (is_output(name) or name.startswith("private/"))]
+    for name in orphans:
+        for file in results[name]:
+            (folder / SET_ASIDE / file).parent.mkdir(parents=True, exist_ok=True)
+            (folder / file).replace(folder / SET_ASIDE / file)
+    return orphans
 
 
 def protect(folder: Path) -> None:
-    """Gives each result a second name, since `dvc exp run` deletes what DVC has not recorded.
-
-    A job replaces its outputs and never writes into them, so hard links are safe, and take no room.
-    """
+    """Gives each result a second name, since `dvc exp run` deletes what DVC has not recorded."""
     shutil.rmtree(folder / UNRECORDED, ignore_errors=True)
-    for name, files in _versioned(folder).items():
-        for file in files:
-            _place(folder / file, folder / UNRECORDED / file, link=file == Path(name))
+    (folder / UNRECORDED).mkdir(exist_ok=True)
+    (folder / UNRECORDED / ".gitignore").write_text("*\n")
+    _duplicate(folder, folder / UNRECORDED)
 
 
 def restore(folder: Path) -> None:
     """Undoes the forced checkout with which `dvc exp run` begins."""
-    for kept in (folder / UNRECORDED).rglob("*"):
-        if kept.is_file():
-            _place(kept, folder / kept.relative_to(folder / UNRECORDED), link=False)
+    if (folder / UNRECORDED).is_dir():
+        prepare(folder)
+        _duplicate(folder / UNRECORDED, folder)
 
 
-def _versioned(folder: Path) -> dict[str, list[Path]]:
-    """Each output that DVC sees: itself, its record and its receipt."""
+def _results(folder: Path) -> dict[str, list[Path]]:
+    """Each output's files: itself, its record and its receipt."""
     return {
         name: [
             file
@@ -62,14 +59,19 @@ def _versioned(folder: Path) -> dict[str, list[Path]]:
             if (folder / file).is_file()
         ]
         for name, record in read_records(folder).items()
-        if (folder / name).is_file() and not name.startswith("private/")
+        if (folder / name).is_file()
     }
 
 
-def _place(source: Path, target: Path, *, link: bool) -> None:
-    target.parent.mkdir(parents=True, exist_ok=True)
-    target.unlink(missing_ok=True)
-    try:
-        (os.link if link else shutil.copy2)(source, target)
-    except OSError:  # a file system with no hard links
-        shutil.copy2(source, target)
+def _duplicate(source: Path, target: Path) -> None:
+    """A job replaces its outputs and never writes into them, so hard links serve for those."""
+    for output, *notes in _results(source).values():
+        for file in (output, *notes):
+            (target / file).parent.mkdir(parents=True, exist_ok=True)
+            (target / file).unlink(missing_ok=True)
+        try:
+            os.link(source / output, target / output)
+        except OSError:  # a file system with no hard links
+            notes.append(output)
+        for file in notes:
+            shutil.copy2(source / file, target / file)
