@@ -228,3 +228,11 @@ def test_what_pandas_notes_in_a_parquet_file_is_used_or_named():
     damaged = pa.table({"a": [1]}).replace_schema_metadata({"pandas": '{"index_columns": 3}'})
     with pytest.raises(InputError, match="about its index is damaged"):
         read(as_parquet(damaged), "t.parquet")
+
+
+def test_a_footer_that_contradicts_itself_is_refused():
+    """A column is made required, though its statistics count nulls."""
+    content = as_parquet(pa.table({"a": [1], "b": [2]}), store_schema=False)
+    optional, required = b"\x25\x02\x18\x01b", b"\x25\x00\x18\x01b"
+    with pytest.raises(InputError, match="cannot be read as a table"):
+        read(content.replace(optional, required), "t.parquet")

@@ -31,6 +31,7 @@ def _require_small(content: bytes, file: parquet.ParquetFile, limits: Limits) ->
     limits.require(rows=facts.num_rows, columns=facts.num_columns)
     groups = [facts.row_group(group) for group in range(facts.num_row_groups)]
     limits.require(rows=sum(group.num_rows for group in groups))
+    _require_sound_footer(facts, len(content))
     chunks = [[group.column(leaf) for group in groups] for leaf in range(facts.num_columns)]
     counts = [sum(chunk.num_values for chunk in leaf) for leaf in chunks]
     size = sum(chunk.total_uncompressed_size for leaf in chunks for chunk in leaf)
@@ -50,6 +51,19 @@ def _require_small(content: bytes, file: parquet.ParquetFile, limits: Limits) ->
             for batch in reader.iter_batches(32 if delta else 2**16, [group], [column.path]):
                 size += sum(map(_text_size, batch.columns))
                 limits.require(size=size)
+
+
+def _require_sound_footer(facts: parquet.FileMetaData, size: int) -> None:
+    """Arrow aborts the process when asked about a damaged column, but raises when it reads one.
+
+    So it is made to read blank bytes with this footer. It gets to a page only if that is sound.
+    """
+    blank = parquet.ParquetFile(pa.BufferReader(bytes(size)), metadata=facts, pre_buffer=True)
+    try:
+        next(blank.iter_batches(1, use_threads=False), None)
+    except OSError as error:
+        if "page header" not in str(error):
+            raise
 
 
 def _text_size(values: pa.Array) -> int:
