@@ -128,7 +128,7 @@ def audit(
         given=(given, as_frame),
         sample_weight=(sample_weight, as_column),
     )
-    outcomes = {name: columns[name] for name in ("y_true", "y_pred") if name in columns}
+    outcomes = {name: column for name, column in columns.items() if name in ("y_true", "y_pred")}
     labels = inputs.labels_of(outcomes, pos_label)
     prediction = labels.encode(outcomes["y_pred"])
     group, groups = inputs.factorise(columns["sensitive_features"])
