@@ -27,7 +27,7 @@ def main() -> None:
     versions = read_encoded_versions(
         [folder / "train.parquet"], folder / "counterfactuals.parquet"
     )[0]
-    settings = params.gft.student
+    settings = params.gft.as_published().student
     draws = Draws.sample(len(versions), settings, np.random.default_rng(0))
     policy = make_policy(versions.n_groups, params.gft.hidden)
     untaught = torch.nn.Linear(versions.features.shape[2], 1)

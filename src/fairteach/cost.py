@@ -5,6 +5,7 @@ It counts the images that each kind of training step must take, and times a few 
 
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -16,7 +17,7 @@ import torch
 from torchvision.models import resnet18
 
 from fairteach.baselines.fixed_mixes import random
-from fairteach.baselines.registry import taught_methods
+from fairteach.baselines.registry import Method, taught_methods
 from fairteach.config.loading import load
 from fairteach.config.schema import Images
 from fairteach.counterfactual.images.networks import ImageNetworks
@@ -28,7 +29,7 @@ from fairteach.embeddings.vision import resnet_stages, stages_of
 from fairteach.embeddings.weights import UNTRAINED
 from fairteach.errors import InputError
 from fairteach.teaching.policy.episode import make_policy
-from fairteach.teaching.policy.torch_engine import TorchEngine
+from fairteach.teaching.policy.torch_engine import by_policy
 from fairteach.teaching.students.architectures import new_network
 from fairteach.teaching.students.network import Student
 from fairteach.teaching.students.training import by_mix, shuffled
@@ -39,13 +40,22 @@ CELEBA = 162_770  # training images
 Run = Callable[[], object]
 
 
+def teachers_networks(method: Method, images: Images) -> int:
+    """How many networks a method's teacher trains for one seed, before it teaches the last."""
+    if method.teacher == "policy" and images.route == "full":
+        return images.gft.published.episodes if method.as_published else images.gft.episodes
+    return images.calibrations if method.teacher and not method.as_published else 0
+
+
 def work(images: Images, n_images: int, generators: int) -> dict[str, int]:
     """How many images each kind of step takes in all. The judge and the heads are left out."""
     epoch = images.generator.steps(n_images) * images.generator.batch_size * generators
     course, levels = len(images.seeds) * images.student.epochs, len(images.bias_levels)
-    episodes = 1 + images.gft.episodes * (images.route == "full")
-    debias = images.debias
-    by_mixes = (len(taught_methods(images=True)) - 1) * course + levels * debias.pretraining_epochs
+    networks = Counter[bool]()  # by whether a policy teaches them
+    for method in taught_methods(images=True).values():
+        networks[method.teacher == "policy"] += 1 + teachers_networks(method, images)
+    debias, episodes = images.debias, networks[True]
+    by_mixes = networks[False] * course + levels * debias.pretraining_epochs
     return {
         "generator": epoch * (images.generator.epochs + images.finetune.epochs),
         "adversary": epoch * images.adversary.epochs,
@@ -83,11 +93,10 @@ def make_trainer(images: Images, versions: ImageVersions, compute: Compute) -> T
 
 def student_runs(student: Student, versions: ImageVersions) -> dict[str, Run]:
     draws = shuffled(student, np.arange(len(versions)), seed=0, epoch=0)
-    engine = TorchEngine(versions, student.settings, "summed_odds", student.compute)
-    policy = make_policy(2, hidden=15).to(versions.device)
+    steps = by_policy(student, versions, make_policy(2, hidden=15), "summed_odds")
     return {
         "student by a mix": partial(by_mix(student, versions, random(versions.cell_sizes)), *draws),
-        "student by the policy": partial(engine.steps, student, policy, *draws),
+        "student by the policy": partial(steps, *draws),
     }
 
 

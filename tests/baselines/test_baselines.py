@@ -9,6 +9,7 @@ from hypothesis.extra.numpy import arrays
 from sklearn.linear_model import LogisticRegression
 
 from fairteach.baselines import fixed_mixes, plugins
+from fairteach.baselines.registry import METHODS
 from fairteach.baselines.relaxed_thresholds import best_rules
 from fairteach.baselines.settings import Estimator
 from fairteach.errors import InputError
@@ -41,7 +42,7 @@ def test_a_level_of_bias_sharpens_the_bias_that_is_there():
 
 @given(any_sizes)
 def test_every_mix_keeps_each_labels_weight(sizes):
-    for mix in fixed_mixes.FIXED_MIXES.values():
+    for mix in (method.mix for method in METHODS.values() if method.mix):
         assert (mix(sizes) >= 0).all()
         np.testing.assert_allclose(shown(mix, sizes).sum(0), sizes.sum(0))
 

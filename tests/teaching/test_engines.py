@@ -50,7 +50,8 @@ def test_the_engines_agree(params, rng, criterion, n_groups, batch_size):
 
 
 def test_on_real_rows_the_sgd_student_is_scikit_learns(params, versions, rng):
-    settings, student = params.gft.student, nn.Linear(versions.features.shape[2], 1)
+    settings = params.gft.as_published().student
+    student = nn.Linear(versions.features.shape[2], 1)
     draws = Draws.sample(len(versions), settings, rng)
     KernelEngine(versions, settings, "equalized_odds").teach(student, always_real(2), draws)
     ours = student(torch.tensor(versions.real).float()).sigmoid().detach().numpy().ravel()

@@ -6,12 +6,13 @@ import torch
 from helpers import Interrupt, drawn_images
 from torch.nn import functional as F
 
-from fairteach.baselines.fixed_mixes import FIXED_MIXES
+from fairteach.baselines.registry import METHODS
 from fairteach.data.images.pixels import Pixels, to_floats
 from fairteach.data.table import Table
 from fairteach.errors import InputError
 from fairteach.metrics.classification import confusion, error_rate, gap
 from fairteach.teaching.policy.network_teacher import NetworkTeacher
+from fairteach.teaching.settings import Goal
 from fairteach.teaching.students.architectures import WhitenedConv, new_network
 from fairteach.teaching.students.network import Student
 from fairteach.teaching.students.training import by_mix, predict, train_epochs
@@ -23,7 +24,7 @@ from fairteach.training.loops import no_checkpoints
 def taught(params, method, n_images=2000, checkpointer=no_checkpoints, compute=CPU):
     versions = ImageVersions(*drawn_images(n_images), mirror=True)
     student = Student(new_network("small_cnn", versions.real, 0), params.images.student, compute)
-    steps = by_mix(student, versions, FIXED_MIXES[method](versions.cell_sizes))
+    steps = by_mix(student, versions, METHODS[method].mix(versions.cell_sizes))
     train_epochs(student, steps, np.arange(n_images), 0, checkpointer)
     return student
 
@@ -77,14 +78,16 @@ def test_the_whitened_kernel_is_a_plain_one_on_whitened_patches():
     assert torch.linalg.eigvalsh(inner.T @ inner / len(inner)).max() == pytest.approx(1, abs=0.01)
 
 
-def test_the_teacher_of_whole_networks_learns_and_resumes(params):
+@pytest.mark.parametrize("estimator", ["paired", "reinforce"])
+def test_the_teacher_of_whole_networks_learns_and_resumes(params, estimator):
     def teacher():
-        settings = replace(params.images.gft, episodes=3)
+        settings = replace(params.images.gft, episodes=3, estimator=estimator)
+        goal = Goal(criterion="summed_odds", max_gap=0.1)
         student = replace(params.images.student, epochs=2)
         versions, validation = ImageVersions(*drawn_images(256)), drawn_images(200, seed=1)[:2]
-        return NetworkTeacher(versions, validation, settings, student, "summed_odds", CPU, seed=0)
+        return NetworkTeacher(versions, validation, settings, student, goal, CPU, seed=0)
 
-    whole, resumed, interrupt = teacher(), teacher(), Interrupt(after=2)
+    whole, resumed, interrupt = teacher(), teacher(), Interrupt(after=1)
     whole.learn()
     teacher().learn(interrupt)
     resumed.learn(interrupt)

@@ -18,20 +18,35 @@ def linear_rows(w):
     return parts | {"counterfactuals": counterfactuals(w, "known")}
 
 
-def whole_networks(w):
-    return on_images(w) and P.images.route == "full"
+def teacher_step(w):
+    """A teacher of images learns on whole networks, or on a head that is calibrated by them."""
+    if w.method == "fixed_mixes":
+        return "fixed_mixes"
+    method = METHODS[w.method]
+    if method.teacher == "search":
+        return "search_calibrated" if on_images(w) else "search"
+    if on_images(w) and P.images.route == "full":
+        return "gft_network"
+    return "gft_calibrated" if on_images(w) and not method.as_published else "gft"
 
 
-def policy_inputs(w):
-    if whole_networks(w):
+def trains_networks(w):
+    return teacher_step(w).endswith(("_network", "_calibrated"))
+
+
+def teacher_inputs(w):
+    kind = teacher_step(w)
+    if kind == "gft_network":
         return {"train": rows(w, "train", moved=True), "validation": rows(w, "validation")}
-    return linear_rows(w)
-
-
-def mix_inputs(w):
     files = linear_rows(w)
+    if kind == "gft":
+        return files
     parts = [files.pop("train"), files.pop("validation")]
-    known = {"known": parts if on_images(w) else rows(w, "known")}
+    if on_images(w):
+        train = rows(w, "train", moved=not METHODS[w.method].real_only)
+        images = {"train_images": train, "validation_images": rows(w, "validation")}
+        return {"known": parts} | files | images
+    known = {"known": rows(w, "known")}
     return known if setting(w, "ablation") == "flip_only" else known | files
 
 
@@ -76,7 +91,7 @@ rule features:
 
 rule gft:
     input:
-        unpack(policy_inputs),
+        unpack(teacher_inputs),
     output:
         model=TEACHER,
     log:
@@ -85,16 +100,16 @@ rule gft:
         method=any_of(taught_by("policy")),
     priority: 1
     resources:
-        **needs(mem_mb=2000, minutes=60, network=whole_networks),
+        **needs(mem_mb=2000, minutes=60, network=trains_networks),
     params:
-        **step(lambda w: "teaching.gft_network" if whole_networks(w) else "teaching.gft"),
+        **step(lambda w: f"teaching.{teacher_step(w)}"),
     shell:
         STEP
 
 
 rule mix:
     input:
-        unpack(mix_inputs),
+        unpack(teacher_inputs),
     output:
         model=TEACHER,
     log:
@@ -105,9 +120,9 @@ rule mix:
     group:
         on_tables("mixes")
     resources:
-        **needs(mem_mb=2000, minutes=10),
+        **needs(mem_mb=2000, minutes=10, network=trains_networks),
     params:
-        **step(lambda w: "teaching.search" if w.method in METHODS else "teaching.fixed_mixes"),
+        **step(lambda w: f"teaching.{teacher_step(w)}"),
     shell:
         STEP
 

@@ -17,6 +17,8 @@ class Method:
     mix: Callable[[np.ndarray], np.ndarray] | None = None
     """A fixed mix: from the number of rows by [group, label] to weights on their versions."""
     teacher: Literal["policy", "search"] | None = None
+    as_published: bool = False
+    """Whether its policy learns as the paper has it, whatever `gft` is set to."""
     peer: bool = False
     """Whether it is an entry under `methods:` in params.yaml. Any mix is then for images."""
     images_only: bool = False
@@ -103,6 +105,13 @@ METHODS = {
         peer=True,
         in_claims="relaxed thresholds",
         mark=("#56B4E9", "s"),
+    ),
+    "gft_published": Method(
+        "GFT, as published",
+        "By the paper's teacher, trained by plain REINFORCE with a fixed weight on fairness.",
+        teacher="policy",
+        as_published=True,
+        mark=("#0072B2", "x"),
     ),
     "gft": Method(
         "GFT",

@@ -1,12 +1,11 @@
 """From a method's name, and its stored teacher if it has one, to the steps that teach by it."""
 
-from functools import partial
 from pathlib import Path
 
 from fairteach.baselines.registry import METHODS
 from fairteach.metrics.classification import Criterion
 from fairteach.teaching.policy.episode import make_policy
-from fairteach.teaching.policy.torch_engine import TorchEngine
+from fairteach.teaching.policy.torch_engine import by_policy
 from fairteach.teaching.students.network import Student
 from fairteach.teaching.students.training import Steps, by_mix
 from fairteach.teaching.tensor_versions import TensorVersions
@@ -28,5 +27,4 @@ def taught_by(
         return by_mix(student, versions, arrays["mix"])
     policy = make_policy(versions.n_groups, hidden=len(arrays["policy/0.bias"]))
     load_arrays({"policy": policy}, arrays)
-    engine = TorchEngine(versions, student.settings, criterion, student.compute)
-    return partial(engine.steps, student, policy.to(versions.device))
+    return by_policy(student, versions, policy, criterion)

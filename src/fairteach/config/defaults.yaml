@@ -58,16 +58,27 @@ finetune: # phase c
   egt_weight: 1.0 # λ, if regularised
 
 gft: # the paper's teacher
-  episodes: 500
+  estimator: paired # of the gradient. paired: explores in the policy's parameters | reinforce
+  episodes: 400
   hidden: 15
-  learning_rate: 0.001 # for Adam
-  decay_at: [0.9] # the rate is divided by 10 at these shares of the episodes
-  fairness_weight: 0.01 # λ in Eq. 4
-  epsilon: 0.01 # keeps log(gap + ε) finite
-  baseline_decay: 0.9 # of the reward's moving average
+  fairness_weight: auto # λ in Eq. 4. auto: it follows from the data set's `max_gap`
+  caution: 1.0 # standard errors below `max_gap` that an automatic λ aims for
+  epsilon: 0.1 # keeps log(gap + ε) finite
+  reward_rows: known # training and validation rows | validation. Whole networks take validation.
+  paired: # both fall to a tenth by the last episode
+    noise: 0.2 # the standard deviation of a pair's direction
+    learning_rate: 0.06 # for Adam
+  learning_rate: 0.001 # for Adam, with reinforce
+  decay_at: [0.9] # that rate is divided by 10 at these shares of the episodes
+  baseline_decay: 0.9 # of the moving average of the reward, with reinforce
+  published: # the method `gft_published`: reinforce, on validation rows, with these changes
+    episodes: 500
+    epochs: 20 # of a linear student
+    fairness_weight: 0.01
+    epsilon: 0.01
   engine: kernel # or torch: the same algorithm, hundreds of times slower
   student: # logistic regression by SGD, new in each episode
-    epochs: 20
+    epochs: 10
     batch_size: 64
     learning_rate: 0.1
     decay_at: [0.5, 0.75]
@@ -164,17 +175,29 @@ images: # for image data sets, in place of the sections above; docs/images.md ha
     weight_decay: 0.002
   route: fast # `gft` learns on a linear head over frozen features | full: on whole networks
   head_rows: 40000 # the most images whose features the head learns from
+  calibrations: 1 # networks that a teacher on the head trains, to correct the head by them
   gft:
+    estimator: paired
     episodes: 500
     hidden: 15
+    fairness_weight: auto
+    caution: 1.0
+    epsilon: 0.1
+    reward_rows: known
+    paired:
+      noise: 0.2
+      learning_rate: 0.06
     learning_rate: 0.001
     decay_at: [0.9]
-    fairness_weight: 0.05
-    epsilon: 0.01
     baseline_decay: 0.9
+    published:
+      episodes: 500
+      epochs: 20
+      fairness_weight: 0.05
+      epsilon: 0.01
     engine: kernel
     student: # the linear head of the fast route
-      epochs: 20
+      epochs: 4
       batch_size: 64
       learning_rate: 0.1
       decay_at: [0.5, 0.75]

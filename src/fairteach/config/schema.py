@@ -141,6 +141,7 @@ class Images(Section):
     student: NetworkSettings
     route: Literal["fast", "full"]
     head_rows: int = Field(ge=100)
+    calibrations: int = Field(ge=0)
     gft: TeacherSettings
     gft_tuned: SearchSettings
     bias_levels: Levels

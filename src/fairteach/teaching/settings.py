@@ -1,7 +1,7 @@
 """The settings of the student and its teachers. config/defaults.yaml explains each one."""
 
-from dataclasses import dataclass
-from typing import Annotated, Literal
+from dataclasses import asdict, dataclass, replace
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
@@ -49,14 +49,43 @@ class NetworkSettings(SgdSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TeacherSettings(Schedule):
+class PairedSettings:
+    noise: PositiveFloat
+    learning_rate: PositiveFloat
+
+
+@dataclass(frozen=True, kw_only=True)
+class PublishedSettings:
     episodes: PositiveInt
-    hidden: PositiveInt
+    epochs: PositiveInt
     fairness_weight: NonNegativeFloat
     epsilon: PositiveFloat
+
+
+@dataclass(frozen=True, kw_only=True)
+class TeacherSettings(Schedule):
+    """The schedule and `baseline_decay` are REINFORCE's."""
+
+    estimator: Literal["paired", "reinforce"]
+    episodes: PositiveInt
+    hidden: PositiveInt
+    fairness_weight: NonNegativeFloat | Literal["auto"]
+    epsilon: PositiveFloat
+    caution: NonNegativeFloat
+    reward_rows: Literal["known", "validation"]
+    paired: PairedSettings
     baseline_decay: Annotated[float, Field(ge=0, lt=1)]
+    published: PublishedSettings
     engine: Literal["kernel", "torch"]
     student: SgdSettings
+
+    def as_published(self) -> Self:
+        """The settings of `gft_published`: REINFORCE, with a fixed λ, on validation rows."""
+        changes = asdict(self.published)
+        student = replace(self.student, epochs=changes.pop("epochs"))
+        return replace(
+            self, estimator="reinforce", reward_rows="validation", student=student, **changes
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,5 +1,6 @@
 """The files of a table's versions, and of its logistic students."""
 
+import logging
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -9,9 +10,15 @@ import pandas as pd
 
 from fairteach.data.table import Table
 from fairteach.data.tabular.encoder import FeatureEncoder
+from fairteach.metrics.classification import gap
+from fairteach.teaching.mix.search import SearchResult
+from fairteach.teaching.settings import Goal
+from fairteach.teaching.students.logistic import LogisticStudent
 from fairteach.teaching.versions import Versions
 from fairteach.training.loops import Arrays
 from fairteach.training.storage import read_model, write_model
+
+log = logging.getLogger(__name__)
 
 
 def write_versions(path: Path, versions: list[pd.DataFrame], rows: Table) -> None:
@@ -52,6 +59,20 @@ def write_students(
     """`students` are logistic, by method. `extras` tell how they were taught."""
     named = {f"students/{method}": weights for method, weights in students.items()}
     write_model(path, named | extras, design=asdict(encoder), methods=list(students), **details)
+
+
+def write_mix(
+    path: Path,
+    method: str,
+    found: SearchResult[LogisticStudent],
+    goal: Goal,
+    encoder: FeatureEncoder,
+) -> None:
+    """The file and the log tell whether the search met its tolerance."""
+    if not (met := found.meets(goal)):
+        reached = gap(found.counts, goal.criterion)
+        log.warning("max_gap %g is not met: the best mix has a gap of %.3f", goal.max_gap, reached)
+    write_students(path, {method: found.student.parameters}, encoder, {"mix": found.mix}, met=met)
 
 
 def read_students(path: Path) -> tuple[Arrays, FeatureEncoder]:

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import nn
 
 from fairteach.data.images.pixels import Pixels
@@ -18,6 +19,13 @@ from fairteach.training.storage import read_model, write_model
 def read_images(files: list[Path], compute: Compute) -> tuple[Table, Pixels]:
     """One part's labels and images."""
     return Table.read(files[0]), Pixels.read(files[1], compute.device)
+
+
+def read_images_of(chosen: Path, files: list[Path], compute: Compute) -> Pixels:
+    """Those of one part's images whose rows are in the table `chosen`, in its order."""
+    rows, images = read_images(files, compute)
+    positions = rows.features.index.get_indexer(Table.read(chosen).features.index)
+    return Pixels(images.bytes[torch.tensor(positions, device=compute.device)])
 
 
 def read_image_versions(

@@ -4,7 +4,7 @@ skip: [celeba, celeba_smiling, simulated, drawn, generative]
 generator: {epochs: 20}
 adversary: {epochs: 5}
 finetune: {epochs: 10}
-gft: {episodes: 60}
+gft: {episodes: 60, published: {episodes: 60}}
 gft_tuned: {generations: 15}
 images:
   seeds: [0]
@@ -14,6 +14,6 @@ images:
   independent_judge: {train_images: 150, test_images: 60}
   judge: {epochs: 1}
   student: {epochs: 1}
-  gft: {episodes: 60}
+  gft: {episodes: 120, published: {episodes: 60}}
   gft_tuned: {generations: 15}
   debias: {pretraining_epochs: 1}

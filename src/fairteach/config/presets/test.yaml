@@ -4,7 +4,7 @@ skip: [adult, compas, celeba, celeba_smiling, drawn, generative]
 generator: {epochs: 8}
 adversary: {epochs: 2}
 finetune: {epochs: 3}
-gft: {episodes: 20, student: {epochs: 4}}
+gft: {episodes: 20, published: {episodes: 10, epochs: 4}, student: {epochs: 4}}
 gft_tuned: {generations: 10}
 frontier: {tolerances: [0.03, 0.15]}
 methods: {reductions: {tolerances: [0.05]}, relaxed_thresholds: {tolerances: [0.0, 0.15]}}
@@ -16,6 +16,6 @@ images: # fairteach run drawn --preset test
   generator: {epochs: 6, steps_per_epoch: 25, width: 4, editor_width: 4}
   adversary: {epochs: 1}
   finetune: {epochs: 2}
-  gft: {episodes: 70, student: {epochs: 4}}
+  gft: {episodes: 70, published: {episodes: 10, epochs: 4}}
   gft_tuned: {generations: 10}
   debias: {checks: 4}

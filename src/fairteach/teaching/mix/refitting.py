@@ -13,7 +13,7 @@ from sklearn.linear_model import Ridge
 
 from fairteach.metrics.classification import confusion, nearly_constant
 from fairteach.teaching.mix.scoring import MixScorer, loss
-from fairteach.teaching.mix.search import SearchResult, cross_entropy_method, plain_mix
+from fairteach.teaching.mix.search import SearchResult, cross_entropy_method, distance, plain_mix
 from fairteach.teaching.settings import Goal, RefitSettings, SearchSettings
 from fairteach.teaching.students.interface import Student
 from fairteach.teaching.students.logistic import MixedLogistic, logits
@@ -93,14 +93,11 @@ class Refitter:
         now, at_first = (logits(self.stand_in.fit(m), self.seen.real) for m in (mix, self.plain))
         scorer = MixScorer(self.seen, found / self._gain(found, now - at_first) - now)
 
-        def distance(mixes: np.ndarray) -> np.ndarray:
-            moved = (np.square(mixes - mix) / (mix.sum(2, keepdims=True) + 0.1)).sum(
-                3
-            ) * scorer.sizes
-            return self.refits.step_cost * moved.sum((1, 2)) / scorer.sizes.sum()
+        def charge(mixes: np.ndarray) -> np.ndarray:
+            return self.refits.step_cost * distance(mixes, mix, scorer.sizes)
 
         new = cross_entropy_method(
-            self.stand_in, scorer, mix, distance, goal, settings, self.seed
+            self.stand_in, scorer, mix, charge, goal, settings, self.seed
         ).mix
         return new * (new >= NEGLIGIBLE * new.max(2, keepdims=True))
 

@@ -16,6 +16,7 @@ from fairteach.teaching.versions import Versions
 ELITE = 0.2  # the share of a generation that the next is drawn around
 INERTIA = 0.4  # the share of the search's covariance that a generation keeps
 REACH = 6  # the largest log-weight, either way
+STEP_COST = 0.02  # error charged for each unit of `distance` from a calibrated mix
 Taught = TypeVar("Taught", bound=Student, covariant=True)
 
 
@@ -44,17 +45,32 @@ def search(
     l2: float,
     seed: int,
     swap: bool = True,
+    offsets: np.ndarray | None = None,
+    near: np.ndarray | None = None,
 ) -> SearchResult[LogisticStudent]:
-    """The best mix for a logistic student. Without `swap`, only real rows get weight."""
-    logistic, scorer = MixedLogistic(versions, l2), MixScorer(versions)
+    """The best mix for a logistic student. Without `swap`, only real rows get weight.
+
+    `offsets`, by [group, label], are added to every student's logits. They were measured at the mix
+    `near`, and are trusted less the further the search goes from there.
+    """
+    by_row = None if offsets is None else offsets[versions.group, versions.label]
+    logistic, scorer = MixedLogistic(versions, l2), MixScorer(versions, by_row)
     plain = plain_mix(versions.cell_sizes, goal.objective)
 
-    def unevenness(mixes: np.ndarray) -> np.ndarray:
-        """A charge on the variance of the rows' weights. Uneven weights waste rows."""
+    def charge(mixes: np.ndarray) -> np.ndarray:
+        """On the variance of the rows' weights, since uneven weights waste rows."""
         squares = (mixes.sum(3) - plain.sum(2)) ** 2 * scorer.sizes
-        return settings.evenness * squares.sum((1, 2)) / scorer.sizes.sum()
+        uneven = settings.evenness * squares.sum((1, 2)) / scorer.sizes.sum()
+        return uneven if near is None else uneven + STEP_COST * distance(mixes, near, scorer.sizes)
 
-    return cross_entropy_method(logistic, scorer, plain, unevenness, goal, settings, seed, swap)
+    start = plain if near is None else near
+    return cross_entropy_method(logistic, scorer, start, charge, goal, settings, seed, swap)
+
+
+def distance(mixes: np.ndarray, mix: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """How much of the rows' weight each of `mixes` has moved since `mix`."""
+    moved = (np.square(mixes - mix) / (mix.sum(2, keepdims=True) + 0.1)).sum(3) * sizes
+    return moved.sum((1, 2)) / sizes.sum()
 
 
 def cross_entropy_method(

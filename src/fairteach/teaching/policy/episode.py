@@ -53,6 +53,6 @@ class Draws:
 
 class Outcome(NamedTuple):
     score: list[np.ndarray]
-    """Σ ∇ log π(action | state) over the episode, for each of the policy's parameters."""
+    """Σ ∇ log π(action | state) over the episode, by parameter. Empty unless scored."""
     choices: np.ndarray
     """[epoch, group, label, version]: how often each version was shown."""

@@ -55,10 +55,11 @@ def compile_episode(slots: int, features: int, groups: int, hidden: int) -> Call
         momentum: np.float32,
         student: np.ndarray,
         policy: tuple[np.ndarray, ...],
+        scored: bool,
         score: tuple[np.ndarray, ...],
         choices: np.ndarray,
     ) -> None:
-        """Updates `student` (weights, then bias), and adds to `score` and `choices`."""
+        """Updates `student` (weights, then bias), fills `choices` and, if `scored`, `score`."""
         w1, b1, w2, b2 = policy
         x = np.empty((len(batches), groups, features, slots), F32)
         known = np.zeros((len(batches), 1 + groups, slots), F32)  # label, one-hot group
@@ -154,7 +155,7 @@ def compile_episode(slots: int, features: int, groups: int, hidden: int) -> Call
                         action[k, i], surprise[k, i] = chosen, chosen - p
 
                 # Back through the policy. The last line of each layer is its bias.
-                for n in range(hidden):
+                for n in range(hidden if scored else 0):
                     for i in range(slots):
                         back = ZERO
                         for k in range(groups):

@@ -22,7 +22,9 @@ class KernelEngine:
         self.settings, self.strata = settings, STRATA[criterion].astype(np.float32)
         self.summed = criterion == SUMMED
 
-    def teach(self, student: nn.Linear, policy: nn.Sequential, draws: Draws) -> Outcome:
+    def teach(
+        self, student: nn.Linear, policy: nn.Sequential, draws: Draws, *, scored: bool = True
+    ) -> Outcome:
         """Train `student` in place for one episode."""
         _, n_groups, n_features = self.versions.shape
         weights = parameters_to_vector(student.parameters()).detach().numpy()
@@ -43,8 +45,9 @@ class KernelEngine:
             np.float32(self.settings.momentum),
             weights,
             layers,
+            scored,
             score,
             choices,
         )
         vector_to_parameters(torch.from_numpy(weights), student.parameters())
-        return Outcome(list(score), choices)
+        return Outcome(list(score) if scored else [], choices)

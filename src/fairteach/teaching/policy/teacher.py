@@ -1,89 +1,100 @@
-"""`gft`: the paper's teacher, trained by REINFORCE (§4.4)."""
+"""`gft`: the paper's teacher (§4.4), which teaches a new student in each episode."""
 
 from abc import ABC, abstractmethod
 
 import numpy as np
 import torch
 from torch import nn
-from torch.optim import Adam
 
 from fairteach.data.table import Table
 from fairteach.errors import DivergedError
-from fairteach.metrics.classification import Criterion, confusion, error_rate, gap
+from fairteach.metrics.classification import confusion, error_rate, gap
 from fairteach.teaching.policy.episode import Draws, Outcome, make_policy
+from fairteach.teaching.policy.estimators import ESTIMATORS, moving_average
 from fairteach.teaching.policy.kernel_engine import KernelEngine
+from fairteach.teaching.policy.reward import log_likelihood, next_weight, reward
 from fairteach.teaching.policy.torch_engine import TorchEngine
-from fairteach.teaching.settings import TeacherSettings
+from fairteach.teaching.settings import Goal, TeacherSettings
 from fairteach.teaching.students.logistic import logits
 from fairteach.teaching.tensor_versions import TableVersions
 from fairteach.teaching.versions import Versions
 from fairteach.training.loops import Arrays, Checkpointer, no_checkpoints
 from fairteach.training.state import Parts, load_arrays, to_arrays
 
-
-def reward(logit: np.ndarray, label: np.ndarray, gap: float, settings: TeacherSettings) -> float:
-    """Eq. 4, signed so that a smaller gap earns more: log-likelihood - λ log(gap + ε)."""
-    log_likelihood = -np.logaddexp(0, np.where(label == 1, -logit, logit)).mean()
-    return float(log_likelihood - settings.fairness_weight * np.log(gap + settings.epsilon))
+BY_EPISODE = ("reward", "error", "gap", "likelihood", "reward_gap", "fairness_weight")
 
 
 class Teacher(ABC):
-    """Teaches a new student each episode, and is rewarded on the `validation` rows."""
+    """It is rewarded on `rows`, of which the last `n_validation` are the validation rows.
+
+    `history` has, by episode, the `error` and `gap` on the validation rows, the `likelihood` and
+    `reward_gap` on all `rows`, and λ as `fairness_weight`. Every `reward` is at the mean λ, so
+    that episodes can be compared. `offsets` are those of the latest calibration, if any.
+    """
 
     def __init__(
         self,
-        validation: Versions | Table,
+        rows: Versions | Table,
+        n_validation: int,
         settings: TeacherSettings,
-        criterion: Criterion,
+        goal: Goal,
         seed: int,
         device: torch.device | None = None,
     ) -> None:
-        self.validation, self.settings = validation, settings
-        self.criterion, self.seed = criterion, seed
-        episodes, n_groups = settings.episodes, validation.n_groups
+        self.rows, self.validation = rows, np.s_[-n_validation:]
+        self.settings, self.goal = settings, goal
         torch.manual_seed(seed)
-        self.policy = make_policy(n_groups, settings.hidden).to(device)
-        self.adam = Adam(self.policy.parameters(), settings.learning_rate, maximize=True)
-        self.history: Arrays = {
-            **{name: np.zeros(episodes) for name in ("reward", "baseline", "error", "gap")},
-            "choices": np.zeros((episodes, n_groups, 2, n_groups), np.int64),
-        }
+        self.policy = make_policy(rows.n_groups, settings.hidden).to(device)
+        self.estimator = ESTIMATORS[settings.estimator](self.policy, settings, seed)
+        self.history: Arrays = {name: np.zeros(settings.episodes) for name in BY_EPISODE}
+        shape = (settings.episodes, rows.n_groups, 2, rows.n_groups)
+        self.history["choices"] = np.zeros(shape, np.int64)
+        self.history["offsets"] = np.zeros((rows.n_groups, 2))
 
     @abstractmethod
-    def _teach(self, rng: np.random.Generator) -> tuple[Outcome, np.ndarray]:
-        """One episode, and its student's logits on the validation rows."""
+    def _teach(self, policy: nn.Sequential, rng: np.random.Generator) -> tuple[Outcome, np.ndarray]:
+        """One episode, and its student's logits on `rows`."""
 
     def learn(self, checkpointer: Checkpointer = no_checkpoints) -> None:
         for episode in checkpointer(self.settings.episodes, self):
-            outcome, logit = self._teach(np.random.default_rng([self.seed, episode]))
-            self.history["choices"][episode] = outcome.choices.sum(0)
-            self._examine(episode, logit)
-            self._reinforce(episode, outcome)
+            self._episode(episode)
+
+    def _episode(self, episode: int) -> None:
+        outcome, logit = self._teach(*self.estimator.explore(episode))
+        self.history["choices"][episode] = outcome.choices.sum(0)
+        self._examine(episode, logit)
+
+        history, done = self.history, np.s_[: episode + 1]
+        weights = history["fairness_weight"][done]
+        latest, mean = (
+            reward(history["likelihood"][done], history["reward_gap"][done], weight, self.settings)
+            for weight in (weights[-1], weights.mean())
+        )
+        history["reward"][done] = mean
+        self.estimator.update(latest, outcome)
 
     def _examine(self, episode: int, logit: np.ndarray) -> None:
         if not np.isfinite(logit).all():  # it would flag nobody, and so seem perfectly fair
             raise DivergedError
-        rows, history = self.validation, self.history
-        counts = confusion(rows.label, logit > 0, rows.group, rows.n_groups)
-        history["gap"][episode] = found = float(gap(counts, self.criterion))
-        history["error"][episode] = error_rate(counts)
-        history["reward"][episode] = reward(logit, rows.label, found, self.settings)
-
-    def _reinforce(self, episode: int, outcome: Outcome) -> None:
-        """Ascend Eq. 10 along (reward - baseline) Σ ∇ log π. The baseline is a moving average."""
-        earned, baselines = self.history["reward"][episode], self.history["baseline"]
-        baseline = baselines[episode - 1] if episode else earned
-        baselines[episode] = baseline + (1 - self.settings.baseline_decay) * (earned - baseline)
-        for parameter, score in zip(self.policy.parameters(), outcome.score, strict=True):
-            parameter.grad = float(earned - baseline) * torch.from_numpy(score).to(parameter.device)
-        self.adam.param_groups[0]["lr"] = self.settings.rate(episode, self.settings.episodes)
-        self.adam.step()
+        rows, history = self.rows, self.history
+        flagged = logit + history["offsets"][rows.group, rows.label] > 0
+        counts, held_out = (
+            confusion(rows.label[part], flagged[part], rows.group[part], rows.n_groups)
+            for part in (np.s_[:], self.validation)
+        )
+        history["error"][episode] = error_rate(held_out)
+        history["gap"][episode] = gap(held_out, self.goal.criterion)
+        history["likelihood"][episode] = log_likelihood(logit, rows.label)
+        history["reward_gap"][episode] = gap(counts, self.goal.criterion)
+        weights = history["fairness_weight"]
+        weights[episode] = next_weight(weights[:episode], counts, self.goal, self.settings)
 
     def _parts(self) -> Parts:
-        return {"policy": self.policy, "adam": self.adam}
+        return {"policy": self.policy, "adam": self.estimator.adam}
 
     def state(self) -> Arrays:
-        return to_arrays(self._parts()) | self.history
+        baseline = moving_average(self.history["reward"], self.settings.baseline_decay)
+        return to_arrays(self._parts()) | self.history | {"baseline": baseline}
 
     def restore(self, state: Arrays) -> None:
         load_arrays(self._parts(), state)
@@ -95,31 +106,34 @@ class LinearTeacher(Teacher):
 
     def __init__(
         self,
-        train: Versions,
-        validation: Versions,
+        known: Versions,
+        n_validation: int,
         settings: TeacherSettings,
-        criterion: Criterion,
+        goal: Goal,
         seed: int,
     ) -> None:
-        super().__init__(validation, settings, criterion, seed)
-        self.train, self.validation_rows = train, validation.real
+        """The last `n_validation` of the `known` rows are held out, and the others are taught."""
+        held_out = np.arange(len(known)) >= len(known) - n_validation
+        rows = known if settings.reward_rows == "known" else known.take(held_out)
+        super().__init__(rows, n_validation, settings, goal, seed)
+        self.train, self.real = known.take(~held_out), rows.real
         self.engine = (
-            KernelEngine(train, settings.student, criterion)
+            KernelEngine(self.train, settings.student, goal.criterion)
             if settings.engine == "kernel"
-            else TorchEngine(TableVersions(train), settings.student, criterion)
+            else TorchEngine(TableVersions(self.train), settings.student, goal.criterion)
         )
-        self.history["student"] = np.zeros(train.features.shape[2] + 1)
+        self.history["student"] = np.zeros(known.features.shape[2] + 1)
 
     @property
     def student(self) -> np.ndarray:
         """The last episode's student: its weights, then its bias."""
         return self.history["student"]
 
-    def _teach(self, rng: np.random.Generator) -> tuple[Outcome, np.ndarray]:
+    def _teach(self, policy: nn.Sequential, rng: np.random.Generator) -> tuple[Outcome, np.ndarray]:
         torch.manual_seed(rng.integers(2**32))
         student = nn.Linear(self.train.features.shape[2], 1)
         draws = Draws.sample(len(self.train), self.settings.student, rng)
-        outcome = self.engine.teach(student, self.policy, draws)
+        outcome = self.engine.teach(student, policy, draws, scored=self.estimator.scored)
         weights = nn.utils.parameters_to_vector(student.parameters())
         self.history["student"] = weights.detach().double().numpy()
-        return outcome, logits(self.student, self.validation_rows)
+        return outcome, logits(self.student, self.real)

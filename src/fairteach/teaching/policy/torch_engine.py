@@ -1,5 +1,8 @@
 """Algorithm 1 in plain PyTorch, for any student module that gives one logit per row."""
 
+import copy
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -8,6 +11,7 @@ from fairteach.metrics.classification import STRATA, SUMMED, Criterion
 from fairteach.teaching.policy.episode import Draws, Outcome, pick
 from fairteach.teaching.settings import SgdSettings
 from fairteach.teaching.students.network import Student
+from fairteach.teaching.students.training import Steps
 from fairteach.teaching.tensor_versions import TensorVersions
 from fairteach.training.device import CPU, Compute
 
@@ -24,17 +28,19 @@ class TorchEngine:
         self.strata = torch.tensor(STRATA[criterion], dtype=torch.float32, device=versions.device)
         self.summed = criterion == SUMMED
 
-    def teach(self, network: nn.Module, policy: nn.Sequential, draws: Draws) -> Outcome:
+    def teach(
+        self, network: nn.Module, policy: nn.Sequential, draws: Draws, *, scored: bool = True
+    ) -> Outcome:
         """Train `network` in place for one episode."""
         student = Student(network, self.settings, self.compute)
-        score = [torch.zeros_like(parameter) for parameter in policy.parameters()]
-        for parameter, total in zip(policy.parameters(), score, strict=True):
-            parameter.grad = total  # each `backward` adds to it
+        policy = copy.deepcopy(policy).requires_grad_(scored)
+        policy.zero_grad()  # each step's `backward` adds to the gradient
         choices = [
             self.steps(student, policy, *draws.epoch(epoch, self.versions.device))
             for epoch in student.epochs()
         ]
-        return Outcome([total.cpu().numpy() for total in score], torch.stack(choices).cpu().numpy())
+        score = [part.grad.cpu().numpy() for part in policy.parameters() if part.grad is not None]
+        return Outcome(score, torch.stack(choices).cpu().numpy())
 
     def steps(
         self, student: Student, policy: nn.Module, batches: Tensor, uniforms: Tensor
@@ -48,7 +54,8 @@ class TorchEngine:
 
             log_pi = policy(state).log_softmax(1)  # 7: a version for each row,
             action = pick(log_pi.exp(), uniform)
-            log_pi.gather(1, action[:, None]).sum().backward()
+            if log_pi.requires_grad:
+                log_pi.gather(1, action[:, None]).sum().backward()
             choices.index_add_(0, (a * 2 + y) * n_groups + action, torch.ones_like(action))
 
             student.learn(versions.show(rows, action), y)  # 8: and a step on those versions.
@@ -67,3 +74,12 @@ class TorchEngine:
         rates = (members * flagged) @ groups / (members @ groups)
         spreads = (rates.nan_to_num(0).amax(1) - rates.nan_to_num(1).amin(1)).clamp_min(0)
         return spreads.sum() if self.summed else spreads.max()
+
+
+def by_policy(
+    student: Student, versions: TensorVersions, policy: nn.Sequential, criterion: Criterion
+) -> Steps:
+    """Algorithm 1, with a policy that no longer learns."""
+    engine = TorchEngine(versions, student.settings, criterion, student.compute)
+    fixed = copy.deepcopy(policy).requires_grad_(False).to(versions.device)
+    return partial(engine.steps, student, fixed)

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from fairteach.metrics.classification import Criterion
+from fairteach.baselines.registry import METHODS
 from fairteach.teaching.policy.network_teacher import NetworkTeacher
-from fairteach.teaching.settings import NetworkSettings, TeacherSettings
+from fairteach.teaching.settings import Goal, NetworkSettings, TeacherSettings
 from fairteach.teaching.stored_images import read_image_versions, read_images
 from fairteach.training.device import Hardware, device_name
 from fairteach.training.loops import Checkpointer
@@ -16,9 +16,10 @@ def main(
     validation: list[Path],
     gft: TeacherSettings,
     student: NetworkSettings,
-    criterion: Criterion,
+    goal: Goal,
     mirror: bool,
     hardware: Hardware,
+    method: str,
     seed: int,
     checkpointer: Checkpointer,
     model: Path,
@@ -28,6 +29,7 @@ def main(
         read_image_versions(train, compute, mirror=mirror),
         read_images(validation, compute),
     )
-    teacher = NetworkTeacher(versions, held_out, gft, student, criterion, compute, seed)
+    settings = gft.as_published() if METHODS[method].as_published else gft
+    teacher = NetworkTeacher(versions, held_out, settings, student, goal, compute, seed)
     teacher.learn(checkpointer)
     write_model(model, teacher.state(), device=device_name(compute.device))

@@ -1,15 +1,11 @@
 """Search for the best mix, and keep its student."""
 
-import logging
 from pathlib import Path
 
 from fairteach.baselines.registry import METHODS
-from fairteach.metrics.classification import gap
 from fairteach.teaching.mix.search import search
 from fairteach.teaching.settings import Goal, SearchSettings
-from fairteach.teaching.stored import read_encoded_versions, write_students
-
-log = logging.getLogger(__name__)
+from fairteach.teaching.stored import read_encoded_versions, write_mix
 
 
 def main(
@@ -27,7 +23,4 @@ def main(
     versions, encoder = read_encoded_versions(known, counterfactuals, sees_group=sees_group)
     swap = not (METHODS[method].real_only or ablation == "real_only")
     found = search(versions, goal, gft_tuned, l2=l2, seed=seed, swap=swap)
-    if not (met := found.meets(goal)):
-        reached = gap(found.counts, goal.criterion)
-        log.warning("max_gap %g is not met: the best mix has a gap of %.3f", goal.max_gap, reached)
-    write_students(model, {method: found.student.parameters}, encoder, {"mix": found.mix}, met=met)
+    write_mix(model, method, found, goal, encoder)

@@ -2,18 +2,17 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import Interrupt, simulated_versions
+from helpers import simulated_versions
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, RidgeClassifier
-from sklearn.metrics import log_loss
 from sklearn.naive_bayes import GaussianNB
 
 from fairteach.baselines.fixed_mixes import real
 from fairteach.metrics.classification import confusion, error_rate, gap
 from fairteach.teaching.mix.any_student import MixSearch
 from fairteach.teaching.mix.search import search
-from fairteach.teaching.policy.teacher import LinearTeacher, reward
 from fairteach.teaching.settings import Goal
+from fairteach.teaching.students.interface import SklearnStudent
 from fairteach.teaching.students.logistic import MixedLogistic, logits
 from fairteach.teaching.students.named import make_classifier
 
@@ -28,13 +27,6 @@ def untaught(versions):
     return MixedLogistic(versions, 1).fit(real(versions.cell_sizes))
 
 
-def teacher(versions, params, **settings):
-    validation = simulated_versions(2000, seed=1)
-    return LinearTeacher(
-        versions, validation, replace(params.gft, **settings), "equalized_odds", seed=0
-    )
-
-
 def test_the_student_of_a_mix_is_scikit_learns_with_those_weights(rng):
     versions = simulated_versions(600, n_groups=3)
     mix = rng.exponential(size=(3, 2, 3))
@@ -45,43 +37,6 @@ def test_the_student_of_a_mix_is_scikit_learns_with_those_weights(rng):
     np.testing.assert_allclose(logits(student, x), reference.decision_function(x), atol=1e-5)
 
 
-def test_the_reward_is_the_log_likelihood_and_more_for_a_smaller_gap(params, rng):
-    logit, label = rng.normal(size=50), rng.integers(2, size=50)
-    likelihood = reward(logit, label, 0.3, replace(params.gft, fairness_weight=0))
-    assert likelihood == pytest.approx(-log_loss(label, 1 / (1 + np.exp(-logit))))
-    assert reward(logit, label, 0, params.gft) > reward(logit, label, 0.3, params.gft)
-
-
-def test_gft_learns_to_close_the_gap(versions, params):
-    learner = teacher(versions, params, fairness_weight=0.1)
-    learner.learn()
-    gaps = learner.history["gap"]
-    error, taught_gap = on_new_rows(learner.student)
-    assert gaps[-20:].mean() < gaps[:20].mean() / 2
-    assert taught_gap < 0.8 * on_new_rows(untaught(versions))[1]
-    assert error < 0.21
-
-
-def test_both_engines_train_the_same_teacher(params):
-    versions, student = simulated_versions(300), replace(params.gft.student, epochs=2)
-    kernel, plain = (
-        teacher(versions, params, episodes=4, student=student, engine=engine)
-        for engine in ("kernel", "torch")
-    )
-    kernel.learn()
-    plain.learn()
-    np.testing.assert_allclose(kernel.student, plain.student, atol=1e-4)
-
-
-def test_an_interrupted_teacher_ends_the_same(versions, params):
-    whole, resumed = teacher(versions, params, episodes=8), teacher(versions, params, episodes=8)
-    interrupt = Interrupt(after=5)
-    whole.learn()
-    teacher(versions, params, episodes=8).learn(interrupt)
-    resumed.learn(interrupt)
-    np.testing.assert_equal(resumed.state(), whole.state())
-
-
 @pytest.mark.parametrize("criterion", ["equalized_odds", "equal_opportunity", "demographic_parity"])
 @pytest.mark.parametrize("n_groups", [2, 3])
 def test_the_tuned_mix_meets_its_tolerance_on_new_rows(params, criterion, n_groups):
@@ -90,18 +45,20 @@ def test_the_tuned_mix_meets_its_tolerance_on_new_rows(params, criterion, n_grou
         versions, Goal(criterion=criterion, max_gap=0.08), params.gft_tuned, l2=1, seed=0
     )
     plain_error, plain_gap = on_new_rows(untaught(versions), criterion, n_groups)
-    error, taught_gap = on_new_rows(found.student, criterion, n_groups)
+    error, taught_gap = on_new_rows(found.student.parameters, criterion, n_groups)
     assert taught_gap <= 0.08
     assert plain_gap > 0.15
     assert error < plain_error + 0.07
-    np.testing.assert_allclose(MixedLogistic(versions, 1).fit(found.mix), found.student, atol=1e-4)
+    np.testing.assert_allclose(
+        MixedLogistic(versions, 1).fit(found.mix), found.student.parameters, atol=1e-4
+    )
 
 
 def test_without_swaps_only_real_rows_get_weight_and_the_summed_gap_is_met(versions, params):
     goal = Goal(criterion="summed_odds", max_gap=0.12)
     found = search(versions, goal, params.gft_tuned, l2=1, seed=0, swap=False)
     assert ((found.mix > 0) == real(versions.cell_sizes)).all()
-    assert on_new_rows(found.student, "summed_odds")[1] < 0.12
+    assert on_new_rows(found.student.parameters, "summed_odds")[1] < 0.12
     assert on_new_rows(untaught(versions), "summed_odds")[1] > 0.25
 
 
@@ -131,7 +88,7 @@ def test_many_groups(params):
         Goal(criterion="equalized_odds", max_gap=0.1),
     )
     found = search(versions, goal, params.gft_tuned, l2=1, seed=0)
-    assert on_new_rows(found.student, n_groups=6)[1] < 0.12
+    assert on_new_rows(found.student.parameters, n_groups=6)[1] < 0.12
     assert on_new_rows(untaught(versions), n_groups=6)[1] > 0.14
 
 
@@ -158,9 +115,11 @@ def test_rows_that_are_not_constrained_train_the_student_too(rng):
 )
 def test_any_student_with_sample_weights_is_taught(versions, params, student):
     goal, rows = Goal(criterion="equalized_odds", max_gap=0.08), simulated_versions(20_000, seed=9)
-    mix_search = MixSearch(student, versions, goal, params.gft_tuned, params.refits, l2=1, seed=0)
+    mix_search = MixSearch(
+        SklearnStudent(student), versions, goal, params.gft_tuned, params.refits, l2=1, seed=0
+    )
     before, after = (
-        confusion(rows.label, fitted.predict(rows.real), rows.group, 2)
+        confusion(rows.label, fitted.scores(rows.real) > 0.5, rows.group, 2)
         for fitted in (mix_search.untaught(), mix_search.teach().student)
     )
     assert gap(after, "equalized_odds") < 0.1 < 0.15 < gap(before, "equalized_odds")
