@@ -87,6 +87,8 @@ def ran(tmp_path_factory):
     on_gpu = []
     with chdir(project.results), pytest.MonkeyPatch.context() as patch:
         patch.setattr(Checkpoint, "__call__", resumed_once)
+        # A job keeps its lock until its process ends, so it could not be run here again.
+        patch.setattr("fairteach.pipeline.locks.wait_for", lambda path: None)
         for job in jobs:
             if job.files["gpus"]:
                 with pretend_gpu() as counts:
