@@ -5,10 +5,13 @@
 preset: default # default | quick | paper | test. Each has its own folder under `results`.
 results: results # may be anywhere, such as a scratch disk
 seeds: null # [0, 1, 2, 3, 4, 5, 6, 7, 8, 9] | A seed fixes the split and all training.
-skip: null # [celeba, simulated, drawn] | Data sets, or `generative`, built only when named.
+skip: null # [celeba, celeba_smiling, simulated, drawn] | Data sets, or `generative`, built only when named.
 device: null # auto | for networks. auto: a GPU for data sets with `gpu: true` | cuda: for all | cpu
+deterministic: null # false | true: a GPU gives the same result every time, and may be slower
 threads: null # 1 | for a job that trains or runs a network. More can change a result's last digits.
 checkpoint_seconds: null # 30 | how often a long step saves its progress
+max_minutes: null # the most that a job asks of a cluster. Unset, retries grow to a day
+max_mem_mb: null # and to 64000
 warm_start: null # true | on Linux, local jobs fork from a process that has the libraries imported
 download_folder: null # a folder that already holds the raw files; it is tried first
 
@@ -57,16 +60,27 @@ finetune: # phase c
   egt_weight: null # 1.0 | λ, if regularised
 
 gft: # the paper's teacher
-  episodes: null # 500
+  estimator: null # paired | of the gradient. paired: explores in the policy's parameters | reinforce
+  episodes: null # 400
   hidden: null # 15
-  learning_rate: null # 0.001 | for Adam
-  decay_at: null # [0.9] | the rate is divided by 10 at these shares of the episodes
-  fairness_weight: null # 0.01 | λ in Eq. 4
-  epsilon: null # 0.01 | keeps log(gap + ε) finite
-  baseline_decay: null # 0.9 | of the reward's moving average
+  fairness_weight: null # auto | λ in Eq. 4. auto: it follows from the data set's `max_gap`
+  caution: null # 1.0 | standard errors below `max_gap` that an automatic λ aims for
+  epsilon: null # 0.1 | keeps log(gap + ε) finite
+  reward_rows: null # known | training and validation rows | validation. Whole networks take validation.
+  paired: # both fall to a tenth by the last episode
+    noise: null # 0.2 | the standard deviation of a pair's direction
+    learning_rate: null # 0.06 | for Adam
+  learning_rate: null # 0.001 | for Adam, with reinforce
+  decay_at: null # [0.9] | that rate is divided by 10 at these shares of the episodes
+  baseline_decay: null # 0.9 | of the moving average of the reward, with reinforce
+  published: # the method `gft_published`: reinforce, on validation rows, with these changes
+    episodes: null # 500
+    epochs: null # 20 | of a linear student
+    fairness_weight: null # 0.01
+    epsilon: null # 0.01
   engine: null # kernel | or torch: the same algorithm, hundreds of times slower
   student: # logistic regression by SGD, new in each episode
-    epochs: null # 20
+    epochs: null # 10
     batch_size: null # 64
     learning_rate: null # 0.1
     decay_at: null # [0.5, 0.75]
@@ -97,12 +111,16 @@ images: # for image data sets, in place of the sections above; docs/images.md ha
   mem_mb: null # 4000 | and
   minutes: null # 60 | what a job that trains a network first asks of a cluster
   edit_all: null # false | Whether `all` also trains a generator for each of `also_edit`.
+  backbones: # each a name on the Hugging Face hub, a folder, or `untrained`: a tiny stand-in
+    critic: null # timm/resnet18.a1_in1k | a ResNet-18, which helps to train the generator
+    judge: null # facebook/dinov2-small | a vision transformer, which only measures
   generator:
-    epochs: null # 14
+    epochs: null # 10
     steps_per_epoch: null # 100
-    batch_size: null # 32
-    learning_rate: null # 0.004
+    batch_size: null # 16
+    learning_rate: null # 0.003
     width: null # 8 | channels in the first layer. Table 5 has 64.
+    editor_width: null # 24 | the same for our editor. 0 leaves it out, as published.
     noise: null # 0.03 | the scale of the Laplace likelihood of a pixel, which runs from -1 to 1
     weights:
       kl: null # 0.001
@@ -111,26 +129,35 @@ images: # for image data sets, in place of the sections above; docs/images.md ha
       attribute: null # 1.0
       l2: null # 1.0e-6
       # Ours. As published, they are 0.
-      proximity: null # 5.0
-      label: null # 2.0 | the guide should see the same label in a counterfactual
-      group: null # 3.0 | and the new group
+      proximity: null # 1.0
+      label: null # 3.0 | the guide should see the same label in a counterfactual
+      group: null # 2.0 | and the new group
+      feature_realism: null # 3.0 | to the feature critic, it should be a real image of that group
+      feature_group: null # 6.0 | and of that group sooner than of another
+      perceptual: null # 0.4 | the backbone's feature maps should change little
     additions: # As published, all are false.
       add_difference: null # true
       critic_sees_group: null # true
       head_sees_only_real: null # true
       smooth_difference: null # true
       shake_guide: null # true
+      balance_batches: null # true
       anneal: null # true
   adversary:
     epochs: null # 3
     learning_rate: null # 0.01
   finetune:
-    epochs: null # 6
+    epochs: null # 3
     learning_rate: null # 0.001
     mutual_information: null # 1.0
     egt: null # none
     egt_weight: null # 1.0
-  judge: # and the guide: reweighed classifiers of label and group, trained on real images
+  independent_judge: # logistic probes on backbones.judge
+    side: null # 112 | pixels, to which it resizes images
+    train_images: null # 450 | the most that it learns from, of each group and label
+    test_images: null # 250 | the most that it examines, of each group and label
+    mean_shift: null # 1.0 | a control adds this many times the difference of the groups' mean images
+  judge: # the guide: a reweighed classifier of label and group, which helps the generator
     network: null # small_cnn
     epochs: null # 4
     batch_size: null # 64
@@ -150,17 +177,29 @@ images: # for image data sets, in place of the sections above; docs/images.md ha
     weight_decay: null # 0.002
   route: null # fast | `gft` learns on a linear head over frozen features | full: on whole networks
   head_rows: null # 40000 | the most images whose features the head learns from
+  calibrations: null # 1 | networks that a teacher on the head trains, to correct the head by them
   gft:
+    estimator: null # paired
     episodes: null # 500
     hidden: null # 15
+    fairness_weight: null # auto
+    caution: null # 1.0
+    epsilon: null # 0.1
+    reward_rows: null # known
+    paired:
+      noise: null # 0.2
+      learning_rate: null # 0.06
     learning_rate: null # 0.001
     decay_at: null # [0.9]
-    fairness_weight: null # 0.05
-    epsilon: null # 0.01
     baseline_decay: null # 0.9
+    published:
+      episodes: null # 500
+      epochs: null # 20
+      fairness_weight: null # 0.05
+      epsilon: null # 0.01
     engine: null # kernel
     student: # the linear head of the fast route
-      epochs: null # 20
+      epochs: null # 4
       batch_size: null # 64
       learning_rate: null # 0.1
       decay_at: null # [0.5, 0.75]
@@ -302,6 +341,18 @@ datasets: # docs/configuration.md lists the keys of an entry
       fixed_ratio: [20.7, 0.242]
       reversed: [19.2, 0.171]
       gft: [19.1, 0.098]
+
+  celeba_smiling: # a second task, in which many men have the label
+    title: CelebA, smiling
+    source:
+      images_of: celeba # its catalogue and its cropped images
+    images:
+      label: Smiling
+      group: Male
+      mirror: true
+    summed_gap: true
+    max_gap: 0.05
+    gpu: true
 
   drawn:
     title: Drawn discs

@@ -33,7 +33,7 @@ def test_a_clone_an_experiment_and_an_old_commit(project, push_and_clone):
     assert "up to date" in clone.run("dvc", "status")
 
     ran = jobs(clone.run("dvc", "exp", "run", "--set-param", "datasets.simulated.max_gap=0.5"))
-    assert "mix" in ran
+    assert "mix_students" in ran
     assert not {"generator", "gft"} & set(ran)
     new = metrics(clone)
     assert new["gft_tuned"]["gap"] > old["gft_tuned"]["gap"]
@@ -51,7 +51,7 @@ def test_a_clone_an_experiment_and_an_old_commit(project, push_and_clone):
     clone.run("dvc", "checkout")
     assert metrics(clone) == old
     clone.set(datasets__simulated__max_gap=0.5)
-    assert "mix" in clone.planned()
+    assert "mix_students" in clone.planned()
 
 
 def test_private_raw_files_are_not_pushed_and_a_clone_does_without(

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from project import Project, jobs
+from safetensors.numpy import save
 
 from fairteach.baselines.registry import taught_methods
 from fairteach.data.sources.drawn import draw, write_archive
@@ -87,7 +88,7 @@ def test_what_reruns(drawn, tmp_path):
 
     planned = project.planned("drawn", "--config", "seeds=[0,1]")
     assert planned["student"] == len(NETWORKS)
-    assert not {"crop", "guide", "judge", "debias", "generator"} & set(planned)
+    assert not {"crop", "image_guide", "judge", "debias", "generator"} & set(planned)
 
     project.set(images__route="full")
     planned = project.planned("drawn")
@@ -103,7 +104,9 @@ def test_another_attribute_gets_its_own_guide_and_generator(drawn, tmp_path):
     project = drawn.copy(tmp_path / "a project")
     project.set(images__generator__epochs=1, images__finetune__epochs=0)
     ran = jobs(project.run("snakemake", "drawn_edits"))
-    assert ran == dict.fromkeys(["drawn_edits", "label", "guide", "faces"], 1) | {"generator": 3}
+    assert ran == dict.fromkeys(["drawn_edits", "label", "image_guide", "faces"], 1) | {
+        "generator": 3
+    }
 
     folder = project.results / PRIVATE
     rows, images = read_images([folder / "by_large/test.parquet", folder / "pixels/test.npy"], CPU)
@@ -143,7 +146,16 @@ def test_a_second_task_uses_the_same_cropped_images(drawn, tmp_path):
     task = {"source": {"images_of": "drawn"}, "images": {"label": "large", "group": "colour"}}
     project.set(datasets__sizes=task)
     assert not {"catalogue", "crop"} & set(project.planned("sizes"))
-    project.run("snakemake", "data/sizes/summary.json", "models/sizes/by_group/judge.safetensors")
-    assert '"subset_of": 3000' in (project.results / "data/sizes/summary.json").read_text()
+    project.run("snakemake", "models/sizes/by_group/judge.safetensors")
     rows = pd.read_parquet(project.results / "private/sizes-images/by_group/test.parquet")
     assert list(rows["label"]) == list(draw(3000, seed=0)[1]["large"][rows.index])
+
+
+def test_a_backbone_in_a_folder_is_taken_and_counts_by_its_content(empty):
+    (empty.folder / "mine").mkdir()
+    (empty.folder / "mine/model.safetensors").write_bytes(save({"a": np.zeros(1)}))
+    (empty.folder / "mine/config.json").write_text("{}")
+    empty.set(images__backbones__critic="mine")
+    empty.run("snakemake", "fetch_critic")
+    (empty.folder / "mine/model.safetensors").write_bytes(save({"a": np.ones(1)}))
+    assert empty.planned("fetch_critic") == {"fetch_critic": 1}

@@ -24,7 +24,7 @@ def test_the_example_of_the_docs_and_a_file_join_the_table_and_the_frontier(proj
         methods__reductions__frontier=False,
     )
     ran = jobs(project.run("snakemake", "frontier", "all"))
-    assert not {"generator", "gft", "mix"} & set(ran)
+    assert not {"generator", "gft", "mix_students"} & set(ran)
 
     table = pd.read_csv(project.results / "tables/simulated.csv", index_col="method")
     assert table["error"]["oracle"] == 0

@@ -7,7 +7,7 @@ REPORTS = {"provenance", "notebook", "index"}
 TABLES = {"tables", "figures", "metrics"} | REPORTS
 STUDENT = {"predict", "gather"} | TABLES
 TEACHER = {"dynamics"} | STUDENT
-FINETUNE = {"generator", "counterfactuals", "quality", "gft", "mix"} | TEACHER
+FINETUNE = {"generator", "counterfactuals", "quality", "gft", "mix_students"} | TEACHER
 
 
 def test_nothing_reruns_for_comments_dates_or_settings_that_change_no_result(project):
@@ -25,7 +25,7 @@ def test_nothing_reruns_for_comments_dates_or_settings_that_change_no_result(pro
     ("setting", "rules"),
     [
         ({"gft__fairness_weight": 0.5}, {"gft"} | TEACHER),
-        ({"datasets__simulated__max_gap": 0.2}, {"gft", "mix", "method"} | TEACHER),
+        ({"datasets__simulated__max_gap": 0.2}, {"gft", "mix_students", "method"} | TEACHER),
         ({"finetune__mutual_information": 1.0}, FINETUNE),
         ({"datasets__simulated__title": "Other"}, TABLES),
     ],
@@ -45,7 +45,7 @@ def test_a_setting_reruns_what_depends_on_it(project, setting, rules):
             "src/fairteach/baselines/fixed_mixes.py",
             "or 1",
             "or 2",
-            {"gft", "mix", "method"} | TEACHER,
+            {"gft", "mix_students", "method"} | TEACHER,
         ),
         ("src/fairteach/report/html.py", "56rem", "50rem", {"notebook", "index"}),
         ("notebooks/results.ipynb", "Error and gap", "Results", {"notebook", "index"}),
@@ -59,7 +59,7 @@ def test_an_edit_reruns_what_depends_on_it(project, file, old, new, rules):
 def test_a_new_seed_runs_alone_and_a_dropped_one_leaves_the_tables(project):
     first = project.predictions()
     project.set(seeds=[0, 1])
-    several = {"generator": 3, "gft": 2, "mix": 2, "method": 4, "notebook": 2}
+    several = {"generator": 3, "gft": 2, "mix_students": 2, "method": 4, "notebook": 2}
     assert project.planned() == dict.fromkeys({"split"} | FINETUNE, 1) | several
     project.run("snakemake", "tables/simulated.md")
     assert project.predictions().query("seed == 0").reset_index(drop=True).equals(first)

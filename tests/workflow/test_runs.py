@@ -1,4 +1,5 @@
 import contextlib
+import hashlib
 import json
 import os
 import re
@@ -156,6 +157,18 @@ def test_the_lecture_and_the_ablation(project):
     assert parts["realism_auc"].nunique() == 5
     assert parts["gap"]["demographic_parity"] < parts["untaught_gap"]["demographic_parity"] / 2
     assert project.planned("all", "generative", "ablations") == {}
+
+
+def test_a_download_that_must_run_again_needs_no_server(empty, server):
+    (server[0] / "rows.csv").write_text("x")
+    sha256 = {"rows.csv": hashlib.sha256(b"x").hexdigest()}
+    empty.set(
+        datasets__simulated__source={"download": {"url": f"{server[1]}/rows.csv", "sha256": sha256}}
+    )
+    empty.run("snakemake", "download_simulated")
+    (server[0] / "rows.csv").unlink()
+    empty.run("snakemake", "download_simulated", "--force")
+    assert (empty.results / "raw/simulated/rows.csv").read_text() == "x"
 
 
 def test_a_wrong_checksum_stops_the_run_and_leaves_nothing(empty, server):

@@ -26,10 +26,11 @@ from fairteach.data.images.folder import folder_hash
 from fairteach.data.settings import PARTS
 from fairteach.errors import InputError
 from fairteach.pipeline import fingerprints, forkserver, freshness, locks, logs
-from fairteach.pipeline import snakemake_internals, versioning
+from fairteach.pipeline import snakemake_internals, sources, versioning
 from fairteach.pipeline.job_settings import dataset_settings, job_settings, method_settings
 from fairteach.pipeline.locations import PACKAGE
 from fairteach.pipeline.resources import cap, rule_resources
+from fairteach.pipeline.step_params import step_params
 from fairteach.training import gpus
 
 
@@ -103,40 +104,9 @@ def setting(w, name):
     return reduce(dict.__getitem__, name.split("."), settings_of(w))
 
 
-def step(module, more=None, extras=None, watch=""):
-    """The `params` of a rule that runs `fairteach.pipeline.steps.<module>`.
-
-    The step is given those of its job's settings, and of `more`, that its `main` names. A change
-    to them, to the step's code or to `watch` reruns it. A change to `extras` does not, so they hold
-    what differs between machines. Each argument may be a function of the wildcards.
-    """
-
-    def value(item, w):
-        return item(w) if callable(item) else item
-
-    def code(w):
-        return fingerprints.step_hash(value(module, w))
-
-    def tracked(w):
-        known = settings_of(w) | (value(more, w) or {})
-        names = fingerprints.step_settings(value(module, w))
-        return json.dumps({name: known[name] for name in names if name in known}, sort_keys=True)
-
-    # Snakemake does not track a parameter that is a function of `input` or `output`.
-    def untracked(wildcards, input, output, threads, resources):
-        files = {"inputs": dict(input.items()), "outputs": dict(output.items())}
-        options = {"threads": threads, "checkpoint_seconds": P.checkpoint_seconds}
-        options |= {"began": BEGAN, "code": code(wildcards), "watch": value(watch, wildcards)}
-        options["gpus"] = resources.get("gpu", 0)
-        return json.dumps(files | options | {"extras": value(extras, wildcards) or {}})
-
-    return {
-        "step": module,
-        "code": code,
-        "watch": watch,
-        "settings": tracked,
-        "files": untracked,
-    }
+step = partial(
+    step_params, settings_of, {"checkpoint_seconds": P.checkpoint_seconds, "began": BEGAN}
+)
 
 
 def asks(first_try):

@@ -1,38 +1,12 @@
 # Raw files, the rows or images made from them, and their splits.
 
-BORROWERS = [name for name in P.datasets if P.owner_of(name) != name]
-
 
 def raw_files(name):
-    """The files that the workflow fetches or draws. A user's own file stays where it is."""
-    source = P.datasets[name].source
-    if own_folder(name):
-        return []
-    if source.draw:
-        return [f"raw/{name}/drawn.zip"]
-    if source.download:
-        folder = "private" if source.download.private else "raw"
-        return [f"{folder}/{name}/{file}" for file in source.download.checksums]
-    return [f"raw/{name}/simulated.csv"] if source.simulate else []
-
-
-def own_folder(name):
-    """The folder of images that the user names, or has put in data/ to save the download."""
-    source, usual = P.datasets[name].source, HOME / "data" / name
-    if source.folder:
-        return resolve(source.folder)
-    return usual if P.datasets[name].images and source.download and usual.exists() else None
+    return sources.raw_files(name, P.datasets[name], HOME)
 
 
 def own_source(w):
-    """The user's own file or folder, if the data set has one."""
-    file = P.datasets[w.dataset].source.file
-    path, key = (resolve(file), "file") if file else (own_folder(w.dataset), "folder")
-    if path and not (path.is_file() if file else path.exists()):
-        stop(f"There is no {key} {file or path}. Correct datasets.{w.dataset}.source.{key}.")
-    if path:
-        require_dvc_can_see(path)
-    return path
+    return or_stop(sources.own_source, w.dataset, P.datasets[w.dataset], HOME)
 
 
 # It counts by its content, wherever it lies and whatever its date.
@@ -46,7 +20,9 @@ def raw_step(name):
     source = P.datasets[name].source
     if not source.download:
         return step("data.simulate", {"count": source.simulate or source.draw})
+    sources.keep_downloads(RESULTS, name, raw_files(name))
     extras = {
+        "earlier": f"{sources.DOWNLOADS}/{name}",
         "spec": PLAIN["datasets"][name]["source"]["download"],
         "folder": P.download_folder and str(resolve(P.download_folder)),
     }
@@ -120,29 +96,13 @@ rule catalogue:
     log:
         "logs/{dataset}/catalogue.log",
     wildcard_constraints:
-        dataset=any_of(name for name in P.datasets if name not in [*P.tables, *BORROWERS]),
+        dataset=IMAGES,
     resources:
         **needs(mem_mb=2000, minutes=20),
     params:
         **step("data.catalogue", lambda w: setting(w, "dataset.images"), **OWN_SOURCE),
     shell:
         STEP
-
-
-rule borrow_summary:
-    input:
-        lambda w: f"data/{P.owner_of(w.dataset)}/summary.json",
-    output:
-        "data/{dataset}/summary.json",
-    log:
-        "logs/{dataset}/summary.log",
-    wildcard_constraints:
-        dataset=any_of(BORROWERS),
-    localrule: True
-    resources:
-        **needs(mem_mb=100, minutes=1),
-    shell:
-        "cp {input:q} {output:q} 2> {log:q}"
 
 
 rule crop:

@@ -55,7 +55,7 @@ rule tables:
     input:
         predictions=rules.gather.output.predictions,
         quality=rules.gather.output.counterfactuals,
-        data=rules.preprocess.output.summary,
+        data=summary,
         tuned=every(TEACHER, method="gft_tuned"),
         train=parts("train"),
     output:

@@ -4,7 +4,7 @@
 TABLES = any_of(P.tables)
 IMAGES = any_of(name for name in P.datasets if name not in P.tables)
 PHASES = STAGES[:3]
-NETWORKS = taught_methods(images=True)
+IMAGE_METHODS = taught_methods(images=True)
 
 
 def folder(name, kind):
@@ -55,6 +55,10 @@ def generator(w, phase="finetune"):
 def counterfactuals(w, part):
     base = f"{folder(name_of(w), 'data')}/{run_of(w)}/{ablated(w, 'counterfactuals')}"
     return f"{base}counterfactuals/{part}.{'npy' if on_images(w) else 'parquet'}"
+
+
+def summary(w):
+    return f"data/{P.owner_of(w.dataset)}/summary.json"
 
 
 def classifier(w, role):

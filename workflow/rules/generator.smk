@@ -1,31 +1,22 @@
 # The three phases of §4.3, the counterfactuals, and their quality.
 
-from fairteach.embeddings import weights
-
-
-def backbone_files(role):
-    names = {"critic": weights.TIMM_FILES, "judge": weights.VISION_FILES}[role]
-    return {name: f"private/backbones/{role}/{name}" for name in names}
+from fairteach.embeddings.weights import UNTRAINED, WEIGHTS
 
 
 def backbone(role):
-    """As an input: its weights, beside which its other files lie. An untrained one has none."""
-    untrained = getattr(P.images.backbones, role) == weights.UNTRAINED
-    return {} if untrained else {"backbone": backbone_files(role)[weights.WEIGHTS]}
+    """As an input: its weights, and the files beside them. An untrained one has none."""
+    files = sources.backbone_files(role)
+    main = {"backbone": files.pop(WEIGHTS), "unnamed": list(files.values())}
+    return {} if getattr(P.images.backbones, role) == UNTRAINED else main
 
 
 def fetch_step(role, model):
-    """A folder counts by its content, wherever it lies."""
-    names, own = list(backbone_files(role)), resolve(model)
-
-    def watch(w):
-        if not own.is_dir():
-            return model
-        require_dvc_can_see(own)
-        return text_hash(*(file_hash(own / name) for name in names if (own / name).is_file()))
-
-    extras = {"model": str(own) if own.is_dir() else model}
-    return step("generator.fetch", {"role": role, "names": names}, extras, watch)
+    return step(
+        "generator.fetch",
+        {"role": role, "names": list(sources.backbone_files(role))},
+        {"model": str(resolve(model)) if resolve(model).is_dir() else model},
+        lambda w: or_stop(sources.backbone_identity, role, model, HOME),
+    )
 
 
 for role, model in P.images.backbones:
@@ -34,7 +25,7 @@ for role, model in P.images.backbones:
         name:
             f"fetch_{role}"
         output:
-            files=list(backbone_files(role).values()),
+            files=list(sources.backbone_files(role).values()),
         log:
             f"logs/backbones/{role}.log",
         priority: 3  # a model that cannot be had should stop the run first
@@ -47,7 +38,7 @@ for role, model in P.images.backbones:
             STEP
 
 
-rule guide:
+rule image_guide:
     input:
         train=lambda w: rows(w, "train"),
     output:

@@ -17,7 +17,7 @@ def with_frontier():
 
 def trained_models(w):
     teachers = [name for name, m in taught_methods(images=on_images(w)).items() if m.teacher]
-    networks = every(STUDENT, method=NETWORKS)(w) if on_images(w) else []
+    networks = every(STUDENT, method=IMAGE_METHODS)(w) if on_images(w) else []
     phases = every(rules.generator.output, phase=PHASES)(w)
     return [*phases, *every(TEACHER, method=teachers)(w), *networks]
 
@@ -74,7 +74,7 @@ def built_by_name():
 
 rule provenance:
     input:
-        data=rules.preprocess.output.summary,
+        data=summary,
         models=trained_models,
     output:
         provenance="provenance/{dataset}.json",

@@ -63,7 +63,7 @@ def students(w):
     elif w.scored == "validation-predictions":
         methods = ["real"]
     elif on_images(w):
-        methods = list(NETWORKS)
+        methods = list(IMAGE_METHODS)
     else:
         teachers = [name for name, m in taught_methods(images=False).items() if m.teacher]
         methods = ["fixed_mixes", *teachers]
@@ -107,7 +107,7 @@ rule gft:
         STEP
 
 
-rule mix:
+rule mix_students:
     input:
         unpack(teacher_inputs),
     output:
@@ -136,7 +136,7 @@ rule student:
         "logs/{dataset}/{seed}/{ablation}students/{method}.log",
     wildcard_constraints:
         dataset=IMAGES,
-        method=any_of(NETWORKS),
+        method=any_of(IMAGE_METHODS),
     threads: P.threads
     resources:
         **needs(mem_mb=2000, minutes=30, network=True),

@@ -196,7 +196,10 @@ class Params(Section):
                         f"with images of its own. Add that, or remove {name}"
                     )
         for name in self.methods:
-            if name in METHODS and not METHODS[name].peer:
+            ours = METHODS.get(name)
+            if ours and ours.mix and self.methods[name].scores_only:
+                raise ValueError(f"`{name}` has its own network on images. Remove `scores_only`")
+            if ours and not ours.peer:
                 raise ValueError(f"`{name}` is a method of ours. Give yours another name")
         return self
 

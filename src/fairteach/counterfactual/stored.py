@@ -18,7 +18,7 @@ from fairteach.training.storage import read_model, write_model
 def read_generator(
     rows: Table, settings: GeneratorSettings, seed: int, weights: Path | None
 ) -> Generator:
-    """The codec comes from the training rows again, so the stored file holds none of them."""
+    """The transform comes from the training rows again, so the stored file holds none of them."""
     generator = Generator.untrained(rows, settings, seed)
     if weights:
         load_arrays({"networks": generator.networks}, read_model(weights)[0])

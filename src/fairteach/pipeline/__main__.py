@@ -21,7 +21,7 @@ from fairteach.data.checksums import file_hash, text_hash
 from fairteach.data.images.folder import folder_hash
 from fairteach.errors import InputError
 from fairteach.pipeline import forkserver, locks, logs, receipts
-from fairteach.pipeline.fingerprints import step_hash
+from fairteach.pipeline.fingerprints import notebook_hash, step_hash
 from fairteach.training import gpus
 
 log = logging.getLogger("fairteach")
@@ -56,6 +56,9 @@ def require_unchanged(step: str, files: dict[str, Any]) -> None:
     touched = max(Path(file).stat().st_ctime for file in ours if file) > files["began"]
     if touched and step_hash(step) != files["code"]:
         raise InputError("The code was edited during this run. Start it again.")
+    notebook = files["extras"].get("notebook")
+    if notebook and notebook_hash(Path(notebook)) != files["watch"]:
+        raise InputError(f"{notebook} was edited during this run. Start it again.")
     source = files["extras"].get("raw") or files["extras"].get("file")
     if source and folder_hash(Path(source)) != files["watch"]:
         raise InputError(f"{source} was changed during this run. Start it again.")
@@ -70,6 +73,7 @@ def run(step: str, settings: dict[str, Any], files: dict[str, Any]) -> None:
     hints, inputs, outputs = get_type_hints(main), files.get("inputs", {}), paths(files["outputs"])
     staged = {name: unfinished(value) for name, value in files["outputs"].items()}
     given = settings | inputs | staged | files.get("extras", {})
+    given.pop("unnamed", None)  # inputs that the step finds by itself
     arguments = {name: build(hints[name], value) for name, value in given.items()}
     saved = Path("checkpoints", text_hash(*map(str, outputs))).with_suffix(".safetensors")
     locks.wait_for(Path(".snakemake", "jobs", saved.stem))  # a killed run's job may still be at it

@@ -1,4 +1,4 @@
-"""Lessons that torch can take batches from: a table's, or a set of images."""
+"""Versions that torch can take batches from: a table's, or a set of images."""
 
 from abc import ABC, abstractmethod
 

@@ -1,4 +1,4 @@
-"""A counterfactual generator for tables: a codec and the networks behind it."""
+"""A counterfactual generator for tables: a transform of the rows, and the networks behind it."""
 
 from dataclasses import dataclass
 from typing import Self

@@ -12,7 +12,7 @@ CHUNK = 512  # rows whose logits for a whole generation stay in the processor's 
 
 
 class MixScorer:
-    """Scores many linear students at once, on all of a lesson's real rows.
+    """Scores many linear students at once, on all of the real rows.
 
     `offset` is added to every student's logit of each row.
     """

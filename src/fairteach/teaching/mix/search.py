@@ -25,7 +25,7 @@ class SearchResult(Generic[Taught]):
     mix: np.ndarray
     student: Taught
     counts: np.ndarray
-    """Its confusion counts on the lesson's real rows."""
+    """Its confusion counts on the real rows."""
 
     def meets(self, goal: Goal) -> bool:
         return bool(gap(self.counts, goal.criterion) <= goal.max_gap)

@@ -49,7 +49,7 @@ class Expansion(NamedTuple):
 
 
 class MixedLogistic:
-    """Fits students to mixes of one lesson.
+    """Fits students to mixes of the same versions.
 
     The loss is linear in the mix, with one term for each (group, label, version). So the terms'
     gradients and Hessians at one student give a Newton step for any number of mixes, nearly free.

@@ -26,8 +26,8 @@ def main(
 ) -> None:
     run, audits = About.read(about), pd.concat(map(pd.read_parquet, treatments))
     predictions = pd.concat(
-        pd.read_parquet(path).query("method in ('gft_tuned', 'egt')").assign(method=variant)
-        for variant, paths in {"plain": [plain], "egt": egt}.items()
+        pd.read_parquet(path).query(f"method == '{method}'").assign(method=variant)
+        for variant, method, paths in [("plain", "gft_tuned", [plain]), ("egt", "egt", egt)]
         for path in paths
     )
     students = Evidence.of(
