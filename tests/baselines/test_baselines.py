@@ -12,11 +12,17 @@ from fairteach.baselines import fixed_mixes, plugins
 from fairteach.baselines.registry import METHODS
 from fairteach.baselines.relaxed_thresholds import best_rules
 from fairteach.baselines.settings import Estimator
+from fairteach.data.tabular.encoder import FeatureEncoder
 from fairteach.errors import InputError
 from fairteach.metrics.classification import confusion, gap
 from fairteach.teaching.students.named import make_classifier
 
 any_sizes = arrays(int, st.tuples(st.integers(2, 5), st.just(2)), elements=st.integers(1, 500))
+
+
+def encoded(rows, known=None):
+    encoder = FeatureEncoder.fit(known or rows)
+    return plugins.Rows(encoder.matrix(rows.features, rows.group), rows)
 
 
 def shown(mix, sizes):
@@ -71,7 +77,12 @@ def test_the_peers_meet_the_chosen_criterion_and_are_seeded(params, name, criter
             "random_state": 0,
         }
         return plugins.run(
-            plugins.load_class(entry), parameters, offered, known, new, sees_group=True
+            plugins.load_class(entry),
+            parameters,
+            offered,
+            encoded(known),
+            encoded(new, known),
+            sees_group=True,
         )
 
     found = predicted()
@@ -87,7 +98,7 @@ def test_the_peers_meet_the_chosen_criterion_and_are_seeded(params, name, criter
 def test_what_a_method_needs_to_predict_is_found_out(params, name, random, needs_group):
     offered = {"estimator": LogisticRegression(), "fairness": "equalized_odds", "random_state": 0}
     kind, rows = plugins.load_class(params.methods[name]), simulated_table(1500)
-    found = plugins.run(kind, {}, offered, rows, rows, sees_group=False)
+    found = plugins.run(kind, {}, offered, encoded(rows), encoded(rows), sees_group=False)
     assert (found.random, found.needs_group) == (random, needs_group)
 
 
@@ -121,7 +132,9 @@ def test_a_wrong_entry_is_named(entry, message):
 )
 def test_any_classifier_of_scikit_learn_is_a_method(name):
     kind, rows = plugins.load_class(Estimator(estimator=name)), simulated_table(300)
-    found = plugins.run(kind, {}, {"random_state": 0}, rows, rows, sees_group=True)
+    found = plugins.run(
+        kind, {}, {"random_state": 0}, encoded(rows), encoded(rows), sees_group=True
+    )
     assert (found.prediction == rows.label).mean() > 0.95
 
 
@@ -132,6 +145,11 @@ def test_the_peers_can_aim_at_balanced_error(params, name, rng):
     offered = {"estimator": make_classifier("logistic", 1, 0), "fairness": "equal_opportunity"}
     offered |= {"balanced": True, "random_state": 0}
     found = plugins.run(
-        plugins.load_class(params.methods[name]), {}, offered, rows, rows, sees_group=True
+        plugins.load_class(params.methods[name]),
+        {},
+        offered,
+        encoded(rows),
+        encoded(rows),
+        sees_group=True,
     )
     assert found.prediction[rows.label == 1].mean() > 0.5

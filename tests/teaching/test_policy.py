@@ -115,3 +115,11 @@ def test_an_interrupted_teacher_ends_the_same(params, estimator, after):
     stopped.learn(interrupt)
     resumed.learn(interrupt)
     np.testing.assert_equal(resumed.state(), whole.state())
+
+
+def test_the_additions_charge_for_error_and_pay_nothing_below_the_target(params):
+    same = {"max_gap": 0.9, "episodes": 1, "reward_rows": "validation", "caution": 0}
+    plain = taught(params.gft, 600, **same).history
+    added = taught(params.gft, 600, error_weight=2, floor_gap=True, **same).history
+    assert added["fit"] == pytest.approx(plain["fit"] - 2 * plain["error"])
+    assert plain["reward_gap"] < added["reward_gap"] == 0.9

@@ -64,6 +64,8 @@ gft: # the paper's teacher
   fairness_weight: auto # λ in Eq. 4. auto: it follows from the data set's `max_gap`
   caution: 1.0 # standard errors below `max_gap` that an automatic λ aims for
   epsilon: 0.1 # keeps log(gap + ε) finite
+  error_weight: 0.0 # ours: the reward is less this many times the error
+  floor_gap: false # ours: a gap below the target earns no more than the target
   reward_rows: known # training and validation rows | validation. Whole networks take validation.
   paired: # both fall to a tenth by the last episode
     noise: 0.2 # the standard deviation of a pair's direction
@@ -183,6 +185,8 @@ images: # for image data sets, in place of the sections above; docs/images.md ha
     fairness_weight: auto
     caution: 1.0
     epsilon: 0.1
+    error_weight: 2.0
+    floor_gap: true
     reward_rows: known
     paired:
       noise: 0.2
@@ -208,7 +212,7 @@ images: # for image data sets, in place of the sections above; docs/images.md ha
     penalty: 0.5
     caution: 2.0
     evenness: 0.002
-    warm_up: 1
+    warm_up: 8
     converged: 0.0
   bias_levels: [0.6, 0.75, 0.9, 0.98] # Figure 2: the share with label 1 in one group, 0 in the other
   debias: # Figure 3

@@ -72,6 +72,8 @@ class TeacherSettings(Schedule):
     fairness_weight: NonNegativeFloat | Literal["auto"]
     epsilon: PositiveFloat
     caution: NonNegativeFloat
+    error_weight: NonNegativeFloat
+    floor_gap: bool
     reward_rows: Literal["known", "validation"]
     paired: PairedSettings
     baseline_decay: Annotated[float, Field(ge=0, lt=1)]
@@ -81,7 +83,7 @@ class TeacherSettings(Schedule):
 
     def as_published(self) -> Self:
         """The settings of `gft_published`: REINFORCE, with a fixed λ, on validation rows."""
-        changes = asdict(self.published)
+        changes = asdict(self.published) | {"error_weight": 0.0, "floor_gap": False}
         student = replace(self.student, epochs=changes.pop("epochs"))
         return replace(
             self, estimator="reinforce", reward_rows="validation", student=student, **changes

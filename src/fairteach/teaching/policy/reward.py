@@ -16,10 +16,13 @@ def log_likelihood(logit: np.ndarray, label: np.ndarray) -> float:
 
 
 def reward(
-    likelihood: np.ndarray, gaps: np.ndarray, weight: float, settings: TeacherSettings
+    fit: np.ndarray, gaps: np.ndarray, weight: float, settings: TeacherSettings
 ) -> np.ndarray:
-    """Eq. 4, signed so that a smaller gap earns more: log-likelihood - λ log(gap + ε)."""
-    return likelihood - weight * np.log(gaps + settings.epsilon)
+    """Eq. 4, signed so that a smaller gap earns more: fit - λ log(gap + ε).
+
+    `fit` is the log-likelihood, less `error_weight` times the error.
+    """
+    return fit - weight * np.log(gaps + settings.epsilon)
 
 
 def target_gap(counts: np.ndarray, goal: Goal, caution: float) -> float:

@@ -12,7 +12,7 @@ from fairteach.metrics.classification import confusion, error_rate, gap
 from fairteach.teaching.policy.episode import Draws, Outcome, make_policy
 from fairteach.teaching.policy.estimators import ESTIMATORS, moving_average
 from fairteach.teaching.policy.kernel_engine import KernelEngine
-from fairteach.teaching.policy.reward import log_likelihood, next_weight, reward
+from fairteach.teaching.policy.reward import log_likelihood, next_weight, reward, target_gap
 from fairteach.teaching.policy.torch_engine import TorchEngine
 from fairteach.teaching.settings import Goal, TeacherSettings
 from fairteach.teaching.students.logistic import logits
@@ -21,14 +21,15 @@ from fairteach.teaching.versions import Versions
 from fairteach.training.loops import Arrays, Checkpointer, no_checkpoints
 from fairteach.training.state import Parts, load_arrays, to_arrays
 
-BY_EPISODE = ("reward", "error", "gap", "likelihood", "reward_gap", "fairness_weight")
+BY_EPISODE = ("reward", "error", "gap", "fit", "reward_gap", "fairness_weight")
 
 
 class Teacher(ABC):
     """It is rewarded on `rows`, of which the last `n_validation` are the validation rows.
 
-    `history` has, by episode, the `error` and `gap` on the validation rows, the `likelihood` and
-    `reward_gap` on all `rows`, and λ as `fairness_weight`. Every `reward` is at the mean λ, so
+    `history` has, by episode, the `error` and `gap` on the validation rows, the reward's terms
+    `fit` and `reward_gap` on all `rows`, and λ as `fairness_weight`.
+    Every `reward` is at the mean λ, so
     that episodes can be compared. `offsets` are those of the latest calibration, if any.
     """
 
@@ -67,7 +68,7 @@ class Teacher(ABC):
         history, done = self.history, np.s_[: episode + 1]
         weights = history["fairness_weight"][done]
         latest, mean = (
-            reward(history["likelihood"][done], history["reward_gap"][done], weight, self.settings)
+            reward(history["fit"][done], history["reward_gap"][done], weight, self.settings)
             for weight in (weights[-1], weights.mean())
         )
         history["reward"][done] = mean
@@ -84,8 +85,12 @@ class Teacher(ABC):
         )
         history["error"][episode] = error_rate(held_out)
         history["gap"][episode] = gap(held_out, self.goal.criterion)
-        history["likelihood"][episode] = log_likelihood(logit, rows.label)
-        history["reward_gap"][episode] = gap(counts, self.goal.criterion)
+        charge = self.settings.error_weight * error_rate(counts)
+        history["fit"][episode] = log_likelihood(logit, rows.label) - charge
+        floor = (
+            target_gap(counts, self.goal, self.settings.caution) if self.settings.floor_gap else 0
+        )
+        history["reward_gap"][episode] = max(float(gap(counts, self.goal.criterion)), floor)
         weights = history["fairness_weight"]
         weights[episode] = next_weight(weights[:episode], counts, self.goal, self.settings)
 
