@@ -1,19 +1,22 @@
 """What CelebA costs at a preset's size: `python -m fairteach.cost [PRESET]`.
 
-It counts the images that each kind of training step must take, and times a few steps here.
+It counts the images that each job's training steps must take. From their arithmetic it estimates
+the hours of an H100, and from a few timed steps the hours of this machine.
 """
 
 import sys
 import time
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
+from torch.nn.modules.module import register_module_forward_pre_hook
+from torch.utils.flop_counter import FlopCounterMode
 from torchvision.models import resnet18
 
 from fairteach.baselines.fixed_mixes import random
@@ -30,14 +33,30 @@ from fairteach.embeddings.weights import UNTRAINED
 from fairteach.errors import InputError
 from fairteach.teaching.policy.episode import make_policy
 from fairteach.teaching.policy.torch_engine import by_policy
-from fairteach.teaching.students.architectures import new_network
+from fairteach.teaching.students.architectures import ARCHITECTURES, new_network
 from fairteach.teaching.students.network import Student
 from fairteach.teaching.students.training import by_mix, shuffled
 from fairteach.teaching.tensor_versions import ImageVersions
-from fairteach.training.device import Compute, device_name
+from fairteach.training.device import CPU, Compute, device_name
 
 CELEBA = 162_770  # training images
 Run = Callable[[], object]
+MIX, POLICY = "student by a mix", "student by the policy"
+
+# Assumptions about an H100. None was measured.
+H100_FLOPS = 150e12  # sustained in bf16: 15 % of its peak
+STEP_SECONDS = {"generator": 0.05, "adversary": 0.005, MIX: 0.005, POLICY: 0.008}  # of the host's
+JOB_SECONDS = 60  # to start, to read the images, and for all that trains no large network
+
+
+@dataclass(frozen=True)
+class Job:
+    """One that holds a GPU."""
+
+    name: str
+    copies: int
+    images: dict[str, int]
+    """How many each kind of training step takes, in one copy."""
 
 
 def teachers_networks(method: Method, images: Images) -> int:
@@ -47,21 +66,33 @@ def teachers_networks(method: Method, images: Images) -> int:
     return images.calibrations if method.teacher and not method.as_published else 0
 
 
-def work(images: Images, n_images: int, generators: int) -> dict[str, int]:
-    """How many images each kind of step takes in all. The judge and the heads are left out."""
-    epoch = images.generator.steps(n_images) * images.generator.batch_size * generators
-    course, levels = len(images.seeds) * images.student.epochs, len(images.bias_levels)
-    networks = Counter[bool]()  # by whether a policy teaches them
-    for method in taught_methods(images=True).values():
-        networks[method.teacher == "policy"] += 1 + teachers_networks(method, images)
-    debias, episodes = images.debias, networks[True]
-    by_mixes = networks[False] * course + levels * debias.pretraining_epochs
-    return {
-        "generator": epoch * (images.generator.epochs + images.finetune.epochs),
-        "adversary": epoch * images.adversary.epochs,
-        "student by a mix": n_images * (by_mixes + levels * debias.teaching_epochs),
-        "student by the policy": n_images * (episodes * course + levels * debias.teaching_epochs),
-    }
+def jobs(images: Images, n_images: int, generators: int) -> list[Job]:
+    epoch = images.generator.steps(n_images) * images.generator.batch_size
+    seeds, course, debias = len(images.seeds), n_images * images.student.epochs, images.debias
+    taught = n_images * debias.teaching_epochs
+    biased = {MIX: n_images * debias.pretraining_epochs + taught, POLICY: taught}
+    found = [
+        Job("the generator's phase a", generators, {"generator": epoch * images.generator.epochs}),
+        Job("the generator's phase b", generators, {"adversary": epoch * images.adversary.epochs}),
+        Job("the generator's phase c", generators, {"generator": epoch * images.finetune.epochs}),
+        Job("a level of Figure 3", len(images.bias_levels), biased),
+        # Three parts' counterfactuals, the judge, its verdict, and the head's features.
+        Job("a guide, a measurement or predictions", generators + 6 + 2 * seeds, {}),
+    ]
+    for name, method in taught_methods(images=True).items():
+        kind = POLICY if method.teacher == "policy" else MIX
+        found.append(Job(f"a student of {name}", seeds, {kind: course}))
+        if networks := teachers_networks(method, images):
+            found.append(Job(f"a teacher of {name}", seeds, {kind: networks * course}))
+    return found
+
+
+def work(planned: list[Job]) -> Counter[str]:
+    """How many images each kind of step takes in all."""
+    total = Counter[str]()
+    for job in planned:
+        total.update({kind: job.copies * count for kind, count in job.images.items()})
+    return total
 
 
 def random_versions(n_images: int, side: int, device: torch.device) -> ImageVersions:
@@ -95,8 +126,8 @@ def student_runs(student: Student, versions: ImageVersions) -> dict[str, Run]:
     draws = shuffled(student, np.arange(len(versions)), seed=0, epoch=0)
     steps = by_policy(student, versions, make_policy(2, hidden=15), "summed_odds")
     return {
-        "student by a mix": partial(by_mix(student, versions, random(versions.cell_sizes)), *draws),
-        "student by the policy": partial(steps, *draws),
+        MIX: partial(by_mix(student, versions, random(versions.cell_sizes)), *draws),
+        POLICY: partial(steps, *draws),
     }
 
 
@@ -121,28 +152,85 @@ def speeds(images: Images, compute: Compute, n_images: int, repeats: int = 1) ->
     return {name: n_images / seconds(run, compute.device, repeats) for name, run in runs.items()}
 
 
+def count_flops(run: Run) -> int:
+    """Those of convolutions and matrix products, backward passes included."""
+
+    def no_leaves(module: torch.nn.Module, inputs: tuple) -> tuple:
+        """The counter cannot follow a gradient penalty back to a leaf tensor."""
+        return tuple(x.view_as(x) if torch.is_tensor(x) and x.is_leaf else x for x in inputs)
+
+    with register_module_forward_pre_hook(no_leaves), FlopCounterMode(display=False) as counter:
+        run()
+    return counter.get_total_flops()
+
+
+def flops(images: Images) -> dict[str, float]:
+    """For one image in each kind of step. The generator's is phase c's, which is the dearer."""
+    trainer = make_trainer(images, random_versions(2, images.side, CPU.device), CPU)
+    finetune = partial(trainer.finetune, replace(images.finetune, epochs=1), images.adversary)
+    runs = generator_runs(images, trainer) | {"generator": finetune}
+    with torch.device("meta"):  # shapes, with no memory and no arithmetic
+        student = ARCHITECTURES[images.student.network](images.side, 1)
+        pair = torch.empty(2, 3, images.side, images.side)
+    counts = {kind: count_flops(run) for kind, run in runs.items()}
+    counts[MIX] = count_flops(lambda: student(pair).sum().backward())
+    counts[POLICY] = counts[MIX] + count_flops(lambda: student(pair))  # its state needs a loss
+    return {kind: count / 2 for kind, count in counts.items()}
+
+
+def h100_rates(images: Images, per_image: dict[str, float]) -> dict[str, float]:
+    """Images a second, as if the host and the GPU never worked at the same time."""
+    rates = {}
+    for kind, count in per_image.items():
+        batch = (images.student if kind in (MIX, POLICY) else images.generator).batch_size
+        rates[kind] = 1 / (count / H100_FLOPS + STEP_SECONDS[kind] / batch)
+    return rates
+
+
+def hours(job: Job, rates: dict[str, float]) -> float:
+    """Of one copy."""
+    return (JOB_SECONDS + sum(count / rates[kind] for kind, count in job.images.items())) / 3600
+
+
+def show(planned: list[Job], rates: dict[str, float], machine: str) -> None:
+    for kind, count in work(planned).items():
+        needed = count / rates[kind] / 3600
+        print(
+            f"  {kind:22}{count:>15,} images at {rates[kind]:>7,.1f} a second: {needed:>11,.1f} h"
+        )
+    n_jobs = sum(job.copies for job in planned)
+    rest = f"{n_jobs} jobs, at {JOB_SECONDS} s each besides:"
+    print(f"  {rest:65}{n_jobs * JOB_SECONDS / 3600:>11,.1f} h")
+    total = sum(job.copies * hours(job, rates) for job in planned)
+    largest = max(planned, key=lambda job: hours(job, rates))
+    print(
+        f"In all about {total:,.1f} hours ({total / 24:,.1f} days) of {machine}. "
+        f"The largest job, {largest.name}, takes {hours(largest, rates):,.1f} hours."
+    )
+
+
 def main(preset: str = "paper") -> None:
     file = Path("params.yaml")
     params = load(file if file.exists() else None, {"preset": preset})
     images, celeba = params.images, params.datasets.get("celeba")
     others = len(celeba.images.also_edit) if celeba and celeba.images and images.edit_all else 0
+    planned = jobs(images, CELEBA, 1 + others)
     torch.set_num_threads(1)  # as in every job
-    compute = Compute.choose(params.device, images.precision, images.compile)
+    print(f"The {preset} preset on all of CelebA. Jobs that take no GPU are not counted.")
+
+    print(f"\nAn estimate for an H100, never measured. It assumes {H100_FLOPS / 1e12:.0f} TFLOP/s.")
+    per_image = flops(images)
+    for kind, count in per_image.items():
+        host = f"{1000 * STEP_SECONDS[kind]:.0f} ms a step assumed for the host"
+        print(f"  {kind:22}{count / 1e9:>15,.2f} GFLOP an image counted, and {host}")
+    show(planned, h100_rates(images, per_image), "an H100")
+
+    compute = Compute.choose(params.device, images.precision, images.compile, params.deterministic)
     on_cpu = compute.device.type == "cpu"
     machine = "one CPU core" if on_cpu else device_name(compute.device)
-    print(f"The {preset} preset on all of CelebA. Timing a few steps on {machine}...", flush=True)
+    print(f"\nTiming a few steps on {machine}...", flush=True)
     large = images.student.network == "vgg16"
-    rates = speeds(images, compute, 4 if on_cpu and large else 1280)
-    hours = 0.0
-    for name, count in work(images, CELEBA, 1 + others).items():
-        hours += (needed := count / rates[name] / 3600)
-        print(
-            f"  {name:22}{count:>15,} images at {rates[name]:>7,.1f} a second: {needed:>11,.1f} h"
-        )
-    print(
-        f"In all about {hours:,.0f} hours ({hours / 24:,.0f} days) of {machine}. Seeds and "
-        "methods can run side by side. Tables 2 and 3 are not counted."
-    )
+    show(planned, speeds(images, compute, 4 if on_cpu and large else 1280), machine)
 
 
 if __name__ == "__main__":

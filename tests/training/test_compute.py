@@ -83,9 +83,27 @@ def test_more_steps_read_no_more_values_back(params, monkeypatch):
 
 
 def test_the_cost_counts_the_appendix():
-    work = cost.work(load(overrides={"preset": "paper", "seeds": [0]}).images, 64_000, generators=1)
-    assert work["generator"] == 120 * 64_000
-    assert work["student by the policy"] == pytest.approx(500 * 20 * 64_000, rel=0.02)
+    images = load(overrides={"preset": "paper", "seeds": [0]}).images
+    planned = cost.jobs(images, 64_000, generators=1)
+    assert cost.work(planned)["generator"] == 120 * 64_000
+    published = next(job for job in planned if job.name == "a teacher of gft_published")
+    assert published.images == {cost.POLICY: 500 * 20 * 64_000}
+
+
+@pytest.mark.slow
+def test_the_gpu_preset_has_the_papers_networks_and_keeps_to_its_hours(capsys):
+    images = load(overrides={"preset": "gpu"}).images
+    assert (images.side, images.generator.width, images.student.network) == (128, 64, "vgg16")
+    per_image = cost.flops(images)
+    # torchvision gives VGG-16 15.47 G multiply-adds at 224 pixels, 0.12 G of them in its head.
+    forward = 2e9 * (15.35 * (128 / 224) ** 2 + 0.12)
+    assert per_image[cost.MIX] == pytest.approx(3 * forward, rel=0.02)
+    planned, rates = cost.jobs(images, cost.CELEBA, 1), cost.h100_rates(images, per_image)
+    total = sum(job.copies * cost.hours(job, rates) for job in planned)
+    assert 3 < total <= 6
+    assert max(cost.hours(job, rates) for job in planned) <= min(2, images.minutes / 60)
+    cost.show(planned, rates, "an H100")
+    assert f"In all about {total:.1f} hours" in capsys.readouterr().out
 
 
 @needs_gpu

@@ -1,6 +1,6 @@
 # Every setting, with its default. `fairteach init` writes params.yaml from this file.
 
-preset: default # default | quick | paper | test. Each has its own folder under `results`.
+preset: default # default | quick | gpu | paper | test. Each has its own folder under `results`.
 results: results # may be anywhere, such as a scratch disk
 seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9] # A seed fixes the split and all training.
 skip: [celeba, celeba_smiling, simulated, drawn] # Data sets, or `generative`, built only when named.
