@@ -121,6 +121,7 @@ def test_a_step_that_leaves_its_network_on_the_host_is_caught(ran, monkeypatch):
     results, jobs = ran
     job = next(job for job, _ in jobs if job.step == "teaching.student")
     monkeypatch.setattr(Compute, "place", lambda self, module: module)
+    monkeypatch.setattr("fairteach.pipeline.locks.wait_for", lambda path: None)
     with chdir(results), pretend_gpu(), pytest.raises(RuntimeError, match="two devices"):
         run(*job)
 
