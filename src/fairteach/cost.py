@@ -159,7 +159,8 @@ def count_flops(run: Run) -> int:
         """The counter cannot follow a gradient penalty back to a leaf tensor."""
         return tuple(x.view_as(x) if torch.is_tensor(x) and x.is_leaf else x for x in inputs)
 
-    with register_module_forward_pre_hook(no_leaves), FlopCounterMode(display=False) as counter:
+    hook = register_module_forward_pre_hook(no_leaves)  # type: ignore[arg-type]
+    with hook, FlopCounterMode(display=False) as counter:
         run()
     return counter.get_total_flops()
 
