@@ -2,7 +2,7 @@
 # `null` leaves a value to the preset; the comment starts with that of the `default` preset.
 # A value that you write here beats every preset. An unknown key is an error.
 
-preset: default # default | quick | paper | test. Each has its own folder under `results`.
+preset: default # default | quick | gpu | paper | test. Each has its own folder under `results`.
 results: results # may be anywhere, such as a scratch disk
 seeds: null # [0, 1, 2, 3, 4, 5, 6, 7, 8, 9] | A seed fixes the split and all training.
 skip: null # [celeba, celeba_smiling, simulated, drawn] | Data sets, or `generative`, built only when named.
@@ -66,6 +66,8 @@ gft: # the paper's teacher
   fairness_weight: null # auto | λ in Eq. 4. auto: it follows from the data set's `max_gap`
   caution: null # 1.0 | standard errors below `max_gap` that an automatic λ aims for
   epsilon: null # 0.1 | keeps log(gap + ε) finite
+  error_weight: null # 0.0 | ours: the reward is less this many times the error
+  floor_gap: null # false | ours: a gap below the target earns no more than the target
   reward_rows: null # known | training and validation rows | validation. Whole networks take validation.
   paired: # both fall to a tenth by the last episode
     noise: null # 0.2 | the standard deviation of a pair's direction
@@ -185,6 +187,8 @@ images: # for image data sets, in place of the sections above; docs/images.md ha
     fairness_weight: null # auto
     caution: null # 1.0
     epsilon: null # 0.1
+    error_weight: null # 2.0
+    floor_gap: null # true
     reward_rows: null # known
     paired:
       noise: null # 0.2
@@ -210,7 +214,7 @@ images: # for image data sets, in place of the sections above; docs/images.md ha
     penalty: null # 0.5
     caution: null # 2.0
     evenness: null # 0.002
-    warm_up: null # 1
+    warm_up: null # 8
     converged: null # 0.0
   bias_levels: null # [0.6, 0.75, 0.9, 0.98] | Figure 2: the share with label 1 in one group, 0 in the other
   debias: # Figure 3
@@ -237,12 +241,12 @@ frontier: # `fairteach run frontier`
 methods: # the peers. Add your own: docs/methods.md
   reweighing:
     estimator: null # fairteach.baselines.reweighing:Reweighing
-    parameters: null # {kept: 0.0}
+    parameters: {kept: 0.0}
     tolerance: null # kept
     tolerances: null # [0.0, 0.25, 0.5, 0.75, 0.9]
   reductions:
     estimator: null # fairteach.baselines.by_fairlearn:Reductions
-    parameters: null # {difference_bound: 0.01} | fairlearn's default
+    parameters: {difference_bound: 0.01} # fairlearn's default
     tolerance: null # difference_bound
     tolerances: null # [0.001, 0.01, 0.025, 0.045, 0.08] | Its gap can be twice its bound.
   thresholds:

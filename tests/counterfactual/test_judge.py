@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 import torch
 from helpers import drawn_images
-from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -14,6 +13,7 @@ from fairteach.data.images.pixels import Pixels
 from fairteach.data.table import Table
 from fairteach.errors import InputError
 from fairteach.training.device import CPU
+from fairteach.training.regression import logistic_regression
 
 
 def table(label, group):
@@ -36,7 +36,7 @@ def test_probes_are_those_of_scikit_learn(rng, n_groups):
     rows = table(np.arange(120) % 2, np.arange(120) // 2 % n_groups)
     features = rng.normal(5, [1, 10, 0.1], (120, 3)) + np.c_[rows.label, 10 * rows.group, [0] * 120]
     logits = judge.Probes.fit(rows, features).logits(features)
-    probe = make_pipeline(StandardScaler(), LogisticRegression(C=judge.INVERSE_PENALTY))
+    probe = make_pipeline(StandardScaler(), logistic_regression(judge.INVERSE_PENALTY))
     assert logits[:, 0] == pytest.approx(
         probe.fit(features, rows.label).decision_function(features)
     )

@@ -15,6 +15,7 @@ from fairteach.teaching.settings import Goal
 from fairteach.teaching.students.interface import SklearnStudent
 from fairteach.teaching.students.logistic import MixedLogistic, logits
 from fairteach.teaching.students.named import make_classifier
+from fairteach.training.regression import logistic_regression
 
 
 def on_new_rows(student, criterion="equalized_odds", n_groups=2):
@@ -31,7 +32,7 @@ def test_the_student_of_a_mix_is_scikit_learns_with_those_weights(rng):
     versions = simulated_versions(600, n_groups=3)
     mix = rng.exponential(size=(3, 2, 3))
     x = versions.features.reshape(600 * 3, -1)
-    reference = LogisticRegression(C=0.5, solver="newton-cholesky", tol=1e-10)
+    reference = logistic_regression(0.5, solver="newton-cholesky", tol=1e-10)
     reference.fit(x, versions.label.repeat(3), mix[versions.group, versions.label].ravel())
     student = MixedLogistic(versions, l2=2).fit(mix)
     np.testing.assert_allclose(logits(student, x), reference.decision_function(x), atol=1e-5)

@@ -9,7 +9,7 @@ HEADER = """\
 # `null` leaves a value to the preset; the comment starts with that of the `default` preset.
 # A value that you write here beats every preset. An unknown key is an error.
 """
-SETTING = re.compile(r"(?m)^(?!preset:|results:)( *\w+): (?!#|null)(.+?)(?: # (.*))?$")
+SETTING = re.compile(r"(?m)^(?!preset:|results:)( *\w+): (?!#|null|\{)(.+?)(?: # (.*))?$")
 
 
 def template() -> str:

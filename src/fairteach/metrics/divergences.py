@@ -21,6 +21,8 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import PolynomialFeatures, SplineTransformer, StandardScaler
 
+from fairteach.training.regression import logistic_regression
+
 FOLDS = 4
 NEIGHBOURS = 3
 WIDEN = {"tv": 1.5, "kl": 2, "reverse_kl": 2, "precision": 3, "recall": 3}
@@ -64,7 +66,7 @@ def _candidates(x: np.ndarray, seed: int) -> Iterator[tuple[Any, np.ndarray]]:
         return axes / axes[:, 0].std()
 
     narrow = main_axes(32)
-    yield LogisticRegression(C=min(1, 10 / x.shape[1]), max_iter=200), x
+    yield logistic_regression(min(1, 10 / x.shape[1]), max_iter=200), x
     yield LogisticRegression(max_iter=200), PolynomialFeatures().fit_transform(main_axes(16))
     for axes in [narrow, *_odd_axes(narrow, seed)]:
         curves = SplineTransformer(n_knots=11).fit_transform(axes.clip(-3, 3))

@@ -1,9 +1,9 @@
 # The appendix as written: whole passes over the data, at its batch size and rate.
-# The numbers of episodes are the default's.
 skip: [celeba_smiling, simulated, drawn]
 generator: {epochs: 60, steps_per_epoch: all, batch_size: 64, learning_rate: 0.0001}
 adversary: {epochs: 20}
 finetune: {epochs: 60, learning_rate: 0.0001}
+gft: {episodes: 500, student: {epochs: 20}}
 images:
   side: 128
   mem_mb: 32000

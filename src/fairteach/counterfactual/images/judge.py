@@ -7,7 +7,6 @@ from typing import Self
 
 import numpy as np
 import torch
-from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 from torch import Tensor
 
@@ -16,6 +15,7 @@ from fairteach.data.table import Table
 from fairteach.embeddings.vision import embedder
 from fairteach.errors import InputError
 from fairteach.training.device import Compute
+from fairteach.training.regression import logistic_regression
 from fairteach.training.storage import read_model, write_model
 
 INVERSE_PENALTY = 0.01  # the probes have about as many features as images
@@ -59,7 +59,7 @@ class Probes:
         weights = 1 / sizes[rows.group, rows.label]
         scaler = StandardScaler().fit(features)
         label, group = (
-            LogisticRegression(C=INVERSE_PENALTY, max_iter=1000).fit(
+            logistic_regression(INVERSE_PENALTY, max_iter=1000).fit(
                 scaler.transform(features), truth, weights / weights.mean()
             )
             for truth in (rows.label, rows.group)

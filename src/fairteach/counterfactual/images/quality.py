@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import torch
-from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -14,6 +13,7 @@ from fairteach.counterfactual.settings import JudgeSettings
 from fairteach.counterfactual.tabular.quality import FOLDS
 from fairteach.data.images.pixels import Pixels, one_hot_groups
 from fairteach.data.table import Table
+from fairteach.training.regression import logistic_regression
 
 
 def group_means(rows: Table, images: Pixels) -> Tensor:
@@ -133,6 +133,6 @@ def _realism(features: np.ndarray, moved: np.ndarray, seed: int) -> float:
     """Cross-validated AUC of a probe at telling edits from real images. NaN with too few."""
     if min(moved.sum(), (~moved).sum()) < FOLDS:
         return np.nan
-    probe = make_pipeline(StandardScaler(), LogisticRegression(C=INVERSE_PENALTY, max_iter=1000))
+    probe = make_pipeline(StandardScaler(), logistic_regression(INVERSE_PENALTY, max_iter=1000))
     folds = StratifiedKFold(FOLDS, shuffle=True, random_state=seed)
     return float(cross_val_score(probe, features, moved, cv=folds, scoring="roc_auc").mean())

@@ -20,10 +20,11 @@ def student_title(name: str) -> str:
 def make_classifier(name: str, l2: float, seed: int) -> Any:
     """An unfitted scikit-learn classifier."""
     from sklearn.ensemble import HistGradientBoostingClassifier  # a second or two to import
-    from sklearn.linear_model import LogisticRegression
+
+    from fairteach.training.regression import logistic_regression
 
     if name == "logistic":
-        return LogisticRegression(C=1 / l2, solver="newton-cholesky")
+        return logistic_regression(1 / l2, solver="newton-cholesky")
     # Early stopping would validate on versions of rows that it trains on.
     return HistGradientBoostingClassifier(
         max_iter=50, learning_rate=0.2, early_stopping=False, random_state=seed
