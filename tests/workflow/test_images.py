@@ -92,7 +92,7 @@ def test_what_reruns(drawn, tmp_path):
 
     project.set(images__route="full")
     planned = project.planned("drawn")
-    assert (planned["gft"], planned["student"]) == (1, 1)
+    assert (planned["gft"], planned["student"]) == (2, 2)  # and as published
 
     project.set(datasets__drawn__images__label="large")
     assert "crop" not in project.planned("drawn")
@@ -135,7 +135,7 @@ def test_the_full_route_runs(drawn, tmp_path):
 
 def test_celeba_is_downloaded_only_when_asked_for_and_not_at_hand(empty):
     assert "download_celeba" not in empty.planned("--config", "preset=default", "seeds=[0]")
-    assert empty.planned("--config", "preset=paper", "seeds=[0]")["gft"] == 3
+    assert empty.planned("--config", "preset=paper", "seeds=[0]")["gft"] == 6
     assert "download_celeba" in empty.planned("celeba")
     (empty.folder / "data" / "celeba").mkdir()
     assert "download_celeba" not in empty.planned("celeba")

@@ -76,7 +76,7 @@ def test_other_test_rows_change_no_model_and_one_core_changes_nothing(empty, bui
     empty.run("snakemake", PREDICTIONS, "--cores", "1")
 
     models = sorted(path.relative_to(built.results) for path in built.results.glob("models/*/*/*"))
-    assert len(models) == 6
+    assert len(models) == 7
     for model in models:
         np.testing.assert_equal(
             read_model(empty.results / model), read_model(built.results / model)
@@ -135,7 +135,7 @@ def test_a_checkouts_params_may_hold_only_what_differs(empty):
     simulate(500, 1).to_csv(empty.folder / "rows.csv", index=False)
     entry = "{source: {file: rows.csv}, layout: {label: hired, group: team, features: [age]}}"
     (empty.folder / "params.yaml").write_text(f"seeds: [0]\ndatasets: {{mine: {entry}}}")
-    assert empty.planned()["gft"] == 1
+    assert empty.planned()["split"] == 1
 
 
 def test_the_lecture_and_the_ablation(project):
