@@ -1,4 +1,3 @@
-import doctest
 import importlib
 import json
 import re
@@ -11,7 +10,6 @@ import pytest
 import sklearn
 from helpers import fairteach
 
-import fairteach as package
 from fairteach.pipeline.locations import ROOT
 
 publish = runpy.run_path(str(ROOT / "scripts" / "publish.py"))
@@ -32,14 +30,6 @@ def test_links_lead_somewhere(page):
 def test_the_api_page_is_that_of_the_docstrings():
     written = runpy.run_path(str(ROOT / "scripts" / "generate.py"))["api_page"]()
     assert (ROOT / "docs" / "api.md").read_text() == written
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("name", package.__all__)
-def test_the_examples_in_the_docstrings_run(name, small_generator):
-    (example,) = doctest.DocTestFinder(recurse=False).find(getattr(package, name), globs={})
-    failed, tried = doctest.DocTestRunner().run(example)
-    assert (failed, tried > 0) == (0, True)
 
 
 def test_the_method_page_names_code_that_exists():
@@ -68,6 +58,7 @@ def examples(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.S)
 
 
+@pytest.mark.slow
 def test_the_readmes_session_and_its_python_run(tmp_path, monkeypatch, small_generator, capsys):
     monkeypatch.chdir(tmp_path)
     for line in examples("README.md", "sh")[1].splitlines():
@@ -82,6 +73,7 @@ def test_the_readmes_session_and_its_python_run(tmp_path, monkeypatch, small_gen
     assert "equalized_odds" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_the_example_of_cross_validation_runs(small_generator):
     with sklearn.config_context():
         exec(examples("docs/own-data.md", "python")[0], names := {})

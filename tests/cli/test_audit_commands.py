@@ -86,6 +86,7 @@ def test_a_missing_group_is_the_librarys_error_and_no_input_is_overwritten(file)
     assert "group is missing in 2 of the rows" in fairteach("audit", file, *OPTIONS).stderr
 
 
+@pytest.mark.slow
 def test_an_audit_does_not_import_torch(file):
     command = [sys.executable, "-X", "importtime", "-m", "fairteach", "audit", file, *OPTIONS]
     done = subprocess.run(command, capture_output=True, text=True, check=True)

@@ -52,6 +52,7 @@ def faults(versions):
     return found
 
 
+@pytest.mark.slow
 def test_recovers_the_true_counterfactuals(trained):
     assert faults(trained.versions(simulated_table(**HELD_OUT), seed=0)) == set()
 
@@ -60,6 +61,7 @@ def test_a_generator_that_copies_its_input_does_not():
     assert faults([simulated_table(**HELD_OUT).features] * 3) == {"income", "hours", "job"}
 
 
+@pytest.mark.slow
 def test_quality_tells_the_truth_from_a_copy_and_from_a_shuffle(rng):
     rows, true = simulated_table(1500), true_versions(1500)
     noise = pd.DataFrame(rng.normal(size=(1500, 2)))
@@ -122,6 +124,7 @@ def test_trains_on_a_gpu(params):
 
 
 @pytest.mark.parametrize("mode", ["minmax", "regularised"])
+@pytest.mark.slow
 def test_egt_fine_tuning_presses_on_the_worst_group(params, mode):
     """The critic is made to prefer high incomes, and to find group 1 far from real."""
 

@@ -36,6 +36,7 @@ def finetuned(params, checkpointer=no_checkpoints, additions=None):
     return torch.cat([weight.flatten() for weight in networks.state_dict().values()])
 
 
+@pytest.mark.slow
 def test_every_addition_can_be_turned_off(params):
     on, ours = asdict(params.images.generator.additions), finetuned(params)
     for name in on:

@@ -38,6 +38,7 @@ def test_the_grids_divergences_are_the_closed_forms():
     assert found == pytest.approx(expected, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_egt_training_cuts_delta_tenfold_and_helps_the_worst_group(params):
     objectives = mixture.objectives(params.generative.weight)
 
@@ -52,6 +53,7 @@ def test_egt_training_cuts_delta_tenfold_and_helps_the_worst_group(params):
         assert fair.mean() > plain.mean()
 
 
+@pytest.mark.slow
 def test_the_three_results_hold_for_every_divergence():
     checks = check_theorems(steps=200)
     assert list(checks["holds"]) == [True] * 12

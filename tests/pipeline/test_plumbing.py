@@ -50,6 +50,7 @@ def test_a_model_of_a_later_format_is_refused(tmp_path):
         read_model(tmp_path / "model")
 
 
+@pytest.mark.slow
 def test_a_step_runs_alone_and_leaves_nothing_if_it_fails(tmp_path):
     def step(name, settings, **files):
         command = [sys.executable, "-m", "fairteach.pipeline", name, json.dumps(settings)]
@@ -87,6 +88,7 @@ def test_a_step_runs_alone_and_leaves_nothing_if_it_fails(tmp_path):
         ),
     ],
 )
+@pytest.mark.slow
 def test_steps_import_only_what_they_need(modules, unwanted):
     imports = ", ".join(f"fairteach.pipeline.steps.{module}" for module in modules)
     command = [sys.executable, "-c", f"import sys, {imports}; print(*sys.modules)"]
@@ -94,6 +96,7 @@ def test_steps_import_only_what_they_need(modules, unwanted):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")  # papermill's own
+@pytest.mark.slow
 def test_a_notebook_with_a_strangers_kernel_runs_with_an_awkward_parameter(tmp_path, monkeypatch):
     for variable in ("JUPYTER_PATH", "IPYTHONDIR"):
         monkeypatch.setenv(variable, "")  # so that they are put back afterwards

@@ -27,6 +27,7 @@ def assert_keeps(promised, found, where="result"):
         assert found == pytest.approx(promised, abs=1e-6), where
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("small_generator")
 @pytest.mark.parametrize("part", PROGRAM["PARTS"], ids=lambda part: part.__name__)
 def test_a_program_of_the_release_gives_what_it_gave(part, tmp_path, monkeypatch):

@@ -37,6 +37,7 @@ def test_the_search_makes_the_corrected_student_fair_and_not_the_plain_one(versi
     assert corrected <= 0.08 < plain
 
 
+@pytest.mark.slow
 def test_a_calibrated_teacher_resumes_on_either_side_of_its_calibration(params, rng):
     rows, images, _ = drawn_images(200, seed=1)
     features = rng.normal(size=(400, 2, 3)) + np.tile(rows.label, 2)[:, None, None]

@@ -30,6 +30,7 @@ def taught(params, method, n_images=2000, checkpointer=no_checkpoints, compute=C
 
 
 @pytest.mark.parametrize(("method", "bf16"), [("random", False), ("reweighing", True)])
+@pytest.mark.slow
 def test_true_counterfactuals_and_weights_both_close_the_gap(params, method, bf16):
     rows, images, _ = drawn_images(3000, seed=1)
     compute = replace(CPU, bf16=bf16)

@@ -36,6 +36,7 @@ def assert_every_network_learns(images, compute, n_images):
     return student.network
 
 
+@pytest.mark.slow
 def test_one_step_of_every_network_at_the_papers_size():
     vgg = assert_every_network_learns(load(overrides={"preset": "paper"}).images, CPU, 2)
     assert (

@@ -1,5 +1,6 @@
 # The settings, and the helpers that the rules share.
 
+import gc
 import json
 import os
 import re
@@ -8,6 +9,8 @@ import time
 from dataclasses import replace
 from functools import cache, partial, reduce
 from pathlib import Path
+
+gc.set_threshold(200_000)  # collecting garbage among the imports would take a fifth of a short run
 
 # A checkout runs its own code, even with another copy installed, as in `dvc exp run --temp`.
 SOURCE = Path(workflow.basedir, "src")

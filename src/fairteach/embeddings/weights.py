@@ -21,7 +21,7 @@ def require_extra() -> None:
     if not (find_spec("transformers") and find_spec("huggingface_hub")):
         raise InputError(
             "Pretrained models need the extra `pretrained`. Install it: "
-            "`pip install 'fairteach[pretrained]'`, or `uv sync --extra pretrained` in a checkout."
+            "in a clone, `make install` or `pip install '.[pretrained]'`."
         )
 
 

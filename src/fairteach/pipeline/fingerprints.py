@@ -1,9 +1,12 @@
 """Hashes that tell when a stored result is out of date."""
 
 import ast
+import hashlib
 import json
+import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cache
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
@@ -15,6 +18,7 @@ from fairteach.data.checksums import file_hash, text_hash
 from fairteach.pipeline.locations import PACKAGE
 
 STEPS = PACKAGE / "pipeline" / "steps"
+PARSED, PARSER = PACKAGE / "__pycache__" / "fingerprints", file_hash(Path(__file__)).encode()
 
 
 def imported_files(modules: Iterable[str], roots: Iterable[Path] = ()) -> list[Path]:
@@ -30,8 +34,8 @@ def imported_files(modules: Iterable[str], roots: Iterable[Path] = ()) -> list[P
         if parent := name.rpartition(".")[0]:
             pending.append(parent)
         for root, ending in product(roots, ["/__init__.py", ".py"]):
-            if name and (path := root / f"{name.replace('.', '/')}{ending}").is_file():
-                files[path] = name
+            if name and os.path.isfile(file := f"{root}/{name.replace('.', '/')}{ending}"):  # noqa: PTH113
+                files[path := Path(file)] = name
                 pending += _parse(path.read_bytes(), parent if ending == ".py" else name)[1]
     if "fairteach.report.html" in seen:
         files |= {path: path.name for path in PACKAGE.glob("report/templates/*.html")}
@@ -95,28 +99,33 @@ def notebook_hash(path: Path) -> str:
         "\n".join(sources),
         re.M,
     )
-    return text_hash(*sources, source_hash(imported_files(_parse("\n".join(imports))[1])))
-
-
-def _parse(source: str | bytes, package: str = "") -> tuple[str, list[str]]:
-    """The code in a normal form, and every name that may be a module it imports."""
-    code, imports = _read(source)
-    names = []
-    for node in imports:
-        if isinstance(node, ast.Import):
-            names += [alias.name for alias in node.names]
-        else:
-            above = package.rsplit(".", node.level - 1)[0] if node.level else ""
-            module = ".".join(filter(None, [above, node.module]))
-            names += [module, *(f"{module}.{alias.name}" for alias in node.names)]
-    return code, names
+    modules = _parse("\n".join(imports).encode())[1]
+    return text_hash(*sources, source_hash(imported_files(modules)))
 
 
 @cache
-def _read(source: str | bytes) -> tuple[str, list[ast.Import | ast.ImportFrom]]:
-    nodes = list(_walk(ast.parse(source)))
-    words = (type(node).__name__ if isinstance(node, ast.AST) else ascii(node) for node in nodes)
-    return " ".join(words), [n for n in nodes if isinstance(n, ast.Import | ast.ImportFrom)]
+def _parse(source: bytes, package: str = "") -> tuple[str, list[str]]:
+    """A hash of the code in a normal form, and every name that may be a module it imports.
+
+    Parsing all of ours takes a second, so the answers are kept beside the bytecode.
+    """
+    kept = PARSED / hashlib.sha256(PARSER + package.encode() + b"\0" + source).hexdigest()
+    with suppress(OSError, ValueError):
+        code, names = json.loads(kept.read_bytes())
+        return code, names
+    nodes, names = list(_walk(ast.parse(source))), []
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            above = package.rsplit(".", node.level - 1)[0] if node.level else ""
+            module = ".".join(filter(None, [above, node.module]))
+            names += [module, *(f"{module}.{alias.name}" for alias in node.names)]
+    code = text_hash(*(type(n).__name__ if isinstance(n, ast.AST) else ascii(n) for n in nodes))
+    with suppress(OSError):  # an installed package may be read-only
+        PARSED.mkdir(parents=True, exist_ok=True)
+        kept.write_text(json.dumps([code, names]))
+    return code, names
 
 
 def _walk(tree: ast.AST) -> Iterator[object]:
