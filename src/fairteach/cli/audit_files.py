@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
 
+from fairteach.cli.thresholds import in_column_units
 from fairteach.data.settings import Dialect
 from fairteach.data.tabular.files import read_file
 from fairteach.data.tabular.groups import name_of
 from fairteach.data.tabular.raw_table import RawTable
 from fairteach.data.tabular.selection import as_text, complete, groups_of, label_of, select
-from fairteach.data.tabular.spelling import plain
+from fairteach.data.tabular.spelling import merged_codes, plain
 from fairteach.errors import InputError
 from fairteach.metrics.audit import Audit, audit
 from fairteach.metrics.criteria import CRITERIA, SYNONYMS
@@ -44,6 +45,12 @@ def audit_file(
 ) -> tuple[Audit, list[str]]:
     """The audit, and the reader's notes. The favourable outcome is the positive one."""
     raw, positive = read_file(path, dialect), 1 if favourable is None else favourable
+    chosen = chosen._replace(
+        label=chosen.label and in_column_units(raw, chosen.label),
+        prediction=in_column_units(raw, chosen.prediction),
+        groups=[in_column_units(raw, group) for group in chosen.groups],
+        given=[in_column_units(raw, stratum) for stratum in chosen.given],
+    )
     said = f"The positive, favourable outcome is {positive}, where `{chosen.prediction}` "
     said += "holds." if positive else "does not hold."
     if favourable is None:
@@ -51,6 +58,9 @@ def audit_file(
     with _saying_what_was_missing(raw, path):
         label = complete(label_of(raw, chosen.label, "true label")) if chosen.label else None
         score = complete(raw.numbers(chosen.score)) if chosen.score else None
+        if score is not None and raw.type_of(str(score.name)).percent:
+            score = score / 100
+            raw.notes.append(f"`{score.name}` is in per cent: 50% is the score 0.5.")
         if score is not None and not positive and score.between(0, 1).all():
             score = 1 - score
             said += f" Its score is 1 minus `{chosen.score}`."
@@ -89,6 +99,8 @@ def audit_sample_files(
     for name in drop:
         if not theirs.has(name):
             ours.name(name)  # which names the nearest
+    groups = [in_column_units(ours, group) for group in groups]
+    _share_codes(ours, theirs, groups)
     with _saying_what_was_missing(ours, real):
         x, a = _features(ours, [*groups, *drop]), _groups(ours, theirs, groups)
     with _saying_what_was_missing(theirs, generated):
@@ -99,6 +111,15 @@ def audit_sample_files(
     found = audit_samples(x, y, real_groups=a, generated_groups=b)
     files = [(real, ours), (generated, theirs)]
     return found, [f"In {path.name}: {note}" for path, raw in files for note in raw.messages()]
+
+
+def _share_codes(ours: RawTable, theirs: RawTable, groups: list[str]) -> None:
+    """If one file has the groups 1.1 and 1.10, the other's 1.10 is not the number 1.1."""
+    for name in (name for name in groups if ours.has(name) and theirs.has(name)):
+        spellings = (pd.Index(raw.cells[raw.name(name)].unique()) for raw in (ours, theirs))
+        if any(map(merged_codes, spellings)):
+            for raw in (ours, theirs):
+                raw.types[raw.name(name)] = replace(raw.type_of(name), codes=True)
 
 
 def _features(raw: RawTable, others: list[str]) -> pd.DataFrame:

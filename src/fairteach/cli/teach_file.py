@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fairteach.cli.output import beside, require_replaceable, whole_folder
+from fairteach.cli.thresholds import in_column_units
 from fairteach.counterfactual.tabular.quality import examples
 from fairteach.data.checksums import file_hash
 from fairteach.data.settings import Layout
@@ -59,6 +60,9 @@ def teach_file(job: Job, out: Path, say: Callable[[str], None]) -> dict[str, Any
     require_replaceable(out, FILES)
     params, layout = fitting.shipped_params(), job.layout
     raw = read_raw_table([job.path], layout)
+    groups = [in_column_units(raw, group) for group in layout.groups]
+    layout = replace(layout, label=in_column_units(raw, layout.label), group=groups)
+    job = replace(job, layout=layout, baseline=job.baseline and in_column_units(raw, job.baseline))
     raw, records, parts = split_records(raw, layout, params.split, job.seed)
     features, label, group = records.features, records.label, records.group
     deployed = None
