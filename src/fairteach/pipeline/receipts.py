@@ -52,7 +52,13 @@ def watch_sources(home: Path) -> None:
     That covers `sys.path`, `importlib`, `exec` and a plug-in's own settings. Installed libraries
     are left out. Cached bytecode is refused, since it is matched by date and size alone.
     """
-    libraries = [sys.prefix, sys.base_prefix, site.getusersitepackages(), PACKAGE, Path.cwd()]
+    libraries = [
+        sys.prefix,
+        sys.base_prefix,
+        site.getusersitepackages(),
+        str(PACKAGE),
+        str(Path.cwd()),
+    ]
     others = [Path(folder) for folder in libraries if not home.is_relative_to(folder)]
 
     def on_event(event: str, arguments: tuple[Any, ...]) -> None:

@@ -1,7 +1,7 @@
 """The settings of the student and its teachers. config/defaults.yaml explains each one."""
 
 from dataclasses import asdict, dataclass, replace
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
@@ -83,7 +83,7 @@ class TeacherSettings(Schedule):
 
     def as_published(self) -> Self:
         """The settings of `gft_published`: REINFORCE, with a fixed λ, on validation rows."""
-        changes = asdict(self.published) | {"error_weight": 0.0, "floor_gap": False}
+        changes: dict[str, Any] = asdict(self.published) | {"error_weight": 0.0, "floor_gap": False}
         student = replace(self.student, epochs=changes.pop("epochs"))
         return replace(
             self, estimator="reinforce", reward_rows="validation", student=student, **changes

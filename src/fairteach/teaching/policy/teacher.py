@@ -28,9 +28,8 @@ class Teacher(ABC):
     """It is rewarded on `rows`, of which the last `n_validation` are the validation rows.
 
     `history` has, by episode, the `error` and `gap` on the validation rows, the reward's terms
-    `fit` and `reward_gap` on all `rows`, and λ as `fairness_weight`.
-    Every `reward` is at the mean λ, so
-    that episodes can be compared. `offsets` are those of the latest calibration, if any.
+    `fit` and `reward_gap` on all `rows`, and λ as `fairness_weight`. Every `reward` is at the mean
+    λ, so that episodes can be compared. `offsets` are those of the latest calibration, if any.
     """
 
     def __init__(
