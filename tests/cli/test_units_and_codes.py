@@ -50,3 +50,9 @@ def test_a_code_that_is_never_generated_takes_no_other_codes_samples(tmp_path):
     (generated := tmp_path / "generated.csv").write_text("x,g\n1.5,1.10\n2.5,1.10\n3.5,2.1\n")
     found, _ = audit_sample_files(real, generated, Dialect(), ["g"], [])
     assert found.by_group["generated_count"].to_dict() == {"1.1": 0, "1.10": 2, "2.1": 1}
+
+
+def test_a_prediction_that_was_rounded_to_minus_zero_is_zero(tmp_path):
+    ROWS.assign(p=(ROWS["s"] - 0.3).round()).to_csv(path := tmp_path / "t.csv", index=False)
+    assert "-0.0" in path.read_text()
+    assert audited(path, "p") == audited(path, "s>=0.9")

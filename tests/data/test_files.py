@@ -129,6 +129,10 @@ def test_an_ordinary_row_is_no_total(last):
     assert len(read(ROWS + last).cells) == 6 + last.count("\n")
 
 
+def test_a_last_row_that_is_rated_average_and_has_a_gap_is_kept():
+    assert len(read("sex,rating,pay\nF,Good,1\nM,Poor,5\nF,Good,2\nM,Average,\n").cells) == 4
+
+
 def test_a_category_called_total_is_no_total():
     assert len(read("loss,year\n" + "partial,2024\ntotal,2024\n" * 10).cells) == 20
 

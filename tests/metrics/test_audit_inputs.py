@@ -1,6 +1,7 @@
 """Containers, labels, the favourable outcome and weights."""
 
 import doctest
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,9 @@ Y, P, G = np.array([1, 0] * 4), np.array([1, 1, 1, 0, 1, 0, 0, 0]), np.repeat([0
 @pytest.mark.parametrize(
     ("spell", "groups", "pos_label"),
     [
+        (lambda v: np.where(v, 1.0, -0.0), G, None),
+        (lambda v: [Decimal(f"{each}.00") for each in v], G, None),
+        (lambda v: v.astype(">i4"), G, None),
         (lambda v: 2 * v - 1, pa.table({"s": G, "r": G}), None),
         (lambda v: torch.tensor(v).bfloat16().requires_grad_(), list(torch.tensor(G)), None),
         (lambda v: pl.Series(np.where(v, "Yes", "no")), pl.DataFrame({"g": G}), None),

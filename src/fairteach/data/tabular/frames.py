@@ -6,6 +6,7 @@ that mean the same one spelling, and `binary_labels` says which label is the pos
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any, Literal
 
 import narwhals as nw
@@ -57,7 +58,8 @@ def as_frame(values: Any, name: str = "the table") -> pd.DataFrame:
 def as_column(values: Any, name: str = "the column") -> pd.Series:
     """One value for each row."""
     if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "biuf":
-        return pd.Series(values, name=0)  # the usual case, without the cost of a frame
+        native = values.astype(values.dtype.newbyteorder("="), copy=False)
+        return pd.Series(native, name=0)  # the usual case, without the cost of a frame
     frame = as_frame(values, name)
     if frame.shape == (0, 0):
         return pd.Series([], dtype=float)
@@ -293,5 +295,7 @@ def binary_labels(columns: Mapping[str, pd.Series], pos_label: Any = None) -> La
 
 
 def _spelling(label: Any) -> str:
+    if isinstance(label, float | np.floating | Decimal) and label in (-1, 0, 1):
+        label = int(label)  # rounding gives -0.0, and a database 1.00
     text = str(label).strip().casefold()
     return TRUTHS.get(text, text.removesuffix(".0"))

@@ -68,7 +68,7 @@ def label_of(raw: RawTable, expression: str, role: str = "label") -> pd.Series:
     if absent:
         raw.remarks[name]["absent"] = f"No row has that value. {commonest(raw.values(name))}"
     if label.dtype != "boolean":
-        spelt = label.str.lower()
+        spelt = label.str.lower().replace("-0", "0")
         truth = spelt.map(SIGNED if (spelt == "-1").any() else TRUTHS).astype("boolean")
         if (truth.isna() != label.isna()).any():
             values = raw.values(name)

@@ -40,6 +40,9 @@ def _sums_up(last: pd.Series, above: pd.DataFrame) -> bool:
     gap = any((above[name] != "").all() for name in last.index[last == ""])
     if not labels:
         return sums + gap >= 2 and sums > 0
+    # A person whose rating is Average may lack a value too, but shares words with other rows.
+    others = last[np.isnan(_numbers(last)) & (last != "")].drop(words.index)
+    gap = gap and not any((above[name] == word).any() for name, word in others.items())
     return sums > 0 or gap or any(not np.isnan(_numbers(above[name])).any() for name in labels)
 
 
