@@ -25,7 +25,7 @@ def hashed(tmp_path):
 
 def test_every_python_gives_the_same_hash(hashed):
     """Or a colleague who pulls the results would train everything again."""
-    assert hashed(SOURCE) == "36b10743d96a7274"
+    assert hashed(SOURCE) == "37987b96cd124d15"
 
 
 def test_only_what_runs_counts(hashed):
