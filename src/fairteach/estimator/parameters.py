@@ -27,10 +27,8 @@ class Parameters(BaseModel):
         description="'equalized_odds', 'equal_opportunity' or 'demographic_parity'"
     )
     objective: Objective = Field(description="'error' or 'balanced_error'")
-    max_gap: Annotated[InstanceOf[Real], Field(ge=0, le=1)] = Field(
-        description="a number from 0 to 1"
-    )
-    min_group: Annotated[Whole, Field(ge=1)] = Field(description="a whole number, at least 1")
+    max_gap: InstanceOf[Real] = Field(ge=0, le=1, description="a number from 0 to 1")
+    min_group: Whole = Field(ge=1, description="a whole number, at least 1")
     pos_label: Any = Field(description="None, or one of the two labels")
     random_state: (
         Annotated[Whole, Field(ge=0, lt=2**32)] | InstanceOf[np.random.RandomState] | None
