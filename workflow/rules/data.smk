@@ -68,23 +68,15 @@ rule preprocess:
         STEP
 
 
-rule split:
+use rule preprocess as split with:
     input:
         table=rules.preprocess.output.table,
     output:
         **{part: f"data/{{dataset}}/{{seed}}/{part}.parquet" for part in ("known", *PARTS)},
     log:
         "logs/{dataset}/{seed}/split.log",
-    wildcard_constraints:
-        dataset=TABLES,
-    group:
-        "prepare"
-    resources:
-        **needs(mem_mb=500, minutes=5),
     params:
         **step("data.split"),
-    shell:
-        STEP
 
 
 rule catalogue:

@@ -6,6 +6,7 @@ def parts(part):
     return lambda w: every(f"{folder(w.dataset, 'data')}/{{run}}/{part}.parquet")(w)
 
 
+# The rules that `use` this one take its group, its resources and its command.
 rule gather:
     input:
         **{part: parts(part) for part in PARTS},
@@ -30,7 +31,7 @@ rule gather:
         STEP
 
 
-rule dynamics:
+use rule gather as dynamics with:
     input:
         **{phase: every(rules.generator.output, phase=phase) for phase in PHASES},
         **{method: every(TEACHER, method=method) for method in ("gft", "gft_tuned")},
@@ -41,17 +42,11 @@ rule dynamics:
         },
     log:
         "logs/{dataset}/dynamics.log",
-    group:
-        "report"
-    resources:
-        **needs(mem_mb=1000, minutes=5),
     params:
         **step("report.dynamics"),
-    shell:
-        STEP
 
 
-rule tables:
+use rule gather as tables with:
     input:
         predictions=rules.gather.output.predictions,
         quality=rules.gather.output.counterfactuals,
@@ -71,17 +66,11 @@ rule tables:
         generator_markdown="tables/{dataset}-generator.md",
     log:
         "logs/{dataset}/tables.log",
-    group:
-        "report"
-    resources:
-        **needs(mem_mb=1000, minutes=5),
     params:
         **step("report.tables"),
-    shell:
-        STEP
 
 
-rule figures:
+use rule gather as figures with:
     input:
         **{name: rules.dynamics.output[name] for name in ("episodes", "choices", "losses")},
         summary=rules.tables.output.csv,
@@ -93,17 +82,11 @@ rule figures:
         losses_figure=figure_files("losses"),
     log:
         "logs/{dataset}/figures.log",
-    group:
-        "report"
-    resources:
-        **needs(mem_mb=1000, minutes=5),
     params:
         **step("report.figures"),
-    shell:
-        STEP
 
 
-rule analysis:
+use rule gather as analysis with:
     input:
         shares=every(rules.debias.output.shares, level=P.images.bias_levels),
         progress=every(rules.debias.output.progress, level=P.images.bias_levels),
@@ -121,17 +104,11 @@ rule analysis:
         "logs/{dataset}/analysis.log",
     wildcard_constraints:
         dataset=IMAGES,
-    group:
-        "report"
-    resources:
-        **needs(mem_mb=1000, minutes=5),
     params:
         **step("report.analysis"),
-    shell:
-        STEP
 
 
-rule frontier_tables:
+use rule gather as frontier_tables with:
     input:
         predictions=lambda w: [
             *every(rules.frontier_mixes.output)(w),
@@ -149,17 +126,11 @@ rule frontier_tables:
         "logs/{dataset}/frontier.log",
     wildcard_constraints:
         dataset=TABLES,
-    group:
-        "report"
-    resources:
-        **needs(mem_mb=1000, minutes=5),
     params:
         **step("report.frontier_tables"),
-    shell:
-        STEP
 
 
-rule metrics:
+use rule gather as metrics with:
     input:
         summaries=expand(rules.tables.output.csv, dataset=P.built),
         episodes=expand(rules.dynamics.output.episodes, dataset=P.built),
@@ -168,11 +139,5 @@ rule metrics:
         rewards="training/rewards.csv",
     log:
         "logs/metrics.log",
-    group:
-        "report"
-    resources:
-        **needs(mem_mb=500, minutes=5),
     params:
         **step("report.metrics", {"datasets": P.built}),
-    shell:
-        STEP

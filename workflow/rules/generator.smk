@@ -57,7 +57,7 @@ rule image_guide:
         STEP
 
 
-rule judge:
+use rule image_guide as judge with:
     input:
         **backbone("judge"),
         train=lambda w: rows(w, "train"),
@@ -65,15 +65,8 @@ rule judge:
         model="models/{dataset}/{run}/judge.safetensors",
     log:
         "logs/{dataset}/{run}/judge.log",
-    wildcard_constraints:
-        dataset=IMAGES,
-    threads: P.threads
-    resources:
-        **needs(mem_mb=2000, minutes=30, network=True),
     params:
         **step("generator.judge"),
-    shell:
-        STEP
 
 
 def later_phases_off(w):

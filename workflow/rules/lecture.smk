@@ -20,7 +20,7 @@ rule mixture:
         STEP
 
 
-rule lecture:
+use rule mixture as lecture with:
     input:
         densities=rules.mixture.output.densities,
         fits=rules.mixture.output.fits,
@@ -32,17 +32,11 @@ rule lecture:
         impossibility_figure=figure_files("impossibility", "generative"),
     log:
         "logs/lecture.log",
-    group:
-        "lecture"
-    resources:
-        **needs(mem_mb=1000, minutes=5),
     params:
         **step("lecture.lecture"),
-    shell:
-        STEP
 
 
-rule case_study:
+use rule mixture as case_study with:
     input:
         table=f"data/{CASE}/table.parquet",
     output:
@@ -51,13 +45,7 @@ rule case_study:
         figure=figure_files("case", "generative"),
     log:
         "logs/case_study.log",
-    group:
-        "lecture"
-    resources:
-        **needs(mem_mb=1000, minutes=5),
     params:
         **step(
             "lecture.case_study", PLAIN["generative"] | {"title": CASE and SETTINGS[CASE]["title"]}
         ),
-    shell:
-        STEP

@@ -72,7 +72,7 @@ def built_by_name():
     return [n for n in P.datasets if n not in P.built and (RESULTS / pages(n)[0]).exists()]
 
 
-rule provenance:
+use rule gather as provenance with:
     input:
         data=summary,
         models=trained_models,
@@ -80,17 +80,11 @@ rule provenance:
         provenance="provenance/{dataset}.json",
     log:
         "logs/{dataset}/provenance.log",
-    group:
-        "report"
-    resources:
-        **needs(mem_mb=500, minutes=5),
     params:
         **step("report.provenance", lambda w: {"code": results_code(w)}),
-    shell:
-        STEP
 
 
-rule notebook:
+use rule gather as notebook with:
     input:
         shown=page_inputs,
     output:
@@ -99,10 +93,6 @@ rule notebook:
         "logs/reports/{page}.log",
     wildcard_constraints:
         page=f"generative|({any_of(P.datasets)})-({any_of(NOTEBOOKS)})",
-    group:
-        "report"
-    resources:
-        **needs(mem_mb=1000, minutes=5),
     params:
         **step(
             "report.notebook",
@@ -110,11 +100,9 @@ rule notebook:
             watch=lambda w: fingerprints.notebook_hash(notebook_file(w)),
             extras=lambda w: {"notebook": str(notebook_file(w))},
         ),
-    shell:
-        STEP
 
 
-rule index:
+use rule gather as index with:
     input:
         reports=pages(*P.built),
         lecture=["reports/generative.html"] if WITH_LECTURE else [],
@@ -122,11 +110,5 @@ rule index:
         html="reports/index.html",
     log:
         "logs/reports/index.log",
-    group:
-        "report"
-    resources:
-        **needs(mem_mb=500, minutes=5),
     params:
         **step("report.index", lambda w: {"datasets": P.built, "others": built_by_name()}),
-    shell:
-        STEP

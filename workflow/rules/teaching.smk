@@ -107,24 +107,13 @@ rule gft:
         STEP
 
 
-rule mix_students:
-    input:
-        unpack(teacher_inputs),
-    output:
-        model=TEACHER,
-    log:
-        "logs/{dataset}/{seed}/{ablation}{method}.log",
+use rule gft as mix_students with:
     wildcard_constraints:
         method=any_of([*taught_by("search"), "fixed_mixes"]),
-    priority: 1
     group:
         on_tables("mixes")
     resources:
         **needs(mem_mb=2000, minutes=10, network=trains_networks),
-    params:
-        **step(lambda w: f"teaching.{teacher_step(w)}"),
-    shell:
-        STEP
 
 
 rule student:
