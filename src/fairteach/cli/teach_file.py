@@ -28,13 +28,13 @@ from fairteach.data.tabular.selection import (
 from fairteach.data.tabular.stored_reading import Reading
 from fairteach.errors import InputError
 from fairteach.estimator import fitting, stored
+from fairteach.estimator.taught import Taught
 from fairteach.evaluation import held_out as evidence
 from fairteach.report import taught_page
 from fairteach.report.text import write_csv
 from fairteach.teaching.mix.any_student import named_student
 from fairteach.teaching.settings import Goal
 from fairteach.teaching.students.named import STUDENTS
-from fairteach.teaching.versions import label_weights
 
 FILES = (stored.DOCUMENT, stored.ARRAYS, "heldout.csv", "taught.csv", "report.json", "report.html")
 TIMES: dict[str, Kind] = {"dates": "date", "durations": "duration"}
@@ -87,12 +87,13 @@ def teach_file(job: Job, out: Path, say: Callable[[str], None]) -> dict[str, Any
         seed=job.seed,
         kinds={name: TIMES.get(raw.type_of(name).kind, "number") for name in features},
         favourable=favourable,
-        say=say,
+        teacher="mix",
+        progress=lambda stage, done, total: say(stage),
     )
     model = taught.model.knowing(group)
     new = features[held_out], group[held_out]
     if deployed is None:
-        before = taught.untaught().knowing(group).scores(*new) > 0.5
+        before = taught.plain.knowing(group).scores(*new) > 0.5
     else:
         before = deployed[held_out].to_numpy(bool)
     score = model.scores(*new)
@@ -112,7 +113,7 @@ def teach_file(job: Job, out: Path, say: Callable[[str], None]) -> dict[str, Any
     with whole_folder(out, FILES) as folder:
         stored.Stored(model, layout.groups, compared, Reading.of(raw), layout.label).write(folder)
         write_csv(rows.reset_index(), folder / "heldout.csv", exact=True)
-        write_csv(_training_set(taught, *training), folder / "taught.csv", exact=True)
+        write_csv(_training_set(taught), folder / "taught.csv", exact=True)
         (folder / "report.html").write_text(page, encoding="utf-8")
         (folder / "report.json").write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
     return report
@@ -156,14 +157,15 @@ def _method(
     }
 
 
-def _mix(taught: fitting.Taught) -> pd.DataFrame:
+def _mix(taught: Taught) -> pd.DataFrame:
     mix, groups = taught.mix, taught.rows.groups
+    assert mix is not None
     weight, real = mix.sum(2), mix.diagonal(axis1=0, axis2=2).T
     index = pd.MultiIndex.from_product([groups, [0, 1]], names=["group", "label"])
     return pd.DataFrame({"weight": weight.ravel(), "swapped": 1 - (real / weight).ravel()}, index)
 
 
-def _examples(taught: fitting.Taught) -> pd.DataFrame:
+def _examples(taught: Taught) -> pd.DataFrame:
     rows = examples(taught.rows, taught.versions, 2)
     for name, how in taught.model.columns.used.items():
         if isinstance(how, Numbers) and how.kind != "number":
@@ -171,23 +173,6 @@ def _examples(taught: fitting.Taught) -> pd.DataFrame:
     return rows
 
 
-def _training_set(
-    taught: fitting.Taught, features: pd.DataFrame, label: pd.Series, group: pd.Series
-) -> pd.DataFrame:
-    """Every version that has weight. Any learner that takes sample weights can use it."""
-    rows, mix = taught.rows, taught.found.mix
-    versions = [
-        (version, name, mix[rows.group, rows.label, code])
-        for code, (version, name) in enumerate(zip(taught.versions, rows.groups, strict=True))
-    ]
-    others = features.index.difference(rows.features.index)
-    favoured = (label[others] == taught.model.favourable).astype(int)
-    weights = label_weights(mix, rows.cell_sizes)[favoured]
-    versions.append((taught.model.columns.apply(features.loc[others]), group[others], weights))
-    parts = []
-    for version, name, weight in versions:
-        source = version.index
-        ours = pd.DataFrame({"row": source, "group": name, "label": label[source]}, source)
-        ours = ours.assign(counterfactual=(ours["group"] != group[source]) * 1, weight=weight)
-        parts.append(beside(version, ours)[weight > 0])
-    return pd.concat(parts).sort_index(kind="stable")
+def _training_set(taught: Taught) -> pd.DataFrame:
+    found = taught.training_set()
+    return beside(found.features, found.about)

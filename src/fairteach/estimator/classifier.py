@@ -172,9 +172,10 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
                 min_group=int(self.min_group),
                 seed=seed,
                 kinds=schema.kinds,
+                teacher="mix",
             )
             model, notes = taught.model, taught.warnings
-            self.gap_ = float(gap(taught.found.counts, self.criterion))
+            self.gap_ = float(gap(taught.counts, self.criterion))
         self._schema, self._model, self.groups_ = schema, model, list(model.encoder.groups)
         self.classes_, self.pos_label_ = classes, classes.tolist()[positive]
         for note in notes:

@@ -1,6 +1,6 @@
-"""The pipeline's stages in a row, in memory: columns, generator, counterfactuals, tuned mix."""
+"""A fit in memory, under either teacher: from a user's columns to a model and its warnings."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -12,42 +12,26 @@ from threadpoolctl import threadpool_limits
 from fairteach.config.loading import load
 from fairteach.config.schema import Params
 from fairteach.data.table import Table
-from fairteach.data.tabular.columns import Columns
+from fairteach.data.tabular.columns import Columns, Numbers
 from fairteach.data.tabular.encoder import FeatureEncoder
 from fairteach.data.tabular.frames import Kind
 from fairteach.data.tabular.groups import constrained
 from fairteach.errors import InputError
 from fairteach.estimator.model import Model
+from fairteach.estimator.scales import GivenScore, calibration, log_odds
+from fairteach.estimator.taught import Suits, Taught, TrainingSet
 from fairteach.metrics.classification import gap, nearly_constant
+from fairteach.teaching.direct.teacher import DirectTeacher, Progress, Rule, silent
+from fairteach.teaching.direct.weights import teaching_weights
 from fairteach.teaching.mix.any_student import MixSearch
-from fairteach.teaching.mix.search import SearchResult
-from fairteach.teaching.settings import Goal
-from fairteach.teaching.students.interface import Student
-from fairteach.teaching.versions import Versions
+from fairteach.teaching.settings import Goal, TeacherName
+from fairteach.teaching.students.interface import Scorer, Student
+from fairteach.teaching.students.logistic import LogisticStudent
+from fairteach.teaching.versions import Versions, label_weights
 
 PRESET = "default"
 MAX_WIDTH, MAX_CELLS = 600, 200_000_000
 GIVEAWAY = 0.95  # the AUC from which one column is suspected of giving the label away
-
-
-@dataclass(frozen=True)
-class Taught:
-    model: Model
-    rows: Table
-    """The rows of the constrained groups, as the student sees them. Label 1 is the favourable."""
-    versions: list[pd.DataFrame]
-    mix_search: MixSearch
-    found: SearchResult
-    warnings: list[str]
-
-    @property
-    def mix(self) -> np.ndarray:
-        """[group, label, version], by the user's labels."""
-        return self.found.mix if self.model.favourable else self.found.mix[:, ::-1]
-
-    def untaught(self) -> Model:
-        with threadpool_limits(1):
-            return replace(self.model, student=self.mix_search.untaught())
 
 
 def shipped_params() -> Params:
@@ -66,33 +50,150 @@ def teach(
     sees_group: bool,
     min_group: int,
     seed: int,
+    teacher: TeacherName = "direct",
+    score: str | None = None,
     kinds: Mapping[str, Kind] | None = None,
     favourable: int = 1,
-    say: Callable[[str], None] = lambda progress: None,
+    progress: Progress = silent,
 ) -> Taught:
-    """The teacher and the student always take the `favourable` label as their positive one."""
+    """The student, taught to meet the goal. A fault in the input is an `InputError`.
+
+    The goal's `flag_rate` and `cost_ratio` speak of the user's label 1, whichever is `favourable`,
+    and its `min_ratio` of the favourable one. `mix` refuses all three, and `score`.
+
+    `score` names a column of `features` that holds a deployed model's scores: probabilities, or
+    any numbers that rise or fall with them. It takes the place of `student`. The model reads the
+    other columns of `features` too, so pass `features[[score]]` to mend it from its scores alone.
+
+    `progress(stage, done, total)` is called before each part of a stage that can take long.
+    """
+    if teacher == "mix" and (score or goal.has_operating_point):
+        raise InputError(
+            "The teacher `mix` takes no flag rate, cost ratio, least ratio or given score. "
+            "Use the teacher `direct`."
+        )
+    if score and not sees_group and features.shape[1] == 1:
+        raise InputError(
+            "A score alone cannot be mended with the group hidden: all that is left to choose is "
+            "one cut-off for everybody. Let the model see the group."
+        )
     names, warnings = constrained(label, group, min_group)
-    label = label if favourable else 1 - label
-    columns, held = Columns.fit(features, kinds), group.isin(names)
-    prepared = columns.apply(features)
+    if not favourable:  # the teacher and the student take the favourable label as their 1
+        label, goal = 1 - label, goal.flipped()
+    given = GivenScore.fit(features[score]) if score else None
+    columns, held = _columns(features, kinds, score), group.isin(names)
+    prepared = columns.apply(given.apply(features) if given else features)
     rows = Table.of(prepared[held], label[held], group[held])
     encoder = FeatureEncoder.fit(rows, sees_group=sees_group)
     _require_within_limits(rows, encoder)
+    blank = Model(columns, encoder, student, [], favourable, given).knowing(group)
+    fit = _Fit(blank, features, prepared, label, group, rows, goal, params, progress)
     with threadpool_limits(1):  # the order of a sum, and so a result, depends on the threads
-        say(f"Training the generator on {len(rows):,} rows")
-        versions = _counterfactuals(rows, params, seed)
-        others = (
-            encoder.matrix(prepared[~held], np.full((~held).sum(), -1)),
-            label[~held].to_numpy(),
+        taught = fit.by_mix(student, seed) if teacher == "mix" else fit.directly(student)
+    warnings += [*_left_out(columns), *_giveaways(rows), *_shortcomings(taught.counts, goal)]
+    return replace(taught, warnings=warnings)
+
+
+def _columns(
+    features: pd.DataFrame, kinds: Mapping[str, Kind] | None, score: str | None
+) -> Columns:
+    """A given score comes first."""
+    return Columns.fit(features, kinds, {score: Numbers(0.0, None)} if score else {})
+
+
+@dataclass(frozen=True)
+class _Fit:
+    """All training rows, with the favourable label as 1, and the constrained `rows` among them."""
+
+    blank: Model
+    features: pd.DataFrame
+    prepared: pd.DataFrame
+    label: pd.Series
+    group: pd.Series
+    rows: Table
+    goal: Goal
+    params: Params
+    progress: Progress
+
+    @property
+    def codes(self) -> np.ndarray:
+        return pd.Index(self.rows.groups).get_indexer(pd.Index(self.group))
+
+    def directly(self, student: Student) -> Taught:
+        label, codes = self.label.to_numpy(np.int64), self.codes
+        x, given = self.blank.encoder.matrix(self.prepared, codes), self.blank.given
+        teacher = DirectTeacher(
+            None if given else student, x, label, codes, self.goal, progress=self.progress
         )
+
+        def model(rule: Rule) -> Model:
+            return self._model(rule.student, rule.logits, label)
+
+        @threadpool_limits.wrap(1)
+        def training_set() -> TrainingSet:
+            l2, own = self.params.logistic.l2, isinstance(student, LogisticStudent) and not given
+            taught = (
+                rule
+                if own
+                else DirectTeacher(LogisticStudent(l2=l2), x, label, codes, self.goal).teach()
+            )
+            weights = teaching_weights(x, label, taught.student.parameters, l2)
+            real = self.blank.columns.apply(self.features), self.group, weights
+            return self._training_set([real], "student" if own else "logistic")
+
+        rule = teacher.teach()
+        at = threadpool_limits.wrap(1)(lambda max_gap: model(teacher.teach(max_gap)))
+        plain = model(teacher.untaught())
+        return Taught(model(rule), plain, self.rows, rule.counts, [], at, training_set)
+
+    def by_mix(self, student: Student, seed: int) -> Taught:
+        rows, params, encoder, rest = self.rows, self.params, self.blank.encoder, self.codes < 0
+        self.progress(f"Training the generator on {len(rows):,} rows", 0, 1)
+        versions = counterfactuals(rows, params, seed)
+        others = encoder.matrix(self.prepared[rest], self.codes[rest]), self.label[rest].to_numpy()
         encoded = replace(Versions.build(rows, versions, encoder), others=others)
-        say("Searching for the best mix")
+        self.progress("Searching for the best mix", 0, 1)
         settings = params.gft_tuned, params.refits, params.logistic.l2
-        mix_search = MixSearch(student, encoded, goal, *settings, seed)
-        found = mix_search.teach()
-    warnings += [*_left_out(columns), *_giveaways(rows), *_shortcomings(found, goal)]
-    model = Model(columns, encoder, found.student, [], favourable).knowing(group)
-    return Taught(model, rows, versions, mix_search, found, warnings)
+        search = MixSearch(student, encoded, self.goal, *settings, seed)
+
+        def model(student: Scorer) -> Model:
+            return self._model(student, log_odds(student.scores(encoded.real)), rows.label)
+
+        def training_set() -> TrainingSet:
+            parts = [
+                (version, name, found.mix[rows.group, rows.label, code])
+                for code, (version, name) in enumerate(zip(versions, rows.groups, strict=True))
+            ]
+            weights = label_weights(found.mix, rows.cell_sizes)[others[1]]
+            return self._training_set(
+                [*parts, (self.prepared[rest], self.group[rest], weights)], "student"
+            )
+
+        found = search.teach()
+        at = threadpool_limits.wrap(1)(lambda max_gap: model(search.teach(max_gap).student))
+        mix = found.mix if self.blank.favourable else found.mix[:, ::-1]
+        models = model(found.student), model(search.untaught())
+        return Taught(*models, rows, found.counts, [], at, training_set, mix, versions)
+
+    def _model(self, student: Scorer, logits: np.ndarray, label: np.ndarray) -> Model:
+        return replace(self.blank, student=student, calibration=calibration(logits, label))
+
+    def _training_set(
+        self, parts: list[tuple[pd.DataFrame, pd.Series | str, np.ndarray]], suits: Suits
+    ) -> TrainingSet:
+        """From features, the group that they are shown in, and weights."""
+        label, tables = self.label if self.blank.favourable else 1 - self.label, []
+        for features, name, weight in parts:
+            source = features.index
+            about = pd.DataFrame({"row": source, "group": name, "label": label[source]}, source)
+            moved = about["group"] != self.group[source]
+            about = about.assign(counterfactual=moved * 1, weight=weight)
+            tables.append((features[weight > 0], about[weight > 0]))
+        features, about = (
+            pd.concat(half).sort_index(kind="stable").reset_index(drop=True)
+            for half in zip(*tables, strict=True)
+        )
+        return TrainingSet(features, about, suits)
 
 
 def plain_model(
@@ -111,7 +212,7 @@ def plain_model(
     return Model(columns, encoder, student, []), [warning, *_left_out(columns)]
 
 
-def _counterfactuals(rows: Table, params: Params, seed: int) -> list[pd.DataFrame]:
+def counterfactuals(rows: Table, params: Params, seed: int) -> list[pd.DataFrame]:
     from fairteach.counterfactual.tabular.generator import (
         Generator,  # bad input need not wait for torch
     )
@@ -167,18 +268,18 @@ def _giveaways(rows: Table) -> Iterator[str]:
             )
 
 
-def _shortcomings(found: SearchResult, goal: Goal) -> Iterator[str]:
-    if not found.meets(goal):
+def _shortcomings(counts: np.ndarray, goal: Goal) -> Iterator[str]:
+    if gap(counts, goal.criterion) > goal.max_gap:
         yield (
             f"The tolerance of {goal.max_gap:g} was not met on the training rows. This is the best "
-            f"model found, with a gap of {gap(found.counts, goal.criterion):.3f} there."
+            f"model found, with a gap of {gap(counts, goal.criterion):.3f} there."
         )
-    if nearly_constant(found.counts):
-        flagged, positive = (found.counts.take(1, axis).sum() for axis in (2, 1))
+    if nearly_constant(counts):
+        flagged, positive = (counts.take(1, axis).sum() for axis in (2, 1))
         remedy = "the objective balanced_error, or " if goal.objective == "error" else ""
         yield (
             "The model is nearly constant: it predicts the favourable outcome for "
-            f"{flagged / found.counts.sum():.1%} of the training rows, and "
-            f"{positive / found.counts.sum():.1%} have it. Such a model has little gap and little "
+            f"{flagged / counts.sum():.1%} of the training rows, and "
+            f"{positive / counts.sum():.1%} have it. Such a model has little gap and little "
             f"use. Try {remedy}a larger max_gap."
         )

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,7 +15,9 @@ from fairteach.data.tabular.encoder import FeatureEncoder
 from fairteach.data.tabular.stored_reading import Reading
 from fairteach.errors import InputError
 from fairteach.estimator.model import Model
+from fairteach.estimator.scales import GivenScore, Monotone
 from fairteach.estimator.trees import Trees
+from fairteach.teaching.direct.head import Head
 from fairteach.teaching.students.interface import Scorer, SklearnStudent
 from fairteach.teaching.students.logistic import LogisticStudent
 
@@ -36,12 +38,7 @@ class Stored:
     """What the prediction 1 stands for. Format 1 does not say."""
 
     def write(self, folder: Path) -> None:
-        student = self.model.student
-        if isinstance(student, SklearnStudent):
-            kind, arrays = "boosted_trees", asdict(Trees.of(student.classifier))
-        else:
-            assert isinstance(student, LogisticStudent)
-            kind, arrays = "logistic", {"parameters": student.parameters}
+        kind, arrays = _arrays(self.model.student)
         contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
         (folder / ARRAYS).write_bytes(save(contiguous))
         document = {
@@ -58,6 +55,8 @@ class Stored:
             "label": self.label,
             "favourable": self.model.favourable,
             "reading": self.reading.to_json(),
+            "score": self.model.given and asdict(self.model.given),
+            "calibration": self.model.calibration and asdict(self.model.calibration),
         }
         document["checksum"] = _checksum(document)
         (folder / DOCUMENT).write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
@@ -94,19 +93,38 @@ class Stored:
         if file_hash(folder / ARRAYS) != document["sha256"]:
             raise InputError(f"{folder / ARRAYS} is damaged, or is another model's. Restore it.")
         arrays, columns = load_file(folder / ARRAYS), document["columns"]
+        head = arrays.pop("head", None)
         student: Scorer = STUDENTS[document["student"]](**arrays)
+        if head is not None:
+            student = Head(student, head)
         used = {
             name: Numbers(**how) if isinstance(how, dict) else how
             for name, how in columns["used"].items()
         }
         parts = Columns(used, columns["unused"]), FeatureEncoder(**document["design"])
         model = Model(*parts, student, document["unconstrained"], document.get("favourable", 1))
+        if given := document.get("score"):
+            ranks = given["ranks"] and Monotone(**given["ranks"])
+            model = replace(model, given=GivenScore(given["column"], ranks))
+        if calibration := document.get("calibration"):
+            model = replace(model, calibration=Monotone(**calibration))
         if format_1:
             numeric = {name: isinstance(how, Numbers) for name, how in used.items()}
             reading = Reading.of_format_1(numeric, document["na"], document["decimal_comma"])
         else:
             reading = Reading.from_json(document["reading"])
         return cls(model, document["group"], document["compared"], reading, document.get("label"))
+
+
+def _arrays(student: Scorer) -> tuple[str, dict[str, np.ndarray]]:
+    """Its key in `STUDENTS`, and its parameters."""
+    if isinstance(student, Head):
+        kind, arrays = _arrays(student.base)
+        return kind, arrays | {"head": student.parameters}
+    if isinstance(student, SklearnStudent):
+        return "boosted_trees", asdict(Trees.of(student.classifier))
+    assert isinstance(student, LogisticStudent)
+    return "logistic", {"parameters": student.parameters}
 
 
 def _checksum(document: dict[str, Any]) -> str:

@@ -45,13 +45,20 @@ class Columns:
     """Why each of the rest is left out."""
 
     @classmethod
-    def fit(cls, features: pd.DataFrame, kinds: Mapping[str, Kind] | None = None) -> Self:
-        """`kinds` says which columns of numbers stand for dates or durations."""
-        found = {
+    def fit(
+        cls,
+        features: pd.DataFrame,
+        kinds: Mapping[str, Kind] | None = None,
+        first: Mapping[str, Numbers] | None = None,
+    ) -> Self:
+        """`kinds` says which numbers stand for dates or durations. `first` is taken as it is."""
+        found: dict[str, Numbers | list[str] | str] = dict(first or {})
+        found |= {
             name: _numbers(features[name], features.columns, (kinds or {}).get(name, "number"))
             if features[name].dtype == float
             else _categories(features[name])
             for name in features
+            if name not in found
         }
         unused = {name: why for name, why in found.items() if isinstance(why, str)}
         if len(unused) == len(found):

@@ -21,17 +21,20 @@ class Student(Scorer, Protocol):
 
 @dataclass(frozen=True)
 class SklearnStudent:
-    """Any scikit-learn classifier whose `fit` takes sample weights."""
+    """Any scikit-learn classifier. To learn a mix, its `fit` must take sample weights."""
 
     classifier: Any
 
     def fit(self, versions: Versions, mix: np.ndarray) -> Self:
+        x, label, weight = versions.weighted(mix)
+        return self.fit_rows(x, label, sample_weight=weight)
+
+    def fit_rows(self, x: Any, label: np.ndarray, **options: Any) -> Self:
         from sklearn.base import clone  # takes a second, and a stored model does without
 
-        x, label, weight = versions.weighted(mix)
-        return type(self)(clone(self.classifier).fit(x, label, sample_weight=weight))
+        return type(self)(clone(self.classifier).fit(x, label, **options))
 
-    def scores(self, x: np.ndarray) -> np.ndarray:
+    def scores(self, x: Any) -> np.ndarray:
         if hasattr(self.classifier, "predict_proba"):
             return self.classifier.predict_proba(x)[:, 1]
         return expit(self.classifier.decision_function(x))
