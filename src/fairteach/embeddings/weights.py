@@ -3,11 +3,15 @@
 Only safetensors and JSON are read, so no model can run code of its own.
 """
 
+import hashlib
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
+from fairteach.data.checksums import file_hash
 from fairteach.errors import InputError
 
 UNTRAINED = "untrained"
@@ -15,10 +19,13 @@ UNTRAINED = "untrained"
 WEIGHTS = "model.safetensors"
 TIMM_FILES = (WEIGHTS,)
 VISION_FILES = (WEIGHTS, "config.json", "preprocessor_config.json")
+ALL_WEIGHTS = (WEIGHTS, "model-*.safetensors", f"[0-9]_*/{WEIGHTS}")
+SETTINGS = ("*config*.json", "modules.json", "[0-9]_*/config.json", "model.safetensors.index.json")
+VOCABULARY = ("*token*.json", "vocab.*", "merges.txt", "*.model")
 
 
-def require_extra() -> None:
-    if not (find_spec("transformers") and find_spec("huggingface_hub")):
+def require_extra(library: str = "transformers") -> None:
+    if not (find_spec(library) and find_spec("huggingface_hub")):
         raise InputError(
             "Pretrained models need the extra `pretrained`. Install it: "
             "in a clone, `make install` or `pip install '.[pretrained]'`."
@@ -34,12 +41,58 @@ def fetch(model: str, targets: Mapping[str, Path]) -> None:
         shutil.copyfile(source, target)
 
 
+def locate(model: str) -> Path:
+    """A folder with all that an embedder reads: `model` itself, or the hub's cached copy of it."""
+    if Path(model).is_dir():
+        return Path(model).resolve()
+    if Path(model).is_file():
+        raise InputError(f"{model} is a file. Give the model's folder, with its config.json.")
+    require_extra("huggingface_hub")
+    from huggingface_hub import snapshot_download, try_to_load_from_cache
+    from tqdm import tqdm
+
+    class NoBar(tqdm):
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            super().__init__(*arguments, **options | {"disable": True})
+
+    wanted, others = [*ALL_WEIGHTS, *SETTINGS, *VOCABULARY], ["onnx/*", "openvino/*"]
+    with _from_hub(model, "files"):
+        bar = NoBar if isinstance(try_to_load_from_cache(model, WEIGHTS), str) else None
+        return Path(
+            snapshot_download(model, allow_patterns=wanted, ignore_patterns=others, tqdm_class=bar)
+        )
+
+
+def checksum(folder: Path, model: str) -> str:
+    if not (sums := [file_hash(path) for path in _matching(folder, ALL_WEIGHTS)]):
+        raise InputError(
+            f"`{model}` has no {WEIGHTS}. Weights in any other form, such as a pickled .bin file, "
+            "are never read. Choose another model, or convert this one."
+        )
+    return hashlib.sha256("".join(sums).encode()).hexdigest() if sums[1:] else sums[0]
+
+
+def settings_files(folder: Path) -> list[Path]:
+    """All but the weights that has a say in an embedding."""
+    return _matching(folder, SETTINGS + VOCABULARY)
+
+
+def _matching(folder: Path, patterns: tuple[str, ...]) -> list[Path]:
+    return sorted({path for each in patterns for path in folder.glob(each) if path.is_file()})
+
+
 def _download(model: str, name: str) -> Path:
     require_extra()
     from huggingface_hub import hf_hub_download
 
-    try:
+    with _from_hub(model, name):
         return Path(hf_hub_download(model, name))
+
+
+@contextmanager
+def _from_hub(model: str, name: str) -> Iterator[None]:
+    try:
+        yield
     except Exception as error:  # its HTTP client, and so the kinds of error, vary by version
         cause = str(error).partition("\n")[0]
         raise InputError(

@@ -17,7 +17,7 @@ from fairteach.data.tabular.raw_table import RawTable
 from fairteach.data.tabular.selection import complete, groups_of, label_of, source_of
 from fairteach.errors import InputError
 
-PICTURE = r"(?i).*\.(?:jpe?g|png|webp|bmp|tiff?|gif|p[bgp]m)"
+PICTURE = r"(?i).*\.(?:jpe?g|jfif|png|webp|avif|bmp|tiff?|gif|p[bgp]m)"
 CELEBA = ("list_attr_celeba.txt", "list_attr_celeba.csv")
 CSV = (".csv", ".csv.gz")
 PARTITIONS = ("list_eval_partition.txt", "list_eval_partition.csv")
@@ -78,7 +78,7 @@ def _read_by_file(folder: Folder, name: str) -> pd.DataFrame:
         raise InputError(f"There is no {name} in {folder.root}. Add it, or correct `table`.")
     content = folder.read(name)
     if name in OFFICIAL:
-        cells = _read_official(content, name)
+        cells = read_official(content, name)
     else:
         raw = read_bytes(content, name, Dialect())
         cells = raw.cells
@@ -96,7 +96,7 @@ def _read_by_file(folder: Folder, name: str) -> pd.DataFrame:
     return cells.drop(columns=named[0]).set_index(files, append=True)
 
 
-def _read_official(content: bytes, name: str) -> pd.DataFrame:
+def read_official(content: bytes, name: str) -> pd.DataFrame:
     try:
         cells = pd.read_csv(BytesIO(content), sep=r"\s+", dtype=str, **OFFICIAL[name])
     except ValueError as error:

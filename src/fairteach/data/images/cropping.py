@@ -15,10 +15,11 @@ MAX_PIXELS = 120_000_000  # decoded, turned upright and converted, that is 1.4 G
 BACKGROUND = (128, 128, 128)  # both black and white strokes show on it
 
 
-def open_image(content: bytes) -> Image.Image:
+def open_image(content: bytes, *, decode: bool = True) -> Image.Image:
     """Upright, in RGB of 8 bits, and on grey where it is transparent.
 
-    Raises an InputError that gives the cause as a clause, such as "is damaged".
+    Raises an InputError that gives the cause as a clause, such as "is damaged". Without `decode`,
+    only the header is read and checked.
     """
     try:
         with warnings.catch_warnings(action="ignore"):  # of damaged metadata, and of the size
@@ -27,6 +28,8 @@ def open_image(content: bytes) -> Image.Image:
             limit = MAX_PIXELS // 2 if deep or image.has_transparency_data else MAX_PIXELS
             if image.width * image.height > limit:
                 raise Image.DecompressionBombError
+            if not decode:
+                return image
             ImageOps.exif_transpose(image, in_place=True)
             return _as_rgb(_eight_bits(image) if deep else image)
     except InputError:
