@@ -2,14 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 
 import pandas as pd
+import pyarrow as pa
 
 from fairteach.data.settings import Dialect
 from fairteach.data.tabular.limits import HEAD
 
 MAX_COPIES = 20  # that joins leave of one column. With more, the header is itself a row of data.
+AT_ONCE = 500_000  # cells that are Python's strings, which take six times the memory of Arrow's
 
 
 def below_header(rows: Iterator[list[str]], dialect: Dialect, notes: list[str]) -> pd.DataFrame:
@@ -31,19 +33,33 @@ def below_header(rows: Iterator[list[str]], dialect: Dialect, notes: list[str]) 
         names, head = head[start], head[start + 1 :]
     else:
         names = dialect.header or [""] * width
-    body = [*head, *rows]
-    for line, row in enumerate(body):
-        if len(row) != len(names) and (len(row) < len(names) or "".join(row[len(names) :]).strip()):
-            raise ValueError(
-                f"data row {line + 1}, which starts `{row[0][:30]}`, has {len(row)} cells, and the "
-                f"header has {len(names)}. Correct or remove that row, or check --sep."
-            )
-        del row[len(names) :]
-    cells = pd.DataFrame(body, columns=range(len(names)), dtype="str")
+    cells = _frame(_of_width(chain(head, rows), len(names)), len(names))
     used = [i for i, name in enumerate(names) if name.strip() or (cells[i].str.strip() != "").any()]
     return cells[used].set_axis(
         [names[i] if names[i].strip() else f"c{i + 1}" for i in used], axis=1
     )
+
+
+def _of_width(rows: Iterator[list[str]], width: int) -> Iterator[list[str]]:
+    for line, row in enumerate(rows):
+        if len(row) != width and (len(row) < width or "".join(row[width:]).strip()):
+            raise ValueError(
+                f"data row {line + 1}, which starts `{row[0][:30]}`, has {len(row)} cells, and the "
+                f"header has {width}. Correct or remove that row, or check --sep."
+            )
+        del row[width:]
+        yield row
+
+
+def _frame(rows: Iterator[list[str]], width: int) -> pd.DataFrame:
+    cells, parts = chain.from_iterable(rows), []
+    while part := list(islice(cells, AT_ONCE // width * width)):
+        parts.append(pa.array(part, pa.large_string()))
+    columns = (
+        pa.chunked_array([part[i::width] for part in parts], pa.large_string())
+        for i in range(width)
+    )
+    return pd.DataFrame({i: pd.array(column, "str") for i, column in enumerate(columns)})
 
 
 def distinct(names: list[str]) -> list[str]:

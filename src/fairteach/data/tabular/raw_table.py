@@ -127,7 +127,8 @@ class RawTable:
         spelt = bare(distinct)
         if (truths := spelt.str.lower().isin(BOOLEANS)).any():
             spelt = spelt.where(~truths, spelt.str.lower().map(BOOLEANS))
-        mark = self._decimal_mark(name, spelt[distinct.isin(self._deciding(values).unique())])
+        deciding = self._deciding(pd.Series(codes, values.index))
+        mark = self._decimal_mark(name, spelt[np.isin(np.arange(len(spelt)), deciding)])
         if mark is None:  # no deciding row has a mark, so any reading suits them
             mark = self._decimal_mark(name, spelt) or "."
         elif mark == ",":

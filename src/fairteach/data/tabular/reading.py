@@ -15,7 +15,7 @@ from fairteach.data.tabular.raw_table import RawTable
 from fairteach.data.tabular.selection import commonest, groups_of, label_of, source_of
 from fairteach.errors import InputError
 
-MAX_ROWS, MAX_FEATURES = 1_000_000, 200
+MAX_ROWS, MAX_FEATURES = 1_000_000, 300
 
 
 @dataclass(frozen=True)
