@@ -67,7 +67,9 @@ def test_the_readmes_session_and_its_python_run(tmp_path, monkeypatch, small_gen
             exec(arguments[1], {})
         else:
             assert fairteach(*arguments).exit_code == 0
-    assert json.loads((tmp_path / "model/report.json").read_text())["after"]["gap"]["value"] < 0.08
+    report = json.loads((tmp_path / "model/report.json").read_text())
+    assert report["verdict"] != "not_met"
+    assert report["after"]["gap"]["value"] < report["before"]["gap"]["value"] / 2
     (source,) = examples("README.md", "python")
     exec(source, {})
     assert "equalized_odds" in capsys.readouterr().out

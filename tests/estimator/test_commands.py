@@ -1,4 +1,9 @@
 import json
+import os
+import pty
+import subprocess
+import sys
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -6,24 +11,49 @@ import pytest
 from fairlearn.metrics import equalized_odds_difference
 from helpers import fairteach
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import balanced_accuracy_score
+from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 from fairteach.data.simulate import simulate
 from fairteach.estimator.stored import ARRAYS, DOCUMENT
-from fairteach.report import taught
+from fairteach.report import taught, taught_tables
+from fairteach.report.text import write_csv
 
 pytestmark = pytest.mark.usefixtures("small_generator")
 ODD = {"a": "<script>", "b": "=1+1", "c": "50% & more_", "d": "$x$"}
 
 
-@pytest.mark.parametrize("student", ["logistic", "boosted_trees"])
+@pytest.fixture(autouse=True)
+def _cheap(monkeypatch, request):
+    """Figures and further tolerances take most of the time, so only one test has them."""
+    if "agree" not in request.node.name:
+        monkeypatch.setattr("fairteach.report.taught_figures.as_png", lambda figure: b"")
+        monkeypatch.setattr("fairteach.cli.teach_trial.TOLERANCES", {"direct": [1.0], "mix": []})
+
+
+def scored(n_rows, fair=False):
+    """`risk` is the true probability. Unless the table is `fair`, it is higher in team b."""
+    rng = np.random.default_rng(0)
+    team, skill = rng.choice(["a", "b"], n_rows), rng.normal(size=n_rows)
+    risk = 1 / (1 + np.exp(0.5 - 2 * skill - (team == "b") * (0 if fair else 1.5)))
+    hired = (rng.random(n_rows) < risk) * 1
+    return pd.DataFrame({"team": team, "skill": skill, "risk": risk, "hired": hired})
+
+
+@pytest.mark.parametrize(
+    ("teacher", "student"),
+    [("direct", "logistic"), ("direct", "boosted_trees"), ("mix", "logistic")],
+)
 @pytest.mark.slow
-def test_the_report_the_files_and_the_stored_model_agree(teach, predict, tmp_path, student):
-    rows = simulate(4000, 0).assign(score=-1, email=[f"p{n}@example.org" for n in range(4000)])
+def test_the_report_the_files_and_the_stored_model_agree(
+    teach, predict, tmp_path, teacher, student
+):
+    rows = simulate(3000, 0).assign(score=-1, email=[f"p{n}@example.org" for n in range(3000)])
     rows.loc[::50, "hours"] = np.nan
-    report = teach(rows, "--group", "team", "--student", student, "--max-gap", 0.1)
+    report = teach(
+        rows, "--group", "team", "--teacher", teacher, "--student", student, "--max-gap", 0.1
+    )
     held = pd.read_csv(tmp_path / "model/heldout.csv")
-    assert list(held) == ["row", "label", "group", "before", "prediction", "score"]
+    assert list(held) == ["row", "label", "group", "before", "prediction", "score", "probability"]
     for side, column in {"before": "before", "after": "prediction"}.items():
         truth = held["label"], held[column]
         gap = equalized_odds_difference(*truth, sensitive_features=held["group"])
@@ -32,9 +62,21 @@ def test_the_report_the_files_and_the_stored_model_agree(teach, predict, tmp_pat
         assert report[side]["balanced_error"]["value"] == pytest.approx(balanced)
     assert report["after"]["gap"]["value"] < report["before"]["gap"]["value"]
     assert report["columns"]["email"].startswith("Left out: an identifier")
+    assert report["after"]["auc"]["value"] == pytest.approx(
+        roc_auc_score(held["label"], held["score"])
+    )
+    assert ("uses no generator" in (tmp_path / "model/report.html").read_text()) == (
+        teacher == "direct"
+    )
+
+    curve = pd.read_csv(tmp_path / "model/curve.csv", index_col="tolerance")
+    chosen = {"error": (held["label"] != held["prediction"]).mean(), "gap": gap}
+    assert dict(curve.loc[0.1]) == pytest.approx(chosen | {"flag_rate": held["prediction"].mean()})
+    assert curve["gap"].iloc[0] < curve["gap"].iloc[-1] / 2
 
     predicted = predict(rows.loc[held["row"]])
-    np.testing.assert_allclose(predicted["score"], held["score"], atol=1e-12)
+    for column in ("score", "probability"):
+        np.testing.assert_allclose(predicted[column], held[column], atol=1e-12)
     assert (predicted["prediction"] == held["prediction"]).all()
     assert (predicted["input_score"] == -1).all()
     assert "example.org" not in (tmp_path / "model/model.json").read_text()
@@ -55,7 +97,7 @@ def test_another_tool_learns_the_same_from_the_taught_set(teach, tmp_path):
 
 
 @pytest.mark.slow
-def test_held_out_rows_choose_nothing(teach, tmp_path, least_generator):
+def test_held_out_rows_choose_nothing(teach, tmp_path):
     def model():
         return [(tmp_path / "model" / name).read_bytes() for name in (DOCUMENT, ARRAYS)]
 
@@ -89,9 +131,7 @@ def test_real_work(teach, predict, tmp_path, rng):
     np.testing.assert_allclose(predicted["score"], held["score"])
 
 
-def test_predict_keeps_the_decimal_mark_and_refuses_a_new_group(
-    teach, predict, tmp_path, least_generator
-):
+def test_predict_keeps_the_decimal_mark_and_refuses_a_new_group(teach, predict, tmp_path):
     rows = simulate(600, 0)
     rows = rows.assign(income=rows["income"].map("{:.3f}".format), age=rows["age"].astype(int))
     teach(rows[["age", "income", "team", "hired"]], "--group", "team=a", "--decimal", ",")
@@ -101,9 +141,7 @@ def test_predict_keeps_the_decimal_mark_and_refuses_a_new_group(
     assert "group `A1` in `team` was not seen" in predict(rows.assign(income=1, team="A1"), code=2)
 
 
-def test_odd_names_stay_text_and_small_or_missing_groups_are_reported(
-    teach, tmp_path, least_generator
-):
+def test_odd_names_stay_text_and_small_or_missing_groups_are_reported(teach, tmp_path):
     rows = simulate(2000, 0, n_groups=4).replace({"team": ODD}).rename(columns={"job": "@job"})
     rows.loc[:2, ["team", "hired"]] = "rare", 0
     rows.loc[3:99, "team"] = None
@@ -118,9 +156,7 @@ def test_odd_names_stay_text_and_small_or_missing_groups_are_reported(
     assert "'@job" in pd.read_csv(tmp_path / "model/taught.csv")
 
 
-def test_an_existing_folder_is_replaced_whole_or_not_at_all(
-    teach, tmp_path, monkeypatch, least_generator
-):
+def test_an_existing_folder_is_replaced_whole_or_not_at_all(teach, tmp_path, monkeypatch):
     def contents():
         return {path.name: path.read_bytes() for path in (tmp_path / "model").iterdir()}
 
@@ -133,6 +169,9 @@ def test_an_existing_folder_is_replaced_whole_or_not_at_all(
     assert "No space left" in teach(rows, "--group", "team", "--seed", 1, code=2)
     assert contents() == before
     assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "my rows; v2.csv"]
+    monkeypatch.setattr("fairteach.cli.teach_file.write_csv", write_csv)
+    (tmp_path / "model/curve.csv").unlink()  # as the first release left it
+    assert teach(rows, "--group", "team", "--seed", 1)["seed"] == 1
     (tmp_path / "model/notes.txt").write_text("mine")
     assert "holds notes.txt" in teach(rows, "--group", "team", code=2)
 
@@ -151,7 +190,7 @@ def test_a_favourable_0_is_the_opposite_label(teach, predict, tmp_path):
 
     given = teach(rows, *options, "--favourable", 0, label="hired=0")
     assert "Label 0 (not `hired=0`) is the favourable" in taught.favourable(given)
-    assert "in false positive rate" in taught.comparison(given).caption
+    assert "in false positive rate" in taught_tables.comparison(given).caption
     flipped = ["label", "before", "prediction", "score"]
     np.testing.assert_allclose(read("heldout")[flipped], 1 - held[flipped])
     pd.testing.assert_frame_equal(read("taught"), versions.assign(label=1 - versions["label"]))
@@ -164,13 +203,14 @@ def test_a_favourable_0_is_the_opposite_label(teach, predict, tmp_path):
 def test_real_rows_are_in_the_report_only_on_request(teach, tmp_path, least_generator):
     rows = simulate(300, 0)
     rows["income"] = 31415 + np.arange(300) * 7 + 0.5
-    for options, shown in [([], False), (["--examples"], True)]:
+    mix = ["--teacher", "mix", "--examples"]
+    for options, shown in [([], False), (["--examples"], True), (mix, True)]:
         teach(rows, "--group", "team", *options)
         page = (tmp_path / "model/report.html").read_text()
         assert any(f">{income:g}<" in page for income in rows["income"]) == shown
 
 
-def test_a_workbook_and_its_csv_are_read_alike(tmp_path, least_generator):
+def test_a_workbook_and_its_csv_are_read_alike(tmp_path):
     rows = simulate(400, 0)
     rows["hours"], rows["senior"] = rows["hours"].round(), rows["age"] > 50
     rows["joined"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(400), "D")
@@ -195,3 +235,94 @@ def test_a_workbook_and_its_csv_are_read_alike(tmp_path, least_generator):
         assert note in fairteach("predict", model, file, "--out", tmp_path / "out.csv").output
         scores = pd.read_csv(tmp_path / "out.csv")["score"][held["row"]]
         np.testing.assert_allclose(scores, held["score"])
+
+
+def test_a_score_is_mended_and_is_all_that_predict_needs(teach, predict, tmp_path):
+    rows = scored(6000)
+    report = teach(rows, "--group", "team", "--score", "risk", "--reference", "B")
+    held = pd.read_csv(tmp_path / "model/heldout.csv")
+    assert (held["before"] == (rows["risk"][held["row"]] > 0.5).array).all()
+    assert report["after"]["gap"]["value"] < report["before"]["gap"]["value"] / 2
+    assert (report["keep_yours"], report["reference"]) == (None, "b")
+    assert set(report["reliance"]["changed"]) == {"risk", "the group (team)"}
+    predicted = predict(rows.loc[held["row"], ["team", "risk"]])
+    np.testing.assert_allclose(predicted["score"], held["score"])
+
+
+@pytest.mark.parametrize("own", [["--score", "risk"], ["--baseline", "risk>0.5"]])
+def test_keep_yours_is_said_on_the_page_and_in_the_terminal(tmp_path, own):
+    scored(4000, fair=True).to_csv(file := tmp_path / "rows.csv", index=False)
+    options = ["--label", "hired", "--group", "team", "--max-gap", 0.1, "--out", tmp_path / "model"]
+    result = fairteach("teach", file, *options, *own)
+    assert "keep yours" in result.stdout
+    assert "keep yours" in (tmp_path / "model/report.html").read_text()
+    assert result.stderr == ""
+
+
+@pytest.mark.parametrize("good", [0, 1])
+def test_folds_judge_every_row_and_keep_a_budget_and_a_ratio(teach, tmp_path, good):
+    rows = scored(6000).drop(columns="risk").assign(office=np.arange(6000) // 4)
+    point = ["--flag-rate", 0.3, "--min-ratio", 0.8, "--max-gap", 1, "--favourable", good]
+    report = teach(rows, "--group", "team", "--folds", 3, "--split-by", "office", *point)
+    held = pd.read_csv(tmp_path / "model/heldout.csv")
+    assert held["row"].tolist() == pd.read_csv(tmp_path / "model/taught.csv")["row"].tolist()
+    assert held["fold"].value_counts().tolist() == [2000] * 3
+    assert held.groupby(held["row"] // 4)["fold"].nunique().max() == 1
+    assert held["prediction"].mean() == pytest.approx(0.3, abs=0.01)
+    assert (
+        report["before"]["checks"]["ratio"]["value"]
+        < 0.8
+        < report["after"]["checks"]["ratio"]["value"]
+    )
+
+
+def test_no_row_trains_the_model_that_judges_it(teach, tmp_path):
+    def scores():
+        teach(rows, "--group", "team", "--folds", 2)
+        held = pd.read_csv(tmp_path / "model/heldout.csv")
+        return held["score"], held["fold"] == 1
+
+    rows = scored(600)
+    before, first = scores()
+    rows.loc[first, "hired"] ^= 1
+    assert ((scores()[0] == before) == first).all()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--score hired", "both the score and the label"),
+        ("--score gappy", "missing in 1 rows, first in data row 8"),
+        ("--score risk --student boosted_trees", "Leave out --student"),
+        ("--reference z", "`z` is none"),
+        ("--flag-rate 10", "between 0 and 1"),
+        ("--teacher mix --flag-rate 0.1", "`direct`"),
+        ("--folds 3 --split-by team", "too few rows, or values of --split-by, for 3 folds"),
+        ("--folds 2 --min-group 120", "Without the rows of fold 1"),
+    ],
+)
+def test_what_cannot_be_done_is_refused(teach, tmp_path, options, message):
+    rows = scored(300)
+    rows["gappy"] = rows["risk"].drop(7)
+    assert message in teach(rows, "--group", "team", *options.split(), code=2)
+    assert not (tmp_path / "model").exists()
+
+
+@pytest.mark.slow
+def test_a_terminal_sees_progress_and_torch_is_not_imported(tmp_path):
+    scored(300).to_csv(tmp_path / "rows.csv", index=False)
+    program = (
+        "import sys, fairteach.cli as c; c.app(standalone_mode=False); exit('torch' in sys.modules)"
+    )
+    options = ["teach", "rows.csv", "--label", "hired", "--group", "team", "--out", "model"]
+    screen, terminal = pty.openpty()
+    command, env = [sys.executable, "-c", program, *options], os.environ | {"TERM": "xterm"}
+    with subprocess.Popen(command, cwd=tmp_path, stderr=terminal, env=env) as process:
+        os.close(terminal)
+        shown = b""
+        with suppress(OSError):  # which is how a terminal ends
+            while part := os.read(screen, 4096):
+                shown += part
+    os.close(screen)
+    assert process.returncode == 0, shown
+    assert b"left. Writing the report" in shown

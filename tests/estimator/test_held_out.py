@@ -3,10 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from fairlearn.metrics import demographic_parity_ratio
 from scipy.stats import binomtest
 
+from fairteach.evaluation.estimates import ratios
 from fairteach.evaluation.held_out import weigh
-from fairteach.report import taught
+from fairteach.evaluation.verdict import reason_to_keep
+from fairteach.report import taught, taught_tables, taught_verdict
 from fairteach.teaching.settings import Goal
 
 
@@ -22,13 +25,23 @@ def known_rows(copies):
     )
 
 
-def report_on(rows, limit=0.05, criterion="equalized_odds", favourable=1):
-    goal = Goal(criterion=criterion, max_gap=limit)
-    return weigh(rows, ["a", "b"], goal, 0.8, favourable) | {"rows": {"held_out": len(rows)}}
+def report_on(rows, limit=0.05, criterion="equalized_odds", favourable=1, groups="ab", **point):
+    goal = Goal(criterion=criterion, max_gap=limit, **point)
+    report = weigh(rows, list(groups), goal, 0.8, favourable)
+    sizes = {"held_out": len(rows), "training": 3 * len(rows)}
+    return report | {"rows": sizes, **dict.fromkeys(["folds", "baseline", "score"])}
+
+
+def fair_rows(rng, sizes):
+    """The model is right four times in five, in every group."""
+    label = rng.integers(0, 2, sum(sizes.values()))
+    guess = label ^ (rng.random(len(label)) < 0.2)
+    group = np.repeat(list(sizes), list(sizes.values()))
+    return pd.DataFrame({"group": group, "label": label, "before": guess, "prediction": guess})
 
 
 def notes(report):
-    table = taught.comparison(report).frame.set_index("Model")
+    table = taught_tables.comparison(report).frame.set_index("Model")
     return table["Note"].to_dict() if "Note" in table else {}
 
 
@@ -74,7 +87,7 @@ def test_equal_opportunity_is_among_the_rows_with_the_favourable_label():
 def test_a_constant_model_does_not_pass_for_a_fair_one():
     report = report_on(known_rows(500).assign(prediction=1))
     assert report["verdict"] == "met"
-    assert "nearly constant" in taught.verdict(report)
+    assert "nearly constant" in taught_verdict.verdict(report)
     assert notes(report)["After"] == "nearly constant"
     assert "no better than a constant model's 20.0 %" in taught.headline(report)[2]
 
@@ -82,7 +95,9 @@ def test_a_constant_model_does_not_pass_for_a_fair_one():
 def test_no_error_on_a_few_rows_is_no_certainty():
     rows = known_rows(2)
     found = report_on(rows.assign(prediction=rows["label"]))["after"]
-    assert found["error"]["interval"] == list(binomtest(0, 20).proportion_ci(method="wilson"))
+    assert found["error"]["interval"] == pytest.approx(
+        binomtest(0, 20).proportion_ci(method="wilson")
+    )
     assert found["balanced_error"]["interval"][1] > 0.2
 
 
@@ -90,7 +105,7 @@ def intervals(tree):
     for key, value in tree.items():
         if key == "interval" and value:
             yield value
-        elif isinstance(value, dict) and key != "change":
+        elif isinstance(value, dict) and key not in ("change", "ratios"):
             yield from intervals(value)
 
 
@@ -99,8 +114,110 @@ def test_on_a_handful_of_rows_every_interval_is_within_0_and_1_and_all_can_be_sa
     rng, n_rows = np.random.default_rng(seed), seed + 1
     rows = pd.DataFrame(rng.integers(0, 2, (n_rows, 3)), columns=["label", "before", "prediction"])
     criterion = ["equalized_odds", "equal_opportunity", "demographic_parity"][seed % 3]
-    report = report_on(rows.assign(group=rng.choice(list("abc"), n_rows)), criterion=criterion)
+    rows["group"] = rng.choice(list("abc"), n_rows)
+    report = report_on(rows, criterion=criterion, min_ratio=0.8, flag_rate=0.3)
+    report["keep_yours"] = reason_to_keep(report)
     assert all(0 <= low <= high <= 1 for low, high in intervals(report))
-    said = [*taught.headline(report), taught.verdict(report), *taught.who_gained(report)]
-    tables = [table(report).frame.to_string() for table in (taught.comparison, taught.rates)]
-    assert "nan" not in " ".join([*said, *tables]).lower()
+    said = [*taught.headline(report), *taught.who_gained(report), *taught.levelling(report)]
+    said += [taught_verdict.verdict(report), *taught_verdict.limits(report)]
+    for table in (taught_tables.comparison, taught_tables.rates, taught_tables.ratios):
+        said.append(table(report).frame.to_string())
+    assert not {"nan", "inf", "none"} & set(" ".join(said).lower().split())
+
+
+@pytest.mark.parametrize(("limit", "verdict"), [(0.3, "met"), (0.2, "not_met")])
+def test_the_rows_that_are_said_to_settle_a_verdict_do_and_fewer_do_not(limit, verdict):
+    report = report_on(known_rows(20), limit)
+    check = report["after"]["checks"]["gap"]
+    assert (check["verdict"], check["supposing"]) == ("cannot_tell", "as_measured")
+    assert 0 <= float(taught_verdict.verdict(report).split()[-1][:-1]) - check["at_most"] < 0.001
+    copies = check["rows_to_settle"] // 10
+    assert report_on(known_rows(copies), limit)["verdict"] == verdict
+    assert report_on(known_rows(int(0.8 * copies)), limit)["verdict"] == "cannot_tell"
+
+
+def test_the_rows_for_a_model_with_no_gap_are_those_of_a_power_calculation(rng):
+    report = report_on(fair_rows(rng, {"a": 400, "b": 400}), 0.05, "demographic_parity")
+    check = report["after"]["checks"]["gap"]
+    each = 2 * 0.25 * ((1.96 + 1.282) / 0.05) ** 2
+    assert check["supposing"] == "no_gap"
+    assert check["rows_to_settle"] == pytest.approx(2 * each, rel=0.1)
+
+
+def test_a_small_group_is_not_shown_and_the_others_get_their_own_bound(rng):
+    report = report_on(fair_rows(rng, {"a": 8000, "b": 8000, "c": 60}), groups="abc")
+    check = report["after"]["checks"]["gap"]
+    assert (report["verdict"], check["not_shown"]) == ("cannot_tell", ["c"])
+    assert check["among_shown"]["verdict"] == "met"
+    assert "not shown for `c`" in " ".join(taught_verdict.limits(report))
+
+
+@pytest.mark.parametrize(
+    ("point", "verdict"),
+    [
+        ({"min_ratio": 0.7, "flag_rate": 0.705}, "met"),
+        ({"min_ratio": 0.8}, "not_met"),
+        ({"min_ratio": 0.745}, "cannot_tell"),
+        ({"flag_rate": 0.6}, "not_met"),
+        ({"flag_rate": 0.715}, "cannot_tell"),
+    ],
+)
+def test_the_verdict_covers_the_ratio_and_the_budget(point, verdict):
+    """The model flags 80 % of one group, and 60 % of the other."""
+    assert report_on(known_rows(500), 0.3, **point)["verdict"] == verdict
+
+
+@pytest.mark.parametrize("good", [0, 1])
+def test_ratios_are_of_the_favourable_prediction(good):
+    rows = known_rows(50)
+    report = report_on(rows, favourable=good, min_ratio=0.8)
+    favoured = rows["prediction"] == good
+    least = demographic_parity_ratio(rows["label"], favoured, sensitive_features=rows["group"])
+    assert report["after"]["checks"]["ratio"]["value"] == pytest.approx(least)
+    assert report["ratios"]["b"]["positive_rate"]["after"]["value"] == pytest.approx(
+        [2, 0.75][good]
+    )
+
+
+def test_the_interval_of_a_ratio_covers(rng):
+    sizes = np.array([60, 300])
+    found = np.array(
+        [ratios(hits, sizes)[:, 0, 1] for hits in rng.binomial(sizes, [0.1, 0.25], (1000, 2))]
+    )
+    assert 0.93 < ((found[:, 1] <= 0.4) & (found[:, 2] >= 0.4)).mean() < 0.98
+
+
+def test_a_miss_counts_as_often_as_the_cost_ratio_says():
+    report = report_on(known_rows(10), cost_ratio=3)
+    assert report["after"]["weighted_error"]["value"] == pytest.approx(3 / (3 * 8 + 2))
+    assert report["change"]["weighted_error"]["value"] == pytest.approx(-3 / (3 * 8 + 2))
+
+
+@pytest.mark.parametrize(
+    ("after", "good", "words"),
+    [
+        ("0111101111", 1, "closer by helping `a`."),
+        ("0110001100", 1, "closer by harming `b`, with no clear help to `a`."),
+        ("0111001110", 1, "closer by helping `a` and by harming `b`."),
+        ("0111101111", 0, "closer by harming `a`, with no clear help to `b`."),
+        ("0110001111", 1, "no closer."),
+    ],
+)
+def test_helping_is_told_from_harming(after, good, words):
+    rows = known_rows(50).assign(prediction=list(map(int, after)) * 50)
+    assert words in taught.levelling(report_on(rows, favourable=good))[0]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "reason"),
+    [
+        ("0111001110", "0111001110", "meets_limits"),
+        ("0111001110", "0111101111", None),  # ours errs less
+        ("0110001111", "0111001110", None),  # ours is fairer
+        ("0111001111", "0110001111", "no_gain"),
+    ],
+)
+def test_keep_yours_only_if_ours_is_no_better(before, after, reason):
+    guesses = {"before": before, "prediction": after}
+    rows = known_rows(50).assign(**{k: list(map(int, v)) * 50 for k, v in guesses.items()})
+    assert reason_to_keep(report_on(rows)) == reason

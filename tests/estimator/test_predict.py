@@ -81,6 +81,11 @@ def test_it_says_what_1_means_and_warns_of_another_unit(tmp_path):
     assert "`income` is far outside the training range" in run(file, tmp_path / "out.csv", FORMAT_2)
 
 
+def test_a_model_of_format_1_has_no_probability(predict):
+    rows = simulate(3, 0).assign(probability=7)
+    assert list(predict(rows, FORMAT_1)) == [*rows, "prediction", "score"]
+
+
 def test_parquet_cells_come_back_unchanged(tmp_path):
     rows = simulate(2, 0).assign(
         account=pd.array([LONG, None], "Int64"),

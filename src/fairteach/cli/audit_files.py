@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
 
+from fairteach.cli.reference import reference_among
 from fairteach.cli.thresholds import in_column_units
 from fairteach.data.settings import Dialect
 from fairteach.data.tabular.files import read_file
 from fairteach.data.tabular.groups import name_of
 from fairteach.data.tabular.raw_table import RawTable
 from fairteach.data.tabular.selection import as_text, complete, groups_of, label_of, select
-from fairteach.data.tabular.spelling import merged_codes, plain
+from fairteach.data.tabular.spelling import merged_codes
 from fairteach.errors import InputError
 from fairteach.metrics.audit import Audit, audit
 from fairteach.metrics.criteria import CRITERIA, SYNONYMS
@@ -78,12 +79,8 @@ def audit_file(
 
 def against(found: Audit, group: str) -> Reference:
     names = list(map(name_of, found.by_group.index))
-    matches = [group] if group in names else [n for n in names if plain(n) == plain(group)]
-    if len(matches) != 1:
-        nearest = ", ".join(f"`{n}`" for n in difflib.get_close_matches(group, names, 12, 0))
-        raise InputError(f"--reference must name a group, and `{group}` is none. Try: {nearest}.")
-    position = names.index(matches[0])
-    return Reference(matches[0], against_reference(found.rates, found.by_group.index, position))
+    name = reference_among(names, group)
+    return Reference(name, against_reference(found.rates, found.by_group.index, names.index(name)))
 
 
 def audit_sample_files(

@@ -38,14 +38,14 @@ def whole_file(path: Path, *inputs: Path) -> Iterator[Path]:
         (staging / "new").replace(path)
 
 
-def require_replaceable(folder: Path, ours: Collection[str]) -> None:
-    """A folder may be new, empty, or hold nothing but the files of an earlier run."""
+def require_replaceable(folder: Path, outputs: Collection[set[str]]) -> None:
+    """A folder may be new, empty, or hold just the files of an earlier run: one of `outputs`."""
     if folder.resolve() == Path.cwd() or (folder.exists() and not folder.is_dir()):
         raise InputError(f"--out must name a folder of its own, and {folder} is not one.")
     with _staged(folder.resolve()):  # so that a place that cannot be written fails at once
         names = {path.name for path in folder.glob("*")} - {".DS_Store"}
-    if names and names != set(ours):
-        foreign = min(names - set(ours) or names)
+    if names and names not in outputs:
+        foreign = min(names.difference(*outputs) or names)
         raise InputError(
             f"{folder} holds {foreign}, and is not just the output of an earlier run. "
             "Choose another --out, or move that away."
@@ -53,8 +53,8 @@ def require_replaceable(folder: Path, ours: Collection[str]) -> None:
 
 
 @contextmanager
-def whole_folder(folder: Path, ours: Collection[str]) -> Iterator[Path]:
-    require_replaceable(folder, ours)
+def whole_folder(folder: Path, outputs: Collection[set[str]]) -> Iterator[Path]:
+    require_replaceable(folder, outputs)
     with _staged(folder := folder.resolve()) as staging:
         (staging / "new").mkdir()
         yield staging / "new"

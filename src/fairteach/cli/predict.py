@@ -16,7 +16,7 @@ def predict(
     out: Annotated[Path, typer.Option(metavar="FILE", help="A .csv, .tsv or .parquet file.")],
     dialect: Dialect,
 ) -> None:
-    """Write a table's columns with a taught model's prediction and score."""
+    """Write a table's columns with a taught model's prediction, score and probability."""
     from fairteach.cli.predict_file import predict_file
 
     with plain_errors():

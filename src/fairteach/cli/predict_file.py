@@ -22,7 +22,7 @@ SEPARATORS = {".csv": ",", ".tsv": "\t"}
 
 
 def predict_file(folder: Path, path: Path, dialect: Dialect, out: Path) -> list[str]:
-    """Writes the input's cells with `prediction` and `score`, and gives notes for the user."""
+    """Writes the input's cells with the model's columns, and gives notes for the user."""
     if (kind := out.suffix.lower()) not in (*SEPARATORS, ".parquet"):
         raise InputError(f"--out must end in .csv, .tsv or .parquet, and is {out.name}.")
     stored = Stored.read(folder)
@@ -32,6 +32,8 @@ def predict_file(folder: Path, path: Path, dialect: Dialect, out: Path) -> list[
     score = model.scores(features, _groups(raw, stored) if model.encoder.sees_group else None)
 
     ours, given = {"prediction": (score > 0.5).astype(int), "score": score}, raw.original()
+    if (probability := model.probability(score)) is not None:
+        ours["probability"] = probability
     renamed = moved_aside(given.column_names, ours)
     table = given.rename_columns(renamed)
     for name, values in ours.items():

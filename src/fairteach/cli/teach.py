@@ -1,7 +1,7 @@
 """`fairteach teach`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -32,7 +32,28 @@ def teach(
             min=0, max=1, metavar="0|1", help="The label that is good for a person. 1 is assumed."
         ),
     ] = None,
+    flag_rate: Annotated[
+        float | None,
+        typer.Option(metavar="R", help="The share to predict 1: a budget, or an approval rate."),
+    ] = None,
+    cost_ratio: Annotated[
+        float | None, typer.Option(metavar="C", help="What a miss costs, in false alarms.")
+    ] = None,
+    min_ratio: Annotated[
+        float | None,
+        typer.Option(
+            metavar="Q", help="The least ratio of two groups' favourable rates, such as 0.8."
+        ),
+    ] = None,
+    teacher: Annotated[
+        Literal["direct", "mix"],
+        typer.Option(help="direct uses no generator; mix teaches with counterfactuals."),
+    ] = "direct",
     student: Annotated[StudentName, typer.Option(help="The kind of model.")] = "logistic",
+    score: Annotated[
+        str | None,
+        typer.Option(metavar="COL", help="A deployed model's scores: mend it from these alone."),
+    ] = None,
     hide_group: Annotated[
         bool, typer.Option("--hide-group", help="The model never sees the group.")
     ] = False,
@@ -46,6 +67,14 @@ def teach(
     baseline: Annotated[
         str | None, typer.Option(metavar="COL", help="A deployed model's predictions: the before.")
     ] = None,
+    folds: Annotated[
+        int | None,
+        typer.Option(min=2, max=20, metavar="N", help="Judge on every row, by cross-fitting."),
+    ] = None,
+    reference: Annotated[
+        str | None,
+        typer.Option(metavar="GROUP", help="For the groups' ratios. By default the largest."),
+    ] = None,
     seed: Annotated[
         int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="Fixes the split and training.")
     ] = 0,
@@ -54,7 +83,9 @@ def teach(
     ] = False,
 ) -> None:
     """Teach a fairer model on your table, and write it with a report."""
-    from fairteach.cli.teach_file import Job, teach_file
+    from fairteach.cli.progress import progress_bar
+    from fairteach.cli.teach_file import teach_file
+    from fairteach.cli.teach_job import Job
     from fairteach.report import audits, taught
     from fairteach.teaching.settings import Goal
 
@@ -63,6 +94,8 @@ def teach(
             raise InputError(
                 f"--max-gap is a share from 0 to 1, such as 0.05, and not {max_gap:g}."
             )
+        if score and student != "logistic":
+            raise InputError("--score takes the place of a student. Leave out --student.")
         layout = Layout(
             **vars(dialect),
             label=label,
@@ -72,8 +105,29 @@ def teach(
             hide_group=hide_group,
             split_by=split_by,
         )
-        goal = Goal(criterion=criterion, max_gap=max_gap, objective=objective)
-        job = Job(data, layout, goal, student, baseline, seed, favourable, examples)
-        report = teach_file(job, out, lambda progress: typer.echo(f"{progress}...", err=True))
+        goal = Goal(
+            criterion=criterion,
+            max_gap=max_gap,
+            objective=objective,
+            flag_rate=flag_rate,
+            cost_ratio=cost_ratio,
+            min_ratio=min_ratio,
+        )
+        job = Job(
+            path=data,
+            layout=layout,
+            goal=goal,
+            teacher=teacher,
+            student=student,
+            baseline=baseline,
+            score=score,
+            folds=folds,
+            seed=seed,
+            favourable=favourable,
+            reference=reference,
+            examples=examples,
+        )
+        with progress_bar() as progress:
+            report = teach_file(job, out, progress)
     typer.echo(audits.as_text(taught.findings(report)))
     typer.echo(f"The report is {out / 'report.html'}.")

@@ -1,29 +1,53 @@
-"""What `fairteach teach` found, in sentences and tables."""
+"""What `fairteach teach` found, in sentences."""
 
-import pandas as pd
-
-from fairteach.evaluation.held_out import Tree
+from fairteach.evaluation.estimates import Tree
+from fairteach.report import taught_tables as tables
 from fairteach.report.audits import Findings
-from fairteach.report.tables import GAPS, Captioned
+from fairteach.report.taught_verdict import advice, limits, named, percent, shown, verdict
 
-RATES = {
-    "tpr": "True positive rate",
-    "fpr": "False positive rate",
-    "positive_rate": "Positive rate",
-}
 ROWS = {"tpr": "rows with label 1", "fpr": "rows with label 0", "positive_rate": "rows"}
 """What each rate is a share of."""
 
 
-def shown(estimate: Tree, scale: int = 1, form: str = ".3f") -> str:
-    if estimate["value"] is None:
-        return "undefined"
-    ends = " to ".join(f"{scale * end:{form}}" for end in estimate["interval"] or [])
-    return f"{scale * estimate['value']:{form}}" + (f" ({ends})" if ends else "")
+def goal(report: Tree) -> str:
+    measure, criterion = (report[name].replace("_", " ") for name in ("measure", "criterion"))
+    said = f"It was taught to have the least {measure} with a gap in {criterion} of at most "
+    said += f"{report['max_gap']:g}, the tolerance."
+    if report["cost_ratio"]:
+        said += f" A miss costs as much as {report['cost_ratio']:g} false alarms."
+    if report["flag_rate"]:
+        said += f" It is to flag {100 * report['flag_rate']:g} % of the rows."
+    if report["min_ratio"]:
+        said += (
+            f" Each group is to get the favourable prediction at least {report['min_ratio']:g} "
+            "times as often as any other."
+        )
+    return said
 
 
-def _percent(share: float) -> str:
-    return f"{100 * share:.1f} %"
+def folds(report: Tree) -> str:
+    return (
+        f"The stored model learnt from all {report['rows']['training']:,} rows, so none is left to "
+        f"test it. The verdict is on the procedure: {report['folds']} models were taught in the "
+        "same way, and each was judged on the fold of rows that was held out from it."
+    )
+
+
+def before(report: Tree) -> str:
+    if report["baseline"]:
+        said = f"Before is the deployed model, as given by `{report['baseline']}`."
+    elif report["own_cut_off"]:
+        said = f"Before is your score `{report['score']}`, flagged above 0.5."
+    elif report["score"]:
+        said = (
+            f"Before is your score `{report['score']}` with one cut-off for everybody, set on the "
+            "training rows for the same aim."
+        )
+    else:
+        return "Before is the same kind of model with the same aim, and no limit on the groups."
+    if not report["baseline"]:
+        said += " If you decide otherwise, give your decisions as --baseline."
+    return f"{said} If your model learnt from rows of this file, they flatter it."
 
 
 def favourable(report: Tree) -> str:
@@ -39,29 +63,6 @@ def favourable(report: Tree) -> str:
     return f"{said} The gap in {report['criterion'].replace('_', ' ')} is the same either way."
 
 
-def verdict(report: Tree) -> str:
-    gap, limit = report["after"]["gap"], f"{report['max_gap']:g}"
-    if gap["interval"] is None:
-        return f"Cannot tell whether the gap is at most {limit}: it is undefined on held-out rows."
-    said = {
-        "met": f"Met: the gap is at most {limit}. All of its 95 % interval is within that.",
-        "not_met": f"Not met: the gap is above {limit}, and so is all of its 95 % interval.",
-        "cannot_tell": f"Cannot tell whether the gap is at most {limit}: its 95 % interval, "
-        f"{gap['interval'][0]:.3f} to {gap['interval'][1]:.3f}, lies on both sides.",
-    }[report["verdict"]]
-    if report["verdict"] == "cannot_tell" and gap["noise_floor_95"] > report["max_gap"]:
-        said += (
-            " There are too few held-out rows to show it: on them, a perfectly fair model would "
-            f"have a gap of {gap['noise_floor_95']:.3f} or more one time in 20."
-        )
-    if report["after"]["nearly_constant"]:
-        said += " The model is nearly constant, so a small gap says little."
-    groups = report["by_group"].values()
-    if left := sum(group["count"] for group in groups if not group["constrained"]):
-        said += f" This leaves out {left:,} held-out rows in groups that are not constrained."
-    return said
-
-
 def headline(report: Tree) -> list[str]:
     """The gap before, the gap after and the cost, each beside what chance alone would give."""
     return [_gap_in_words(report, "before"), _gap_in_words(report, "after"), _cost(report)]
@@ -74,7 +75,7 @@ def _gap_in_words(report: Tree, side: str) -> str:
     if gap["value"] == 0:
         return f"{lead}, the constrained groups have the same rates: the gap is 0."
     high, low = (
-        _percent(report["by_group"][gap[end]][gap["rate"]][side]["value"])
+        percent(report["by_group"][gap[end]][gap["rate"]][side]["value"])
         for end in ("highest", "lowest")
     )
     chance = "beyond" if gap["value"] > gap["noise_floor_95"] else "within"
@@ -86,83 +87,20 @@ def _gap_in_words(report: Tree, side: str) -> str:
 
 
 def _cost(report: Tree) -> str:
-    objective, rows = report["objective"], f"{report['rows']['held_out']:,} held-out rows"
+    measure, rows = report["measure"], f"{report['rows']['held_out']:,} held-out rows"
     before, after, constant = (
-        report[side][objective]["value"] for side in ("before", "after", "constant")
+        report[side][measure]["value"] for side in ("before", "after", "constant")
     )
-    name = objective.replace("_", " ")
+    name = measure.replace("_", " ")
     if after is None:
         return f"The {name} is undefined: all {rows} have the same label."
     said = (
-        f"On the {rows}, the {name} went from {_percent(before)} to {_percent(after)}: a change "
-        f"of {shown(report['change'][objective], 100, '+.1f')} points."
+        f"On the {rows}, the {name} went from {percent(before)} to {percent(after)}: a change "
+        f"of {shown(report['change'][measure], 100, '+.1f')} points."
     )
     if after >= constant:
-        return f"{said} That is no better than a constant model's {_percent(constant)}."
-    return f"{said} A constant model has {_percent(constant)}."
-
-
-def _marks(report: Tree, side: str) -> str:
-    marks, gap = [], report[side]["gap"]["value"]
-    if side != "constant" and report[side]["nearly_constant"]:
-        marks.append("nearly constant")
-    if side == "after" and gap is not None and gap > report["max_gap"]:
-        sure = report["verdict"] == "not_met"
-        marks.append("missed the tolerance" if sure else "missed the tolerance, perhaps by chance")
-    return "; ".join(marks)
-
-
-def comparison(report: Tree) -> Captioned:
-    lines = []
-    for side in ("before", "after", "constant"):
-        found, gap = report[side], report[side]["gap"]
-        floor = "" if gap["value"] is None else "{noise_floor:.3f} ({noise_floor_95:.3f})"
-        exact = {"interval": None} if side == "constant" else {}
-        lines.append(
-            {
-                "Model": side.capitalize(),
-                "Error %": shown(found["error"], 100, ".1f"),
-                "Balanced error %": shown(found["balanced_error"] | exact, 100, ".1f"),
-                "Gap": shown(gap | exact),
-                "Noise floor": floor.format(**gap),
-                "Note": _marks(report, side),
-            }
-        )
-    errors = (shown(change, 100, "+.1f") for change in report["change"].values())
-    lines.insert(2, dict(zip(lines[0], ["Change", *errors, "", "", ""], strict=True)))
-    frame = pd.DataFrame(lines)
-    meaning = GAPS[report["criterion"]]
-    if report["criterion"] == "equal_opportunity" and not report["favourable"]:
-        meaning = "the difference between groups in false positive rate, as label 0 is favourable"
-    caption = (
-        f"Held-out rows, with 95 % intervals. The gap is {meaning}. Balanced error is the mean of "
-        "the errors on the two labels. The noise floor is the mean (and 95th percentile) of the "
-        "gap that a perfectly fair model shows by chance. The constant model always predicts "
-        f"{report['constant']['predicts']}, the commoner label in training."
-    )
-    if not all(group["constrained"] or not group["count"] for group in report["by_group"].values()):
-        caption += " Errors count every row, and gaps only the constrained groups."
-    return Captioned(frame if frame["Note"].any() else frame.drop(columns="Note"), caption)
-
-
-def rates(report: Tree) -> Captioned:
-    lines = [
-        {
-            "Group": name if group["constrained"] else f"{name} (not constrained)",
-            "Rows": f"{group['count']:,}",
-            "Label 1": f"{group['positives']:,}",
-            "Model": side.capitalize(),
-            **{f"{title} %": shown(group[rate][side], 100, ".1f") for rate, title in RATES.items()},
-        }
-        for name, group in report["by_group"].items()
-        for side in ("before", "after")
-    ]
-    caption = (
-        "Held-out rows, with 95 % intervals. The true positive rate is the share of rows with "
-        "label 1 that are flagged, the false positive rate the share of those with label 0, and "
-        "the positive rate the share of all."
-    )
-    return Captioned(pd.DataFrame(lines), caption)
+        return f"{said} That is no better than a constant model's {percent(constant)}."
+    return f"{said} A constant model has {percent(constant)}."
 
 
 def who_gained(report: Tree) -> list[str]:
@@ -202,18 +140,69 @@ def _more(net: int) -> str:
 
 def _favoured(group: Tree, good: int) -> str:
     flagged = (group["positive_rate"][side]["value"] for side in ("before", "after"))
-    before, after = (_percent(share if good else 1 - share) for share in flagged)
+    before, after = (percent(share if good else 1 - share) for share in flagged)
     return f"The favourable prediction goes to {after} of it, against {before} before."
 
 
-def columns(report: Tree) -> Captioned:
-    frame = pd.DataFrame(list(report["columns"].items()), columns=["Column", "Read as"])
-    return Captioned(frame, " ".join(report["file"]["notes"]))
+def levelling(report: Tree) -> list[str]:
+    """Whether fairness came from helping one group or from harming another."""
+    if (moves := report["levelling"]) is None:
+        return []
+    behind, ahead = moves["behind"], moves["ahead"]
+    ways = [f"helping `{behind['group']}`"] if moves["helped"] else []
+    ways += [f"harming `{ahead['group']}`"] if moves["harmed"] else []
+    if abs(ahead["after"] - behind["after"]) >= ahead["before"] - behind["before"]:
+        how = "no closer"
+    elif not ways:
+        how = "closer, by changes that are within chance"
+    elif moves["helped"]:
+        how = f"closer by {' and by '.join(ways)}"
+    else:
+        how = f"closer by {ways[0]}, with no clear help to `{behind['group']}`"
+    first, second = (
+        f"from {percent(move['before'])} to {percent(move['after'])} in `{move['group']}`"
+        for move in (behind, ahead)
+    )
+    return [
+        f"The two groups that were furthest apart came {how}. Among the {ROWS[moves['rate']]}, "
+        f"the share with the favourable prediction went {first}, and {second}."
+    ]
+
+
+def ranking(report: Tree) -> str:
+    said = f"The AUC of the taught score is {shown(report['after']['auc'])}"
+    earlier = report["before"]["auc"]
+    return f"{said}, against {shown(earlier)} before." if earlier else f"{said}."
+
+
+def cautions(report: Tree) -> list[str]:
+    """The warnings of the fit, and those that the held-out scores call for."""
+    said, gap = list(report["warnings"]), report["after"]["checks"]["gap"]
+    broken = [line for line in report["cut_offs"] if line["not_met"] and not line["ours"]]
+    if broken and gap["verdict"] != "not_met":
+        worst = max(broken, key=lambda line: line["gap"]["interval"][0])
+        said.append(
+            "The score was made fair only at its own cut-off of 0.5. At one that flags "
+            f"{worst['flag_rate']:.0%} of the rows, the gap is {shown(worst['gap'])}. Do not rank "
+            "by it or move the cut-off: teach again with --flag-rate."
+        )
+    if off := [name for name, group in report["calibration"].items() if group["off"]]:
+        said.append(
+            f"`probability` is off for {named(off)}: its mean is further from the share with "
+            "label 1 than chance allows."
+        )
+    return said
+
+
+def conclusions(report: Tree) -> list[str]:
+    return [*headline(report), *levelling(report), ranking(report)]
 
 
 def findings(report: Tree) -> Findings:
-    """What the terminal shows."""
-    sections = {"Columns": columns(report), "Held-out rows": comparison(report)}
-    notes = [*report["file"]["notes"], *(f"Warning: {line}" for line in report["warnings"])]
-    summary = [favourable(report), *who_gained(report), *headline(report), verdict(report)]
-    return Findings(summary, sections, notes)
+    """What the terminal shows. The verdict is last, where the eye lands."""
+    sections = {"Columns": tables.columns(report), "Held-out rows": tables.comparison(report)}
+    notes = [*report["file"]["notes"], *(f"Warning: {line}" for line in cautions(report))]
+    summary = [favourable(report), *who_gained(report), *conclusions(report), *limits(report)]
+    if report["folds"]:
+        summary.append(folds(report))
+    return Findings([*summary, verdict(report), *advice(report)], sections, notes)

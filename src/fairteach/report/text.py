@@ -7,7 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from anyascii import anyascii
+from pyarrow import csv
 
 from fairteach.metrics.uncertainty import Estimate
 
@@ -60,6 +62,12 @@ def write_csv(
         index=False,
         float_format=None if exact else "%.6g",
     )
+
+
+def write_large_csv(frame: pd.DataFrame, path: Path) -> None:
+    """As an exact `write_csv`, and ten times as fast. All text is quoted, and 1.0 is 1."""
+    table = pa.Table.from_pandas(_on_text(frame.infer_objects(), _defuse), preserve_index=False)
+    csv.write_csv(table.rename_columns(list(_defuse(frame.columns.to_series()))), path)
 
 
 def read_csv(path: Path) -> pd.DataFrame:

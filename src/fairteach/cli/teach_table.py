@@ -1,0 +1,111 @@
+"""The rows of a table's file, split as `fairteach teach` needs them."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from fairteach.cli.teach_job import Dataset, Job, Source
+from fairteach.cli.thresholds import in_column_units
+from fairteach.data.checksums import file_hash
+from fairteach.data.settings import Layout, SplitSettings
+from fairteach.data.tabular.frames import Kind
+from fairteach.data.tabular.raw_table import RawTable
+from fairteach.data.tabular.reading import read_raw_table, split_records, to_records
+from fairteach.data.tabular.selection import (
+    commonest,
+    compared_values,
+    complete,
+    label_of,
+    source_of,
+)
+from fairteach.data.tabular.stored_reading import Reading
+from fairteach.errors import InputError
+
+TIMES: dict[str, Kind] = {"dates": "date", "durations": "duration"}
+
+
+def read_table(job: Job, split: SplitSettings) -> Dataset:
+    raw = read_raw_table([job.path], job.layout)
+    baseline = job.baseline and in_column_units(raw, job.baseline)
+    layout = replace(
+        job.layout,
+        label=in_column_units(raw, job.layout.label),
+        group=[in_column_units(raw, group) for group in job.layout.groups],
+    )
+    score = job.score and _score_column(raw, job.score, layout)
+    layout = replace(layout, features=[score] if score else None)
+    if job.folds:
+        records = to_records(raw, layout)
+        fold = draw_folds(records.unit, job.folds, job.seed)
+    else:
+        raw, records, parts = split_records(raw, layout, split, job.seed)
+        if not (fold := (parts == "test") * 1).any():
+            raise InputError("There are too few rows, or values of --split-by, to hold some out.")
+
+    features, label, deployed = records.features, records.label, None
+    if baseline:
+        if (column := source_of(raw, baseline)) == label.name:
+            raise InputError(f"`{label.name}` is both the label and the baseline.")
+        deployed = complete(label_of(raw, baseline, "baseline")[label.index]).astype(int)
+        if not score:
+            features = features.drop(columns=column, errors="ignore")
+    if score:
+        complete(features[score])
+    roles = _roles(raw, layout, baseline, score, label.mean())
+    source = Source(
+        label=layout.label,
+        groups=layout.groups,
+        baseline=baseline,
+        sha256=file_hash(job.path),
+        roles=roles,
+        compared={} if layout.hide_group else compared_values(raw, layout.groups),
+        notes=list(dict.fromkeys(raw.notes)),
+        remarks={name: " ".join(raw.remarks[name].values()) for name in raw.cells},
+        reading=Reading.of(raw),
+    )
+    return Dataset(
+        features=features,
+        kinds={name: TIMES.get(raw.type_of(name).kind, "number") for name in features},
+        label=label,
+        group=records.group,
+        fold=fold,
+        deployed=deployed,
+        score=score,
+        source=source,
+    )
+
+
+def draw_folds(unit: pd.Series, folds: int, seed: int) -> np.ndarray:
+    """Rows of one unit share a fold. The draw sees no row's content."""
+    codes, units = pd.factorize(unit)
+    if len(units) < folds:
+        raise InputError(f"There are too few rows, or values of --split-by, for {folds} folds.")
+    return np.random.default_rng(seed).permutation(len(units))[codes] % folds + 1
+
+
+def _score_column(raw: RawTable, wanted: str, layout: Layout) -> str:
+    name = raw.name(wanted)
+    taken = {source_of(raw, group): "a group" for group in layout.groups}
+    taken |= {raw.name(column): "left out" for column in [*layout.drop, layout.split_by] if column}
+    taken[source_of(raw, layout.label)] = "the label"
+    if name in taken:
+        raise InputError(f"`{name}` is both the score and {taken[name]}.")
+    return name
+
+
+def _roles(
+    raw: RawTable, layout: Layout, baseline: str | None, score: str | None, base_rate: float
+) -> dict[str, str]:
+    roles = dict.fromkeys(raw.cells if score else [], "Not used.")
+    roles |= dict.fromkeys(map(raw.name, layout.drop), "Left out, as asked.")
+    roles |= {source_of(raw, group): "The group." for group in layout.groups}
+    label = raw.values(source_of(raw, layout.label))
+    roles[str(label.name)] = f"The label, 1 in {base_rate:.1%} of rows. {commonest(label)}"
+    if baseline:
+        roles[source_of(raw, baseline)] = "The deployed model's predictions."
+    if score:
+        roles[score] = "The deployed model's score."
+    if layout.split_by:
+        roles[raw.name(layout.split_by)] = "Rows that share it are on one side of the split."
+    return roles
