@@ -20,7 +20,12 @@ class Constraints(NamedTuple):
     """An excess that is not worth another round."""
 
     def excess(self, flagged: np.ndarray) -> np.ndarray:
-        return self.matrix @ flagged.ravel() - self.bound
+        """[..., constraint], for [..., place, label]."""
+        return flagged.reshape(*flagged.shape[:-2], -1) @ self.matrix.T - self.bound
+
+    def breach(self, flagged: np.ndarray) -> np.ndarray:
+        """The largest excess beyond its slack, or 0."""
+        return (self.excess(flagged) - self.slack).max(-1, initial=0)
 
 
 class _Pairs(NamedTuple):

@@ -1,4 +1,4 @@
-"""The rows that `direct` learns from, their folds, and the plain logistic regression on them."""
+"""The rows that `direct` learns from, their folds, and what an error on them costs."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -9,8 +9,6 @@ import numpy as np
 from fairteach.data.table import cell_sizes
 from fairteach.metrics.classification import confusion
 from fairteach.teaching.settings import Goal
-from fairteach.teaching.students.logistic import MixedLogistic
-from fairteach.teaching.versions import Versions
 
 
 @dataclass(frozen=True)
@@ -37,6 +35,12 @@ class Rows:
         """[place, label]."""
         return cell_sizes(self.label, self.place, self.n_groups + 1)
 
+    @property
+    def n_flags(self) -> int:
+        """How many of the last columns are the groups' flags: none if the group is hidden."""
+        flags = self.group[:, None] == np.arange(self.n_groups)
+        return self.n_groups if np.array_equal(self.x[:, -self.n_groups :], flags) else 0
+
     def counts(self, logits: np.ndarray) -> np.ndarray:
         """[place, label, prediction]."""
         return confusion(self.label, logits > 0, self.place, self.n_groups + 1)
@@ -56,12 +60,3 @@ def label_costs(goal: Goal, label: np.ndarray) -> np.ndarray:
         1 / shares if goal.objective == "balanced_error" else np.array([1, goal.cost_ratio or 1])
     )
     return costs / (costs @ shares)
-
-
-def logistic(
-    x: np.ndarray, label: np.ndarray, costs: np.ndarray, l2: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """The parameters of a logistic regression with a weight for each label, and their precision."""
-    fitter = MixedLogistic(Versions(x[:, None], label, np.zeros(len(label), int)), l2)
-    parameters = fitter.fit(costs.reshape(1, 2, 1))
-    return parameters, np.tensordot(costs, fitter.last.hessians[:2], 1) + np.diag(fitter.ridge)

@@ -5,79 +5,90 @@ the rule. An augmented Lagrangian holds the constraints, and each of its rounds 
 """
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.special import expit
 
 from fairteach.teaching.direct.constraints import Constraints, constraints
+from fairteach.teaching.direct.cutoffs import best_cutoffs, cuts_between
 from fairteach.teaching.direct.rows import Rows
 from fairteach.teaching.settings import Goal
 
 STEPS = 30  # of L-BFGS, in a round
 PENALTY = 20.0  # the augmented Lagrangian's rho
-REPAIRS = 6  # the most rounds that are added while the true rates break a constraint
+REPAIRS = 4  # the most rounds that are added while the true rates break a constraint
 DAMPING = 1e-4  # added to each variance before whitening
 
 
 @dataclass(frozen=True)
-class Smoothing:
+class Regime:
     widths: tuple[float, ...]
     """In logits, for each round."""
     ridge: float
     """On the mean square of the change in the rows' logits since the start."""
+    judged_by: Literal["labels", "chances"]
+    """The error is that of the labels, or that which the plain rule's probabilities expect."""
 
 
 def at_budget(rule: np.ndarray, logits: np.ndarray, flag_rate: float | None) -> np.ndarray:
     """With the bias that flags the nearest share to `flag_rate`. Ties stay on one side."""
     if flag_rate is None:
         return rule
-    values, repeats = np.unique(logits, return_counts=True)
-    cuts = np.concatenate([values[:1] - 1, (values[:-1] + values[1:]) / 2, values[-1:] + 1])
-    above = 1 - np.append(0, repeats.cumsum()) / len(logits)
+    cuts, above = cuts_between(logits)
     return np.append(rule[:-1], rule[-1] - cuts[np.abs(above - flag_rate).argmin()])
 
 
 class RuleSearch:
-    """A rule is a vector: the weights, then the bias. `costs` are a false alarm's and a miss's."""
+    """A rule is a vector: the weights, then the bias.
 
-    def __init__(self, rows: Rows, costs: np.ndarray) -> None:
-        self.sizes = rows.sizes
+    `costs` are a false alarm's and a miss's. `start` is the plain rule, whose logits are the
+    log-odds of the label once the labels are weighted by those costs.
+    """
+
+    def __init__(self, rows: Rows, costs: np.ndarray, start: np.ndarray) -> None:
+        self.rows, self.start, self.sizes = rows, start, rows.sizes
         self.cell = rows.place * 2 + rows.label
-        self.x = np.ones((len(rows), rows.x.shape[1] + 1), np.float32, order="F")
+        self.x = np.ones((len(rows), len(start)), np.float32, order="F")
         self.x[:, :-1] = rows.x
         variances, axes = np.linalg.eigh((self.x.T @ self.x).astype(float) / len(rows))
         self.whitening = axes / np.sqrt(variances.clip(0) + DAMPING)
-        # The error is linear in the shares flagged. A constant rule's is scaled to a quarter.
-        stakes = self.sizes * costs
-        self.prices = (stakes * [1, -1]).ravel() / (4 * stakes.sum(0).min())
+        # What flagging a row adds to the error, on a scale on which a constant rule's is a quarter.
+        self.prices = costs * [1, -1] / (4 * (self.sizes.sum(0) * costs).min())
+        chance = expit(self.logits(start) - np.log(costs[1] / costs[0]))
+        self.row_prices = {
+            "labels": self.prices[rows.label].astype(np.float32),
+            "chances": (self.prices @ [1 - chance, chance]).astype(np.float32),
+        }
 
-    def solve(
-        self, start: np.ndarray, goal: Goal, smoothing: Smoothing, caution: float
-    ) -> np.ndarray:
-        step, rule = np.zeros(len(start)), start
-        widths = smoothing.widths + smoothing.widths[-1:] * REPAIRS
+    def solve(self, goal: Goal, regime: Regime, caution: float) -> np.ndarray:
+        step, rule = np.zeros(len(self.start)), self.start
         multipliers: np.ndarray | float = 0.0
         tried: list[tuple[float, np.ndarray]] = []
-        for done, width in enumerate(widths, 1):
-            soft = self.flagged(rule, width)
-            limits = constraints(goal, self.sizes, soft, caution)
+        for done, width in enumerate(regime.widths + regime.widths[-1:] * REPAIRS, 1):
+            smoothed = self.flagged(rule, width)
+            limits = constraints(goal, self.sizes, smoothed, caution)
             if tried:  # the smoothed rates must make up for what the true ones differ by
-                shift = limits.matrix @ (self.flagged(rule) - soft).ravel()
+                shift = limits.matrix @ (self.flagged(rule) - smoothed).ravel()
                 limits = limits._replace(bound=limits.bound - shift)
-            settings = start, width, smoothing.ridge, limits, multipliers
-            options = {"maxiter": STEPS}
-            step = minimize(self._loss, step, settings, "L-BFGS-B", jac=True, options=options).x
-            rule = start + self.whitening @ step
+            step = self._round(step, width, regime, limits, multipliers)
+            rule = self.start + self.whitening @ step
             multipliers = (multipliers + PENALTY * limits.excess(self.flagged(rule, width))).clip(0)
-            if done >= len(smoothing.widths):
+            if done >= len(regime.widths):
                 found = at_budget(rule, self.logits(rule), goal.flag_rate)
                 true = self.flagged(found)
-                limits = constraints(goal, self.sizes, true, caution)
-                broken = (limits.excess(true) - limits.slack).max(initial=0)
-                if not broken:
+                if not (breach := constraints(goal, self.sizes, true, caution).breach(true)):
                     return found
-                tried.append((self.prices @ true.ravel() + broken, found))
-        return min(tried, key=lambda pair: pair[0])[1]
+                tried.append(((true * self.sizes).sum(0) @ self.prices + breach, found))
+        return self._with_best_cutoffs(min(tried, key=lambda pair: pair[0])[1], goal, caution)
+
+    def unconstrained(self, regime: Regime) -> np.ndarray:
+        step, none = np.zeros(len(self.start)), np.empty(0)
+        limits = Constraints(np.empty((0, self.sizes.size)), none, none)
+        for width in regime.widths[:2]:
+            step = self._round(step, width, regime, limits, 0.0)
+        return self.start + self.whitening @ step
 
     def logits(self, rule: np.ndarray) -> np.ndarray:
         return self.x @ rule.astype(np.float32)
@@ -87,24 +98,37 @@ class RuleSearch:
         logits = self.logits(rule)
         return self._shares(np.tanh(logits / (2 * width)) / 2 + 0.5 if width else logits > 0)
 
+    def _with_best_cutoffs(self, rule: np.ndarray, goal: Goal, caution: float) -> np.ndarray:
+        if n_flags := self.rows.n_flags:
+            limits = constraints(goal, self.sizes, self.flagged(rule), caution)
+            rule[-1 - n_flags : -1] -= best_cutoffs(
+                self.rows, self.logits(rule), self.prices, limits
+            )
+        return rule
+
     def _shares(self, flags: np.ndarray) -> np.ndarray:
         totals = np.bincount(self.cell, flags, self.sizes.size).reshape(self.sizes.shape)
         return totals / self.sizes.clip(1)
 
-    def _loss(
+    def _round(
         self,
         step: np.ndarray,
-        start: np.ndarray,
         width: float,
-        ridge: float,
+        regime: Regime,
         limits: Constraints,
         multipliers: np.ndarray | float,
-    ) -> tuple[float, np.ndarray]:
-        """The Lagrangian and its gradient, a whitened `step` from the start."""
-        signs = np.tanh(self.logits((start + self.whitening @ step) / (2 * width)))
-        flagged = self._shares(signs) / 2 + 0.5
-        forces = (multipliers + PENALTY * limits.excess(flagged)).clip(0)
-        loss = self.prices @ flagged.ravel() + forces @ forces / (2 * PENALTY) + ridge * step @ step
-        by_cell = (self.prices + forces @ limits.matrix) / self.sizes.ravel().clip(1) / (4 * width)
-        gradient = (by_cell.astype(np.float32)[self.cell] * (1 - signs**2)) @ self.x
-        return loss, gradient @ self.whitening + 2 * ridge * step
+    ) -> np.ndarray:
+        """The whitened step from the start at which the Lagrangian is least."""
+        prices, sizes = self.row_prices[regime.judged_by], self.sizes.ravel().clip(1)
+
+        def lagrangian(step: np.ndarray) -> tuple[float, np.ndarray]:
+            signs = np.tanh(self.logits((self.start + self.whitening @ step) / (2 * width)))
+            forces = (multipliers + PENALTY * limits.excess(self._shares(signs) / 2 + 0.5)).clip(0)
+            error = (prices * signs).sum(dtype=float) / 2
+            by_row = prices + (forces @ limits.matrix / sizes).astype(np.float32)[self.cell]
+            gradient = (by_row * (1 - signs**2)) @ self.x @ self.whitening / (4 * width)
+            value = error + forces @ forces / (2 * PENALTY) + regime.ridge * step @ step
+            return value, gradient + 2 * regime.ridge * step
+
+        options = {"maxiter": STEPS, "maxfun": 2 * STEPS, "ftol": 1e-7}
+        return minimize(lagrangian, step, method="L-BFGS-B", jac=True, options=options).x

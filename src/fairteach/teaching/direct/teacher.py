@@ -1,25 +1,22 @@
-"""`direct` for any student: what the rule is linear in, where it starts, and how smooth it is."""
+"""`direct` for any student: where its rule starts, and how closely that may fit the rows."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from fairteach.teaching.direct.head import Head, bounded_logit
-from fairteach.teaching.direct.rows import Rows, folds, label_costs, logistic
-from fairteach.teaching.direct.rule import RuleSearch, Smoothing, at_budget
+from fairteach.teaching.direct.basis import Progress, basis_of
+from fairteach.teaching.direct.plain import Plain
+from fairteach.teaching.direct.rows import Rows, folds, label_costs
+from fairteach.teaching.direct.rule import Regime, RuleSearch, at_budget
 from fairteach.teaching.settings import Goal
-from fairteach.teaching.students.interface import Scorer, SklearnStudent, Student
+from fairteach.teaching.students.interface import Scorer, Student
 from fairteach.teaching.students.logistic import LogisticStudent, logits
 
 CAUTION = 2.0  # standard errors that a measured difference must stay below the tolerance
-SHARP = Smoothing((0.3, 0.15, 0.1, 0.1), 1e-5)
-SMOOTH = Smoothing((0.5, 0.3, 0.3, 0.3), 1e-2)
-HEAD_RIDGE = 1e-4
-FOLDS = 5
-
-Progress = Callable[[str, int, int], None]
-"""Called with a stage's name, how many of its parts are done, and how many it has."""
+SHARP = Regime((0.3, 0.15, 0.1, 0.1), 1e-5, "labels")
+SMOOTH = Regime((0.5, 0.3, 0.2, 0.2), 1e-3, "chances")
+FEW = 200  # with fewer rows of a label, `SHARP` is not tried
 
 
 def silent(stage: str, done: int, total: int) -> None:
@@ -59,37 +56,53 @@ class DirectTeacher:
         caution: float = CAUTION,
         progress: Progress = silent,
     ) -> None:
-        self.goal, self.caution, self.base = goal, caution, None
-        costs = label_costs(goal, label)
-        if isinstance(student, SklearnStudent):
-            score = np.empty(len(x))
-            for held in folds(label, group, FOLDS):
-                score[held] = student.fit_rows(x[~held], label[~held]).scores(x[held])
-            self.base = student.fit_rows(x, label)
-            x = np.column_stack([bounded_logit(score), x])
-        self.rows = Rows(x, label, group, group.max() + 1)
-        if isinstance(student, LogisticStudent):
-            plain, _ = logistic(x, label, costs, student.l2)
-            self.smoothing = SHARP
+        self.goal, self.caution, self.costs = goal, caution, label_costs(goal, label)
+        self.basis = basis_of(student, Rows(x, label, group, group.max() + 1), progress)
+        rows = self.basis.rows
+        if self.basis.scored:
+            slope, bias = Plain.fit(rows.x[:, :1], label, self.costs, 1.0).parameters
+            self.plain = self.start = np.r_[slope, np.zeros(rows.x.shape[1] - 1), bias]
         else:
-            (slope, bias), _ = logistic(x[:, :1], label, costs, 1.0)
-            plain = np.r_[slope, np.zeros(x.shape[1] - 1), bias]
-            self.smoothing = replace(SHARP, ridge=HEAD_RIDGE)
-        if np.bincount(label).min() < 5000:
-            self.smoothing = SMOOTH
-        self.plain = at_budget(plain, logits(plain, x), goal.flag_rate)
-        self.search = RuleSearch(self.rows, costs * [1, np.exp(self.plain[-1] - plain[-1])])
+            assert isinstance(student, LogisticStudent)
+            plain = Plain.fit(x, label, self.costs, student.l2)
+            self.plain, self.start = plain.parameters, plain.pooled(rows.n_flags)
 
     def teach(self, max_gap: float | None = None) -> Rule:
         """At the goal's tolerance, or at another."""
         goal = self.goal if max_gap is None else replace(self.goal, max_gap=max_gap)
-        return self._rule(self.search.solve(self.plain, goal, self.smoothing, self.caution))
+        regime = self.regime
+        return self._rule(self._search.solve(goal, regime, self.caution))
 
     def untaught(self) -> Rule:
         """The same student at the same operating point, with no constraint on the groups."""
-        return self._rule(self.plain)
+        return self._rule(self._at_budget(self.plain))
 
-    def _rule(self, parameters: np.ndarray) -> Rule:
-        found = logits(parameters, self.rows.x)
-        student = Head(self.base, parameters) if self.base else LogisticStudent(parameters)
-        return Rule(student, found, self.rows.counts(found)[:-1])
+    @cached_property
+    def regime(self) -> Regime:
+        """`SHARP` if fitting the labels' error beats the start on other rows, beyond chance."""
+        rows, (costs, start) = self.basis.rows, self._operating_point
+        if rows.sizes.sum(0).min() < FEW:
+            return SMOOTH
+        gains = np.empty(len(rows))
+        for held in folds(rows.label, rows.group, 2):
+            rule = RuleSearch(rows.take(~held), costs, start).unconstrained(SHARP)
+            before, after = (np.tanh(logits(each, rows.x)[held] / 0.2) for each in (start, rule))
+            gains[held] = (costs * [1, -1])[rows.label[held]] * (before - after)
+        return SHARP if gains.mean() > gains.std() / np.sqrt(len(rows)) else SMOOTH
+
+    @cached_property
+    def _operating_point(self) -> tuple[np.ndarray, np.ndarray]:
+        """The costs and the start. A budget sets the cost ratio at which it would be spent."""
+        start = self._at_budget(self.start)
+        return self.costs * [1, np.exp(np.clip(start[-1] - self.start[-1], -12, 12))], start
+
+    @cached_property
+    def _search(self) -> RuleSearch:
+        return RuleSearch(self.basis.rows, *self._operating_point)
+
+    def _at_budget(self, rule: np.ndarray) -> np.ndarray:
+        return at_budget(rule, logits(rule, self.basis.rows.x), self.goal.flag_rate)
+
+    def _rule(self, rule: np.ndarray) -> Rule:
+        found = logits(rule, self.basis.rows.x)
+        return Rule(self.basis.student(rule), found, self.basis.rows.counts(found)[:-1])
