@@ -30,7 +30,8 @@ from fairteach.data.settings import PARTS
 from fairteach.errors import InputError
 from fairteach.pipeline import fingerprints, forkserver, freshness, locks, logs
 from fairteach.pipeline import snakemake_internals, sources, versioning
-from fairteach.pipeline.job_settings import dataset_settings, job_settings, method_settings
+from fairteach.pipeline.job_settings import dataset_settings, job_settings
+from fairteach.pipeline.job_settings import method_settings, methods_for
 from fairteach.pipeline.locations import PACKAGE
 from fairteach.pipeline.resources import cap, rule_resources
 from fairteach.pipeline.step_params import step_params

@@ -52,6 +52,7 @@ use rule gather as tables with:
         quality=rules.gather.output.counterfactuals,
         data=summary,
         tuned=every(TEACHER, method="gft_tuned"),
+        curves=lambda w: method_predictions(w, "curve"),
         train=parts("train"),
     output:
         about="tables/{dataset}-about.json",
@@ -110,24 +111,24 @@ use rule gather as analysis with:
 
 use rule gather as frontier_tables with:
     input:
-        predictions=lambda w: [
-            *every(rules.frontier_mixes.output)(w),
-            *method_predictions(w, "frontier"),
-        ],
-        summary=rules.tables.output.csv,
-        about=rules.tables.output.about,
+        mixes=every(rules.frontier_mixes.output),
+        methods=lambda w: method_predictions(w, "curve") + method_predictions(w, "frontier"),
+        data=summary,
+        train=parts("train"),
     output:
         csv="frontier/{dataset}.csv",
         points_markdown="tables/{dataset}-frontier-points.md",
         verdicts_csv="tables/{dataset}-frontier.csv",
         verdicts_markdown="tables/{dataset}-frontier.md",
+        peers_csv="tables/{dataset}-frontier-peers.csv",
+        peers_markdown="tables/{dataset}-frontier-peers.md",
         figure=figure_files("frontier"),
     log:
         "logs/{dataset}/frontier.log",
     wildcard_constraints:
         dataset=TABLES,
     params:
-        **step("report.frontier_tables"),
+        **step("report.frontier_tables", PLAIN["frontier"]),
 
 
 use rule gather as metrics with:

@@ -1,4 +1,4 @@
-# The entries under `methods:`, our own peers among them, in the tables and on the frontier.
+# The entries under `methods:`, `direct` and our peers among them, in the tables and on the frontier.
 
 METHOD_FILE = "data/{dataset}/{seed}/{purpose}/{name}.parquet"
 
@@ -44,9 +44,7 @@ def method_needs(w):
 
 
 def method_predictions(w, purpose):
-    methods = P.methods_of(w.dataset)
-    names = [name for name in methods if purpose == "methods" or methods[name].frontier]
-    return every(METHOD_FILE, purpose=purpose, name=names)(w)
+    return every(METHOD_FILE, purpose=purpose, name=methods_for(P, w.dataset, purpose))(w)
 
 
 rule method:
@@ -57,7 +55,7 @@ rule method:
     log:
         "logs/{dataset}/{seed}/{purpose}/{name}.log",
     wildcard_constraints:
-        purpose="methods|frontier",
+        purpose="methods|curve|frontier",
         name=any_of(P.methods),
     group:
         lambda w: None if method_needs(w).gpu else "score"

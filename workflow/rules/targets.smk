@@ -21,13 +21,19 @@ def ablation_files(name):
     return expand([*parts, *rules.egt_tables.output], dataset=name)
 
 
+def frontier_files(name):
+    """Without the tuned mix it needs no generator, so it leaves out the reports, which do."""
+    alone = expand(rules.frontier_tables.output, dataset=name)
+    return dataset_files(name) if P.frontier.tuned_mix else alone
+
+
 def built_before(files):
     return [file for file in files if (RESULTS / file).exists()]
 
 
 TARGETS = {
     "ablations": [file for name in P.built for file in ablation_files(name)],
-    "frontier": [dataset_files(name) for name in P.tables if name in P.built],
+    "frontier": [frontier_files(name) for name in P.tables if name in P.built],
     "generative": ["reports/generative.html"],
     "reports": ["reports/index.html"],
 }

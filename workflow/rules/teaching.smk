@@ -180,8 +180,8 @@ rule debias:
 
 rule frontier_mixes:
     input:
+        **{"counterfactuals": lambda w: counterfactuals(w, "known")} if P.frontier.tuned_mix else {},
         known=rules.split.output.known,
-        counterfactuals=lambda w: counterfactuals(w, "known"),
         test=rules.split.output.test,
     output:
         predictions="data/{dataset}/{seed}/frontier.parquet",

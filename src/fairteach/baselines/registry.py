@@ -1,12 +1,14 @@
 """Every method that we ship, in the tables' order. Rules, claims, figures and reports follow it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from fairteach.baselines import fixed_mixes
+
+PLAIN, TUNED = "real", "gft_tuned"
 
 
 @dataclass(frozen=True)
@@ -16,11 +18,16 @@ class Method:
     """How its classifier is made, for the reports."""
     mix: Callable[[np.ndarray], np.ndarray] | None = None
     """A fixed mix: from the number of rows by [group, label] to weights on their versions."""
-    teacher: Literal["policy", "search"] | None = None
+    teacher: Literal["policy", "search", "direct"] | None = None
+    """`direct` is an entry under `methods:`, so that it is run exactly as the peers are."""
     as_published: bool = False
     """Whether its policy learns as the paper has it, whatever `gft` is set to."""
     peer: bool = False
     """Whether it is an entry under `methods:` in params.yaml. Any mix is then for images."""
+    variant_of: str | None = None
+    """The peer that it is, with `aids`. It has a curve, and no line in the table."""
+    aids: tuple[str, ...] = ()
+    """Arguments of that peer's class, each of which gives it something that `direct` has."""
     images_only: bool = False
     real_only: bool = False
     """Whether it does without counterfactuals."""
@@ -92,6 +99,20 @@ METHODS = {
         in_claims="reductions",
         mark=("#009E73", "D"),
     ),
+    "reductions_cautious": Method(
+        "Reductions, cautious",
+        "As reductions, within the limits that direct teaching sets itself.",
+        variant_of="reductions",
+        aids=("cautious",),
+        mark=("#009E73", "^"),
+    ),
+    "reductions_smoothed": Method(
+        "Reductions, cautious and smoothed",
+        "Likewise, from rules that are trained for smoothed error, as direct teaching's is.",
+        variant_of="reductions",
+        aids=("cautious", "smoothed"),
+        mark=("#00543D", "v"),
+    ),
     "thresholds": Method(
         "Thresholds",
         "From Base1, with a partly random threshold for each group (fairlearn).",
@@ -105,6 +126,20 @@ METHODS = {
         peer=True,
         in_claims="relaxed thresholds",
         mark=("#56B4E9", "s"),
+    ),
+    "relaxed_thresholds_cautious": Method(
+        "Relaxed thresholds, cautious",
+        "As relaxed thresholds, within the limits that direct teaching sets itself.",
+        variant_of="relaxed_thresholds",
+        aids=("cautious",),
+        mark=("#56B4E9", "^"),
+    ),
+    "relaxed_thresholds_smoothed": Method(
+        "Relaxed thresholds, cautious and smoothed",
+        "Likewise, on a score that is trained for smoothed error, as direct teaching's is.",
+        variant_of="relaxed_thresholds",
+        aids=("cautious", "smoothed"),
+        mark=("#1F6A96", "v"),
     ),
     "gft_published": Method(
         "GFT, as published",
@@ -125,6 +160,14 @@ METHODS = {
         teacher="search",
         mark=("#D55E00", "o"),
     ),
+    "direct": Method(
+        "Direct teaching",
+        "By our teacher that uses no generator: it finds the best fair linear rule on real rows.",
+        teacher="direct",
+        real_only=True,
+        in_claims="direct teaching",
+        mark=("#B2182B", "*"),
+    ),
 }
 
 
@@ -133,5 +176,12 @@ def taught_methods(*, images: bool) -> dict[str, Method]:
     return {
         name: method
         for name, method in METHODS.items()
-        if (method.mix or method.teacher) and (images or not (method.peer or method.images_only))
+        if (method.mix or method.teacher in ("policy", "search"))
+        and (images or not (method.peer or method.images_only))
     }
+
+
+def judged(methods: Collection[str]) -> list[str]:
+    """Those of `methods` that get verdicts: our teachers, and then a user's own."""
+    ours = [key for key, m in METHODS.items() if key in methods and m.teacher and not m.images_only]
+    return [*ours, *sorted(set(methods) - set(METHODS))]

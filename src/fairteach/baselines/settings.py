@@ -20,6 +20,15 @@ class Estimator:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Point:
+    """One fit of an entry. With `aids`, it has the name of a variant in the registry."""
+
+    name: str
+    tolerance: Any = None
+    aids: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
 class Resources:
     mem_mb: PositiveInt = 2000
     minutes: PositiveInt = 30

@@ -117,6 +117,8 @@ class Ablations(Section):
 class Frontier(Section):
     students: Annotated[list[FrontierStudent], Field(min_length=1), AfterValidator(_distinct)]
     tolerances: Annotated[list[NonNegativeFloat], Field(min_length=1), AfterValidator(_distinct)]
+    gaps: list[PositiveFloat]
+    tuned_mix: bool
 
 
 class Backbones(Section):
@@ -199,7 +201,7 @@ class Params(Section):
             ours = METHODS.get(name)
             if ours and ours.mix and self.methods[name].scores_only:
                 raise ValueError(f"`{name}` has its own network on images. Remove `scores_only`")
-            if ours and not ours.peer:
+            if ours and not (ours.peer or ours.teacher == "direct"):
                 raise ValueError(f"`{name}` is a method of ours. Give yours another name")
         return self
 

@@ -5,7 +5,7 @@ from functools import cache
 
 import pandas as pd
 
-from fairteach.evaluation.frontier import OURS
+from fairteach.baselines.registry import TUNED
 from fairteach.evaluation.scores import Evidence
 from fairteach.metrics.classification import STRATA, Criterion
 from fairteach.metrics.uncertainty import mean_over_splits
@@ -25,7 +25,7 @@ def compare(
     def evidence(criterion: Criterion) -> Evidence:
         return Evidence.of(predictions, criterion, goal.objective, test_share)
 
-    quality = quality.replace({"generator": {"learned": OURS}})
+    quality = quality.replace({"generator": {"learned": TUNED}})
     measures = quality.drop(columns=["seed", "group"]).groupby("generator").mean(skipna=False)
     measures["rank_correlation"] = measures.filter(like="rank_correlation:").min(axis=1)
     lines = []
@@ -35,7 +35,7 @@ def compare(
         for measure in ("error", "gap"):
             line[measure] = found.estimate(measure, change).mean
             ends = [f"{measure}_{end}" for end in ("change", "low", "high")]
-            line |= dict(zip(ends, found.estimate(measure, change, OURS), strict=True))
+            line |= dict(zip(ends, found.estimate(measure, change, TUNED), strict=True))
         lines.append(line)
     kept = measures[["realism_auc", "leakage_auc", "rank_correlation"]]
     return pd.DataFrame(lines).join(kept, on="change")

@@ -1,15 +1,20 @@
 """Verdicts on the paper's claims, from differences between methods on the same seeds and rows."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from itertools import product
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fairteach.baselines.registry import METHODS
+from fairteach.baselines.registry import METHODS, judged
+from fairteach.evaluation.frontier import against_best, curves, peers_of
 from fairteach.evaluation.scores import Evidence, Paper, largest_gap
 from fairteach.metrics.classification import Criterion
 from fairteach.metrics.uncertainty import Estimate, mean_over_splits
+from fairteach.teaching.students.named import BLIND
 
+AT_EQUAL_GAP, BEST = "Less error than {} at equal gap", "the best peer"
 EARLY, LIMIT = 50, 0.2  # §5.3: after 50 episodes the gap is under 0.20
 LATER, WINDOW = 100, 10  # we also look at episode 100, and take means of 10 episodes
 
@@ -19,11 +24,6 @@ def verdict(difference: Estimate) -> str:
     if difference.high < 0:
         return "holds"
     return "fails" if difference.low > 0 else "cannot tell"
-
-
-def teachers(methods: Collection[str]) -> list[str]:
-    """Those of `methods` that the claims are about: they teach with counterfactuals."""
-    return [key for key, m in METHODS.items() if key in methods and m.teacher and not m.real_only]
 
 
 def short_name(key: str) -> str:
@@ -38,21 +38,27 @@ def _is_base(key: str) -> bool:
 def _rivals(methods: Collection[str], titles: dict[str, str]) -> dict[str, str]:
     """The others' names in a sentence: fixed mixes, the paper's peers, ours, and a user's."""
     order = sorted(METHODS, key=lambda key: 0 if _is_base(key) else 1 + METHODS[key].real_only)
-    names = {key: short_name(key) for key in order}
+    names = {key: short_name(key) for key in order if key not in judged(methods)}
     names |= {key: title for key, title in titles.items() if key not in METHODS}
-    return {key: names[key] for key in names if key in methods and key not in teachers(methods)}
+    return {key: names[key] for key in names if key in methods}
 
 
 def judge_claims(
-    evidence: Evidence, paper: Paper, titles: dict[str, str] | None = None
+    evidence: Evidence,
+    paper: Paper,
+    titles: dict[str, str] | None = None,
+    runs: pd.DataFrame | None = None,
 ) -> pd.DataFrame:
-    """One line per claim and teacher: the teacher's value minus the one that it should be below."""
+    """One line per claim and judged method: its value minus the one that it should be below.
+
+    With the `runs` of the peers' curves, errors are compared with those at equal gap.
+    """
     claims: list[tuple[str, str, str | None, float]] = []
     for measure, words in [("gap", "Smaller gap"), ("error", "Less error")]:
         for rival, name in _rivals(evidence.methods, titles or {}).items():
             # The paper claims less error than the bases only where its table has it.
             cheaper = "gft" in paper and rival in paper and paper["gft"][0] < paper[rival][0]
-            if measure == "gap" or cheaper or not _is_base(rival):
+            if measure == "gap" or (cheaper if _is_base(rival) else runs is None):
                 ours = " (not in the paper)" if paper and rival not in paper else ""
                 claims.append((f"{words} than {name}{ours}", measure, rival, 0))
     if "gft" in paper:
@@ -63,12 +69,42 @@ def judge_claims(
             claim = f"At most {cost:.1f} points more error than Base1"
             claims.append((claim, "error", "real", cost / 100))
     lines = []
-    for claim, measure, other, bound in claims:
-        for teacher in teachers(evidence.methods):
-            found = evidence.estimate(measure, teacher, other).minus(bound)
-            lines.append((claim, teacher, measure, *found, verdict(found)))
-    columns = ["claim", "method", "measure", "difference", "low", "high", "verdict"]
+    for (claim, measure, other, bound), method in product(claims, judged(evidence.methods)):
+        if method != other:
+            found = evidence.estimate(measure, method, other).minus(bound)
+            line = {"claim": claim, "method": method, "measure": measure}
+            ends = dict(zip(["difference", "low", "high"], found, strict=True))
+            lines.append(line | ends | {"verdict": verdict(found)})
+    if runs is not None:
+        lines += _at_equal_gap(evidence, runs)
+    columns = ["claim", "method", "measure", "difference", "low", "high", "verdict", "gap", "peer"]
     return pd.DataFrame(lines, columns=columns)
+
+
+def _at_equal_gap(evidence: Evidence, runs: pd.DataFrame) -> Iterator[dict[str, Any]]:
+    """Each judged method's line of the table, against curves that are read at its mean gap."""
+    found = curves(runs)
+    peers = peers_of("", found, may_use_group=not runs["student"].str.endswith(BLIND).any())
+    rivals = {short_name(key): {key: found[key]} for key in peers if not METHODS[key].variant_of}
+    if "direct" in found:
+        rivals[short_name("direct")] = {"direct": found["direct"]}
+    if peers:
+        rivals[BEST] = peers
+    points = curves(evidence.scores.assign(tolerance=0, needs_group=False))
+    for (name, rival), method in product(rivals.items(), judged(evidence.methods)):
+        if method in rival:
+            continue
+        own = points[method].least_gap
+        level = max(own, min(curve.least_gap for curve in rival.values()))
+        line = against_best(points[method], rival, level, evidence.test_share)
+        # A rival that cannot get so low is read at its least gap. Its lead there shows nothing.
+        verdicts = {"win": "holds", "lose": "fails"} if level == own else {"win": "holds"}
+        yield line | {
+            "claim": AT_EQUAL_GAP.format(name),
+            "method": method,
+            "measure": "error",
+            "verdict": verdicts.get(line["verdict"], "cannot tell"),
+        }
 
 
 def real_shares(choices: pd.DataFrame) -> pd.DataFrame:

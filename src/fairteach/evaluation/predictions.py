@@ -8,6 +8,8 @@ import pandas as pd
 from scipy.special import logit
 
 from fairteach.data.table import Table
+from fairteach.evaluation.frontier import score_runs
+from fairteach.metrics.classification import Criterion, Objective
 
 COLUMNS = ["method", "seed", "row", "label", "group", "prediction", "score"]
 Runs = list[dict[str, Any]]
@@ -15,11 +17,18 @@ Runs = list[dict[str, Any]]
 
 
 def write_runs(path: Path, rows: Table, seed: int, runs: Runs) -> None:
-    truth = {"row": rows.features.index, "label": rows.label, "group": rows.group_names}
-    frames = [pd.DataFrame({"seed": seed, **truth, **run}) for run in runs]
+    truth = pd.DataFrame({"row": rows.features.index, "label": rows.label, "group": rows.group_names})
+    frames = [truth.assign(seed=seed, **run) for run in runs]
     frame = pd.concat(frames) if frames else pd.DataFrame(columns=COLUMNS)
     frame = frame.astype({"prediction": np.int64, "score": float})
     frame[[*COLUMNS, *frame.columns.drop(COLUMNS)]].to_parquet(path, index=False)
+
+
+def read_runs(paths: list[Path], criterion: Criterion, objective: Objective) -> pd.DataFrame:
+    """The error and gap of every run in the files, which are read one at a time."""
+    files = (pd.read_parquet(path, read_dictionary=["method", "student", "group"]) for path in paths)
+    scored = [score_runs(rows, criterion, objective) for rows in files if len(rows)]
+    return pd.concat(scored, ignore_index=True)
 
 
 def write_predictions(

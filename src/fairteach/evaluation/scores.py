@@ -43,13 +43,19 @@ def count_nearly_constant(predictions: pd.DataFrame) -> dict[str, int]:
     return dict(Counter(str(method) for (method, _), rows in runs if is_nearly_constant(rows)))
 
 
-def constant_predictions(
-    predictions: pd.DataFrame, training: Mapping[int, np.ndarray]
-) -> pd.DataFrame:
-    """On the same rows, the commoner of each seed's `training` labels."""
+def constant_error(
+    predictions: pd.DataFrame,
+    training: Mapping[int, np.ndarray],
+    objective: Objective,
+    test_share: float,
+    one_split: bool = False,
+) -> list[float | None]:
+    """Of the commoner of each seed's `training` labels, on the same rows, with its interval."""
     commoner = {seed: int(labels.mean() > 0.5) for seed, labels in training.items()}
     rows = predictions.drop_duplicates(["seed", "row"])
-    return rows.assign(method="constant", prediction=rows["seed"].map(commoner))
+    rows = rows.assign(method="constant", prediction=rows["seed"].map(commoner))
+    found = Evidence.of(rows, "demographic_parity", objective, test_share, one_split)
+    return [None if np.isnan(end) else end for end in found.estimate("error", "constant")]
 
 
 def score_seeds(

@@ -13,7 +13,7 @@ from fairteach.teaching.students.named import BLIND
 
 Tree = dict[str, Any]
 NO_RESULT_NEEDS = {"results", "skip", "threads", "checkpoint_seconds", "warm_start", "mem_mb"}
-NO_RESULT_NEEDS |= {"minutes", "download_folder", "generative", "ablations", "frontier", "refits"}
+NO_RESULT_NEEDS |= {"minutes", "download_folder", "generative", "ablations", "refits"}
 NO_RESULT_NEEDS |= {"max_minutes", "max_mem_mb"}
 
 
@@ -38,6 +38,7 @@ def dataset_settings(params: Params, name: str) -> Tree:
         "params": {key: value for key, value in sections.items() if key not in NO_RESULT_NEEDS},
         "title": dataset.title or name,
         "titles": {key: method.title or titles.get(key, key) for key, method in methods.items()},
+        "table_tolerances": table_tolerances(params, name),
         "paper": entry["paper"] if params.criterion == "equalized_odds" else {},
         "images": sizes if dataset.images else None,
         "criterion": criterion,
@@ -65,24 +66,60 @@ def job_settings(settings: Tree, wildcards: Mapping[str, str]) -> Tree:
     return settings | changed_settings(ablation, settings) | others | own
 
 
+def table_tolerances(params: Params, dataset: str) -> dict[str, str]:
+    """What each method is asked for in the table. A peer's own units are named."""
+    entry = params.datasets[dataset]
+    aim, gft = f"{entry.max_gap:g}", params.images.gft if entry.images else params.gft
+    said = {name: aim for name, method in METHODS.items() if method.teacher == "search"}
+    said["gft"] = aim if gft.fairness_weight == "auto" else f"λ {gft.fairness_weight:g}"
+    said["gft_published"] = f"λ {gft.published.fairness_weight:g}"
+    for name, method in params.methods_of(dataset).items():
+        if method.tolerance in method.parameters:
+            said[name] = f"{method.tolerance} {method.parameters[method.tolerance]}"
+        elif method.tolerance:
+            said[name] = aim if name in METHODS else f"{method.tolerance} {aim}"
+        elif name == "thresholds":
+            said[name] = "0"
+    return said
+
+
+def methods_for(params: Params, dataset: str, purpose: str) -> list[str]:
+    """The entries under `methods:` that run for a purpose.
+
+    `methods` is the table. `curve` is for the claims: the entries that we ship, at every tolerance
+    with the table's student. `frontier` is all that the frontier needs besides.
+    """
+    methods = params.methods_of(dataset)
+    if purpose == "methods":
+        return list(methods)
+    names = [name for name in methods if methods[name].frontier and dataset in params.tables]
+    return [name for name in names if purpose == "frontier" or name in METHODS]
+
+
 def method_settings(params: Params, dataset: str, name: str, purpose: str) -> Tree:
-    """For an entry under `methods:`, in the tables or on the frontier."""
+    """For an entry under `methods:`. An aided peer runs at the tolerances of `direct`."""
     method, entry = params.methods[name], params.datasets[dataset]
     blind = "" if entry.layout and not entry.layout.hide_group else BLIND
-    on_frontier = purpose == "frontier"
+    in_table = purpose == "methods"
     if method.predictions:
-        return {
-            "student": method.student + blind,
-            "nearest": None if on_frontier else entry.max_gap,
-        }
+        return {"student": method.student + blind, "nearest": entry.max_gap if in_table else None}
     tolerances: list[Any] = [None]
-    if method.tolerance and on_frontier:
-        tolerances = method.tolerances or params.frontier.tolerances
-    elif method.tolerance:
+    if method.tolerance and in_table:
         tolerances = [method.parameters.get(method.tolerance, entry.max_gap)]
+    elif method.tolerance:
+        tolerances = method.tolerances or params.frontier.tolerances
+    students = [f"logistic{blind}"]
+    if purpose == "frontier":
+        done = students if name in methods_for(params, dataset, "curve") else []
+        students = [student for student in params.frontier.students if student not in done]
+    points = [{"name": name, "tolerance": at} for at in tolerances]
+    for key, variant in METHODS.items():
+        if variant.variant_of == name and not in_table:
+            ours = params.methods["direct"].tolerances or params.frontier.tolerances
+            points += [{"name": key, "tolerance": at, "aids": variant.aids} for at in ours]
     return {
         "spec": {field.name: getattr(method, field.name) for field in fields(Estimator)},
-        "students": params.frontier.students if on_frontier else [f"logistic{blind}"],
-        "tolerances": tolerances,
+        "students": students,
+        "points": points,
         "on_scores": bool(entry.images),
     }

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fairteach.evaluation.ablations import summarise_audits
-from fairteach.evaluation.frontier import OURS
+from fairteach.baselines.registry import TUNED
 from fairteach.metrics.uncertainty import FEWEST, Estimate
 from fairteach.report.about import About
 from fairteach.report.audit_headlines import MEASURES
@@ -15,7 +15,7 @@ from fairteach.report.tables import Captioned, judge_name
 from fairteach.report.text import number, with_change
 
 CHANGES = {
-    OURS: "Nothing",
+    TUNED: "Nothing",
     "published": "The generator as published",
     "no_finetuning": "No fine-tuning",
     "egt": "EGT in fine-tuning",
@@ -32,7 +32,7 @@ def table(compared: pd.DataFrame, nearly_constant: dict[str, int], about: About)
 
     def shown(row: dict[Any, Any], measure: str) -> str:
         value = number(100 * row[measure], 2) if measure == "error" else number(row[measure], 3)
-        if row["change"] == OURS:
+        if row["change"] == TUNED:
             return value
         change = Estimate.of(row, f"{measure}_change", f"{measure}_")
         return with_change(value, change, measure == "error")

@@ -10,7 +10,7 @@ import numpy as np
 
 from fairteach.baselines.registry import METHODS
 from fairteach.evaluation.claims import short_name
-from fairteach.evaluation.frontier import OURS
+from fairteach.baselines.registry import TUNED
 from fairteach.metrics.classification import Criterion
 from fairteach.metrics.uncertainty import FEWEST, Estimate
 from fairteach.report.text import listed, with_interval
@@ -40,6 +40,8 @@ class About:
     """The test error of the commoner training label, and the ends of its interval."""
     nearly_constant: dict[str, int] = field(default_factory=dict)
     """For how many seeds a method is."""
+    tolerances: dict[str, str] = field(default_factory=dict)
+    """What each method that has one was asked for, in the table."""
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -126,7 +128,7 @@ class About:
             marks.append(NEARLY_CONSTANT + some)
         above = self.max_gap is not None and gap > self.max_gap
         fixed = method in METHODS and METHODS[method].mix
-        if (above and not fixed) or (method == OURS and self.missed):
+        if (above and not fixed) or (method == TUNED and self.missed):
             marks.append(MISSED)
         return marks
 

@@ -1,5 +1,6 @@
 """The frontier's tables and figure."""
 
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -7,45 +8,78 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from fairteach.baselines.registry import METHODS
-from fairteach.evaluation.frontier import LEVELS, OURS, mean_points
+from fairteach.baselines.registry import METHODS, judged
+from fairteach.evaluation.frontier import HOLE, mean_points
 from fairteach.metrics.uncertainty import FEWEST, Estimate
 from fairteach.report.about import MISSED, NEARLY_CONSTANT, About
 from fairteach.report.figures import marks
-from fairteach.report.tables import Captioned
+from fairteach.report.tables import BEST_PEER, Captioned
 from fairteach.report.text import number, with_change
 from fairteach.teaching.students.named import BLIND, student_title
 
 ANSWERS, LINES = {0: "no", 1: "yes"}, {0: "-", 1: ":"}
 
 
-def verdict_table(compared: pd.DataFrame, about: About) -> Captioned:
-    def percent(error: float) -> str:
-        return "out of reach" if np.isnan(error) else f"{100 * error:.2f}"
+def _percent(error: float) -> str:
+    return "out of reach" if np.isnan(error) else f"{100 * error:.2f}"
 
-    lines = [
-        {
-            "Student": student_title(row["student"]),
-            "Gap": number(row["gap"], 3),
-            f"{about.title_of(OURS)}: {about.error_name} %": percent(row["error"]),
-            "Best peer": about.title_of(row["peer"]) if pd.notna(row["peer"]) else "",
-            f"Its {about.error_name} %": percent(row["peer_error"]),
-            "Verdict": with_change(row["verdict"], Estimate.of(row), percent=True),
-        }
-        for row in compared.to_dict("records")
+
+def _verdict(row: dict[Any, Any]) -> str:
+    return with_change(row["verdict"], Estimate.of(row), percent=True)
+
+
+def _by_level(lines: dict[tuple[str, float], dict[str, str]]) -> pd.DataFrame:
+    rows = [
+        {"Student": student_title(student), "Gap": number(level, 3), **cells}
+        for (student, level), cells in lines.items()
     ]
-    caption = (
-        f"{about.label}. Test {about.error_name} at equal mean gap, from the noise floor to "
-        f"{LEVELS[-1]} times that, and at the least gap that both sides reach. Each method is "
-        "read off the lower hull of its own test points, which flatters all a little. In "
-        f"brackets: ours minus the best peer's on the same rows; {about.with_intervals}."
-    )
+    return pd.DataFrame(rows).fillna("")
+
+
+def _how_compared(compared: pd.DataFrame, about: About) -> str:
+    said = f"on the same rows; {about.with_intervals}."
     if about.seeds >= FEWEST:
-        caption += " A tie is an interval that holds zero."
+        said += " A tie is an interval that holds zero."
+    if (compared["verdict"] == HOLE).any():
+        said += f" With {HOLE}, a win would rest on a blend of two distant points of the peer."
     if compared["student"].str.endswith(BLIND).any():
-        caption += " Where the group is hidden, a peer that needs it to predict is not counted."
-    caption += about.constant_note
-    return Captioned(pd.DataFrame(lines), caption)
+        said += " Where the group is hidden, a peer that needs it to predict is not counted."
+    return said
+
+
+def verdict_table(compared: pd.DataFrame, about: About) -> Captioned:
+    """The first method in full. Each of the others has one column."""
+    lines: dict[tuple[str, float], dict[str, str]] = defaultdict(dict)
+    for row in compared.to_dict("records"):
+        line, title = lines[row["student"], row["gap"]], about.title_of(row["method"])
+        if row["method"] == compared["method"].iloc[0]:
+            line[f"{title}: {about.error_name} %"] = _percent(row["error"])
+            line["Best peer"] = about.title_of(row["peer"]) if pd.notna(row["peer"]) else ""
+            line[f"Its {about.error_name} %"] = _percent(row["peer_error"])
+            line["Verdict"] = _verdict(row)
+        else:
+            line[f"{title}: verdict"] = _verdict(row)
+    caption = (
+        f"{about.label}. Test {about.error_name} at equal mean gap, from the noise floor up. Each "
+        "method is read off the lower hull of its own test points, which flatters all a little. "
+        f"{BEST_PEER} In brackets: the method's {about.error_name} minus the best peer's, "
+        f"{_how_compared(compared, about)}{about.constant_note}"
+    )
+    return Captioned(_by_level(lines), caption)
+
+
+def peers_table(each: pd.DataFrame, about: About) -> Captioned:
+    lines: dict[tuple[str, float], dict[str, str]] = defaultdict(dict)
+    for row in each.to_dict("records"):
+        lines[row["student"], row["gap"]][about.title_of(row["peer"])] = _verdict(row)
+    if not lines:
+        return Captioned(pd.DataFrame(columns=["Student", "Gap"]), "No peer was run.")
+    caption = (
+        f"{about.label}. {about.title_of(each['method'].iloc[0])} against each peer, at equal mean "
+        f"gap. In brackets: its test {about.error_name} minus the peer's, "
+        f"{_how_compared(each, about)}"
+    )
+    return Captioned(_by_level(lines), caption)
 
 
 def points_table(runs: pd.DataFrame, about: About) -> Captioned:
@@ -74,9 +108,9 @@ def points_table(runs: pd.DataFrame, about: About) -> Captioned:
     ]
     caption = (
         f"{about.label}. Test rows; {about.averaged}. A tolerance is in its method's own units. "
-        "A teacher's is a gap, and is marked where the test gap is above it. A point is marked as "
-        "nearly constant if it is for any split. The last two columns are about making a "
-        f"prediction. {about.explain([])}"
+        "That of a teacher or a cautious peer is a gap. A teacher is marked where the test gap is "
+        "above it. A point is marked as nearly constant if it is for any split. The last two "
+        f"columns are about making a prediction. {about.explain([])}"
     )
     frame = pd.DataFrame([*lines, *about.constant_lines()]).fillna("")
     return Captioned(frame, caption.strip())
@@ -92,6 +126,7 @@ def figure(runs: pd.DataFrame, floor: float, about: About) -> Figure:
         for method, points in of_student.groupby("method", sort=False):
             means = points.sort_values("tolerance")
             colour, marker = styles[str(method)]
+            ours = bool(judged([str(method)]))
             (line,) = axes.plot(
                 means["gap"],
                 100 * means["error"],
@@ -99,7 +134,9 @@ def figure(runs: pd.DataFrame, floor: float, about: About) -> Figure:
                 marker=marker,
                 color=colour,
                 markerfacecolor=colour if points["needs_group"].any() else "white",
-                zorder=3 if method == OURS else 2,
+                zorder=3 if ours else 2,
+                linewidth=1.8 if ours else 1,
+                markersize=7 if ours else 3.5,
             )
             handles.setdefault(about.title_of(str(method)), line)
         axes.set(xlabel="Gap between groups", title=student_title(str(student)))

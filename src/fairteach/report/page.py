@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 from IPython.display import HTML
 
-from fairteach.evaluation.claims import teachers
+from fairteach.baselines.registry import METHODS, judged
 from fairteach.evaluation.scores import widest_rate
 from fairteach.report import frontier, tables
 from fairteach.report.about import About
@@ -45,7 +45,7 @@ class Results:
         rows = self._csv("tables/{}.csv").set_index("method").to_dict("index")
         rates = self._csv("tables/{}-rates.csv")
         rates["group"] = rates["group"].map(self._in_words)
-        shown = {method: rows[method] for method in ["real", *teachers(rows)]}
+        shown = {method: rows[method] for method in ["real", *judged(rows)]}
         for method, row in shown.items():
             rate, row["by_group"] = widest_rate(
                 rates[rates["method"] == method], self.about.criterion
@@ -57,7 +57,10 @@ class Results:
         return _shown(tables.results_table(self._csv("tables/{}.csv"), self.about))
 
     def methods(self) -> HTML:
-        return _shown(tables.methods_table(self._csv("tables/{}.csv")["method"], self.about))
+        names = list(self._csv("tables/{}.csv")["method"])
+        if not self.about.images:
+            names += [key for key, method in METHODS.items() if method.variant_of in names]
+        return _shown(tables.methods_table(names, self.about))
 
     def claims(self) -> HTML:
         return _shown(tables.claims_table(self._csv("tables/{}-claims.csv"), self.about))
@@ -89,8 +92,9 @@ class Results:
         if not self.with_frontier:
             return piece(self._pieces.frontier())
         verdicts = frontier.verdict_table(self._csv("tables/{}-frontier.csv"), self.about)
+        peers = frontier.peers_table(self._csv("tables/{}-frontier-peers.csv"), self.about)
         points = frontier.points_table(self._csv("frontier/{}.csv"), self.about)
-        return piece(self._pieces.frontier(verdicts, points))
+        return piece(self._pieces.frontier(verdicts, peers, points))
 
     def gallery(self) -> HTML:
         return piece(self._pieces.gallery(f"private/{self.dataset}-images/by_group/figure-4.html"))

@@ -1,5 +1,6 @@
 """Results as tables of text, with captions. Markdown, LaTeX and the reports all show these."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ import pandas as pd
 
 from fairteach.baselines.registry import METHODS
 from fairteach.embeddings.weights import UNTRAINED
+from fairteach.evaluation.claims import AT_EQUAL_GAP, BEST
 from fairteach.metrics.uncertainty import FEWEST, Estimate
 from fairteach.report.about import About
 from fairteach.report.text import number, with_change, with_interval
@@ -35,6 +37,10 @@ MEASURES = {
     "images": "Images",
     "positives": "Images on which the label was seen",
 }
+BEST_PEER = (
+    "The best peer is the best of all peers, with and without our caution and our objective. It "
+    "is picked on the test rows, which can only favour the peers."
+)
 
 
 class Captioned(NamedTuple):
@@ -55,6 +61,7 @@ def results_table(summary: pd.DataFrame, about: About) -> Captioned:
                     Estimate.of(row, "error", "error_"), percent=True
                 ),
                 "Gap": ", ".join([with_interval(Estimate.of(row, "gap", "gap_")), *own]),
+                "Tolerance": about.tolerances.get(row["method"], ""),
                 "Noise floor": f"{floor} ({floor_95})",
                 "Paper: error %": f"{100 * row['paper_error']:.1f}".replace("nan", ""),
                 "Paper: gap": f"{row['paper_gap']:.3f}".replace("nan", ""),
@@ -65,6 +72,7 @@ def results_table(summary: pd.DataFrame, about: About) -> Captioned:
         f"{about.label}. Test rows; {about.with_intervals}. The gap is {GAPS[about.criterion]}.",
         "The noise floor is the mean (and 95th percentile) of the gap that a perfectly fair "
         "classifier shows by chance.",
+        "A tolerance is a gap, unless its argument is named." if about.tolerances else "",
         about.teaching,
         about.plain_error_note(summary["method"]),
         about.explain(marks),
@@ -84,17 +92,27 @@ def methods_table(methods: Iterable[str], about: About) -> Captioned:
 
 
 def claims_table(claims: pd.DataFrame, about: About) -> Captioned:
-    lines: dict[str, dict[str, str]] = {}
+    lines: dict[str, dict[str, str]] = defaultdict(dict)
     for row in claims.to_dict("records"):
-        line = lines.setdefault(row["claim"], {"Claim": row["claim"]})
-        said = with_change(row["verdict"], Estimate.of(row), row["measure"] == "error")
-        line[about.title_of(row["method"])] = said
+        title = about.title_of(row["method"])
+        lines[row["claim"]][title] = with_change(
+            row["verdict"], Estimate.of(row), row["measure"] == "error"
+        )
+        if row["claim"] == AT_EQUAL_GAP.format(BEST) and pd.notna(row["peer"]):
+            lines["That peer"][title] = about.title_of(row["peer"])
+            lines["That gap"][title] = number(row["gap"], 3)
     caption = (
-        f"{about.label}. In brackets: the teacher's value minus the one it is compared with, on "
+        f"{about.label}. In brackets: the method's value minus the one it is compared with, on "
         f"the same test rows; {about.with_intervals}. Differences in {about.error_name} are in "
         f"points. {_how_judged(about)}"
     )
-    return Captioned(pd.DataFrame(list(lines.values())), caption)
+    if "That peer" in lines:
+        caption += (
+            " At equal gap, a rival is read off its curve at the method's mean test gap, or at its "
+            f"own least gap if that is larger. {BEST_PEER}"
+        )
+    frame = pd.DataFrame([{"Claim": claim, **said} for claim, said in lines.items()])
+    return Captioned(frame.fillna(""), caption)
 
 
 def _how_judged(about: About) -> str:

@@ -7,7 +7,11 @@ finetune: {epochs: 3}
 gft: {episodes: 20, published: {episodes: 10, epochs: 4}, student: {epochs: 4}}
 gft_tuned: {generations: 10}
 frontier: {tolerances: [0.03, 0.15]}
-methods: {reductions: {tolerances: [0.05]}, relaxed_thresholds: {tolerances: [0.0, 0.15]}}
+methods:
+  direct: {tolerances: [0.03, 0.15]}
+  reweighing: {tolerances: [0.0, 0.5]}
+  reductions: {tolerances: [0.05]}
+  relaxed_thresholds: {tolerances: [0.0, 0.15]}
 generative: {steps: 100, dataset: simulated, score: income, threshold: 52}
 images: # fairteach run drawn --preset test
   seeds: [0]

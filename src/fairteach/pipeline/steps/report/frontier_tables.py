@@ -1,10 +1,15 @@
-"""The frontier's tables and figure, from its stored predictions."""
+"""The frontier's tables and figure, from its stored predictions. They need no generator."""
 
+import json
 from pathlib import Path
 
 import pandas as pd
 
-from fairteach.evaluation.frontier import OURS, compare, score_runs
+from fairteach.baselines.registry import METHODS, PLAIN
+from fairteach.data.table import Table
+from fairteach.evaluation.frontier import compare
+from fairteach.evaluation.predictions import read_runs
+from fairteach.evaluation.scores import constant_error, score_seeds
 from fairteach.report import frontier, text
 from fairteach.report.about import About
 from fairteach.report.figures import save, styled
@@ -13,26 +18,54 @@ from fairteach.teaching.settings import Goal
 
 @styled
 def main(
-    predictions: list[Path],
-    summary: Path,
-    about: Path,
+    mixes: list[Path],
+    methods: list[Path],
+    data: Path,
+    train: list[Path],
+    seeds: list[int],
+    students: list[str],
+    gaps: list[float],
+    title: str,
+    preset: str,
     goal: Goal,
+    titles: dict[str, str],
     test_share: float,
     csv: Path,
     points_markdown: Path,
     verdicts_csv: Path,
     verdicts_markdown: Path,
+    peers_csv: Path,
+    peers_markdown: Path,
     figure: list[Path],
 ) -> None:
-    run, floor = About.read(about), text.read_csv(summary).set_index("method")["noise_floor"]
-    runs = pd.concat(
-        score_runs(rows, goal.criterion, goal.objective)
-        for rows in map(pd.read_parquet, predictions)
-        if len(rows)
-    ).reset_index(drop=True)
-    compared = compare(runs, floor[OURS], test_share)
+    """The noise floor is that of the first student, untaught."""
+    untaught = [("method", "==", PLAIN), ("student", "==", students[0])]
+    plain = pd.concat(pd.read_parquet(path, filters=untaught) for path in mixes)
+    floor = score_seeds(plain, goal.criterion)[0]["noise_floor"].mean(skipna=False)
+    training = {seed: Table.read(path).label for seed, path in zip(seeds, train, strict=True)}
+    about = About(
+        title,
+        preset,
+        goal.criterion,
+        json.loads(data.read_text())["rows"],
+        objective=goal.objective,
+        titles=titles,
+        seeds=len(seeds),
+        constant=constant_error(plain, training, goal.objective, test_share),
+    )
+    runs = _in_order(read_runs([*mixes, *methods], goal.criterion, goal.objective), students)
+    best, each = compare(runs, floor, test_share, gaps)
     text.write_csv(runs, csv)
-    text.write_csv(compared, verdicts_csv)
-    text.write_markdown(frontier.points_table(runs, run), points_markdown)
-    text.write_markdown(frontier.verdict_table(compared, run), verdicts_markdown)
-    save(frontier.figure(runs, floor[OURS], run), figure)
+    text.write_csv(best, verdicts_csv)
+    text.write_csv(each, peers_csv)
+    text.write_markdown(frontier.points_table(runs, about), points_markdown)
+    text.write_markdown(frontier.verdict_table(best, about), verdicts_markdown)
+    text.write_markdown(frontier.peers_table(each, about), peers_markdown)
+    save(frontier.figure(runs, floor, about), figure)
+
+
+def _in_order(runs: pd.DataFrame, students: list[str]) -> pd.DataFrame:
+    """By student, and then as in the registry. A student that was not asked for is left out."""
+    ranks = {name: rank for rank, name in enumerate([*students, *METHODS])}
+    asked = runs[runs["student"].isin(students)]
+    return asked.sort_values(["student", "method"], key=lambda names: names.map(ranks))

@@ -1,7 +1,6 @@
 """Write a data set's tables from its stored predictions."""
 
 import json
-import math
 from dataclasses import asdict
 from itertools import cycle
 from pathlib import Path
@@ -11,10 +10,11 @@ import pandas as pd
 
 from fairteach.data.table import Table
 from fairteach.evaluation.claims import judge_claims
+from fairteach.evaluation.predictions import read_runs
 from fairteach.evaluation.scores import (
     Evidence,
     Paper,
-    constant_predictions,
+    constant_error,
     count_nearly_constant,
     mean_rates,
     resample,
@@ -33,11 +33,13 @@ def main(
     data: Path,
     tuned: list[Path],
     train: list[Path],
+    curves: list[Path],
     seeds: list[int],
     title: str,
     preset: str,
     goal: Goal,
     titles: dict[str, str],
+    table_tolerances: dict[str, str],
     test_share: float,
     paper: Paper,
     images: dict[str, Any] | None,
@@ -55,8 +57,7 @@ def main(
     criterion, objective = goal.criterion, goal.objective
     facts, predicted = json.loads(data.read_text()), pd.read_parquet(predictions)
     labels = (Table.read(path).label for path in train)  # images have one split for all seeds
-    constant = constant_predictions(predicted, dict(zip(seeds, cycle(labels))))
-    yardstick = Evidence.of(constant, criterion, objective, test_share, bool(images))
+    training = dict(zip(seeds, cycle(labels)))
     run = About(
         title,
         preset,
@@ -69,7 +70,8 @@ def main(
         titles=titles,
         seeds=len(seeds),
         max_gap=goal.max_gap,
-        constant=[None if math.isnan(x) else x for x in yardstick.estimate("error", "constant")],
+        constant=constant_error(predicted, training, objective, test_share, bool(images)),
+        tolerances=table_tolerances,
         nearly_constant=count_nearly_constant(predicted),
     )
     about.write_text(json.dumps(asdict(run), indent=2) + "\n")
@@ -79,7 +81,8 @@ def main(
     evidence = Evidence(scores, test_share, resampled, criterion)
     if objective != "error":
         paper = {}  # its figures are plain errors
-    summary, claims = summarise(evidence, paper), judge_claims(evidence, paper, titles)
+    runs = read_runs(curves, criterion, objective) if curves else None
+    summary, claims = summarise(evidence, paper), judge_claims(evidence, paper, titles, runs)
     text.write_csv(summary, csv)
     text.write_csv(scores, seeds_csv)
     text.write_csv(mean_rates(rates), rates_csv)

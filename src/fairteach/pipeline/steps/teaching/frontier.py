@@ -14,7 +14,6 @@ from fairteach.teaching.students.named import parse_student
 
 def main(
     known: Path,
-    counterfactuals: Path,
     test: Path,
     students: list[str],
     tolerances: list[float],
@@ -25,7 +24,9 @@ def main(
     l2: float,
     seed: int,
     predictions: Path,
+    counterfactuals: Path | None = None,
 ) -> None:
+    """With no `counterfactuals`, only the untaught student."""
     new = Table.read(test)
     goal = Goal(criterion=criterion, max_gap=0, objective=objective)
     runs: Runs = []
@@ -36,7 +37,8 @@ def main(
             named_student(base, l2, seed), versions, goal, gft_tuned, refits, l2, seed
         )
         fitted: dict[tuple[str, float | None], Any] = {("real", None): mix_search.untaught()}
-        fitted |= {("gft_tuned", limit): mix_search.teach(limit).student for limit in tolerances}
+        if counterfactuals:
+            fitted |= {("gft_tuned", at): mix_search.teach(at).student for at in tolerances}
         facts = {"student": student, "random": False, "needs_group": sees_group}
         for (method, tolerance), one in fitted.items():
             score = one.scores(encoder.matrix(new.features, new.group))
