@@ -2,7 +2,7 @@
 # `null` leaves a value to the preset; the comment starts with that of the `default` preset.
 # A value that you write here beats every preset. An unknown key is an error.
 
-preset: default # default | quick | gpu | paper | test. Each has its own folder under `results`.
+preset: default # default | quick | gpu | paper | confirm | test. Each has its own folder under `results`.
 results: results # may be anywhere, such as a scratch disk
 seeds: null # [0, 1, 2, 3, 4, 5, 6, 7, 8, 9] | A seed fixes the split and all training.
 skip: null # [celeba, celeba_smiling, simulated, drawn] | Data sets, or `generative`, built only when named.
@@ -236,19 +236,26 @@ ablations: # `fairteach run ablations`
 
 frontier: # `fairteach run frontier`
   students: null # [logistic, boosted_trees, logistic_without_group] | or boosted_trees_without_group
-  tolerances: null # [0.01, 0.025, 0.044, 0.08, 0.15]
+  tolerances: null # [0.01, 0.025, 0.044, 0.08, 0.15] | of the tuned mix, and of a method with none of its own
+  gaps: null # [0.028, 0.031, 0.041, 0.044] | where verdicts are given, besides multiples of the noise floor
+  tuned_mix: null # true | false: no search and no generator. The target then makes tables, and no report.
 
-methods: # the peers. Add your own: docs/methods.md
+methods: # direct teaching and the peers, on tables. Add your own: docs/methods.md
+  direct:
+    estimator: null # fairteach.baselines.direct:Direct
+    tolerance: null # max_gap
+    # The peers that get our caution run at these too.
+    tolerances: null # [0.005, 0.015, 0.02, 0.025, 0.03, 0.035, 0.04, 0.044, 0.05, 0.06, 0.08, 0.1, 0.13, 0.17]
   reweighing:
     estimator: null # fairteach.baselines.reweighing:Reweighing
     parameters: {kept: 0.0}
     tolerance: null # kept
-    tolerances: null # [0.0, 0.25, 0.5, 0.75, 0.9]
-  reductions:
+    tolerances: null # [0.0, 0.125, 0.25, 0.375, 0.5, 0.625, 0.75, 0.9]
+  reductions: # Its gap can be twice its bound.
     estimator: null # fairteach.baselines.by_fairlearn:Reductions
     parameters: {difference_bound: 0.01} # fairlearn's default
     tolerance: null # difference_bound
-    tolerances: null # [0.001, 0.01, 0.025, 0.045, 0.08] | Its gap can be twice its bound.
+    tolerances: null # [0.001, 0.005, 0.01, 0.014, 0.018, 0.021, 0.025, 0.03, 0.037, 0.045, 0.06, 0.08, 0.1]
   thresholds:
     estimator: null # fairteach.baselines.by_fairlearn:Thresholds
     scores_only: null # true | so it runs on images too
@@ -257,7 +264,7 @@ methods: # the peers. Add your own: docs/methods.md
     estimator: null # fairteach.baselines.relaxed_thresholds:RelaxedThresholds
     tolerance: null # tolerance
     scores_only: null # true
-    tolerances: null # [0.0, 0.015, 0.03, 0.044, 0.08, 0.15]
+    tolerances: null # [0.0, 0.008, 0.015, 0.022, 0.03, 0.037, 0.044, 0.055, 0.065, 0.08, 0.11, 0.15]
 
 datasets: # docs/configuration.md lists the keys of an entry
   adult:

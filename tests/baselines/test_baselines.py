@@ -10,11 +10,12 @@ from sklearn.linear_model import LogisticRegression
 
 from fairteach.baselines import fixed_mixes, plugins
 from fairteach.baselines.registry import METHODS
-from fairteach.baselines.relaxed_thresholds import best_rules
+from fairteach.baselines.relaxed_thresholds import RocCurves
 from fairteach.baselines.settings import Estimator
 from fairteach.data.tabular.encoder import FeatureEncoder
 from fairteach.errors import InputError
 from fairteach.metrics.classification import confusion, gap
+from fairteach.teaching.settings import Goal
 from fairteach.teaching.students.named import make_classifier
 
 any_sizes = arrays(int, st.tuples(st.integers(2, 5), st.just(2)), elements=st.integers(1, 500))
@@ -109,7 +110,8 @@ def test_relaxed_thresholds_on_a_case_with_a_known_answer(tolerance):
     Group 0 can then have at most twice the tolerance, and its error is (1 - that) / 2.
     """
     scores, label, group = np.array([[0, 1, 0.5, 0.5], [0, 1, 0, 1], [0, 0, 1, 1]])
-    rules = best_rules(scores, label.astype(int), group, "equalized_odds", tolerance)
+    goal = Goal(criterion="equalized_odds", max_gap=tolerance, objective="error")
+    rules = RocCurves(scores, label.astype(int), group).best_rules(goal)
     chance = sum(share * ((group == g) & (scores >= cut)) for g, cut, share in rules)
     assert np.abs(chance - label).mean() == pytest.approx(0.5 - min(2 * tolerance, 1) / 4)
     assert np.abs(chance[:2] - chance[2:]).max() <= tolerance + 1e-9

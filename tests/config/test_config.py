@@ -99,7 +99,7 @@ def test_the_users_data_sets_replace_ours_or_adjust_them(load_text):
         ("generator: {steps_per_epoch: 0}", "steps_per_epoch must be at least 1"),
         ("criterion: parity", "criterion: Input should be 'equalized_odds'"),
         ("seeds: [1, 1]", "same value twice"),
-        ("preset: fast", "no preset `fast`. Choose from: default, gpu, paper, quick, test"),
+        ("preset: fast", "no preset `fast`. Choose from: confirm, default, gpu, paper"),
         ("skip: [adlt]", "`skip` names adlt"),
         ("datasets: {mine: {source: {file: a.csv}}}", "datasets.mine: give `layout` for a table"),
         ("datasets: {mine: {images: {label: y, group: g}}}", "mine.source: this key is missing"),

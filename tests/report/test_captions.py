@@ -58,6 +58,8 @@ def run(folder, n_seeds=3, preset="default", objective="error"):
         preset=preset,
         goal=Goal(criterion="equalized_odds", max_gap=0.1, objective=objective),
         titles={"mine": "Mine"},
+        curves=[],
+        table_tolerances={},
         test_share=0.25,
         paper={"gft": (16.1, 0.044)},
         images=None,

@@ -3,6 +3,7 @@
 import importlib
 import inspect
 from collections.abc import Callable
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,16 +58,38 @@ def run(
     """`offered` has `estimator`, `fairness`, `balanced` and `random_state`, for a class to name."""
     seed, groups = offered["random_state"], {"sensitive_features": known.table.group}
     np.random.seed(seed)  # noqa: NPY002, for a method that draws from NumPy's global state
-    model = kind(**(_accepted(kind, offered) | parameters))
+    model = kind(**(deepcopy(_accepted(kind, offered)) | parameters))
     model.fit(known.x, known.table.label, **_accepted(model.fit, groups, by_keywords=True))
+    return _predict(model, new, seed, sees_group)
 
+
+def run_each(
+    kind: Any,
+    parameters: dict[str, Any],
+    changes: list[dict[str, Any]],
+    offered: dict[str, Any],
+    known: Rows,
+    new: Rows,
+    *,
+    sees_group: bool,
+) -> list[Predicted]:
+    """The points of a curve. Our own classes have `fit_each`, which shares work between them."""
+    if "fit_each" in vars(kind) and kind.__module__.startswith("fairteach."):
+        first = kind(**(_accepted(kind, offered) | parameters))
+        models = first.fit_each(known.x, known.table.label, known.table.group, changes)
+        return [_predict(model, new, offered["random_state"], sees_group) for model in models]
+    given = offered, known, new
+    return [run(kind, parameters | change, *given, sees_group=sees_group) for change in changes]
+
+
+def _predict(model: Any, new: Rows, seed: int, sees_group: bool) -> Predicted:
     def apply(function: Callable[..., Any], random_state: int) -> np.ndarray:
         extras = {"sensitive_features": new.table.group, "random_state": random_state}
         return np.asarray(function(new.x, **_accepted(function, extras)))
 
     prediction = apply(model.predict, seed)
     if prediction.shape != (len(new.x),) or not np.isin(prediction, [0, 1]).all():
-        raise InputError(f"{kind.__name__}.predict must give one 0 or 1 for each row.")
+        raise InputError(f"{type(model).__name__}.predict must give one 0 or 1 for each row.")
     score = (
         apply(model.predict_proba, seed)[:, 1] if hasattr(model, "predict_proba") else prediction
     )

@@ -27,7 +27,7 @@ class Method:
     variant_of: str | None = None
     """The peer that it is, with `aids`. It has a curve, and no line in the table."""
     aids: tuple[str, ...] = ()
-    """Arguments of that peer's class, each of which gives it something that `direct` has."""
+    """What it has of `direct`: its margin below the tolerance, and its smoothed error."""
     images_only: bool = False
     real_only: bool = False
     """Whether it does without counterfactuals."""

@@ -1,38 +1,68 @@
 """The most accurate random choice among thresholds for each group, within a tolerance."""
 
-from dataclasses import dataclass
-from itertools import permutations
-from typing import Any, Self
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.optimize import linprog
-from sklearn.base import clone
+from scipy.spatial import ConvexHull
+from scipy.special import expit
 from sklearn.metrics import roc_curve
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
-from fairteach.metrics.classification import STRATA, SUMMED, Criterion
+from fairteach.baselines.direct import NO_LIMIT, Remembering, direct_teacher, goal_of
+from fairteach.baselines.mixtures import Program
+from fairteach.data.table import cell_sizes
+from fairteach.metrics.classification import Criterion
+from fairteach.teaching.settings import Goal
+from fairteach.teaching.students.interface import Scorer, SklearnStudent, Student
 
 
 @dataclass
 class RelaxedThresholds:
     """The thresholds are chosen on cross-fitted scores, since a flexible student overfits."""
 
+    aids: ClassVar = ("cautious", "smoothed")
+
     estimator: Any
     fairness: Criterion
     tolerance: float = 0.05
     balanced: bool = False
+    cautious: bool = False
+    """Whether to keep direct teaching's margin below the tolerance."""
+    smoothed: bool = False
+    """Whether the score is direct teaching's rule under no constraint, and not the student's."""
+    our_student: Student | None = None
+    scorer: Scorer = field(init=False, repr=False)
+    rules: list[tuple[Any, float, float]] = field(init=False, repr=False)
 
     def fit(self, x: np.ndarray, y: np.ndarray, sensitive_features: np.ndarray) -> Self:
-        folds = StratifiedKFold(5, shuffle=True, random_state=0)
-        scores = cross_val_predict(self.estimator, x, y, cv=folds, method="predict_proba")[:, 1]
-        self.rules = best_rules(
-            scores, y, sensitive_features, self.fairness, self.tolerance, self.balanced
-        )
-        self.fitted = clone(self.estimator).fit(x, y)
+        found = next(self.fit_each(x, np.asarray(y), np.asarray(sensitive_features), [{}]))
+        self.scorer, self.rules = found.scorer, found.rules
         return self
 
+    def fit_each(
+        self, x: np.ndarray, y: np.ndarray, group: np.ndarray, changes: list[dict[str, Any]]
+    ) -> Iterator[Self]:
+        @cache
+        def scored(smoothed: bool) -> tuple[Scorer, RocCurves]:
+            if smoothed:
+                student = self.our_student or SklearnStudent(self.estimator)
+                codes = np.unique(group, return_inverse=True)[1]
+                rule = direct_teacher(student, x, y, codes, self._goal).teach(NO_LIMIT)
+                return rule.student, RocCurves(expit(rule.logits), y, group)
+            folds = StratifiedKFold(5, shuffle=True, random_state=0)
+            scores = cross_val_predict(self.estimator, x, y, cv=folds, method="predict_proba")[:, 1]
+            return Remembering(self.estimator).fit_rows(x, y), RocCurves(scores, y, group)
+
+        for model in (replace(self, **change) for change in changes):
+            model.scorer, curves = scored(model.smoothed)
+            model.rules = curves.best_rules(model._goal, model.cautious)
+            yield model
+
     def predict_proba(self, x: np.ndarray, sensitive_features: np.ndarray) -> np.ndarray:
-        scores, chance = self.fitted.predict_proba(x)[:, 1], np.zeros(len(x))
+        scores, chance = self.scorer.scores(x), np.zeros(len(x))
         for group, threshold, share in self.rules:
             chance += share * ((sensitive_features == group) & (scores >= threshold))
         return np.column_stack([1 - chance, chance]).clip(0, 1)
@@ -43,36 +73,31 @@ class RelaxedThresholds:
         chance = self.predict_proba(x, sensitive_features)[:, 1]
         return (np.random.default_rng(random_state).random(len(x)) < chance).astype(int)
 
+    @property
+    def _goal(self) -> Goal:
+        return goal_of(self.fairness, self.tolerance, self.balanced)
 
-def best_rules(
-    scores: np.ndarray,
-    label: np.ndarray,
-    group: np.ndarray,
-    criterion: Criterion,
-    tolerance: float,
-    balanced: bool = False,
-) -> list[tuple[Any, float, float]]:
-    """(group, threshold, probability), from a linear program over the points of the ROC curves."""
-    groups, strata, curves = np.unique(group), STRATA[criterion], []
-    for code, name in enumerate(groups):
-        sizes = np.bincount(label[group == name], minlength=2)
-        fpr, tpr, cuts = roc_curve(label[group == name], scores[group == name])
-        cuts[-1] = -np.inf
-        errors = sizes / (2 * np.bincount(label) if balanced else len(label)) @ [fpr, 1 - tpr]
-        rates = (strata * sizes) @ [fpr, tpr] / (strata @ sizes)[:, None]
-        curves.append((np.full(len(cuts), code), cuts, errors, rates))
-    owner, cuts, errors, rates = (np.concatenate(part, -1) for part in zip(*curves, strict=True))
 
-    # The variables: each point's probability, then each stratum's spread.
-    member, spreads = (owner == np.arange(len(groups))[:, None]).astype(float), np.eye(len(strata))
-    within = [np.hstack([rates * (a - b), -spreads]) for a, b in permutations(member, 2)]
-    limited = np.ones((1, len(strata))) if criterion == SUMMED else spreads
-    bounds = np.vstack([*within, np.pad(limited, [(0, 0), (len(cuts), 0)])])
-    shares = linprog(
-        np.pad(errors, (0, len(strata))),
-        A_ub=bounds,
-        b_ub=np.pad(np.full(len(limited), tolerance), (len(bounds) - len(limited), 0)),
-        A_eq=np.pad(member, [(0, 0), (0, len(strata))]),
-        b_eq=np.ones(len(groups)),
-    ).x[: len(cuts)]
-    return [(groups[owner[n]], cuts[n], shares[n]) for n in np.flatnonzero(shares > 1e-12)]
+class RocCurves:
+    """The corners of each group's convex hull. A random choice among them reaches all the rest."""
+
+    def __init__(self, scores: np.ndarray, label: np.ndarray, group: np.ndarray) -> None:
+        self.groups, codes = np.unique(group, return_inverse=True)
+        self.sizes, parts = cell_sizes(label, codes, len(self.groups)), []
+        for code, own in enumerate(np.eye(len(self.groups))):
+            fpr, tpr, cuts = roc_curve(label[codes == code], scores[codes == code])
+            cuts[-1] = -np.inf
+            points, corners = np.column_stack([fpr, tpr]), np.arange(len(cuts))
+            if not np.allclose(fpr, tpr):  # a line has no hull
+                corners = ConvexHull(points).vertices
+            parts.append(
+                (np.full(len(corners), code), cuts[corners], np.kron(own, points[corners]))
+            )
+        self.owner, self.cuts, self.flagged = map(np.concatenate, zip(*parts, strict=True))
+
+    def best_rules(self, goal: Goal, cautious: bool = False) -> list[tuple[Any, float, float]]:
+        """(group, threshold, probability)."""
+        program = Program(self.sizes, goal, "cautious" if cautious else "pairs")
+        shares = program.solve(self.flagged, self.owner).shares
+        chosen = np.flatnonzero(shares > 1e-12)
+        return [(self.groups[self.owner[n]], self.cuts[n], shares[n]) for n in chosen]

@@ -24,7 +24,7 @@ class Point:
     """One fit of an entry. With `aids`, it has the name of a variant in the registry."""
 
     name: str
-    tolerance: Any = None
+    tolerance: float | None = None
     aids: tuple[str, ...] = ()
 
 

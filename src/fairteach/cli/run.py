@@ -19,7 +19,8 @@ def run(
         ),
     ] = None,
     preset: Annotated[
-        str | None, typer.Option(metavar="NAME", help="default, quick, gpu, paper, confirm or test.")
+        str | None,
+        typer.Option(metavar="NAME", help="default, quick, gpu, paper, confirm or test."),
     ] = None,
     profile: Annotated[
         str | None, typer.Option(metavar="NAME", help="slurm, or any Snakemake profile.")

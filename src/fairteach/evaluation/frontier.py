@@ -84,7 +84,9 @@ class Curve:
 
     def has_hole_at(self, level: float) -> bool:
         """A blend of two distant points may be far worse than a point between them would be."""
-        return bool((self.gaps > level).any() and not (abs(self.gaps - level) <= NEAR * level).any())
+        return bool(
+            (self.gaps > level).any() and not (abs(self.gaps - level) <= NEAR * level).any()
+        )
 
 
 def curves(runs: pd.DataFrame) -> dict[str, Curve]:

@@ -17,7 +17,9 @@ Runs = list[dict[str, Any]]
 
 
 def write_runs(path: Path, rows: Table, seed: int, runs: Runs) -> None:
-    truth = pd.DataFrame({"row": rows.features.index, "label": rows.label, "group": rows.group_names})
+    truth = pd.DataFrame(
+        {"row": rows.features.index, "label": rows.label, "group": rows.group_names}
+    )
     frames = [truth.assign(seed=seed, **run) for run in runs]
     frame = pd.concat(frames) if frames else pd.DataFrame(columns=COLUMNS)
     frame = frame.astype({"prediction": np.int64, "score": float})
@@ -26,7 +28,9 @@ def write_runs(path: Path, rows: Table, seed: int, runs: Runs) -> None:
 
 def read_runs(paths: list[Path], criterion: Criterion, objective: Objective) -> pd.DataFrame:
     """The error and gap of every run in the files, which are read one at a time."""
-    files = (pd.read_parquet(path, read_dictionary=["method", "student", "group"]) for path in paths)
+    files = (
+        pd.read_parquet(path, read_dictionary=["method", "student", "group"]) for path in paths
+    )
     scored = [score_runs(rows, criterion, objective) for rows in files if len(rows)]
     return pd.concat(scored, ignore_index=True)
 

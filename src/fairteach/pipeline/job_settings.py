@@ -114,7 +114,7 @@ def method_settings(params: Params, dataset: str, name: str, purpose: str) -> Tr
         students = [student for student in params.frontier.students if student not in done]
     points = [{"name": name, "tolerance": at} for at in tolerances]
     for key, variant in METHODS.items():
-        if variant.variant_of == name and not in_table:
+        if variant.variant_of == name and method.tolerance and not in_table:
             ours = params.methods["direct"].tolerances or params.frontier.tolerances
             points += [{"name": key, "tolerance": at, "aids": variant.aids} for at in ours]
     return {

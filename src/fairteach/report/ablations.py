@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairteach.evaluation.ablations import summarise_audits
 from fairteach.baselines.registry import TUNED
+from fairteach.evaluation.ablations import summarise_audits
 from fairteach.metrics.uncertainty import FEWEST, Estimate
 from fairteach.report.about import About
 from fairteach.report.audit_headlines import MEASURES

@@ -8,9 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from fairteach.baselines.registry import METHODS
+from fairteach.baselines.registry import METHODS, TUNED
 from fairteach.evaluation.claims import short_name
-from fairteach.baselines.registry import TUNED
 from fairteach.metrics.classification import Criterion
 from fairteach.metrics.uncertainty import FEWEST, Estimate
 from fairteach.report.text import listed, with_interval

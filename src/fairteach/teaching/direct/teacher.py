@@ -1,5 +1,6 @@
 """`direct` for any student: where its rule starts, and how closely that may fit the rows."""
 
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -76,6 +77,13 @@ class DirectTeacher:
     def untaught(self) -> Rule:
         """The same student at the same operating point, with no constraint on the groups."""
         return self._rule(self._at_budget(self.plain))
+
+    def best_response(self, costs: np.ndarray) -> Rule:
+        """With no constraint, if flagging a row costs so many false alarms, by [group, label]."""
+        search = copy(self._search)
+        extra = (search.prices[0] * costs - search.prices).astype(np.float32).ravel()[search.cell]
+        search.row_prices = {name: own + extra for name, own in search.row_prices.items()}
+        return self._rule(search.solve(replace(self.goal, max_gap=2.0), self.regime, 0))
 
     @cached_property
     def regime(self) -> Regime:

@@ -5,23 +5,23 @@ from pathlib import Path
 
 from fairteach.baselines import plugins
 from fairteach.baselines.plugins import Rows
-from fairteach.baselines.settings import Estimator
+from fairteach.baselines.settings import Estimator, Point
 from fairteach.data.table import Table
 from fairteach.data.tabular.encoder import FeatureEncoder
 from fairteach.evaluation.predictions import Runs, read_logits, write_runs
 from fairteach.metrics.classification import Criterion, Objective
 from fairteach.pipeline import receipts
 from fairteach.pipeline.versioning import require_dvc_can_see
+from fairteach.teaching.mix.any_student import named_student
 from fairteach.teaching.students.named import make_classifier, parse_student
 
 
 def main(
     known: Path,
     test: Path,
-    name: str,
     spec: Estimator,
     students: list[str],
-    tolerances: list[float | None],
+    points: list[Point],
     criterion: Criterion,
     objective: Objective,
     purpose: str,
@@ -39,6 +39,12 @@ def main(
     receipts.watch_sources(Path(home))
     kind, read = plugins.load_class(spec), read_logits if on_scores else Table.read
     tables = read(known), read(test)
+    points = [point for point in points if set(point.aids) <= set(vars(kind).get("aids", ()))]
+    changes = [
+        dict.fromkeys(point.aids, True)
+        | ({spec.tolerance: point.tolerance} if spec.tolerance else {})
+        for point in points
+    ]
     runs: Runs = []
     for student in students:
         base, sees_group = parse_student(student)
@@ -49,18 +55,27 @@ def main(
             Rows(t.features.to_numpy() if on_scores else encoder.matrix(t.features, t.group), t)
             for t in tables
         )
-        for tolerance in tolerances:
-            parameters = spec.parameters | ({spec.tolerance: tolerance} if spec.tolerance else {})
-            offered = {
-                "fairness": criterion,
-                "balanced": objective == "balanced_error",
-                "random_state": seed,
+        offered = {
+            "estimator": make_classifier(base, l2, seed),
+            "our_student": named_student(base, l2, seed),
+            "fairness": criterion,
+            "balanced": objective == "balanced_error",
+            "random_state": seed,
+        }
+        given = offered, rows, new
+        if purpose == "methods":
+            found = [plugins.run(kind, spec.parameters | changes[0], *given, sees_group=sees_group)]
+        else:
+            found = plugins.run_each(kind, spec.parameters, changes, *given, sees_group=sees_group)
+        runs += [
+            {
+                "method": point.name,
+                "student": student,
+                "tolerance": point.tolerance,
+                **one._asdict(),
             }
-            offered["estimator"] = make_classifier(base, l2, seed)
-            found = plugins.run(kind, parameters, offered, rows, new, sees_group=sees_group)
-            runs.append(
-                {"method": name, "student": student, "tolerance": tolerance, **found._asdict()}
-            )
+            for point, one in zip(points, found, strict=True)
+        ]
     for source in receipts.SOURCES:
         require_dvc_can_see(Path(home, source), Path(home), "src", "data")
     write_runs(predictions, tables[1], seed, runs)
