@@ -4,7 +4,7 @@ UV := .uv/bin/uv
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: all quick paper publish generated dag test test-fast lint benchmarks install
+.PHONY: all quick paper publish confirm generated dag test test-fast lint benchmarks install
 .DELETE_ON_ERROR:
 
 all: $(READY)
@@ -20,6 +20,10 @@ paper: $(READY)
 publish: $(READY)
 	$(BIN)/fairteach run $(TARGETS)
 	$(BIN)/python scripts/publish.py $(TARGETS)
+
+confirm: $(READY)
+	$(BIN)/fairteach run frontier --preset confirm
+	$(BIN)/python scripts/publish.py confirm
 
 generated: $(READY)
 	$(BIN)/python scripts/generate.py

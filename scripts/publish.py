@@ -1,8 +1,8 @@
 """Copy the default preset's tables and figures to results/published/, and into the docs.
 
 `make publish` brings the results up to date first. `make publish TARGETS=celeba` does so for the
-named targets instead. Nothing under private/ is copied, so no image is. The copies
-are never inputs of the workflow.
+named targets instead, and `make confirm` for the frontier of the preset `confirm`. Nothing under
+private/ is copied, so no image is. The copies are never inputs of the workflow.
 """
 
 import re
@@ -43,12 +43,15 @@ def main() -> None:
     params = load(ROOT / "params.yaml")
     if params.preset != "default":
         sys.exit(f"Only the default preset is published, and params.yaml has `{params.preset}`.")
-    results = ROOT / Path(params.results).expanduser() / params.preset
+    results, targets = ROOT / Path(params.results).expanduser(), sys.argv[1:] or ["all"]
     for folder in FOLDERS:
         (PUBLISHED / folder).mkdir(parents=True, exist_ok=True)
-        for path in (results / folder).glob("*"):
-            if any(belongs(path.name, target, params.built) for target in sys.argv[1:] or ["all"]):
+        for path in (results / "default" / folder).glob("*"):
+            if any(belongs(path.name, target, params.built) for target in targets):
                 shutil.copyfile(path, PUBLISHED / folder / path.name)
+        if "confirm" in targets:
+            for path in (results / "confirm" / folder).glob("*"):
+                shutil.copyfile(path, PUBLISHED / folder / f"confirm-{path.name}")
     for page in pages():
         page.write_text(with_current_tables(page.read_text(encoding="utf-8")), encoding="utf-8")
     print("Published. Check that the text around the tables in docs/results.md still fits them.")

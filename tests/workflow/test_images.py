@@ -88,7 +88,7 @@ def test_what_reruns(drawn, tmp_path):
 
     planned = project.planned("drawn", "--config", "seeds=[0,1]")
     assert planned["student"] == len(NETWORKS)
-    assert not {"crop", "image_guide", "judge", "debias", "generator"} & set(planned)
+    assert not {"crop", "image_classifier", "debias", "generator"} & set(planned)
 
     project.set(images__route="full")
     planned = project.planned("drawn")
@@ -104,7 +104,7 @@ def test_another_attribute_gets_its_own_guide_and_generator(drawn, tmp_path):
     project = drawn.copy(tmp_path / "a project")
     project.set(images__generator__epochs=1, images__finetune__epochs=0)
     ran = jobs(project.run("snakemake", "drawn_edits"))
-    assert ran == dict.fromkeys(["drawn_edits", "label", "image_guide", "faces"], 1) | {
+    assert ran == dict.fromkeys(["drawn_edits", "label", "image_classifier", "faces"], 1) | {
         "generator": 3
     }
 

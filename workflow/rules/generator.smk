@@ -38,35 +38,25 @@ for role, model in P.images.backbones:
             STEP
 
 
-rule image_guide:
+rule image_classifier:
     input:
+        unpack(lambda w: backbone("judge") if w.role == "judge" else {}),
         train=lambda w: rows(w, "train"),
     output:
-        model="models/{dataset}/{run}/guide.safetensors",
+        model="models/{dataset}/{run}/{role}.safetensors",
     log:
-        "logs/{dataset}/{run}/guide.log",
+        "logs/{dataset}/{run}/{role}.log",
     wildcard_constraints:
         dataset=IMAGES,
+        role="guide|judge",
     priority: 1  # the generator is the longest chain, and starts from the guide
     threads: P.threads
     resources:
         **needs(mem_mb=2000, minutes=30, network=True),
     params:
-        **step("generator.guide"),
+        **step(lambda w: f"generator.{w.role}"),
     shell:
         STEP
-
-
-use rule image_guide as judge with:
-    input:
-        **backbone("judge"),
-        train=lambda w: rows(w, "train"),
-    output:
-        model="models/{dataset}/{run}/judge.safetensors",
-    log:
-        "logs/{dataset}/{run}/judge.log",
-    params:
-        **step("generator.judge"),
 
 
 def later_phases_off(w):
