@@ -90,7 +90,7 @@ class Embedder:
         by_length = sorted(range(len(texts)), key=lambda row: len(texts[row]))  # less padding
         vectors, cut = self._through_cache("text", keys, by_length, load)
         faults = {
-            "Empty texts are embedded as they are": [not text for text in texts],
+            "Empty texts are embedded as they are": np.array([not text for text in texts]),
             "Texts that are too long for the model are embedded by their start": cut,
         }
         for fault, has_it in faults.items():

@@ -18,7 +18,8 @@ from fairteach.training.device import choose_device
 if TYPE_CHECKING:
     from fairteach.embeddings.embedder import Embedder
 
-Prepare, Forward = Callable[[Image.Image], Tensor], Callable[[Tensor], Tensor]
+Prepare = Callable[[Image.Image], Tensor]
+Forward = Callable[[Tensor], Tensor]
 MAX_ASPECT = 16  # a strip would take gigabytes, once its short side is scaled up
 
 
@@ -49,7 +50,8 @@ class ImageModel:
         square = Image.radial_gradient("L").convert("RGB")
         if self.prepare(square).shape != self.prepare(square.resize((256, 128))).shape:
             raise ValueError("it takes each image at its own shape, and not at one size.")
-        if not np.allclose(*self([square, square]), rtol=1e-3, atol=1e-3):
+        first, second = self([square, square])
+        if not np.allclose(first, second, rtol=1e-3, atol=1e-3):
             raise ValueError("it gives other numbers for the same image each time.")
 
 

@@ -15,24 +15,27 @@ from fairteach.data.tabular.frames import as_frame, binary_labels, has_index
 from fairteach.errors import InputError
 from fairteach.estimator import fitting, parameters
 from fairteach.estimator.inputs import Schema, classes_of, group_of, table_of
+from fairteach.estimator.own_model import SCORE, OwnModel
 from fairteach.metrics.classification import Notion, Objective, gap
 from fairteach.metrics.inputs import require_aligned
-from fairteach.teaching.settings import Goal
-from fairteach.teaching.students.interface import SklearnStudent, Student
+from fairteach.teaching.settings import Goal, TeacherName
+from fairteach.teaching.students.interface import SklearnStudent, Student, weight_argument
 from fairteach.teaching.students.logistic import LogisticStudent
 
 
 class GFTClassifier(ClassifierMixin, BaseEstimator):
     """The most accurate student found whose gap between the groups is at most `max_gap`.
 
-    A generator makes a counterfactual of each row for each other group, and a search finds the
+    The teacher "direct" searches for the best fair rule itself, and uses no generator. The teacher
+    "mix" has a generator make a counterfactual of each row for each other group, and finds the
     weights on those versions with which the student comes out fair. Predictions are deterministic.
 
     Parameters
     ----------
     estimator : classifier, default=None
-        The student: any scikit-learn classifier whose `fit` takes `sample_weight`. None is a
-        logistic regression.
+        The student: any scikit-learn classifier, such as a `Pipeline`, a `GridSearchCV` or, for a
+        model that is fitted already, a `FrozenEstimator`. None is a logistic regression. Under
+        "mix", it must take sample weights.
     group_columns : str, int or list of those, default=None
         The columns of X that hold the group, by name or position. Several give their
         combinations. The student sees them. To hide the group from it, pass `sensitive_features`
@@ -44,6 +47,15 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
         choice if one label is rare.
     max_gap : float, default=0.05
         The tolerance, as a difference between two groups' rates, from 0 to 1.
+    teacher : {"direct", "mix"}, default="direct"
+        Only "direct" takes the next three.
+    flag_rate : float, default=None
+        The share of the rows that is to be predicted `pos_label`: a budget, or an approval rate.
+    cost_ratio : float, default=None
+        What it costs to miss a row with `pos_label`, where a false alarm costs 1.
+    min_ratio : float, default=None
+        The least ratio of two groups' shares of `pos_label`, such as 0.8 for the four-fifths rule.
+        `max_gap` holds too, unless it is 1.
     min_group : int, default=30
         A group with fewer rows, or under a sixth as many of either label, still trains the student
         but is not constrained.
@@ -104,6 +116,10 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
         criterion: Notion = "equalized_odds",
         objective: Objective = "error",
         max_gap: float = 0.05,
+        teacher: TeacherName = "direct",
+        flag_rate: float | None = None,
+        cost_ratio: float | None = None,
+        min_ratio: float | None = None,
         min_group: int = MIN_GROUP,
         pos_label: Any = None,
         random_state: Any = None,
@@ -113,6 +129,10 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
         self.criterion = criterion
         self.objective = objective
         self.max_gap = max_gap
+        self.teacher = teacher
+        self.flag_rate = flag_rate
+        self.cost_ratio = cost_ratio
+        self.min_ratio = min_ratio
         self.min_group = min_group
         self.pos_label = pos_label
         self.random_state = random_state
@@ -154,29 +174,38 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
         label = pd.Series(positions == positive, dtype=int)
 
         seed, params = self._seed(), fitting.shipped_params()
-        student = self._student(params.logistic.l2, seed)
+        student, goal, own = self._student(params.logistic.l2, seed), self._goal(), None
+        if isinstance(student, SklearnStudent) and self.teacher == "mix":
+            weight_argument(student.classifier)  # a refusal need not wait for the generator
+        elif isinstance(student, SklearnStudent):
+            own = OwnModel.fit(student, schema, frame, classes[positions])
+        if own:
+            features[SCORE] = own.cross_fitted(frame, classes[positions], group)
         if group is None:
-            model, notes = fitting.plain_model(features, label, student, schema.kinds)
+            only = features[[SCORE]] if own else features
+            model, notes = fitting.plain_model(
+                only, label, goal, student, schema.kinds, SCORE if own else None
+            )
             self.gap_ = np.nan
         else:
             taught = fitting.teach(
                 features,
                 label,
                 group,
-                Goal(
-                    criterion=self.criterion, max_gap=float(self.max_gap), objective=self.objective
-                ),
+                goal,
                 params,
                 student=student,
                 sees_group=bool(schema.groups),
                 min_group=int(self.min_group),
                 seed=seed,
                 kinds=schema.kinds,
-                teacher="mix",
+                teacher=self.teacher,
+                score=SCORE if own else None,
             )
             model, notes = taught.model, taught.warnings
             self.gap_ = float(gap(taught.counts, self.criterion))
-        self._schema, self._model, self.groups_ = schema, model, list(model.encoder.groups)
+        self._schema, self._own, self._model = schema, own, model
+        self.groups_ = list(model.encoder.groups)
         self.classes_, self.pos_label_ = classes, classes.tolist()[positive]
         for note in notes:
             warnings.warn(note, stacklevel=2)
@@ -191,7 +220,10 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self, "groups_")
         frame = self._schema.arranged(X, table_of(X, min_rows=1))
         validate_data(self, frame, reset=False, skip_check_array=True)
-        features, group = self._schema.read(frame, self._model.columns.used)
+        used = [name for name in self._model.columns.used if name in self._schema.kinds]
+        features, group = self._schema.read(frame, used)
+        if self._own:
+            features[SCORE] = self._own.scores(frame)
         for note in self._model.out_of_range(features):
             warnings.warn(note, stacklevel=2)
         scores = self._model.scores(features, group)
@@ -221,6 +253,16 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
                 stacklevel=3,
             )
         return int(labels.encode(both).argmax())
+
+    def _goal(self) -> Goal:
+        return Goal(
+            criterion=self.criterion,
+            max_gap=float(self.max_gap),
+            objective=self.objective,
+            flag_rate=self.flag_rate and float(self.flag_rate),
+            cost_ratio=self.cost_ratio and float(self.cost_ratio),
+            min_ratio=self.min_ratio and float(self.min_ratio),
+        )
 
     def _seed(self) -> int:
         if isinstance(self.random_state, Integral):

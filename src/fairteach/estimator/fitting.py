@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import roc_auc_score
 from threadpoolctl import threadpool_limits
 
 from fairteach.config.loading import load
@@ -17,21 +16,24 @@ from fairteach.data.tabular.encoder import FeatureEncoder
 from fairteach.data.tabular.frames import Kind
 from fairteach.data.tabular.groups import constrained
 from fairteach.errors import InputError
+from fairteach.estimator import cautions
 from fairteach.estimator.model import Model
 from fairteach.estimator.scales import GivenScore, calibration, log_odds
 from fairteach.estimator.taught import Suits, Taught, TrainingSet
-from fairteach.metrics.classification import gap, nearly_constant
+from fairteach.teaching.direct.basis import is_wide
+from fairteach.teaching.direct.rows import Rows, label_costs
 from fairteach.teaching.direct.teacher import DirectTeacher, Progress, Rule, silent
-from fairteach.teaching.direct.weights import teaching_weights
+from fairteach.teaching.direct.weights import balancing_weights, teaching_weights
 from fairteach.teaching.mix.any_student import MixSearch
 from fairteach.teaching.settings import Goal, TeacherName
-from fairteach.teaching.students.interface import Scorer, Student
+from fairteach.teaching.students.interface import Scorer, SklearnStudent, Student
 from fairteach.teaching.students.logistic import LogisticStudent
 from fairteach.teaching.versions import Versions, label_weights
 
 PRESET = "default"
-MAX_WIDTH, MAX_CELLS = 600, 200_000_000
-GIVEAWAY = 0.95  # the AUC from which one column is suspected of giving the label away
+MAX_WIDTH = {"direct": 2100, "mix": 600}
+MAX_CELLS = 200_000_000  # rows times width and, under `mix`, times groups
+MAX_MIX_WORK = 5_000_000_000  # rows times groups times width squared: a step of its search
 
 
 def shipped_params() -> Params:
@@ -85,12 +87,12 @@ def teach(
     prepared = columns.apply(given.apply(features) if given else features)
     rows = Table.of(prepared[held], label[held], group[held])
     encoder = FeatureEncoder.fit(rows, sees_group=sees_group)
-    _require_within_limits(rows, encoder)
+    _require_within_limits(rows, encoder, teacher)
     blank = Model(columns, encoder, student, [], favourable, given).knowing(group)
     fit = _Fit(blank, features, prepared, label, group, rows, goal, params, progress)
     with threadpool_limits(1):  # the order of a sum, and so a result, depends on the threads
         taught = fit.by_mix(student, seed) if teacher == "mix" else fit.directly(student)
-    warnings += [*_left_out(columns), *_giveaways(rows), *_shortcomings(taught.counts, goal)]
+    warnings += [*cautions.left_out(columns), *cautions.giveaways(rows, score), *taught.warnings]
     return replace(taught, warnings=warnings)
 
 
@@ -131,20 +133,27 @@ class _Fit:
 
         @threadpool_limits.wrap(1)
         def training_set() -> TrainingSet:
-            l2, own = self.params.logistic.l2, isinstance(student, LogisticStudent) and not given
-            taught = (
-                rule
-                if own
-                else DirectTeacher(LogisticStudent(l2=l2), x, label, codes, self.goal).teach()
-            )
-            weights = teaching_weights(x, label, taught.student.parameters, l2)
-            real = self.blank.columns.apply(self.features), self.group, weights
-            return self._training_set([real], "student" if own else "logistic")
+            weights, suits = self._row_weights(Rows(x, label, codes, self.rows.n_groups), rule)
+            return self._training_set([(self.prepared, self.group, weights)], suits)
 
-        rule = teacher.teach()
+        rule, plain = teacher.teach(), teacher.untaught()
         at = threadpool_limits.wrap(1)(lambda max_gap: model(teacher.teach(max_gap)))
-        plain = model(teacher.untaught())
-        return Taught(model(rule), plain, self.rows, rule.counts, [], at, training_set)
+        said = cautions.shortcomings(rule.counts, plain.counts, self.rows.groups, self.goal)
+        return Taught(model(rule), model(plain), self.rows, rule.counts, said, at, training_set)
+
+    def _row_weights(self, rows: Rows, rule: Rule) -> tuple[np.ndarray, Suits]:
+        if is_wide(rows):  # with about as many columns as rows, no weights teach a given rule
+            costs = label_costs(self.goal, rows.label)
+            return balancing_weights(rows.label, rows.place, costs), "roughly"
+        l2, linear = self.params.logistic.l2, rule.student
+        if not isinstance(linear, LogisticStudent):
+            student = LogisticStudent(l2=l2)
+            linear = (
+                DirectTeacher(student, rows.x, rows.label, rows.group, self.goal).teach().student
+            )
+        assert isinstance(linear, LogisticStudent)
+        weights = teaching_weights(rows.x, rows.label, linear.parameters, l2)
+        return weights, "student" if linear is rule.student else "logistic"
 
     def by_mix(self, student: Student, seed: int) -> Taught:
         rows, params, encoder, rest = self.rows, self.params, self.blank.encoder, self.codes < 0
@@ -172,8 +181,10 @@ class _Fit:
         found = search.teach()
         at = threadpool_limits.wrap(1)(lambda max_gap: model(search.teach(max_gap).student))
         mix = found.mix if self.blank.favourable else found.mix[:, ::-1]
-        models = model(found.student), model(search.untaught())
-        return Taught(*models, rows, found.counts, [], at, training_set, mix, versions)
+        plain, before = search.untaught(), search.untaught_counts()
+        said = cautions.shortcomings(found.counts, before, rows.groups, self.goal)
+        models = model(found.student), model(plain)
+        return Taught(*models, rows, found.counts, said, at, training_set, mix, versions)
 
     def _model(self, student: Scorer, logits: np.ndarray, label: np.ndarray) -> Model:
         return replace(self.blank, student=student, calibration=calibration(logits, label))
@@ -197,19 +208,33 @@ class _Fit:
 
 
 def plain_model(
-    features: pd.DataFrame, label: pd.Series, student: Student, kinds: Mapping[str, Kind]
+    features: pd.DataFrame,
+    label: pd.Series,
+    goal: Goal,
+    student: Student,
+    kinds: Mapping[str, Kind],
+    score: str | None = None,
 ) -> tuple[Model, list[str]]:
-    """The student on the real rows, where no group is given, and the warnings."""
-    columns = Columns.fit(features, kinds)
-    rows = Table(columns.apply(features), label.to_numpy(), np.zeros(len(label), int), ())
+    """Where no group is given: the student at the goal's operating point, and the warnings."""
+    given = GivenScore.fit(features[score]) if score else None
+    columns = _columns(features, kinds, score)
+    prepared = columns.apply(given.apply(features) if given else features)
+    rows = Table(prepared, label.to_numpy(), np.zeros(len(label), int), ())
     encoder = FeatureEncoder.fit(rows, sees_group=False)
     x = encoder.matrix(rows.features, rows.group)
-    student = student.fit(Versions(x[:, None], rows.label, rows.group), np.ones((1, 2, 1)))
+    scorer: Scorer
+    if given or goal.has_operating_point or goal.objective != "error":
+        teacher = DirectTeacher(None if given else student, x, rows.label, rows.group, goal)
+        scorer = teacher.untaught().student
+    elif isinstance(student, SklearnStudent):
+        scorer = student.fit_rows(x, rows.label)
+    else:
+        scorer = student.fit(Versions(x[:, None], rows.label, rows.group), np.ones((1, 2, 1)))
     warning = (
         "No group was given, so the student is not taught to be fair. Set group_columns, or pass "
         "sensitive_features to fit."
     )
-    return Model(columns, encoder, student, []), [warning, *_left_out(columns)]
+    return Model(columns, encoder, scorer, [], given=given), [warning, *cautions.left_out(columns)]
 
 
 def counterfactuals(rows: Table, params: Params, seed: int) -> list[pd.DataFrame]:
@@ -237,49 +262,19 @@ def _own_torch_state() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-def _require_within_limits(rows: Table, encoder: FeatureEncoder) -> None:
+def _require_within_limits(rows: Table, encoder: FeatureEncoder, teacher: TeacherName) -> None:
     width = encoder.matrix(rows.features[:1], rows.group[:1]).shape[1]
-    if width > MAX_WIDTH:
+    other = ", or use the teacher `direct`" if teacher == "mix" else ""
+    if width > MAX_WIDTH[teacher]:
         raise InputError(
-            f"The columns come to {width:,} numbers and categories, and the limit is {MAX_WIDTH}. "
-            "Drop some columns."
+            f"The columns come to {width:,} numbers and categories, and the limit is "
+            f"{MAX_WIDTH[teacher]:,}. Drop some columns{other}."
         )
-    if (cells := len(rows) * rows.n_groups * width) > MAX_CELLS:
+    most = MAX_CELLS // width
+    if teacher == "mix":
+        most = min(most, MAX_MIX_WORK // width**2) // rows.n_groups
+    if len(rows) > most:
         raise InputError(
-            f"{len(rows):,} rows, in {rows.n_groups} versions of {width} numbers and categories, "
-            f"are {cells:,} values, and the limit is {MAX_CELLS:,}. Take a sample, or drop columns."
-        )
-
-
-def _left_out(columns: Columns) -> Iterator[str]:
-    for name, why in columns.unused.items():
-        if why != "constant":
-            yield f"The column `{name}` is left out, as {why}."
-
-
-def _giveaways(rows: Table) -> Iterator[str]:
-    label = pd.Series(rows.label, rows.features.index)
-    for name, values in rows.features.items():
-        ranked = values if values.dtype == float else label.groupby(values).transform("mean")
-        if (auc := 0.5 + abs(roc_auc_score(label, ranked) - 0.5)) >= GIVEAWAY:
-            yield (
-                f"The column `{name}` nearly gives the label away (AUC {auc:.2f} on its own). "
-                "Drop it, unless it is really known when a prediction is made."
-            )
-
-
-def _shortcomings(counts: np.ndarray, goal: Goal) -> Iterator[str]:
-    if gap(counts, goal.criterion) > goal.max_gap:
-        yield (
-            f"The tolerance of {goal.max_gap:g} was not met on the training rows. This is the best "
-            f"model found, with a gap of {gap(counts, goal.criterion):.3f} there."
-        )
-    if nearly_constant(counts):
-        flagged, positive = (counts.take(1, axis).sum() for axis in (2, 1))
-        remedy = "the objective balanced_error, or " if goal.objective == "error" else ""
-        yield (
-            "The model is nearly constant: it predicts the favourable outcome for "
-            f"{flagged / counts.sum():.1%} of the training rows, and "
-            f"{positive / counts.sum():.1%} have it. Such a model has little gap and little "
-            f"use. Try {remedy}a larger max_gap."
+            f"There are {len(rows):,} training rows. With {width:,} numbers and categories and "
+            f"{rows.n_groups} groups, the limit is {most:,}. Take a sample or drop columns{other}."
         )

@@ -1,6 +1,6 @@
 """What `GFTClassifier` is given, as the features, groups and labels that a fit takes."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -84,7 +84,7 @@ class Schema:
         return frame[[given[name] for name in wanted]].set_axis(self.names, axis=1)
 
     def read(
-        self, frame: pd.DataFrame, features: Mapping[str, Any]
+        self, frame: pd.DataFrame, features: Iterable[str]
     ) -> tuple[pd.DataFrame, pd.Series | None]:
         """Those features, and the group if X holds it."""
         frame = frame.set_axis(list(map(str, self.names)), axis=1).reset_index(drop=True)

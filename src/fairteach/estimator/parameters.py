@@ -7,12 +7,13 @@ from typing import Annotated, Any
 import numpy as np
 from pandas.api.types import is_list_like, is_scalar
 from pydantic import BaseModel, Field, InstanceOf, ValidationError, field_validator
-from sklearn.utils.validation import has_fit_parameter
 
 from fairteach.errors import InputError
 from fairteach.metrics.classification import Notion, Objective
+from fairteach.teaching.settings import TeacherName
 
 Whole = InstanceOf[Integral]  # NumPy's integers too, but not 30.0 or "30"
+Number = InstanceOf[Real]
 
 
 class Parameters(BaseModel):
@@ -27,7 +28,17 @@ class Parameters(BaseModel):
         description="'equalized_odds', 'equal_opportunity' or 'demographic_parity'"
     )
     objective: Objective = Field(description="'error' or 'balanced_error'")
-    max_gap: InstanceOf[Real] = Field(ge=0, le=1, description="a number from 0 to 1")
+    max_gap: Number = Field(ge=0, le=1, description="a number from 0 to 1")
+    teacher: TeacherName = Field(description="'direct' or 'mix'")
+    flag_rate: Annotated[Number, Field(gt=0, lt=1)] | None = Field(
+        description="None, or a share above 0 and under 1"
+    )
+    cost_ratio: Annotated[Number, Field(ge=1e-4, le=1e4)] | None = Field(
+        description="None, or a number from 0.0001 to 10,000"
+    )
+    min_ratio: Annotated[Number, Field(gt=0, le=1)] | None = Field(
+        description="None, or a number above 0 and at most 1"
+    )
     min_group: Whole = Field(ge=1, description="a whole number, at least 1")
     pos_label: Any = Field(description="None, or one of the two labels")
     random_state: (
@@ -79,6 +90,3 @@ def check(classifier: Any) -> None:
             f"{Parameters.model_fields[name].description}. "
             f"Got {getattr(classifier, name)!r:.80} instead."
         ) from None
-    student = classifier.estimator
-    if student is not None and not has_fit_parameter(student, "sample_weight"):
-        raise InputError(f"{type(student).__name__}.fit takes no sample_weight. Choose another.")

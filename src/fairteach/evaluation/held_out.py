@@ -130,8 +130,8 @@ def _gap(counts: np.ndarray, terms: Terms) -> Tree:
         "noise_floor": float(line["noise_floor"]),
         "noise_floor_95": float(line["noise_floor_95"]),
         "rate": terms.compared[widest],
-        "highest": groups[values[:, widest].argmax()],
-        "lowest": groups[values[:, widest].argmin()],
+        "highest": groups[int(values[:, widest].argmax())],
+        "lowest": groups[int(values[:, widest].argmin())],
     }
 
 

@@ -56,7 +56,8 @@ def basis_of(student: Student | None, rows: Rows, progress: Progress) -> Basis:
         return replace(found, base=base)
     if not is_wide(rows):
         return Basis(rows, scored=student is None)
-    return _narrowed(rows, held_out, student and _ridge_logistic(rows, held_out, progress))
+    models = None if student is None else _ridge_logistic(rows, held_out, progress)
+    return _narrowed(rows, held_out, models)
 
 
 def _narrowed(rows: Rows, held_out: list[np.ndarray], models: np.ndarray | None) -> Basis:

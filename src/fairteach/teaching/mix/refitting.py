@@ -66,8 +66,9 @@ class Refitter:
         best = self._judged(mix, found)
 
         def rank(tried: SearchResult) -> tuple[bool, bool, float]:
-            cost = loss(tried.counts[None], goal, settings)[0]
-            return bool(nearly_constant(tried.counts)), not tried.meets(goal), cost
+            cost = loss(tried.counts[None], goal, settings, spare_small=True)[0]
+            meets = tried.meets(goal, spare_small=True)
+            return bool(nearly_constant(tried.counts)), not meets, cost
 
         for _ in range(self.refits.rounds):
             mix, last = self._next_mix(mix, found, goal, settings), mix
@@ -76,7 +77,7 @@ class Refitter:
             found = self.scale * self._cross_fitted(mix, versions.real[:, None])[:, 0]
             if rank(tried := self._judged(mix, found)) < rank(best):
                 best = tried
-            elif best.meets(goal):
+            elif best.meets(goal, spare_small=True):
                 break
         return replace(best, student=self.student.fit(versions, best.mix))
 
@@ -97,7 +98,7 @@ class Refitter:
             return self.refits.step_cost * distance(mixes, mix, scorer.sizes)
 
         new = cross_entropy_method(
-            self.stand_in, scorer, mix, charge, goal, settings, self.seed
+            self.stand_in, scorer, mix, charge, goal, settings, self.seed, spare_small=True
         ).mix
         return new * (new >= NEGLIGIBLE * new.max(2, keepdims=True))
 

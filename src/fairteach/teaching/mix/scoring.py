@@ -3,6 +3,7 @@
 import numpy as np
 
 from fairteach.metrics.classification import STRATA, SUMMED, error_rate, positive_rates
+from fairteach.teaching.margins import allowance, pair_variances
 from fairteach.teaching.settings import Goal, SearchSettings
 from fairteach.teaching.students.logistic import distinct_rows
 from fairteach.teaching.versions import Versions
@@ -40,18 +41,24 @@ class MixScorer:
         return np.stack([self.sizes - flagged, flagged], -1)
 
 
-def loss(counts: np.ndarray, goal: Goal, settings: SearchSettings) -> np.ndarray:
-    """For [student, group, label, prediction] counts.
+def loss(
+    counts: np.ndarray, goal: Goal, settings: SearchSettings, spare_small: bool = False
+) -> np.ndarray:
+    """For [student, group, label, prediction] counts."""
+    penalty = settings.penalty * excess(counts, goal, settings.caution, spare_small)
+    return error_rate(counts, goal.objective) + penalty
 
-    A difference in rates is taken `caution` standard errors larger than it looks. A rate that rests
-    on few rows is thus held near parity, and the tolerance is spent where it is well measured.
+
+def excess(counts: np.ndarray, goal: Goal, caution: float, spare_small: bool) -> np.ndarray:
+    """By student: how far the groups' rates are from agreeing within the tolerance.
+
+    A difference in rates is taken `caution` standard errors larger than it looks. With
+    `spare_small`, small groups may always differ by their standard error.
     """
     rates = positive_rates(counts, goal.criterion)
-    variance = rates * (1 - rates) / (counts.sum(-1) @ STRATA[goal.criterion].T)
-    difference = rates[:, :, None] - rates[:, None]
-    doubt = settings.caution * np.sqrt(variance[:, :, None] + variance[:, None])
+    variance, small = pair_variances(rates, counts.sum(-1) @ STRATA[goal.criterion].T)
+    parts = [rates[:, :, None] - rates[:, None], caution * np.sqrt(variance), small * spare_small]
     if goal.criterion == SUMMED:  # the strata share one tolerance
-        difference = difference.max((1, 2), keepdims=True).sum(3, keepdims=True)
-        doubt = doubt.max((1, 2), keepdims=True).sum(3, keepdims=True)
-    excess = (difference - (goal.max_gap - doubt).clip(0)).clip(0).max((1, 2)).sum(1)
-    return error_rate(counts, goal.objective) + settings.penalty * excess
+        parts = [part.max((1, 2), keepdims=True).sum(3, keepdims=True) for part in parts]
+    difference, doubt, small = parts
+    return (difference - allowance(goal.max_gap, doubt, small)).clip(0).max((1, 2)).sum(1)

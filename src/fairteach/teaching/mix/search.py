@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from fairteach.metrics.classification import Objective, gap, nearly_constant
-from fairteach.teaching.mix.scoring import MixScorer, loss
+from fairteach.teaching.mix.scoring import MixScorer, excess, loss
 from fairteach.teaching.settings import Goal, SearchSettings
 from fairteach.teaching.students.interface import Student
 from fairteach.teaching.students.logistic import LogisticStudent, MixedLogistic
@@ -27,8 +27,10 @@ class SearchResult(Generic[Taught]):
     counts: np.ndarray
     """Its confusion counts on the real rows."""
 
-    def meets(self, goal: Goal) -> bool:
-        return bool(gap(self.counts, goal.criterion) <= goal.max_gap)
+    def meets(self, goal: Goal, spare_small: bool = False) -> bool:
+        if gap(self.counts, goal.criterion) <= goal.max_gap:
+            return True
+        return spare_small and not excess(self.counts[None], goal, 0, spare_small)[0]
 
 
 def plain_mix(sizes: np.ndarray, objective: Objective) -> np.ndarray:
@@ -47,11 +49,13 @@ def search(
     swap: bool = True,
     offsets: np.ndarray | None = None,
     near: np.ndarray | None = None,
+    spare_small: bool = False,
 ) -> SearchResult[LogisticStudent]:
     """The best mix for a logistic student. Without `swap`, only real rows get weight.
 
     `offsets`, by [group, label], are added to every student's logits. They were measured at the mix
-    `near`, and are trusted less the further the search goes from there.
+    `near`, and are trusted less the further the search goes from there. With `spare_small`, no
+    group is held closer to another than a small group's noise.
     """
     by_row = None if offsets is None else offsets[versions.group, versions.label]
     logistic, scorer = MixedLogistic(versions, l2), MixScorer(versions, by_row)
@@ -64,7 +68,9 @@ def search(
         return uneven if near is None else uneven + STEP_COST * distance(mixes, near, scorer.sizes)
 
     start = plain if near is None else near
-    return cross_entropy_method(logistic, scorer, start, charge, goal, settings, seed, swap)
+    return cross_entropy_method(
+        logistic, scorer, start, charge, goal, settings, seed, swap, spare_small
+    )
 
 
 def distance(mixes: np.ndarray, mix: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -82,6 +88,7 @@ def cross_entropy_method(
     settings: SearchSettings,
     seed: int,
     swap: bool = True,
+    spare_small: bool = False,
 ) -> SearchResult[LogisticStudent]:
     """The cross-entropy method on the logarithms of a mix's 2K² weights.
 
@@ -102,7 +109,8 @@ def cross_entropy_method(
         def cost(students: np.ndarray, mixes: np.ndarray, strength: float = 1) -> np.ndarray:
             counts, eased = scorer.counts(students), strength * settings.penalty
             shunned = shun_constant * nearly_constant(counts)
-            return loss(counts, goal, replace(settings, penalty=eased)) + charge(mixes) + shunned
+            losses = loss(counts, goal, replace(settings, penalty=eased), spare_small)
+            return losses + charge(mixes) + shunned
 
         rng, mixes, students = np.random.default_rng(seed), [start], [logistic.fit(start)]
         centre = (real - 1).ravel() * (1 + np.log(n_groups - 1))
@@ -125,11 +133,11 @@ def cross_entropy_method(
         return SearchResult(mixes[best], LogisticStudent(students[best], logistic.l2), counts)
 
     # Where fairness costs more than the penalty, that rises. A constant student is no answer.
-    if (first := run(settings)).meets(goal):
+    if (first := run(settings)).meets(goal, spare_small):
         return first
     for factor in (4, 16):
         found = run(replace(settings, penalty=factor * settings.penalty), shun_constant=True)
-        if found.meets(goal) and not nearly_constant(found.counts):
+        if found.meets(goal, spare_small) and not nearly_constant(found.counts):
             return found
     return first
 

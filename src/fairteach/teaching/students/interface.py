@@ -6,6 +6,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 from scipy.special import expit
 
+from fairteach.errors import InputError
 from fairteach.teaching.versions import Versions
 
 
@@ -26,8 +27,11 @@ class SklearnStudent:
     classifier: Any
 
     def fit(self, versions: Versions, mix: np.ndarray) -> Self:
+        from sklearn import config_context
+
         x, label, weight = versions.weighted(mix)
-        return self.fit_rows(x, label, sample_weight=weight)
+        with config_context(enable_metadata_routing=False):  # or each step must ask for weights
+            return self.fit_rows(x, label, **{weight_argument(self.classifier): weight})
 
     def fit_rows(self, x: Any, label: np.ndarray, **options: Any) -> Self:
         from sklearn.base import clone  # takes a second, and a stored model does without
@@ -38,3 +42,20 @@ class SklearnStudent:
         if hasattr(self.classifier, "predict_proba"):
             return self.classifier.predict_proba(x)[:, 1]
         return expit(self.classifier.decision_function(x))
+
+
+def weight_argument(classifier: Any) -> str:
+    """The argument of `fit` by which sample weights reach the classifier, or the one inside it."""
+    from sklearn.utils.validation import has_fit_parameter
+
+    if has_fit_parameter(classifier, "sample_weight"):
+        return "sample_weight"
+    if hasattr(classifier, "steps"):  # a Pipeline
+        name, last = classifier.steps[-1]
+        return f"{name}__{weight_argument(last)}"
+    if hasattr(classifier, "refit"):  # a search, such as GridSearchCV
+        return weight_argument(classifier.estimator)
+    raise InputError(
+        f"{type(classifier).__name__}.fit takes no sample_weight, which the teacher `mix` needs. "
+        "Choose another student, or the teacher `direct`."
+    )

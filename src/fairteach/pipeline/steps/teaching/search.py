@@ -22,5 +22,6 @@ def main(
 ) -> None:
     versions, encoder = read_encoded_versions(known, counterfactuals, sees_group=sees_group)
     swap = not (METHODS[method].real_only or ablation == "real_only")
-    found = search(versions, goal, gft_tuned, l2=l2, seed=seed, swap=swap)
+    is_table = encoder is not None
+    found = search(versions, goal, gft_tuned, l2=l2, seed=seed, swap=swap, spare_small=is_table)
     write_mix(model, method, found, goal, encoder)
