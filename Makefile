@@ -50,6 +50,7 @@ benchmarks: $(READY)
 	$(BIN)/fairteach run --preset default data/adult/0/counterfactuals/known.parquet
 	$(BIN)/python benchmarks/engines.py
 	$(BIN)/python benchmarks/fitting.py
+	$(BIN)/python benchmarks/small_groups.py
 	$(BIN)/python benchmarks/images.py
 	$(BIN)/python benchmarks/audits.py
 

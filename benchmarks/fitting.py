@@ -1,9 +1,9 @@
-"""`GFTClassifier` against fairlearn's reductions on Adult, and on ten times as many rows.
+"""`GFTClassifier` against fairlearn's reductions on Adult, and `teach` on large tables.
 
 All is timed warm, on one thread, in CPU seconds. Run by `make benchmarks`.
 """
 
-import resource
+import os
 import subprocess
 import sys
 import tempfile
@@ -52,37 +52,57 @@ def against_reductions() -> bool:
             x, rows.label, sensitive_features=rows.group
         )
 
-    model = GFTClassifier(group_columns="sex", max_gap=goal.max_gap, random_state=0)
-    peer = seconds(reductions)
-    mix = seconds(lambda: search(encoded, goal, PARAMS.gft_tuned, l2=1, seed=0))
-    whole = seconds(lambda: model.fit(rows.features.assign(sex=rows.group_names), rows.label), 2)
+    def whole(teacher: str) -> float:
+        model = GFTClassifier(group_columns="sex", max_gap=goal.max_gap, teacher=teacher)
+        return seconds(lambda: model.fit(rows.features.assign(sex=rows.group_names), rows.label), 2)
+
+    peer, direct, mix = seconds(reductions), whole("direct"), whole("mix")
+    found = seconds(lambda: search(encoded, goal, PARAMS.gft_tuned, l2=1, seed=0))
     print(f"ExponentiatedGradient.fit {peer:6.2f} s")
-    print(f"The search for a mix      {mix:6.2f} s: {peer / mix:.1f} times as fast (target: 2)")
-    print(f"GFTClassifier.fit         {whole:6.2f} s: {whole / peer:.1f} times as long (limit: 10)")
-    return peer / mix >= 2 and whole / peer <= 10
+    print(f"GFTClassifier.fit         {direct:6.2f} s: {peer / direct:.1f} × as fast (target: 3)")
+    print(f"The search for a mix      {found:6.2f} s: {peer / found:.1f} × as fast (target: 2)")
+    print(f"The whole fit of a mix    {mix:6.2f} s: {mix / peer:.1f} × as long (limit: 10)")
+    return peer / direct >= 3 and peer / found >= 2 and mix / peer <= 10
 
 
-def scaling() -> bool:
-    """The whole command. Numbers are jittered, or the copies would be merged and cost nothing."""
+def teach(table: pd.DataFrame, what: str) -> tuple[float, float]:
+    """The seconds and gigabytes of the whole command."""
+    with tempfile.TemporaryDirectory() as folder:
+        table.to_csv(Path(folder, "rows.csv"), index=False)
+        command = [sys.executable, "-m", "fairteach", "teach", "rows.csv", "--out", "model"]
+        options = ["--label", "label", "--group", "group"]
+        process = subprocess.Popen([*command, *options], cwd=folder, stdout=subprocess.DEVNULL)
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"`fairteach teach` failed on {what}.")
+    used, gigabytes = usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2**20
+    print(f"fairteach teach, {what}: {used:.1f} s, {gigabytes:.1f} GB")
+    return used, gigabytes
+
+
+def long_table() -> bool:
+    """Numbers are jittered, or the copies would be merged and cost nothing."""
     rows, rng, used = Table.read(FOLDER / "table.parquet"), np.random.default_rng(0), []
-    table = rows.features.assign(sex=rows.group_names, income=rows.label)
     for copies in (1, 10):
-        many = pd.concat([table] * copies)
+        many = pd.concat([rows.features.assign(group=rows.group_names, label=rows.label)] * copies)
         many["age"] += rng.random(len(many)).round(4)
-        with tempfile.TemporaryDirectory() as folder:
-            many.to_csv(Path(folder, "rows.csv"), index=False)
-            command = [sys.executable, "-m", "fairteach", "teach", "rows.csv", "--out", "model"]
-            before = resource.getrusage(resource.RUSAGE_CHILDREN)
-            options = ["--label", "income", "--group", "sex"]
-            subprocess.run([*command, *options], cwd=folder, check=True, capture_output=True)
-        after = resource.getrusage(resource.RUSAGE_CHILDREN)
-        used.append(after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime)
-        gigabytes = after.ru_maxrss / 2**20
-        print(f"fairteach teach, {len(many):7,} rows: {used[-1]:5.1f} s, {gigabytes:.1f} GB")
-    return used[1] <= 12 * used[0] and gigabytes < 4
+        used.append(teach(many, f"{len(many):,} rows"))
+    return used[1][0] <= 12 * used[0][0] and used[1][1] < 4
+
+
+def wide_table() -> bool:
+    rng, n_rows = np.random.default_rng(0), 100_000
+    group = rng.choice(5, n_rows, p=[0.6, 0.2, 0.12, 0.06, 0.02])
+    numbers = rng.normal(size=(n_rows, 200)) + rng.normal(size=(5, 200))[group] / 4
+    table = pd.DataFrame(numbers.round(3)).add_prefix("number")
+    table = table.join(pd.DataFrame(rng.choice(list("abcdef"), (n_rows, 50))).add_prefix("kind"))
+    label = numbers[:, :20].sum(1) / 3 + rng.logistic(size=n_rows) > 1
+    table = table.assign(group=np.array(list("vwxyz"))[group], label=label * 1)
+    used, gigabytes = teach(table, "100,000 rows, 200 numbers, 50 categories and 5 groups")
+    return used <= 60 and gigabytes <= 2
 
 
 if __name__ == "__main__":
     print(describe_machine()["processor"])
-    if not all([against_reductions(), scaling()]):
+    if not all([long_table(), wide_table(), against_reductions()]):
         sys.exit("A target is missed.")

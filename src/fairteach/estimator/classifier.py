@@ -278,7 +278,8 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
             for name, value in student.get_params().items()
             if name.endswith("random_state") and value is None
         ]
-        return SklearnStudent(student.set_params(**dict.fromkeys(unseeded, seed)))
+        student.set_params(**dict.fromkeys(unseeded, seed))  # a FrozenEstimator's returns None
+        return SklearnStudent(student)
 
 
 def _refuse(arguments: dict[str, Any]) -> None:
