@@ -59,9 +59,11 @@ def against_reductions() -> bool:
     peer, direct, mix = seconds(reductions), whole("direct"), whole("mix")
     found = seconds(lambda: search(encoded, goal, PARAMS.gft_tuned, l2=1, seed=0))
     print(f"ExponentiatedGradient.fit {peer:6.2f} s")
-    print(f"GFTClassifier.fit         {direct:6.2f} s: {peer / direct:.1f} × as fast (target: 3)")
-    print(f"The search for a mix      {found:6.2f} s: {peer / found:.1f} × as fast (target: 2)")
-    print(f"The whole fit of a mix    {mix:6.2f} s: {mix / peer:.1f} × as long (limit: 10)")
+    print(
+        f"GFTClassifier.fit         {direct:6.2f} s: {peer / direct:.1f} times as fast (target: 3)"
+    )
+    print(f"The search for a mix      {found:6.2f} s: {peer / found:.1f} times as fast (target: 2)")
+    print(f"The whole fit of a mix    {mix:6.2f} s: {mix / peer:.1f} times as long (limit: 10)")
     return peer / direct >= 3 and peer / found >= 2 and mix / peer <= 10
 
 

@@ -84,7 +84,8 @@ def test_two_fits_agree_and_a_looser_tolerance_costs_less():
     x, label, group = people(8000, 0)
     goal = replace(GOAL, criterion="demographic_parity")
     first, second = (DirectTeacher(LogisticStudent(), x, label, group, goal) for _ in range(2))
-    errors = [np.mean(flags_of(first.teach(gap), x) != label) for gap in (0.02, 0.15, 1.0)]
+    new, new_label, _ = people(100_000, 1)
+    errors = [np.mean(flags_of(first.teach(gap), new) != new_label) for gap in (0.02, 0.12, 1.0)]
     assert errors == sorted(errors, reverse=True)
     assert np.array_equal(first.teach().logits, second.teach().logits)
 

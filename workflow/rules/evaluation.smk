@@ -65,6 +65,8 @@ use rule gather as tables with:
         claims_csv="tables/{dataset}-claims.csv",
         claims_markdown="tables/{dataset}-claims.md",
         generator_markdown="tables/{dataset}-generator.md",
+        flips_csv="tables/{dataset}-flips.csv",
+        flips_markdown="tables/{dataset}-flips.md",
     log:
         "logs/{dataset}/tables.log",
     params:

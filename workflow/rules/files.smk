@@ -57,6 +57,15 @@ def counterfactuals(w, part):
     return f"{base}counterfactuals/{part}.{'npy' if on_images(w) else 'parquet'}"
 
 
+def examiner(w):
+    """Counterfactuals of the test rows for the flip test. Images have only the one generator."""
+    return (
+        counterfactuals(w, "test")
+        if on_images(w)
+        else f"data/{w.dataset}/{run_of(w)}/examiner.parquet"
+    )
+
+
 def summary(w):
     return f"data/{P.owner_of(w.dataset)}/summary.json"
 

@@ -112,15 +112,28 @@ rule counterfactuals:
         STEP
 
 
+use rule counterfactuals as examiner with:
+    input:
+        **{part: f"data/{{dataset}}/{{seed}}/{part}.parquet" for part in ("known", "test")},
+    output:
+        counterfactuals="data/{dataset}/{seed}/examiner.parquet",
+    log:
+        "logs/{dataset}/{seed}/examiner.log",
+    params:
+        **step("generator.examiner"),
+
+
 def examined(w):
     """Images are examined through the judge's backbone, and their counterfactuals are stored."""
     if on_images(w):
         return {"test": rows(w, "test", moved=True), **backbone("judge")}
-    return {"known": rows(w, "known")[0], "test": rows(w, "test")[0], "weights": generator(w)}
+    return {"test": rows(w, "test")[0], "weights": generator(w)}
 
 
 def judge_and_controls(w):
-    return {"judge": classifier(w, "judge"), "train": rows(w, "train")} if on_images(w) else {}
+    if on_images(w):
+        return {"judge": classifier(w, "judge"), "train": rows(w, "train")}
+    return {} if w.ablation else {"sequential": examiner(w)}
 
 
 rule quality:

@@ -35,7 +35,8 @@ def method_inputs(w):
     """On images, a peer learns from Base1's scores of the validation images."""
     parts = ["validation-predictions", "predictions"] if on_images(w) else ["known", "test"]
     known, test = (f"data/{w.dataset}/{w.seed}/{part}.parquet" for part in parts)
-    return {"known": known, "test": test} if is_fitted(w) else {"test": test}
+    flips = {"examined": examiner(w)} if w.purpose == "methods" and not on_images(w) else {}
+    return {"known": known, "test": test, **flips} if is_fitted(w) else {"test": test}
 
 
 def method_needs(w):

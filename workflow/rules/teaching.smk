@@ -137,6 +137,9 @@ rule student:
 
 rule predict:
     input:
+        unpack(
+            lambda w: {} if w.ablation or w.scored != "predictions" else {"examined": examiner(w)}
+        ),
         rows=lambda w: rows(w, "test" if w.scored == "predictions" else "validation"),
         models=students,
     output:

@@ -46,6 +46,15 @@ class Rows(NamedTuple):
     table: Table
 
 
+def fit(kind: Any, parameters: dict[str, Any], offered: dict[str, Any], known: Rows) -> Any:
+    """`offered` has `estimator`, `fairness`, `balanced` and `random_state`, for a class to name."""
+    seed, groups = offered["random_state"], {"sensitive_features": known.table.group}
+    np.random.seed(seed)  # noqa: NPY002, for a method that draws from NumPy's global state
+    model = kind(**(deepcopy(_accepted(kind, offered)) | parameters))
+    model.fit(known.x, known.table.label, **_accepted(model.fit, groups, by_keywords=True))
+    return model
+
+
 def run(
     kind: Any,
     parameters: dict[str, Any],
@@ -55,12 +64,7 @@ def run(
     *,
     sees_group: bool,
 ) -> Predicted:
-    """`offered` has `estimator`, `fairness`, `balanced` and `random_state`, for a class to name."""
-    seed, groups = offered["random_state"], {"sensitive_features": known.table.group}
-    np.random.seed(seed)  # noqa: NPY002, for a method that draws from NumPy's global state
-    model = kind(**(deepcopy(_accepted(kind, offered)) | parameters))
-    model.fit(known.x, known.table.label, **_accepted(model.fit, groups, by_keywords=True))
-    return _predict(model, new, seed, sees_group)
+    return predict(fit(kind, parameters, offered, known), new, offered["random_state"], sees_group)
 
 
 def run_each(
@@ -77,12 +81,19 @@ def run_each(
     if "fit_each" in vars(kind) and kind.__module__.startswith("fairteach."):
         first = kind(**(_accepted(kind, offered) | parameters))
         models = first.fit_each(known.x, known.table.label, known.table.group, changes)
-        return [_predict(model, new, offered["random_state"], sees_group) for model in models]
+        return [predict(model, new, offered["random_state"], sees_group) for model in models]
     given = offered, known, new
     return [run(kind, parameters | change, *given, sees_group=sees_group) for change in changes]
 
 
-def _predict(model: Any, new: Rows, seed: int, sees_group: bool) -> Predicted:
+def decide(model: Any, x: np.ndarray, group: np.ndarray, seed: int) -> np.ndarray:
+    """Its predictions, with the same random numbers at every call."""
+    np.random.seed(seed)  # noqa: NPY002
+    extras = {"sensitive_features": group, "random_state": seed}
+    return np.asarray(model.predict(x, **_accepted(model.predict, extras)))
+
+
+def predict(model: Any, new: Rows, seed: int, sees_group: bool) -> Predicted:
     def apply(function: Callable[..., Any], random_state: int) -> np.ndarray:
         extras = {"sensitive_features": new.table.group, "random_state": random_state}
         return np.asarray(function(new.x, **_accepted(function, extras)))

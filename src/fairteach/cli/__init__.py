@@ -2,7 +2,16 @@
 
 import typer
 
-from fairteach.cli import audit, audit_samples, init, predict, run, teach
+from fairteach.cli import (
+    audit,
+    audit_samples,
+    counterfactuals,
+    flip_test,
+    init,
+    predict,
+    run,
+    teach,
+)
 
 app = typer.Typer(
     help="Generative Fairness Teaching: teach a classifier to be fairer with counterfactuals.",
@@ -16,3 +25,5 @@ app.command()(teach.teach)
 app.command()(predict.predict)
 app.command()(audit.audit)
 app.command()(audit_samples.audit_samples)
+app.command()(counterfactuals.counterfactuals)
+app.command()(flip_test.flip_test)

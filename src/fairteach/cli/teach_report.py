@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from fairteach.cli.teach_flips import own_flips
 from fairteach.cli.teach_job import Dataset, Job
 from fairteach.cli.teach_trial import Trial
 from fairteach.data.tabular.columns import Numbers
@@ -40,6 +41,7 @@ def judge(job: Job, data: Dataset, trial: Trial, suits: Suits) -> Tree:
         "cut_offs": ranking.cut_offs(rows, terms),
         "calibration": ranking.calibration(rows, terms),
         "reliance": _reliance(taught.model, data, rows.index),
+        "flips": own_flips(job, data, trial),
         "weights": {"suit": suits, "meaning": SUITS[suits]},
         **_method(job, data, trial),
     }

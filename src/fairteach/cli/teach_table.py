@@ -9,7 +9,6 @@ from fairteach.cli.teach_job import Dataset, Job, Source
 from fairteach.cli.thresholds import in_column_units
 from fairteach.data.checksums import file_hash
 from fairteach.data.settings import Layout, SplitSettings
-from fairteach.data.tabular.frames import Kind
 from fairteach.data.tabular.raw_table import RawTable
 from fairteach.data.tabular.reading import read_raw_table, split_records, to_records
 from fairteach.data.tabular.selection import (
@@ -21,8 +20,6 @@ from fairteach.data.tabular.selection import (
 )
 from fairteach.data.tabular.stored_reading import Reading
 from fairteach.errors import InputError
-
-TIMES: dict[str, Kind] = {"dates": "date", "durations": "duration"}
 
 
 def read_table(job: Job, split: SplitSettings) -> Dataset:
@@ -66,7 +63,7 @@ def read_table(job: Job, split: SplitSettings) -> Dataset:
     )
     return Dataset(
         features=features,
-        kinds={name: TIMES.get(raw.type_of(name).kind, "number") for name in features},
+        kinds=raw.kinds(features),
         label=label,
         group=records.group,
         fold=fold,

@@ -1,28 +1,13 @@
-"""The files of generators. They hold weights and losses, and no training row."""
+"""The files of image generators. They hold weights and losses, and no image."""
 
 from pathlib import Path
 
 from fairteach.counterfactual.images.networks import ImageNetworks
-from fairteach.counterfactual.settings import (
-    GeneratorSettings,
-    ImageGeneratorSettings,
-)
-from fairteach.counterfactual.tabular.generator import Generator
+from fairteach.counterfactual.settings import ImageGeneratorSettings
 from fairteach.counterfactual.training import History, Trainer
-from fairteach.data.table import Table
 from fairteach.training.device import Compute, device_name
 from fairteach.training.state import load_arrays, to_arrays
 from fairteach.training.storage import read_model, write_model
-
-
-def read_generator(
-    rows: Table, settings: GeneratorSettings, seed: int, weights: Path | None
-) -> Generator:
-    """The transform comes from the training rows again, so the stored file holds none of them."""
-    generator = Generator.untrained(rows, settings, seed)
-    if weights:
-        load_arrays({"networks": generator.networks}, read_model(weights)[0])
-    return generator
 
 
 def read_image_generator(
@@ -33,6 +18,6 @@ def read_image_generator(
     return networks
 
 
-def write_generator(path: Path, trainer: Trainer, history: History) -> None:
+def write_image_generator(path: Path, trainer: Trainer, history: History) -> None:
     arrays, device = to_arrays({"networks": trainer.networks}), device_name(trainer.a.device)
     write_model(path, arrays, history=history, seed=trainer.seed, device=device)

@@ -12,9 +12,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fairteach.data.settings import MIN_GROUP
 from fairteach.data.tabular.frames import as_frame, binary_labels, has_index
+from fairteach.data.tabular.schema import Schema, classes_of, group_of, table_of
 from fairteach.errors import InputError
 from fairteach.estimator import fitting, parameters
-from fairteach.estimator.inputs import Schema, classes_of, group_of, table_of
 from fairteach.estimator.own_model import SCORE, OwnModel
 from fairteach.metrics.classification import Notion, Objective, gap
 from fairteach.metrics.inputs import require_aligned

@@ -13,8 +13,8 @@ from sklearn.compose import ColumnTransformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
+from fairteach.data.tabular.schema import Schema
 from fairteach.errors import InputError
-from fairteach.estimator.inputs import Schema
 from fairteach.teaching.direct.basis import FOLDS
 from fairteach.teaching.direct.rows import folds
 from fairteach.teaching.students.interface import SklearnStudent

@@ -3,13 +3,10 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
-from scipy.special import ndtri
 
-from fairteach.metrics.rates import ALPHA
+from fairteach.metrics.rates import Z, wilson
 
 Tree = dict[str, Any]
-Z = float(-ndtri(ALPHA / 2))
 
 
 def estimate(value: float, low: float, high: float) -> Tree:
@@ -20,16 +17,6 @@ def estimate(value: float, low: float, high: float) -> Tree:
 
 def defined(value: float) -> float | None:
     return float(value) if np.isfinite(value) else None
-
-
-def wilson(hits: ArrayLike, rows: ArrayLike, z: float = Z) -> np.ndarray:
-    """[3, ...]: shares, and intervals that stay within 0 and 1 and are never a single point."""
-    hits, rows = np.asarray(hits, float), np.asarray(rows, float)
-    with np.errstate(invalid="ignore"):
-        share = hits / rows
-    centre = (hits + z**2 / 2) / (rows + z**2)
-    half = z * np.sqrt(hits * (1 - share) + z**2 / 4) / (rows + z**2)
-    return np.array([share, np.clip(centre - half, 0, share), np.clip(centre + half, share, 1)])
 
 
 def ratios(hits: np.ndarray, rows: np.ndarray, z: float = Z) -> np.ndarray:

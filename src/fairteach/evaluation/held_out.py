@@ -7,11 +7,11 @@ import pandas as pd
 from scipy.special import bdtr
 
 from fairteach.evaluation import verdict
-from fairteach.evaluation.estimates import Tree, estimate, ratios, wilson
+from fairteach.evaluation.estimates import Tree, estimate, ratios
 from fairteach.evaluation.terms import RATES, Terms
 from fairteach.metrics.audit import audit_counts
 from fairteach.metrics.classification import nearly_constant
-from fairteach.metrics.rates import ALPHA
+from fairteach.metrics.rates import ALPHA, wilson
 from fairteach.teaching.settings import Goal
 
 DRAWS = 2000

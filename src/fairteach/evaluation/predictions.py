@@ -35,14 +35,6 @@ def read_runs(paths: list[Path], criterion: Criterion, objective: Objective) -> 
     return pd.concat(scored, ignore_index=True)
 
 
-def write_predictions(
-    path: Path, rows: Table, seed: int, by_method: dict[str, tuple[np.ndarray, np.ndarray]]
-) -> None:
-    """`by_method` has each method's predictions and scores."""
-    runs = [{"method": name, "prediction": p, "score": s} for name, (p, s) in by_method.items()]
-    write_runs(path, rows, seed, runs)
-
-
 def read_logits(path: Path) -> Table:
     """The rows of a file of predictions, with Base1's logit as their one feature."""
     rows = pd.read_parquet(path).query("method == 'real'").set_index("row")

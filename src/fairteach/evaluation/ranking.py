@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from fairteach.evaluation.estimates import Tree, Z, defined, estimate, wilson
+from fairteach.evaluation.estimates import Tree, defined, estimate
 from fairteach.evaluation.terms import Terms, gap_interval
-from fairteach.metrics.rates import ALPHA
+from fairteach.metrics.rates import ALPHA, Z, wilson
 
 SHARES = (0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)  # of the rows, flagged at the other cut-offs
 BINS, BIN_ROWS = 10, 50

@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from fairteach.evaluation.estimates import Z
 from fairteach.metrics.classification import confusion, error_rate
-from fairteach.metrics.rates import Rates, critical_value
+from fairteach.metrics.rates import Rates, Z, critical_value
 from fairteach.teaching.settings import Goal
 
 RATES = {"tpr": [1], "fpr": [0], "positive_rate": [0, 1]}

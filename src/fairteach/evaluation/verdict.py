@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from fairteach.evaluation.estimates import Tree, Z, estimate, ratios, wilson
+from fairteach.evaluation.estimates import Tree, estimate, ratios
 from fairteach.evaluation.terms import Terms, gap_interval
-from fairteach.metrics.rates import Rates, critical_value
+from fairteach.metrics.rates import Rates, Z, critical_value, wilson
 
 Verdict = Literal["met", "not_met", "cannot_tell"]
 BUDGET_SLACK = 0.01

@@ -5,9 +5,11 @@ from functools import cache
 from typing import Self
 
 import numpy as np
-from scipy.special import betaincinv, ndtr, stdtrit
+from numpy.typing import ArrayLike
+from scipy.special import betaincinv, ndtr, ndtri, stdtrit
 
 ALPHA = 0.05
+Z = float(-ndtri(ALPHA / 2))
 
 
 @dataclass(frozen=True)
@@ -103,6 +105,16 @@ class Rates:
         low = np.minimum(centre - half, betaincinv(hits, misses, tail))
         high = np.maximum(centre + half, 1 - betaincinv(misses, hits, tail))
         return p - low, high - p
+
+
+def wilson(hits: ArrayLike, rows: ArrayLike, z: float = Z) -> np.ndarray:
+    """[3, ...]: shares, and intervals that stay within 0 and 1 and are never a single point."""
+    hits, rows = np.asarray(hits, float), np.asarray(rows, float)
+    with np.errstate(invalid="ignore"):
+        share = hits / rows
+    centre = (hits + z**2 / 2) / (rows + z**2)
+    half = z * np.sqrt(hits * (1 - share) + z**2 / 4) / (rows + z**2)
+    return np.array([share, np.clip(centre - half, 0, share), np.clip(centre + half, share, 1)])
 
 
 def spread(rates: np.ndarray) -> np.ndarray:

@@ -65,6 +65,9 @@ class Results:
     def claims(self) -> HTML:
         return _shown(tables.claims_table(self._csv("tables/{}-claims.csv"), self.about))
 
+    def flips(self) -> HTML:
+        return _shown(tables.flips_table(self._csv("tables/{}-flips.csv"), self.about))
+
     def rates(self) -> HTML:
         return _shown(tables.rates_table(self._csv("tables/{}-rates.csv"), self.about))
 

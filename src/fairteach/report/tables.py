@@ -149,6 +149,36 @@ def rates_table(rates: pd.DataFrame, about: About) -> Captioned:
     return Captioned(frame, caption)
 
 
+def flips_table(summary: pd.DataFrame, about: About) -> Captioned:
+    """Each method's flips, beside its error and gap."""
+    lines = [
+        {
+            "Method": about.title_of(row["method"]),
+            about.error_column: number(100 * row["error"], 2),
+            "Gap": number(row["gap"], 3),
+            "Flips %": with_interval(Estimate.of(row, "flips", "flips_"), percent=True),
+            "Column only %": number(100 * row["column_only"], 2),
+            "Floor %": number(100 * row["floor"], 2),
+        }
+        for row in summary.to_dict("records")
+    ]
+    examiner = (
+        "The counterfactuals are the face edits, which do not all convince, so these flips are "
+        "rough. Methods that learnt from those edits, and thresholds, are not examined."
+        if about.images
+        else "The counterfactuals come from the sequential generator, which taught no method. "
+        "Column only: the flips if nothing but the group changes. A random method draws the same "
+        "numbers for all versions of a row. Predictions that were made elsewhere are not examined."
+    )
+    caption = (
+        f"{about.label}. The share of test decisions that change in another group; "
+        f"{about.with_intervals}. {examiner} Floor: the flips that the groups' different shares of "
+        "positive decisions imply."
+    )
+    frame = pd.DataFrame(lines)
+    return Captioned(frame.drop(columns=["Column only %"] if about.images else []), caption)
+
+
 def judge_name(about: About) -> str:
     name = (about.images or {}).get("judge", "a backbone")
     return "an untrained backbone, which is no real judge" if name == UNTRAINED else name
@@ -159,14 +189,15 @@ def generator_table(quality: pd.DataFrame, about: About) -> Captioned:
         quality.drop(columns="seed").groupby(["generator", "group"], sort=False).mean(skipna=False)
     )
     kinds = {"learned": "Learned", "flip_only": "No edit" if about.images else "Flip only"}
-    kinds["mean_shift"] = "Mean difference added"
+    kinds |= {"mean_shift": "Mean difference added", "sequential": "Sequential"}
     lines = []
     for column, values in means.items():
         kind, _, feature = str(column).partition(":")
         line = {"Measure": MEASURES[kind] + (f": {feature}" if feature else "")}
         for (generator, group), value in values.items():
+            no_code = (generator, kind) == ("sequential", "leakage_auc")
             digits = 0 if kind in ("images", "positives") else 3
-            line[f"{kinds[generator]}, into {group}"] = number(value, digits)
+            line[f"{kinds[generator]}, into {group}"] = "" if no_code else number(value, digits)
         lines.append(line)
     caption = (
         f"Counterfactuals of test images, as seen by logistic probes on {judge_name(about)}. It "
@@ -177,7 +208,8 @@ def generator_table(quality: pd.DataFrame, about: About) -> Captioned:
         if about.images
         else f"Counterfactuals of test rows; {about.averaged}. Realism: how well boosted "
         "trees tell them from the group's real rows. Leakage: how well they read the group from "
-        "the code U, or from the row itself for the flip. For both, 0.5 is ideal."
+        "the code U, or from the row itself for the flip. For both, 0.5 is ideal. Learned is the "
+        "paper's generator. The sequential one has no code, and serves the flip test."
     )
     return Captioned(pd.DataFrame(lines), f"{about.label}. {caption}")
 

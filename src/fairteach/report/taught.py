@@ -194,6 +194,21 @@ def cautions(report: Tree) -> list[str]:
     return said
 
 
+def flips(report: Tree) -> str:
+    found = report["flips"]
+    if "why_not" in found:
+        return f"There is no flip test, as {found['why_not']}. See `fairteach counterfactuals`."
+    after, before = found["after"], found["before"]
+    low, high = (f"{100 * end:.1f}" for end in after["interval"])
+    earlier = f", against {100 * before['value']:.1f} % before teaching" if before else ""
+    return (
+        f"In a flip test, {100 * after['value']:.1f} % ({low} to {high}) of decisions would change "
+        f"had the person been in another group{earlier}. Changing only the group changes "
+        f"{100 * after['column_only']:.1f} %, and the groups' different shares of flags imply "
+        f"{100 * after['floor']:.1f} %."
+    )
+
+
 def conclusions(report: Tree) -> list[str]:
     return [*headline(report), *levelling(report), ranking(report)]
 
@@ -202,7 +217,8 @@ def findings(report: Tree) -> Findings:
     """What the terminal shows. The verdict is last, where the eye lands."""
     sections = {"Columns": tables.columns(report), "Held-out rows": tables.comparison(report)}
     notes = [*report["file"]["notes"], *(f"Warning: {line}" for line in cautions(report))]
-    summary = [favourable(report), *who_gained(report), *conclusions(report), *limits(report)]
+    summary = [favourable(report), *who_gained(report), *conclusions(report), flips(report)]
+    summary += limits(report)
     if report["folds"]:
         summary.append(folds(report))
     return Findings([*summary, verdict(report), *advice(report)], sections, notes)

@@ -72,7 +72,12 @@ def write_large_csv(frame: pd.DataFrame, path: Path) -> None:
 
 def read_csv(path: Path) -> pd.DataFrame:
     frame = pd.read_csv(path, dtype={"group": str}, keep_default_na=False, na_values=[""])
-    return _on_text(frame, lambda text: text.str.replace(f"^'({FORMULA})", r"\1", regex=True))
+    return _on_text(frame, as_written)
+
+
+def as_written(text: pd.Series) -> pd.Series:
+    """Without the apostrophes that `write_csv` put in front."""
+    return text.str.replace(f"^'({FORMULA})", r"\1", regex=True)
 
 
 def number(value: float, digits: int, sign: str = "") -> str:

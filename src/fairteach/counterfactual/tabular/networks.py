@@ -91,15 +91,25 @@ class TabularNetworks(Networks):
         numbers = (decoded[:, :n] - x[:, :n]).square().sum(1) / (2 * self.settings.noise**2)
         return numbers - self.settings.weights.categorical * (decoded[:, n:] * x[:, n:]).sum(1)
 
-    def counterfactual(self, x: Tensor, own: Tensor, new: Tensor) -> Tensor:
-        """Eq. 3: `x` in a new group, given its code as decoded in its `own` and the `new` one."""
+    def counterfactual(
+        self, x: Tensor, own: Tensor, new: Tensor, uniforms: Tensor | None = None
+    ) -> Tensor:
+        """Eq. 3: `x` in a new group, given its code as decoded in its `own` and the `new` one.
+
+        `uniforms` are the categories' noise. In training it is drawn afresh.
+        """
         rows, before, after = (t.split(self.sizes, 1) for t in (x, own, new))
         numbers = rows[0] + after[0] - before[0] if self.additions.add_difference else after[0]
-        return torch.cat([numbers, self._move_categories(rows[1], before[1], after[1])], 1)
+        uniforms = torch.rand_like(after[1]) if uniforms is None else uniforms
+        return torch.cat(
+            [numbers, self._move_categories(rows[1], before[1], after[1], uniforms)], 1
+        )
 
-    def _move_categories(self, observed: Tensor, before: Tensor, after: Tensor) -> Tensor:
+    def _move_categories(
+        self, observed: Tensor, before: Tensor, after: Tensor, uniforms: Tensor
+    ) -> Tensor:
         """Gumbel-max sampling, with a straight-through gradient."""
-        waits = -torch.rand_like(after).clamp_min(1e-12).log()
+        waits = -uniforms.clamp_min(1e-12).log()
         if self.additions.keep_category_noise:
             # Picture a race of exponential clocks with rates p. The observed category rang first,
             # and the others some time later. Keeping that luck, rerun the race at the new rates.

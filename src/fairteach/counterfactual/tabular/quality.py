@@ -23,12 +23,12 @@ def probe_auc(x: pd.DataFrame, y: np.ndarray, seed: int) -> float:
 
 
 def measure(
-    rows: Table, versions: Sequence[pd.DataFrame], codes: pd.DataFrame, seed: int
+    rows: Table, versions: Sequence[pd.DataFrame], codes: pd.DataFrame | None, seed: int
 ) -> pd.DataFrame:
     """One line for each group, about the rows that were moved into it.
 
     `realism_auc`: how well they can be told from the group's real rows; 0.5 is ideal.
-    `leakage_auc`: how well the group can be read from `codes`; 0.5 is ideal.
+    `leakage_auc`: how well the group can be read from `codes`, if there are any; 0.5 is ideal.
     `rank_correlation:COLUMN`: Spearman's with the original, in the worst group of origin.
     `unchanged:COLUMN`: the share that keeps its category.
     """
@@ -47,7 +47,7 @@ def measure(
         line = {
             "group": name,
             "realism_auc": probe(version, group),
-            "leakage_auc": probe(codes, group),
+            "leakage_auc": np.nan if codes is None else probe(codes, group),
         }
         before, after, origin = rows.features[moved], version[moved], rows.group[moved]
         for column in numeric_columns(before):

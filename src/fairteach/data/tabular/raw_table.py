@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from fairteach.data.settings import Dialect
 from fairteach.data.tabular import spelling, times
+from fairteach.data.tabular.frames import Kind
 from fairteach.data.tabular.spelling import BOOLEANS, bare, plain, usual_spelling
 from fairteach.errors import InputError
 
@@ -95,6 +96,11 @@ class RawTable:
         if (name := self.name(wanted)) not in self.types:
             self.types[name] = self._find_type(name)
         return self.types[name]
+
+    def kinds(self, names: Iterable[Any]) -> dict[str, Kind]:
+        """What the floats of `column` stand for."""
+        times: dict[str, Kind] = {"dates": "date", "durations": "duration"}
+        return {name: times.get(self.type_of(name).kind, "number") for name in names}
 
     def column(self, wanted: str) -> pd.Series:
         """As a feature: text, or floats for every other kind. A missing value is NaN."""

@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from fairteach.counterfactual.settings import GeneratorSettings, ImageGeneratorSettings
-from fairteach.counterfactual.stored import read_generator, read_image_generator
+from fairteach.counterfactual.stored import read_image_generator
+from fairteach.counterfactual.tabular.generator import Generator
 from fairteach.data.images.pixels import one_hot_groups
 from fairteach.data.table import Table
 from fairteach.teaching.stored import write_versions
@@ -23,8 +24,7 @@ def main(
 ) -> None:
     if isinstance(generator, GeneratorSettings):
         table = Table.read(*rows)
-        model = read_generator(table, generator, seed, weights)
-        write_versions(counterfactuals, model.versions(table, seed), table)
+        write_versions(counterfactuals, Generator.load(weights).versions(table, seed), table)
         return
     compute = hardware.choose()
     table, images = read_images(rows, compute)

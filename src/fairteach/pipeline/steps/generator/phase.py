@@ -13,12 +13,13 @@ from fairteach.counterfactual.settings import (
     GeneratorSettings,
     ImageGeneratorSettings,
 )
-from fairteach.counterfactual.stored import read_generator, write_generator
+from fairteach.counterfactual.stored import write_image_generator
+from fairteach.counterfactual.tabular.generator import Generator
 from fairteach.counterfactual.training import Trainer
 from fairteach.data.table import Table
 from fairteach.embeddings.vision import resnet_stages
 from fairteach.teaching.stored_images import read_images, read_network
-from fairteach.training.device import Hardware
+from fairteach.training.device import Hardware, device_name
 from fairteach.training.loops import Checkpointer
 from fairteach.training.state import load_arrays
 from fairteach.training.storage import read_model
@@ -40,7 +41,7 @@ def main(
     """The phase is the last whose settings are given. It starts from `weights`."""
     if isinstance(generator, GeneratorSettings):
         table = Table.read(*rows)
-        learner = read_generator(table, generator, seed, None)
+        learner = Generator.untrained(table, generator, seed)
         learner.networks.to(hardware.choose().device)
         trainer = Trainer(learner.networks, *learner.tensors(table, seed), seed)
     else:
@@ -60,4 +61,7 @@ def main(
         history = trainer.fit_adversary(adversary, checkpointer)
     else:
         history = trainer.finetune(finetune, adversary, checkpointer)
-    write_generator(model, trainer, history)
+    if isinstance(generator, GeneratorSettings):
+        learner.save(model, history=history, seed=seed, device=device_name(trainer.a.device))
+    else:
+        write_image_generator(model, trainer, history)

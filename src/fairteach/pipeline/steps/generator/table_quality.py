@@ -1,30 +1,30 @@
-"""Measure the generator on test rows, beside one that only flips the group."""
+"""Measure the generator on test rows, beside the sequential one and a flip of the group alone."""
 
 from pathlib import Path
 
 import pandas as pd
 
-from fairteach.counterfactual.settings import GeneratorSettings
-from fairteach.counterfactual.stored import read_generator
+from fairteach.counterfactual.tabular.generator import Generator
 from fairteach.counterfactual.tabular.quality import examples, measure
 from fairteach.data.table import Table
+from fairteach.teaching.stored import read_versions
 
 
 def main(
-    known: Path,
     test: Path,
     weights: Path,
-    generator: GeneratorSettings,
     ablation: str | None,
     seed: int,
     quality: Path,
     samples: Path,
+    sequential: Path | None = None,
 ) -> None:
-    model, rows = read_generator(Table.read(known), generator, seed, weights), Table.read(test)
+    model, rows = Generator.load(weights), Table.read(test)
     versions = model.versions(rows, seed)
     codes = pd.DataFrame(model.codes(rows, seed))
     measures = {(ablation or "learned", seed): measure(rows, versions, codes, seed)}
-    if not ablation:
+    if sequential:
+        measures["sequential", seed] = measure(rows, read_versions(sequential, rows), None, seed)
         unchanged = [rows.features] * rows.n_groups
         measures["flip_only", seed] = measure(rows, unchanged, rows.features, seed)
     frame = pd.concat(measures, names=["generator", "seed"]).reset_index(["generator", "seed"])

@@ -13,7 +13,7 @@ from fairteach.counterfactual.settings import (
     ImageGeneratorSettings,
     JudgeSettings,
 )
-from fairteach.counterfactual.stored import read_generator
+from fairteach.counterfactual.tabular.generator import Generator
 from fairteach.data.images.pixels import Pixels
 from fairteach.data.table import Table
 from fairteach.metrics.sample_audit import LARGEST, audit_samples
@@ -28,7 +28,6 @@ def main(
     ablation: str | None,
     seed: int,
     treatment: Path,
-    known: Path | None = None,
     weights: Path | None = None,
     backbone: Path | None = None,
     independent_judge: JudgeSettings | None = None,
@@ -46,8 +45,8 @@ def main(
         embed = load_embedder(backbone, independent_judge.side, compute)
         versions = list(map(pd.DataFrame, embed_versions(embed, embed(images), moved, rows.group)))
     else:
-        assert known
-        versions = read_generator(Table.read(known), generator, seed, weights).versions(rows, seed)
+        assert weights
+        versions = Generator.load(weights).versions(rows, seed)
     stacked, into = pd.concat(versions, ignore_index=True), np.repeat(rows.groups, len(rows))
     real = into == np.tile(rows.group_names, rows.n_groups)
     found = audit_samples(

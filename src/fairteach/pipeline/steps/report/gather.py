@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from fairteach.evaluation.flips import FLIPS
 from fairteach.evaluation.predictions import COLUMNS
 from fairteach.report.text import write_csv
 
@@ -26,6 +27,6 @@ def main(
         for seed, path in zip(seeds, cycle(paths))  # images have one split for all seeds
     ]
     pd.concat(parts).sort_values(["seed", "row"]).to_parquet(splits, index=False)
-    predicted = pd.concat(pd.read_parquet(path, columns=COLUMNS) for path in by_seed)
+    predicted = pd.concat(map(pd.read_parquet, by_seed)).reindex(columns=[*COLUMNS, *FLIPS])
     predicted.to_parquet(predictions, index=False)
     write_csv(pd.concat(map(pd.read_parquet, quality)), counterfactuals)

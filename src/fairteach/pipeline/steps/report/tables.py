@@ -10,6 +10,7 @@ import pandas as pd
 
 from fairteach.data.table import Table
 from fairteach.evaluation.claims import judge_claims
+from fairteach.evaluation.flips import summarise_flips
 from fairteach.evaluation.predictions import read_runs
 from fairteach.evaluation.scores import (
     Evidence,
@@ -53,6 +54,8 @@ def main(
     claims_csv: Path,
     claims_markdown: Path,
     generator_markdown: Path,
+    flips_csv: Path,
+    flips_markdown: Path,
 ) -> None:
     criterion, objective = goal.criterion, goal.objective
     facts, predicted = json.loads(data.read_text()), pd.read_parquet(predictions)
@@ -87,10 +90,14 @@ def main(
     text.write_csv(scores, seeds_csv)
     text.write_csv(mean_rates(rates), rates_csv)
     text.write_csv(claims, claims_csv)
+    text.write_csv(
+        flips := summarise_flips(predicted, summary, test_share, bool(images)), flips_csv
+    )
 
     results = tables.results_table(summary, run)
     latex.write_text(text.latex(*results), encoding="utf-8")
     text.write_markdown(results, markdown)
     text.write_markdown(tables.rates_table(mean_rates(rates), run), rates_markdown)
+    text.write_markdown(tables.flips_table(flips, run), flips_markdown)
     text.write_markdown(tables.claims_table(claims, run), claims_markdown)
     text.write_markdown(tables.generator_table(text.read_csv(quality), run), generator_markdown)

@@ -2,17 +2,23 @@
 
 import sys
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
 
 from fairteach.baselines import plugins
 from fairteach.baselines.plugins import Rows
 from fairteach.baselines.settings import Estimator, Point
 from fairteach.data.table import Table
 from fairteach.data.tabular.encoder import FeatureEncoder
+from fairteach.evaluation.flips import flip_shares
 from fairteach.evaluation.predictions import Runs, read_logits, write_runs
 from fairteach.metrics.classification import Criterion, Objective
 from fairteach.pipeline import receipts
 from fairteach.pipeline.versioning import require_dvc_can_see
 from fairteach.teaching.mix.any_student import named_student
+from fairteach.teaching.stored import read_versions
 from fairteach.teaching.students.named import make_classifier, parse_student
 
 
@@ -30,6 +36,7 @@ def main(
     on_scores: bool,
     home: str,
     predictions: Path,
+    examined: Path | None = None,
 ) -> None:
     """A class that takes no `estimator` is its own student, and counts as `spec.student`.
 
@@ -62,10 +69,13 @@ def main(
             "balanced": objective == "balanced_error",
             "random_state": seed,
         }
-        given = offered, rows, new
+        flips = {}
         if purpose == "methods":
-            found = [plugins.run(kind, spec.parameters | changes[0], *given, sees_group=sees_group)]
+            model = plugins.fit(kind, spec.parameters | changes[0], offered, rows)
+            found = [plugins.predict(model, new, seed, sees_group)]
+            flips = _flips(model, encoder, new.table, examined, seed) if examined else {}
         else:
+            given = offered, rows, new
             found = plugins.run_each(kind, spec.parameters, changes, *given, sees_group=sees_group)
         runs += [
             {
@@ -73,9 +83,17 @@ def main(
                 "student": student,
                 "tolerance": point.tolerance,
                 **one._asdict(),
+                **flips,
             }
             for point, one in zip(points, found, strict=True)
         ]
     for source in receipts.SOURCES:
         require_dvc_can_see(Path(home, source), Path(home), "src", "data")
     write_runs(predictions, tables[1], seed, runs)
+
+
+def _flips(model: Any, encoder: FeatureEncoder, rows: Table, examined: Path, seed: int) -> dict:
+    def decide(features: pd.DataFrame, group: np.ndarray) -> np.ndarray:
+        return plugins.decide(model, encoder.matrix(features, group), group, seed)
+
+    return flip_shares(decide, rows, read_versions(examined, rows))

@@ -1,4 +1,4 @@
-"""What `GFTClassifier` is given, as the features, groups and labels that a fit takes."""
+"""An X and y given in Python, as the features, groups and labels that a fit takes."""
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
@@ -57,11 +57,7 @@ class Schema:
     @classmethod
     def fit(cls, X: Any, frame: pd.DataFrame, group_columns: list[Any]) -> Self:
         names = list(frame.columns)
-        places = {
-            key: str(name) for key, name in [*enumerate(names), *zip(names, names, strict=True)]
-        }
-        spelt = RawTable(frame.rename(columns=str))
-        groups = [places[key] if key in places else spelt.name(str(key)) for key in group_columns]
+        groups = [_name(names, key) for key in group_columns]
         kinds = {
             str(name): _kind(column, untyped=isinstance(X, np.ndarray))
             for name, column in frame.items()
@@ -70,6 +66,9 @@ class Schema:
         if not kinds:
             raise InputError("X has no column to learn from, besides the group.")
         return cls(names, _has_names(X, frame), list(dict.fromkeys(groups)), kinds)
+
+    def name(self, key: Hashable) -> str:
+        return _name(self.names, key)
 
     def arranged(self, X: Any, frame: pd.DataFrame) -> pd.DataFrame:
         """With the fitted names and order, if its columns differ only in order, case or spaces."""
@@ -90,6 +89,13 @@ class Schema:
         frame = frame.set_axis(list(map(str, self.names)), axis=1).reset_index(drop=True)
         typed = {name: _values(frame[name], self.kinds[name]) for name in features}
         return pd.DataFrame(typed), group_of(frame[self.groups]) if self.groups else None
+
+
+def _name(names: list[Hashable], key: Hashable) -> str:
+    """Of the column with that name or else position."""
+    places = dict([*enumerate(names), *zip(names, names, strict=True)])
+    spelt = RawTable(pd.DataFrame(columns=list(map(str, names))))
+    return str(places[key]) if key in places else spelt.name(str(key))
 
 
 def _kind(column: pd.Series, *, untyped: bool) -> Kind:

@@ -1,0 +1,41 @@
+"""`fairteach counterfactuals`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fairteach.cli.options import TABLE, Drop, Groups, plain_errors, reads_tables
+from fairteach.data.settings import Dialect
+
+
+@reads_tables()
+def counterfactuals(
+    data: Annotated[Path, typer.Argument(metavar="DATA", help=TABLE)],
+    groups: Groups,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .csv, .tsv or .parquet file.")],
+    dialect: Dialect,
+    fixed: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COL", help="A column that never changes, such as age. Repeat it."),
+    ] = None,
+    order: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COL", help="Repeat it to give a causal order, causes first."),
+    ] = None,
+    drop: Drop = None,
+    generator: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Use a saved generator, and learn nothing.")
+    ] = None,
+    save_generator: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Keep the generator. It holds no row.")
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, metavar="N", help="Fixes the noise.")] = 0,
+) -> None:
+    """Write each row as it would be in every group, for your model to score before `flip-test`."""
+    from fairteach.cli.flip_files import Request, write_versions
+    from fairteach.report.audits import printable_lines
+
+    request = Request(groups, fixed or [], order or [], drop or [], generator, save_generator, seed)
+    with plain_errors():
+        typer.echo(printable_lines(write_versions(data, dialect, request, out)))

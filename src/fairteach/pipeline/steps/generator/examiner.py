@@ -1,0 +1,12 @@
+"""The sequential generator's counterfactuals of the test rows. No student learns from it."""
+
+from pathlib import Path
+
+from fairteach.counterfactual.sequential.generator import SequentialGenerator
+from fairteach.data.table import Table
+from fairteach.teaching.stored import write_versions
+
+
+def main(known: Path, test: Path, seed: int, counterfactuals: Path) -> None:
+    generator, rows = SequentialGenerator.fit(Table.read(known)), Table.read(test)
+    write_versions(counterfactuals, generator.versions(rows, seed), rows)
