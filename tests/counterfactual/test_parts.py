@@ -22,7 +22,7 @@ def _seed():
 def test_the_transform_gives_back_every_training_row(rows):
     features = pd.DataFrame(rows, columns=["number", "kind"]).astype({"number": float})
     transform = RowTransform.fit(features, ranks=True)
-    x = transform.encode(features, np.random.default_rng(0))
+    x = transform.encode(features, np.random.default_rng(0).random((1, len(features))))
     pd.testing.assert_frame_equal(transform.decode(x, features.index), features)
 
 

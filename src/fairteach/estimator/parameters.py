@@ -6,14 +6,20 @@ from typing import Annotated, Any
 
 import numpy as np
 from pandas.api.types import is_list_like, is_scalar
-from pydantic import BaseModel, Field, InstanceOf, ValidationError, field_validator
+from pydantic import BaseModel, BeforeValidator, Field, InstanceOf, ValidationError, field_validator
 
 from fairteach.errors import InputError
 from fairteach.metrics.classification import Notion, Objective
 from fairteach.teaching.settings import TeacherName
 
-Whole = InstanceOf[Integral]  # NumPy's integers too, but not 30.0 or "30"
-Number = InstanceOf[Real]
+
+def _as(plain: type, kind: type) -> BeforeValidator:
+    """Takes NumPy's numbers too, but not "30". pydantic checks bounds on plain numbers alone."""
+    return BeforeValidator(lambda value: plain(value) if isinstance(value, kind) else None)
+
+
+Whole = Annotated[int, _as(int, Integral)]
+Number = Annotated[float, _as(float, Real)]
 
 
 class Parameters(BaseModel):

@@ -9,6 +9,9 @@ from fairteach.teaching.students.logistic import distinct_rows
 from fairteach.teaching.versions import Versions
 
 RAMP = 0.08  # the width, in logits, over which a prediction goes from 0 to 1 while searching
+# A search on counted rates can fit a small group's noise, which the smooth search of `direct`
+# cannot. So such a group may differ by as many standard errors as the luckiest of many pairs does.
+CHANCE = 3.0
 CHUNK = 512  # rows whose logits for a whole generation stay in the processor's cache
 
 
@@ -53,11 +56,12 @@ def excess(counts: np.ndarray, goal: Goal, caution: float, spare_small: bool) ->
     """By student: how far the groups' rates are from agreeing within the tolerance.
 
     A difference in rates is taken `caution` standard errors larger than it looks. With
-    `spare_small`, small groups may always differ by their standard error.
+    `spare_small`, small groups may always differ by as much as chance makes them.
     """
     rates = positive_rates(counts, goal.criterion)
     variance, small = pair_variances(rates, counts.sum(-1) @ STRATA[goal.criterion].T)
-    parts = [rates[:, :, None] - rates[:, None], caution * np.sqrt(variance), small * spare_small]
+    spared = small * CHANCE**2 * spare_small
+    parts = [rates[:, :, None] - rates[:, None], caution * np.sqrt(variance), spared]
     if goal.criterion == SUMMED:  # the strata share one tolerance
         parts = [part.max((1, 2), keepdims=True).sum(3, keepdims=True) for part in parts]
     difference, doubt, small = parts
