@@ -33,6 +33,7 @@ dag: $(READY)
 	$(BIN)/fairteach run adult --rulegraph | dot -Tsvg > docs/dag-tables.svg
 	$(BIN)/fairteach run celeba --rulegraph | dot -Tsvg > docs/dag-images.svg
 
+test test-fast: export OMP_NUM_THREADS = 1
 test: $(READY)
 	$(BIN)/pytest --numprocesses 3 --dist loadgroup $(ARGS)
 

@@ -20,8 +20,8 @@ from fairteach.teaching.settings import Goal
 ROW = np.arange(200)
 LABEL, GROUP = (ROW % 5 < 2).astype(int), np.where(ROW < 100, "0", "<b>")
 ENDINGS = {"about": "-about.json", "csv": ".csv", "markdown": ".md", "latex": ".tex"}
-ENDINGS |= {f"{name}_csv": f"-{name}.csv" for name in ("seeds", "rates", "claims")}
-ENDINGS |= {f"{name}_markdown": f"-{name}.md" for name in ("rates", "claims", "generator")}
+ENDINGS |= {f"{name}_csv": f"-{name}.csv" for name in ("seeds", "rates", "claims", "flips")}
+ENDINGS |= {f"{name}_markdown": f"-{name}.md" for name in ("rates", "claims", "generator", "flips")}
 
 
 def predictions(seeds):
@@ -42,7 +42,7 @@ def run(folder, n_seeds=3, preset="default", objective="error"):
     seeds = list(range(n_seeds))
     for name in ("tables", "provenance"):
         (folder / name).mkdir()
-    predictions(seeds).to_parquet(folder / "predictions")
+    predictions(seeds).assign(flipped=0.0, column_only=0.0).to_parquet(folder / "predictions")
     Table.of(pd.DataFrame(index=ROW), pd.Series(1 - LABEL), pd.Series(GROUP)).write(
         folder / "train"
     )
@@ -51,6 +51,7 @@ def run(folder, n_seeds=3, preset="default", objective="error"):
     step.main(
         **{name: folder / name for name in ("predictions", "quality", "data")},
         **{name: folder / f"tables/d{ending}" for name, ending in ENDINGS.items()},
+        flipped=folder / "predictions",
         tuned=[],
         train=[folder / "train"],
         seeds=seeds,

@@ -39,9 +39,7 @@ def test_a_clone_an_experiment_and_an_old_commit(project, push_and_clone):
     assert new["gft_tuned"]["gap"] > old["gft_tuned"]["gap"]
     difference = json.loads(clone.run("dvc", "metrics", "diff", "--json"))
     changed = {name.split(".")[1] for name in difference["results/test/metrics.json"]}
-    assert (
-        {"gft_tuned", "relaxed_thresholds"} <= changed <= {"gft", "gft_tuned", "relaxed_thresholds"}
-    )
+    assert changed - {"gft"} == {"direct", "gft_tuned", "relaxed_thresholds"}
     clone.run("dvc", "plots", "diff")
     plots = (clone.folder / "dvc_plots/index.html").read_text()
     assert "simulated-tradeoff.png" in plots

@@ -36,7 +36,10 @@ def test_the_example_of_the_docs_and_a_file_join_the_table_and_the_frontier(proj
     hidden = (
         runs.query("student == 'logistic_without_group'").groupby("method")["needs_group"].any()
     )
-    assert set(hidden.index[hidden]) == {"shifted", "relaxed_thresholds"}
+    assert set(hidden.index[hidden]) == {
+        "shifted",
+        *(f"relaxed_thresholds{aid}" for aid in ("", "_cautious", "_smoothed")),
+    }
     report = (project.results / "reports/simulated-results.html").read_text()
     assert report.count("<img") == 2
     assert "&lt;b&gt;50% &amp; more_" in report

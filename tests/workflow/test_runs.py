@@ -46,10 +46,18 @@ def test_the_files_that_others_may_read(built):
     assert realism["learned"] < realism["flip_only"]
 
 
-def test_the_estimator_predicts_as_the_pipeline_does(built, small_generator):
-    rows, ours = simulate(3000, 0), built.predictions().query("method == 'gft_tuned'")
+def test_the_table_of_flips_sees_more_than_the_groups_column(built):
+    flips = pd.read_csv(built.results / "tables/simulated-flips.csv", index_col="method")
+    assert set(flips.index) == set(built.predictions()["method"])
+    assert (flips["flips"] > flips["floor"] - 0.05).all()
+    assert flips["flips"]["real"] > 2 * flips["column_only"]["real"]
+
+
+@pytest.mark.parametrize(("teacher", "method"), [("direct", "direct"), ("mix", "gft_tuned")])
+def test_the_estimator_predicts_as_the_pipeline_does(built, small_generator, teacher, method):
+    rows, ours = simulate(3000, 0), built.predictions().query(f"method == '{method}'")
     x, known = rows.drop(columns="hired"), ~rows.index.isin(ours["row"])
-    model = GFTClassifier(group_columns="team", max_gap=0.08, random_state=0)
+    model = GFTClassifier(group_columns="team", max_gap=0.08, teacher=teacher, random_state=0)
     model.fit(x[known], rows["hired"][known])
     np.testing.assert_array_equal(model.predict(x[~known]), ours["prediction"])
     np.testing.assert_allclose(model.predict_proba(x[~known])[:, 1], ours["score"], atol=1e-9)

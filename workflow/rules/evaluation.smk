@@ -18,6 +18,7 @@ rule gather:
     output:
         splits="splits/{dataset}.parquet",
         predictions="predictions/{dataset}.parquet",
+        flipped="predictions/{dataset}-flips.parquet",
         counterfactuals="counterfactuals/{dataset}.csv",
     log:
         "logs/{dataset}/gather.log",
@@ -49,6 +50,7 @@ use rule gather as dynamics with:
 use rule gather as tables with:
     input:
         predictions=rules.gather.output.predictions,
+        flipped=rules.gather.output.flipped,
         quality=rules.gather.output.counterfactuals,
         data=summary,
         tuned=every(TEACHER, method="gft_tuned"),

@@ -1,6 +1,7 @@
 """A flip test in words, tables and a figure."""
 
 import json
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -116,7 +117,7 @@ def figure(found: FlipTest) -> bytes:
         label="To a negative one",
     )
     axes.hlines(places, pairs["low"], pairs["high"], color="black", label="95 % interval")
-    marks = {"color": "black", "clip_on": False, "linestyle": "none"}
+    marks: dict[str, Any] = {"color": "black", "clip_on": False, "linestyle": "none"}
     axes.plot(pairs["column_only"], places, marker="o", mfc="white", label="Column only", **marks)
     axes.plot(pairs["floor"], places, marker="|", markersize=22, label="Floor", **marks)
     axes.set_yticks(places, [f"{str(a)[:25]} → {str(b)[:25]}" for a, b in pairs.index])

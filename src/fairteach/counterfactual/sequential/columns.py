@@ -104,7 +104,8 @@ class Column:
         """The mechanisms to try. A spike may be a choice of its own, or a censored amount."""
         forms: list[tuple[Mechanism, Marginal | None]] = []
         spike = [level for level in self.levels if level is not None]
-        for levels in [self.levels, *([[v for v in self.levels if v is None]] if spike else [])]:
+        missing: list[float | str | None] = [None] if None in self.levels else []
+        for levels in [self.levels, missing] if spike else [self.levels]:
             form = Mechanism(levels, None, None)
             if not len(self.hinges):
                 return [(form, None)]

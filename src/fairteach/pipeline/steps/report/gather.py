@@ -19,6 +19,7 @@ def main(
     quality: list[Path],
     splits: Path,
     predictions: Path,
+    flipped: Path,
     counterfactuals: Path,
 ) -> None:
     parts = [
@@ -28,5 +29,6 @@ def main(
     ]
     pd.concat(parts).sort_values(["seed", "row"]).to_parquet(splits, index=False)
     predicted = pd.concat(map(pd.read_parquet, by_seed)).reindex(columns=[*COLUMNS, *FLIPS])
-    predicted.to_parquet(predictions, index=False)
+    predicted[COLUMNS].to_parquet(predictions, index=False)
+    predicted.drop(columns=["label", "score"]).to_parquet(flipped, index=False)
     write_csv(pd.concat(map(pd.read_parquet, quality)), counterfactuals)

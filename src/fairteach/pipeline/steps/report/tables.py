@@ -10,7 +10,7 @@ import pandas as pd
 
 from fairteach.data.table import Table
 from fairteach.evaluation.claims import judge_claims
-from fairteach.evaluation.flips import summarise_flips
+from fairteach.evaluation.flip_rates import summarise_flips
 from fairteach.evaluation.predictions import read_runs
 from fairteach.evaluation.scores import (
     Evidence,
@@ -30,6 +30,7 @@ from fairteach.training.storage import read_details
 
 def main(
     predictions: Path,
+    flipped: Path,
     quality: Path,
     data: Path,
     tuned: list[Path],
@@ -90,9 +91,8 @@ def main(
     text.write_csv(scores, seeds_csv)
     text.write_csv(mean_rates(rates), rates_csv)
     text.write_csv(claims, claims_csv)
-    text.write_csv(
-        flips := summarise_flips(predicted, summary, test_share, bool(images)), flips_csv
-    )
+    flips = summarise_flips(pd.read_parquet(flipped), summary, test_share, bool(images))
+    text.write_csv(flips, flips_csv)
 
     results = tables.results_table(summary, run)
     latex.write_text(text.latex(*results), encoding="utf-8")
