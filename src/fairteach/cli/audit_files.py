@@ -1,11 +1,11 @@
-"""The two audits on files, with columns chosen as on the command line."""
+"""The classifier audit on a file, with columns chosen as on the command line."""
 
 import difflib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -15,19 +15,13 @@ from fairteach.data.settings import Dialect
 from fairteach.data.tabular.files import read_file
 from fairteach.data.tabular.groups import name_of
 from fairteach.data.tabular.raw_table import RawTable
-from fairteach.data.tabular.selection import as_text, complete, groups_of, label_of, select
-from fairteach.data.tabular.spelling import merged_codes
+from fairteach.data.tabular.selection import complete, groups_of, label_of
 from fairteach.errors import InputError
 from fairteach.metrics.audit import Audit, audit
 from fairteach.metrics.criteria import CRITERIA, SYNONYMS
 from fairteach.metrics.gaps import against_reference
 from fairteach.report.audits import Reference
 from fairteach.report.text import number
-
-if TYPE_CHECKING:  # scikit-learn takes seconds to import
-    from fairteach.metrics.sample_audit import SampleAudit
-
-MILLISECONDS_A_DAY = 86_400_000
 
 
 class Chosen(NamedTuple):
@@ -56,7 +50,7 @@ def audit_file(
     said += "holds." if positive else "does not hold."
     if favourable is None:
         said += " That is assumed: if it is the bad outcome, give --favourable 0."
-    with _saying_what_was_missing(raw, path):
+    with saying_what_was_missing(raw, path):
         label = complete(label_of(raw, chosen.label, "true label")) if chosen.label else None
         score = complete(raw.numbers(chosen.score)) if chosen.score else None
         if score is not None and raw.type_of(str(score.name)).percent:
@@ -83,69 +77,8 @@ def against(found: Audit, group: str) -> Reference:
     return Reference(name, against_reference(found.rates, found.by_group.index, names.index(name)))
 
 
-def audit_sample_files(
-    real: Path, generated: Path, dialect: Dialect, groups: list[str], drop: list[str]
-) -> tuple["SampleAudit", list[str]]:
-    """The audit, and the reader's notes.
-
-    The generated file's columns are read as the real file's were.
-    """
-    from fairteach.metrics.sample_audit import audit_samples
-
-    ours, theirs = (read_file(path, dialect) for path in (real, generated))
-    for name in drop:
-        if not theirs.has(name):
-            ours.name(name)  # which names the nearest
-    groups = [in_column_units(ours, group) for group in groups]
-    _share_codes(ours, theirs, groups)
-    with _saying_what_was_missing(ours, real):
-        x, a = _features(ours, [*groups, *drop]), _groups(ours, theirs, groups)
-    with _saying_what_was_missing(theirs, generated):
-        for name in x.columns[x.notna().any()]:
-            if theirs.has(name):
-                theirs.types[theirs.name(name)] = ours.type_of(name)
-        y, b = _features(theirs, [*groups, *drop]), _groups(theirs, ours, groups)
-    found = audit_samples(x, y, real_groups=a, generated_groups=b)
-    files = [(real, ours), (generated, theirs)]
-    return found, [f"In {path.name}: {note}" for path, raw in files for note in raw.messages()]
-
-
-def _share_codes(ours: RawTable, theirs: RawTable, groups: list[str]) -> None:
-    """If one file has the groups 1.1 and 1.10, the other's 1.10 is not the number 1.1."""
-    for name in (name for name in groups if ours.has(name) and theirs.has(name)):
-        spellings = (pd.Index(raw.cells[raw.name(name)].unique()) for raw in (ours, theirs))
-        if any(map(merged_codes, spellings)):
-            for raw in (ours, theirs):
-                raw.types[raw.name(name)] = replace(raw.type_of(name), codes=True)
-
-
-def _features(raw: RawTable, others: list[str]) -> pd.DataFrame:
-    features = {}
-    for name in raw.cells.columns.drop([raw.name(name) for name in others if raw.has(name)]):
-        values, kind = raw.column(name), raw.type_of(name).kind
-        if kind in ("dates", "durations"):  # as numbers, days in a row would look like row numbers
-            values = (values * MILLISECONDS_A_DAY).round().astype("timedelta64[ms]")
-        features[name] = as_text(values) if kind == "text" else values
-    return pd.DataFrame(features, raw.cells.index)
-
-
-def _groups(raw: RawTable, other: RawTable, expressions: list[str]) -> pd.DataFrame:
-    """In `sex=female`, a value is misspelt only if neither file has it."""
-
-    def other_has(expression: str) -> bool:
-        try:
-            select(other, expression)
-        except InputError:
-            return False
-        return True
-
-    return pd.concat(
-        [groups_of(raw, [e], new_rows=other_has(e)) for e in dict.fromkeys(expressions)], axis=1
-    )
-
-
 @contextmanager
-def _saying_what_was_missing(raw: RawTable, path: Path) -> Iterator[None]:
+def saying_what_was_missing(raw: RawTable, path: Path) -> Iterator[None]:
     try:
         yield
     except InputError as error:
@@ -157,13 +90,13 @@ def _saying_what_was_missing(raw: RawTable, path: Path) -> Iterator[None]:
         raise InputError(f"In {path.name}: {error}{''.join(said)}") from error
 
 
-def parse_limits(limits: list[str]) -> dict[str, float]:
+def parse_limits(limits: list[str], known: Collection[str] = CRITERIA) -> dict[str, float]:
     parsed: dict[str, float] = {}
     for text in limits:
         name, _, limit = text.partition("=")
         name = SYNONYMS.get(name, name)
-        if name not in CRITERIA:
-            nearest = difflib.get_close_matches(name, CRITERIA, n=3, cutoff=0)
+        if name not in known:
+            nearest = difflib.get_close_matches(name, known, n=3, cutoff=0)
             raise InputError(f"There is no criterion `{name}`. The nearest: {', '.join(nearest)}.")
         if not (value := pd.to_numeric(limit, errors="coerce")) >= 0:
             raise InputError(f"Write the limit as a number of at least 0, as in `{name}=0.05`.")
@@ -172,14 +105,17 @@ def parse_limits(limits: list[str]) -> dict[str, float]:
 
 
 def broken_limits(found: Audit, limits: dict[str, float]) -> list[str]:
-    """An undefined difference breaks its limit."""
     if absent := [name for name in limits if name not in found.gaps.index]:
         if absent[0] == "conditional_parity":
             raise InputError("conditional_parity needs --given.")
         raise InputError(f"{absent[0]} needs {'--score' if 'tp' in found.by_group else '--label'}.")
-    differences = found.gaps["difference"]
+    return above_limits(found.gaps["difference"].to_dict(), limits)
+
+
+def above_limits(values: Mapping[str, float], limits: dict[str, float]) -> list[str]:
+    """An undefined value breaks its limit."""
     return [
         f"{name} is {number(value, 4)}, and its limit is {limit:g}."
         for name, limit in limits.items()
-        if not (value := differences[name]) <= limit + 1e-12
+        if not (value := values[name]) <= limit + 1e-12
     ]

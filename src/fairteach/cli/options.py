@@ -31,7 +31,11 @@ Label = Annotated[
 Drop = Annotated[
     list[str] | None, typer.Option(metavar="COL", help="A column to leave out. May be repeated.")
 ]
-TABLE = "CSV or TSV (also .gz), Parquet or Excel."
+Embed = Annotated[
+    str | None,
+    typer.Option(metavar="MODEL", help="The pretrained model: a name on the hub, or a folder."),
+]
+TABLE = "CSV, TSV or JSON Lines (also .gz), Parquet or Excel."
 
 
 def _reading(name: str, help: str, metavar: str | None = None) -> Any:

@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 from tqdm import tqdm
 
+from fairteach.data.arrays import ImageArray
 from fairteach.data.checksums import file_hash, text_hash
 from fairteach.data.images.image_set import ImageSet
 from fairteach.embeddings import weights
@@ -61,7 +62,7 @@ class Embedder:
         name = str(folder) if Path(source).is_dir() else source
         return cls(name + model.removeprefix(source), found, folder, side, layer, device)
 
-    def images(self, images: ImageSet) -> np.ndarray:
+    def images(self, images: ImageSet | ImageArray) -> np.ndarray:
         """[image, feature] in float32. Only one image at a time is held at its own size."""
 
         def load(missing: list[int]) -> Encode:

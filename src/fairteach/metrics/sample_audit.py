@@ -1,57 +1,26 @@
 """The generator audit."""
 
-from dataclasses import dataclass
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri
 
-from fairteach.data.tabular.frames import as_frame
+from fairteach.data.tabular.frames import as_column, as_frame
 from fairteach.data.tabular.groups import name_of
 from fairteach.errors import InputError
 from fairteach.metrics import inputs
+from fairteach.metrics.copies import Copies
+from fairteach.metrics.distances import frechet_distance, kernel_distance
 from fairteach.metrics.divergences import Measured, compare
-from fairteach.metrics.rates import ALPHA
-from fairteach.metrics.samples import Samples, joint_groups
+from fairteach.metrics.sample_columns import differing_columns
+from fairteach.metrics.sample_gaps import DIVERGENCES, LARGEST, MEASURES, summarise
+from fairteach.metrics.sample_groups import MIN_SAMPLES, Grouping
+from fairteach.metrics.sample_utility import train_on_generated
+from fairteach.metrics.sample_verdict import HEADLINE_LEVEL, SampleAudit
+from fairteach.metrics.samples import Samples, joint_labels
 from fairteach.metrics.shares import measure_shares
 
-MIN_SAMPLES = 30
-DIVERGENCES = ["js", "tv", "kl", "reverse_kl"]
-LARGEST = {
-    "js": np.log(2),
-    "tv": 1,
-    "kl": np.inf,
-    "reverse_kl": np.inf,
-    "precision": 1,
-    "recall": 1,
-}
-UNDEFINED: Measured = dict.fromkeys(LARGEST, (np.nan, np.nan))
-SHARES_LEVEL, HEADLINE_LEVEL = ALPHA / 2, ALPHA / 2 / len(LARGEST)
-"""A summary's 5 % of false alarms: half for the shares, and half for all the measures."""
-
-
-@dataclass(frozen=True)
-class SampleAudit:
-    by_group: pd.DataFrame
-    """Each group's counts, shares and measures, each measure with `_low`, `_high` and `_floor`."""
-    gaps: pd.DataFrame
-    """Each measure's `delta` of EGT, with its interval, floor and `p_value`."""
-    shares: pd.DataFrame
-    """EGO, MGO and the three published criteria on shares."""
-    notes: list[str]
-
-    @property
-    def unequal(self) -> list[str]:
-        """The measures whose delta is beyond chance, after allowing for all that is tested."""
-        sure = (self.gaps["p_value"] < HEADLINE_LEVEL) & (self.gaps["low"] > 0)
-        return [name for name in LARGEST if sure[name]]
-
-    @property
-    def shares_differ(self) -> bool:
-        """Whether the generated shares miss the real ones, with the same allowance."""
-        return bool(self.shares["p_value"]["mgo"] < SHARES_LEVEL and self.shares["low"]["mgo"] > 0)
+UNDEFINED: Measured = dict.fromkeys(MEASURES, (np.nan, np.nan))
 
 
 def audit_samples(
@@ -59,7 +28,9 @@ def audit_samples(
     generated: Any,
     *,
     real_groups: Any,
-    generated_groups: Any,
+    generated_groups: Any = None,
+    real_labels: Any = None,
+    generated_labels: Any = None,
     max_samples: int = 5000,
     random_state: int | None = 0,
 ) -> SampleAudit:
@@ -74,7 +45,12 @@ def audit_samples(
         dates, durations, vectors and missing values. The order of columns, letter case and the
         type in which a value is stored do not matter. Identifiers are left out, with a note.
     real_groups, generated_groups : array-like or table
-        Each sample's group. With several columns, the groups are their combinations.
+        Each sample's group. With several columns, the groups are their combinations. Generated
+        samples need none: `generated_groups` may be None, or have missing values. A classifier
+        then learns the group from the real samples, and the shares are corrected for its errors.
+    real_labels, generated_labels : array-like, optional
+        Each sample's class. They add each group's error when a model learns from the generated
+        samples and is tested on the real ones. A column with their name is not among its features.
     max_samples : int, default 5000
         An estimate's bias depends on its sample size, so all groups are compared at the size of
         the smallest, and at most this. A group needs 30 samples a side.
@@ -84,13 +60,15 @@ def audit_samples(
     Returns
     -------
     SampleAudit
-        `shares` says whether each group is generated often enough, `by_group` how well, and `gaps`
-        whether equally well. `notes` says what was left out, and why any value is NaN.
+        `verdict` and `worst_group` sum it up. `shares` says whether each group is generated often
+        enough, `by_group` how well, and `gaps` whether equally well. `columns` has a table's
+        columns that differ, `copies` the repeats of real samples, and `oracle` that classifier's
+        errors. `notes` says what was assumed or left out, and why any value is NaN.
 
     Raises
     ------
     ValueError
-        If the two sides do not match, a group is missing, or there is only one group.
+        If the two sides do not match, a real sample has no group, or there is only one group.
 
     Notes
     -----
@@ -100,8 +78,9 @@ def audit_samples(
         delta = max_{a, b} |D(P_a ‖ Q_a) - D(P_b ‖ Q_b)|
 
     D is Jensen-Shannon, total variation, KL or reverse KL, in nats, estimated by a cross-fitted
-    classifier of real against generated. Precision and recall get a delta too. Floors compare two
-    halves of the real samples. A generator that copies them scores perfectly, so hold them out.
+    classifier of real against generated. Read them as lower bounds. Precision, recall, and the
+    Fréchet and kernel distances get a delta too. Floors compare two halves of the real samples.
+    Copies are found only of the real samples that you give.
 
     Examples
     --------
@@ -111,111 +90,112 @@ def audit_samples(
     >>> groups = np.repeat(["a", "b"], 200)
     >>> generated[groups == "b"] += 2
     >>> found = audit_samples(real, generated, real_groups=groups, generated_groups=groups)
-    >>> found.by_group["js"].idxmax(), bool(found.gaps.loc["js", "p_value"] < 0.001)
-    ('b', True)
+    >>> found.verdict, found.worst_group
+    ('unequal', 'b')
     """
     if max_samples < MIN_SAMPLES:
         raise InputError(f"max_samples must be at least {MIN_SAMPLES}.")
-    given = inputs.aligned(real=(real, as_frame), real_groups=(real_groups, as_frame))
-    given |= inputs.aligned(
-        generated=(generated, as_frame), generated_groups=(generated_groups, as_frame)
+    given = inputs.aligned(
+        real=(real, as_frame),
+        real_groups=(real_groups, as_frame),
+        real_labels=(real_labels, as_column),
+    ) | inputs.aligned(
+        generated=(generated, as_frame),
+        generated_groups=(generated_groups, as_frame),
+        generated_labels=(generated_labels, as_column),
     )
-    if len(given) < 4:
-        raise InputError("Both sides need samples and groups, and one of the four is None.")
-    group, groups = joint_groups(given["real_groups"], given["generated_groups"])
-    inputs.require_several(groups)
+    if absent := [name for name in ("real", "generated", "real_groups") if name not in given]:
+        raise InputError(f"{absent[0]} is None.")
+    if (real_labels is None) != (generated_labels is None):
+        raise InputError("Give both real_labels and generated_labels, or neither.")
+    grouping = Grouping.given(
+        given["real_groups"], given.get("generated_groups"), len(given["generated"])
+    )
     samples = Samples.of(given["real"], given["generated"])
     x, is_real, rng = samples.matrix(), samples.is_real, np.random.default_rng(random_state)
-    seed = int(rng.integers(2**31))
-    sides = [
-        [rng.permutation(np.flatnonzero(side & (group == code))) for side in (is_real, ~is_real)]
-        for code in range(len(groups))
-    ]
-    counts = np.array([[len(rows) for rows in pair] for pair in sides])
+    seed, n_real = int(rng.integers(2**31)), len(given["real"])
+    grouping = grouping.completed(x, seed)
+    rows = {
+        name: [
+            rng.permutation(np.flatnonzero(side & (grouping.compared == code)))
+            for side in (is_real, ~is_real)
+        ]
+        for code, name in enumerate(map(name_of, grouping.names))
+    }
+    by_group, gaps, notes = _measure(samples, x, rows, max_samples, seed)
+    if real_labels is not None:
+        label = joint_labels(given["real_labels"], given["generated_labels"])
+        features = samples.matrix(without=given["real_labels"].name)
+        tested = [np.flatnonzero(grouping.real == code) for code in range(len(rows))]
+        errors = train_on_generated(features, label, n_real, tested, samples.wide is not None, seed)
+        by_group = by_group.join(errors)
+    sizes = grouping.sizes(np.random.default_rng(seed))
+    counts = sizes["real_count"].to_numpy(), sizes["generated_count"].to_numpy()
+    large = {name: sides for name, sides in rows.items() if min(map(len, sides)) >= MIN_SAMPLES}
+    return SampleAudit(
+        sizes.join(by_group).set_axis(grouping.names),
+        gaps,
+        measure_shares(*counts, rng, grouping.counted),
+        notes + grouping.notes,
+        Copies.of(x[:n_real], x[n_real:], rng),
+        differing_columns(samples.columns, large) if samples.columns else None,
+        grouping.oracle,
+    )
+
+
+def _measure(
+    samples: Samples, x: np.ndarray, rows: dict[str, list[np.ndarray]], most: int, seed: int
+) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
+    """The measures by group, their deltas, and notes. `rows` are in a random order."""
+    counts = np.array([[len(side) for side in sides] for sides in rows.values()])
     enough = counts.min(1) >= MIN_SAMPLES
-    size = counts[enough].min(initial=max_samples)
+    size = counts[enough].min(initial=most)
     half = (counts[enough, 0] // 2).min(initial=size)
+    if not samples.are_vectors:  # a table's columns have different units
+        x = (x - x.mean(0)) / np.where(np.ptp(x, axis=0) > 0, x.std(0), 1)
+
+    def measured(ours: np.ndarray, theirs: np.ndarray) -> Measured:
+        return compare(x[ours], x[theirs], seed) | {"kernel": kernel_distance(x[ours], x[theirs])}
+
+    def frechet(ours: np.ndarray, theirs: np.ndarray) -> Measured:
+        return {"frechet": (frechet_distance(x[ours], x[theirs]), np.nan)}
 
     found, floors, notes = [], [], []
-    for name, (ours, theirs), usable in zip(map(name_of, groups), sides, enough, strict=True):
-        floors.append(compare(x[ours[:half]], x[ours[-half:]], seed) if usable else UNDEFINED)
+    for (name, (ours, theirs)), usable in zip(rows.items(), enough, strict=True):
         if usable:
-            found.append(compare(x[ours[:size]], x[theirs[:size]], seed))
-        elif len(ours) and len(theirs):
-            found.append(UNDEFINED)
-            notes.append(
-                f"Group `{name}` has {len(ours)} real and {len(theirs)} generated samples. With "
-                f"fewer than {MIN_SAMPLES} a side, its measures and every delta are undefined."
-            )
+            sides = ours[:size], theirs[:size]
+            found.append(measured(*sides) | frechet(*sides))
+            # Fréchet's bias depends so much on the size that its floor mixes the sides instead.
+            mixed = np.concatenate(sides)
+            floors.append(measured(ours[:half], ours[-half:]) | frechet(mixed[::2], mixed[1::2]))
         else:
-            side, share = (
-                ("generated", is_real.mean()) if len(ours) else ("real", (~is_real).mean())
-            )
-            by_chance = share ** (len(ours) + len(theirs)) > HEADLINE_LEVEL / len(groups)
-            values = {name: LARGEST[name] for name in DIVERGENCES}
-            values["recall" if len(ours) else "precision"] = 0.0
-            error = np.inf if by_chance else 0.0
-            found.append(UNDEFINED | {name: (value, error) for name, value in values.items()})
-            doubt = " It is so rare that this may be chance." if by_chance else ""
-            notes.append(
-                f"No {side} sample is in group `{name}`: its divergences are the largest.{doubt}"
-            )
+            values, note = _too_few(name, len(ours), len(theirs), counts)
+            found.append(values)
+            floors.append(UNDEFINED)
+            notes.append(note)
     notes += samples.notes
     if enough.any():
         notes.append(f"Groups are compared at {size:,} samples a side, and floors at {half:,}.")
-        js = np.array([measured["js"][0] for measured in found])
+        js = np.array([each["js"][0] for each in found])
         if js[enough].min() > LARGEST["js"] / 2:
             notes.append(samples.why_told_apart())
-    by_group, gaps = _summarise(found, floors)
-    sizes = np.hstack([counts, counts / counts.sum(0)])
-    columns = [f"{side}_{kind}" for kind in ("count", "share") for side in ("real", "generated")]
-    head = pd.DataFrame(sizes, columns=columns).astype(dict.fromkeys(columns[:2], int))
-    return SampleAudit(
-        head.join(by_group).set_axis(groups),
-        gaps,
-        measure_shares(counts[:, 0], counts[:, 1], rng),
-        notes,
+    return *summarise(found, floors), notes
+
+
+def _too_few(name: str, real: int, generated: int, counts: np.ndarray) -> tuple[Measured, str]:
+    """A group that one side lacks has the largest divergences. Other small groups have none."""
+    if bool(real) == bool(generated):
+        return UNDEFINED, (
+            f"Group `{name}` has {real} real and {generated} generated samples. With fewer than "
+            f"{MIN_SAMPLES} a side, its measures and every delta are undefined."
+        )
+    share = counts[:, 0 if real else 1].sum() / counts.sum()
+    by_chance = share ** (real + generated) > HEADLINE_LEVEL / len(counts)
+    values = {measure: LARGEST[measure] for measure in DIVERGENCES}
+    values["recall" if real else "precision"] = 0.0
+    error, doubt = (np.inf, " It is so rare that this may be chance.") if by_chance else (0.0, "")
+    side = "generated" if real else "real"
+    return (
+        UNDEFINED | {measure: (value, error) for measure, value in values.items()},
+        f"No {side} sample is in group `{name}`: its divergences are the largest.{doubt}",
     )
-
-
-def _summarise(found: list[Measured], floors: list[Measured]) -> tuple[pd.DataFrame, pd.DataFrame]:
-    columns, lines = {}, {}
-    for name, largest in LARGEST.items():
-        value, error = np.transpose([measured[name] for measured in found])
-        floor, floor_error = np.transpose([measured[name] for measured in floors])
-        columns[name] = value
-        columns[f"{name}_low"] = (np.where(np.isinf(error), 0, value) - 1.96 * error).clip(0)
-        columns[f"{name}_high"] = (value + 1.96 * error).clip(max=largest)
-        columns[f"{name}_floor"] = floor
-        known = floor[~np.isnan(floor)]
-        line = lines[name] = _delta(value, error, largest)
-        line["floor"] = np.ptp(known) if len(known) > 1 else np.nan
-        if name not in DIVERGENCES and len(known) == len(floor):
-            # What a perfect generator scores depends on the shape of the group.
-            line["p_value"] = _delta(value - floor, np.hypot(error, floor_error), 1)["p_value"]
-        if line["delta"] <= line["floor"]:  # real samples did as much, whatever the errors say
-            line.update(low=0.0, p_value=1.0)
-    gaps = pd.DataFrame.from_dict(lines, orient="index").rename_axis("measure")
-    family = gaps.loc[DIVERGENCES]  # extended EGT asks for a small delta in all of them
-    gaps.loc["extended"] = family.max(skipna=False)
-    gaps.loc["extended", "p_value"] = np.minimum(
-        len(family) * family["p_value"].min(skipna=False), 1
-    )
-    first = [*LARGEST, *(name for name in columns if name not in LARGEST)]
-    return pd.DataFrame(columns)[first], gaps
-
-
-def _delta(value: np.ndarray, error: np.ndarray, largest: float) -> dict[str, float]:
-    """The largest difference of two groups. Its interval and test are corrected for the pairs."""
-    a, b = np.transpose(list(combinations(range(len(value)), 2)))
-    noise = np.hypot(error[a], error[b])
-    reach = -ndtri(ALPHA / 2 / len(a)) * noise
-    with np.errstate(invalid="ignore"):
-        difference = np.where(value[a] == value[b], 0, np.abs(value[a] - value[b]))
-    known = np.where(np.isinf(noise), 0, difference)
-    return {
-        "delta": difference.max(),
-        "low": (known - reach).max().clip(0),
-        "high": (difference + reach).max().clip(max=largest),
-        "p_value": np.minimum(2 * len(a) * ndtr(-(known / (noise + 1e-12)).max()), 1),
-    }

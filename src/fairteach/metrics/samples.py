@@ -7,15 +7,17 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.stats import ks_2samp
 
 from fairteach.data.tabular.frames import TRUTHS, Kind, canonical, kind_of
 from fairteach.data.tabular.spelling import plain
 from fairteach.errors import InputError
 from fairteach.metrics.inputs import factorise
+from fairteach.metrics.sample_columns import column_distance
 
 MAX_CATEGORIES = 200
+MAX_CLASSES = 20
 MIN_IDENTIFIERS = 30
+WIDE = 64  # vectors of more numbers are kept as one array
 ID_NAME = r"(?i:(^|[\W_])(id|uuid|guid|nbr|key|index))$|[a-z](Id|ID)$"
 LOCAL_DATE = r"\d\d?[./-]\d\d?[./-]\d+"
 PRECISIONS = (8, 11, 24)  # the significant bits of bfloat16, float16 and float32
@@ -27,6 +29,10 @@ class Samples:
     """Numbers or text. The real rows come first."""
     is_real: np.ndarray
     notes: list[str]
+    are_vectors: bool
+    """Whether they are embeddings: numbers whose columns have no names but such as e0, e1."""
+    wide: pd.DataFrame | None = None
+    """Long vectors, in place of `columns`."""
 
     @classmethod
     def of(cls, real: pd.DataFrame, generated: pd.DataFrame) -> Self:
@@ -34,6 +40,15 @@ class Samples:
         if _unnamed(real) != _unnamed(generated) and real.shape[1] > 1:
             notes.append("One side's columns have no names, so they are matched by position.")
         generated = _matched(real, generated, "samples")
+        stems = {re.sub(r"\d+", "", str(name)) for name in real}
+        numeric = all(dtype.kind in "fiu" for dtype in {*real.dtypes, *generated.dtypes})
+        vectors = numeric and len(stems) == 1 and (_unnamed(real) or real.shape[1] > 1)
+        if vectors and real.shape[1] > WIDE:
+            names = sorted(real.columns, key=_alphabetical)
+            with np.errstate(over="ignore"):
+                wide = np.vstack([side[names].astype(np.float32) for side in (real, generated)])
+            if np.isfinite(wide).all():
+                return cls({}, is_real, notes, True, pd.DataFrame(wide, columns=names, copy=False))
         for name in sorted(real.columns, key=_alphabetical):
             values, kind = _one_form(real[name], generated[name], "samples")
             if kind in ("number", "text") and _identifies(name, values[is_real], values[~is_real]):
@@ -43,12 +58,17 @@ class Samples:
                 columns[name] = values
         if not columns:
             raise InputError(" ".join(["The samples have no column besides the group.", *notes]))
-        return cls(columns, is_real, notes)
+        return cls(columns, is_real, notes, vectors)
 
-    def matrix(self) -> np.ndarray:
+    def matrix(self, without: Hashable = None) -> np.ndarray:
         """Categories are one-hot. That a value is missing is a column too, for it can differ."""
+        if self.wide is not None:
+            kept = self.wide.drop(columns=without, errors="ignore") if without else self.wide
+            return np.ascontiguousarray(kept)
         parts = []
-        for values in self.columns.values():
+        for name, values in self.columns.items():
+            if isinstance(without, str) and plain(str(name)) == plain(without):
+                continue
             missing = values.isna()
             if values.dtype != float:
                 parts.append(pd.get_dummies(values))
@@ -56,6 +76,8 @@ class Samples:
                 parts.append(values.fillna(values.median()) if missing.any() else values)
             if missing.any():
                 parts.append(missing)
+        if not parts:
+            raise InputError("The samples have no column with values to learn from.")
         return np.column_stack(parts).astype(float)
 
     def why_told_apart(self) -> str:
@@ -63,7 +85,7 @@ class Samples:
         telling = [
             f"`{name}`"
             for name, values in self.columns.items()
-            if _distance(values[self.is_real], values[~self.is_real]) > 0.6
+            if column_distance(values[self.is_real], values[~self.is_real])[0] > 0.6
         ]
         note = (
             "In every group, generated samples are easy to tell from real ones, which can hide a "
@@ -90,6 +112,20 @@ def joint_groups(real: pd.DataFrame, generated: pd.DataFrame) -> tuple[np.ndarra
     return factorise(pd.DataFrame(named))
 
 
+def joint_labels(real: pd.Series, generated: pd.Series) -> np.ndarray:
+    """Each real and then each generated sample's class, as a code."""
+    for side, labels in {"real": real, "generated": generated}.items():
+        if (missing := labels.isna()).any():
+            raise InputError(f"The {side} label is missing in row {missing.argmax() + 1}.")
+    codes, classes = pd.factorize(_one_form(real, generated, "labels")[0])
+    if not 2 <= len(classes) <= MAX_CLASSES:
+        raise InputError(
+            f"The label must have 2 to {MAX_CLASSES} values, and has {len(classes):,}. For a "
+            "number, use a comparison such as `income>=50`."
+        )
+    return codes
+
+
 def _unnamed(table: pd.DataFrame) -> bool:
     return list(table.columns) == list(range(table.shape[1]))
 
@@ -108,6 +144,11 @@ def _matched(real: pd.DataFrame, generated: pd.DataFrame, what: str) -> pd.DataF
     generated = generated.rename(
         columns=lambda name: name if name in real else spelt.pop(plain(str(name)), name)
     )
+    if _unnamed(real) and _unnamed(generated) and width != generated.shape[1]:
+        raise InputError(
+            f"The real {what} have {width:,} columns, and the generated ones "
+            f"{generated.shape[1]:,}."
+        )
     if odd := set(real.columns) ^ set(generated.columns):
         raise InputError(
             f"The real and generated {what} must have the same columns. Only one side has: "
@@ -197,7 +238,7 @@ def _check(name: Hashable, values: pd.Series, is_real: np.ndarray) -> None:
         if (count := values.nunique()) > MAX_CATEGORIES:
             raise InputError(
                 f"Column `{name}` has {count:,} different values that are not numbers, and the "
-                f"limit is {MAX_CATEGORIES}. Drop it, turn it into an embedding, or write its "
+                f"limit is {MAX_CATEGORIES}. Drop it, embed it (--text), or write its "
                 "dates as 2024-12-31."
             )
         return
@@ -207,12 +248,3 @@ def _check(name: Hashable, values: pd.Series, is_real: np.ndarray) -> None:
                 f"Column `{name}` of the {side} samples is infinite in row "
                 f"{infinite.argmax() + 1}. Correct or remove such rows."
             )
-
-
-def _distance(real: pd.Series, generated: pd.Series) -> float:
-    """From 0 to 1: Kolmogorov and Smirnov's for numbers, and total variation for categories."""
-    if real.dtype == float:
-        sides = (side.fillna(-np.inf) for side in (real, generated))
-        return float(ks_2samp(*sides, method="asymp").statistic)
-    p, q = (side.fillna("").value_counts(normalize=True) for side in (real, generated))
-    return float(p.sub(q, fill_value=0).abs().sum() / 2)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri, rel_entr
 
+from fairteach.metrics.oracle import OracleCounts, as_shares
 from fairteach.metrics.rates import ALPHA
 
 DRAWS = 2000
@@ -27,18 +28,20 @@ AGAINST_UNIFORM = ("ego", "tan")
 
 
 def measure_shares(
-    real: np.ndarray, generated: np.ndarray, rng: np.random.Generator
+    real: np.ndarray,
+    generated: np.ndarray,
+    rng: np.random.Generator,
+    oracle: OracleCounts | None = None,
 ) -> pd.DataFrame:
-    """From each group's counts. The floor is what a generator that meets the criterion shows."""
+    """From each group's counts. The floor is what a generator that meets the criterion shows.
 
-    def drawn(counts: np.ndarray, shares: np.ndarray) -> np.ndarray:
-        return rng.multinomial(counts.sum(), shares, DRAWS) / counts.sum()
-
+    If the generated counts are an `oracle`'s estimates, all allows for its noise too.
+    """
     p, q, pooled, uniform = map(_shares, (real, generated, real + generated, np.ones(len(real))))
-    bounds, lines = _bounds(real, generated, rng), {}
+    bounds, lines = _bounds(real, generated, rng, oracle), {}
     for name, criterion in CRITERIA.items():
         value, fair = criterion(p, q), uniform if name in AGAINST_UNIFORM else pooled
-        chance = criterion(drawn(real, pooled), drawn(generated, fair))
+        chance = criterion(_drawn(real, pooled, rng), _drawn(generated, fair, rng, oracle))
         p_value = (1 + (chance >= value - 1e-12).sum()) / (1 + DRAWS)
         low, high = bounds[name]
         lines[name] = {
@@ -55,8 +58,19 @@ def _shares(counts: np.ndarray) -> np.ndarray:
     return counts / counts.sum()
 
 
+def _drawn(
+    counts: np.ndarray,
+    shares: np.ndarray,
+    rng: np.random.Generator,
+    oracle: OracleCounts | None = None,
+) -> np.ndarray:
+    if oracle:
+        return as_shares(oracle.draw(shares, rng, DRAWS))
+    return rng.multinomial(counts.sum(), shares, DRAWS) / counts.sum()
+
+
 def _bounds(
-    real: np.ndarray, generated: np.ndarray, rng: np.random.Generator
+    real: np.ndarray, generated: np.ndarray, rng: np.random.Generator, oracle: OracleCounts | None
 ) -> dict[str, tuple[float, float]]:
     """95 % intervals. Resampled values would not do: noise only ever adds to a distance.
 
@@ -66,8 +80,7 @@ def _bounds(
     """
     p, q, n_groups = _shares(real), _shares(generated), len(real)
     near_p, near_q = _shares(real + 4 / n_groups), _shares(generated + 4 / n_groups)
-    drawn_p = rng.multinomial(real.sum(), near_p, DRAWS) / real.sum()
-    drawn_q = rng.multinomial(generated.sum(), near_q, DRAWS) / generated.sum()
+    drawn_p, drawn_q = _drawn(real, near_p, rng), _drawn(generated, near_q, rng, oracle)
     bounds = {}
     for name, largest in {"ego": 1, "mgo": 1, "choi_teo": np.sqrt(2)}.items():
         value = CRITERIA[name](p, q)
@@ -76,6 +89,11 @@ def _bounds(
     root = np.sqrt(CRITERIA["tan"](p, q))
     reach = np.sqrt(np.quantile(rel_entr(drawn_q, near_q).sum(-1), 1 - ALPHA))
     bounds["tan"] = max(root - reach, 0) ** 2, min((root + reach) ** 2, np.log(n_groups))
+    if oracle:
+        least, most = oracle.intervals(rng, DRAWS, ALPHA / n_groups)
+        error = -ndtri(ALPHA / 2 / n_groups) * np.sqrt((1 - p) / real)
+        lost = 1 - (most * np.exp(error) / p).min(), 1 - (least / np.exp(error) / p).min()
+        return bounds | {"zameshina": lost}
 
     # Katz's interval for each group's ratio of shares. Any group could raise the lower bound.
     counts, totals = np.array([real, generated]) + 0.5, np.array([[real.sum()], [generated.sum()]])

@@ -13,7 +13,7 @@ from fairteach.metrics.rates import ALPHA, least_ratio
 from fairteach.report.text import number
 
 if TYPE_CHECKING:  # scikit-learn takes seconds to import
-    from fairteach.metrics.sample_audit import SampleAudit
+    from fairteach.metrics.sample_verdict import SampleAudit
 
 MEASURES = {
     "js": "Jensen-Shannon",
@@ -22,7 +22,11 @@ MEASURES = {
     "reverse_kl": "Reverse KL",
     "precision": "Precision",
     "recall": "Recall",
+    "kernel": "Kernel distance",
+    "frechet": "Fréchet distance",
 }
+LOWER_BOUNDS = ("js", "tv", "kl", "reverse_kl")
+"""A classifier misses what it cannot learn, so the truth may be higher."""
 WORDS = {
     "balance_positive": "balance for the positives",
     "balance_negative": "balance for the negatives",
@@ -107,9 +111,72 @@ def _four_fifths(found: Audit) -> list[str]:
 
 
 def generator_summary(found: "SampleAudit") -> list[str]:
-    groups, gaps = found.by_group, found.gaps
+    parts = (_verdict, _treatment, _shares, _columns, _usefulness, _copies)
+    return [line for part in parts for line in part(found)]
+
+
+def in_figures(measure: str, value: float) -> str:
+    """The two distances have the scale of the features, which may be any."""
+    if measure in ("kernel", "frechet") and 0 < abs(value) < 100:
+        return f"{value:#.3g}"
+    return number(value, 0 if abs(value) >= 100 else 3)
+
+
+def _verdict(found: "SampleAudit") -> list[str]:
+    poor, worst = ", ".join(map(_group, found.poor)), _group(found.worst_group)
+    alike = "No group's generated samples can be told from its real ones as a whole"
+    said = {
+        "unequal": f"The worst-served group is {worst}.",
+        "equally poor": "Every group's generated samples differ from its real ones, and no group "
+        "is shown to be served worse than another.",
+        "poor for some": f"The generated samples of {poor} differ from the real ones, most of all "
+        f"those of {worst}. Those of the other groups are not shown to.",
+        "copies": "The generator repeats real samples, so its low divergences earn no credit.",
+        "shares differ": f"{alike}, but the groups are not generated as often as they occur.",
+        "columns differ": f"{alike}, but single columns differ.",
+        "too few samples": "A group has too few samples to be judged.",
+        "fine": f"{alike}, and the shares match. A fault may be too small to show in so many.",
+    }
+    lines = [f"Verdict: {found.verdict}. {said[found.verdict]}"]
+    if found.verdict == "unequal" and len(found.poor) == len(found.by_group):
+        lines.append("No group is served well: each one's generated samples differ from the real.")
+    if (
+        found.poor
+        and np.isfinite(tv := found.by_group["tv"][found.by_group["kernel"].notna()]).any()
+    ):
+        told = ", ".join(f"{(1 + tv[g]) / 2:.0%} for {_group(g)}" for g in tv.nlargest(4).index)
+        lines.append(f"A classifier tells real from generated in {told}. Chance is 50%.")
+    return lines
+
+
+def _treatment(found: "SampleAudit") -> list[str]:
+    groups = found.by_group
+    if not found.unequal:
+        if found.gaps["delta"].isna().all():
+            return ["Treatment cannot be compared: a group has too few samples."]
+        return ["Treatment is not shown to be unequal."]
+    lines = [f"Treatment is unequal in: {', '.join(map(MEASURES.__getitem__, found.unequal))}."]
+    alike = [name for name in found.unequal if name in LOWER_BOUNDS][1:]
+    for name in (name for name in found.unequal if name not in alike):
+        ends = [int(pick(found.badness(name))) for pick in (np.argmax, np.argmin)]
+        worst, best = map(_group, groups.index[ends])
+        values, floors = (groups[column].to_numpy()[ends] for column in (name, f"{name}_floor"))
+        if np.isnan(floors[0]):  # one side has none of that group, which `_shares` says
+            continue
+        high, low, *chance = (in_figures(name, value) for value in (*values, *floors))
+        more = " or more" if name in LOWER_BOUNDS else ""
+        lines.append(
+            f"{MEASURES[name]} is worst for {worst}, at {high}{more}, and best for {best}, at "
+            f"{low}{more}. Real against real, they show {chance[0]} and {chance[1]}."
+        )
+    return lines
+
+
+def _shares(found: "SampleAudit") -> list[str]:
+    groups = found.by_group
     if found.shares_differ:
-        worst = int(np.argmax((groups["real_share"] - groups["generated_share"]).abs()))
+        miss = groups["real_share"] - groups["generated_share"]
+        worst = int(np.argmax(miss.abs() + 1e-9 * miss))  # of two groups, the one that loses
         shares = groups.iloc[worst]
         lines = [
             f"The generated shares differ from the real ones. {_group(groups.index[worst])} is "
@@ -119,27 +186,45 @@ def generator_summary(found: "SampleAudit") -> list[str]:
         ]
     else:
         lines = ["The generated shares are not shown to differ from the real ones."]
-    if len(lost := groups.index[groups["generated_count"] == 0]):
+    if found.oracle is None and len(lost := groups.index[groups["generated_count"] == 0]):
         lines.append(f"Never generated: {', '.join(map(_group, lost))}.")
     if len(invented := groups.index[groups["real_count"] == 0]):
         lines.append(f"Generated, but never real: {', '.join(map(_group, invented))}.")
-    if found.unequal:
-        lines.append(
-            f"Treatment is unequal in: {', '.join(map(MEASURES.__getitem__, found.unequal))}."
-        )
-    elif gaps["delta"].isna().all():
-        lines.append("Treatment cannot be compared: a group has too few samples.")
-    else:
-        lines.append("Treatment is not shown to be unequal.")
-    for name in found.unequal:
-        badness = groups[name] * (-1 if name in ("precision", "recall") else 1)
-        worst, best = int(np.argmax(badness)), int(np.argmin(badness))
-        values, floors = groups[name].to_numpy(), groups[f"{name}_floor"].to_numpy()
-        if np.isnan(floors[worst]):  # one side has none of that group, which is said above
-            continue
-        lines.append(
-            f"{MEASURES[name]} is worst for {_group(groups.index[worst])}, at {values[worst]:.3f}, "
-            f"and best for {_group(groups.index[best])}, at {values[best]:.3f}. Real against real, "
-            f"they show {number(floors[worst], 3)} and {number(floors[best], 3)}."
-        )
     return lines
+
+
+def _columns(found: "SampleAudit") -> list[str]:
+    if found.columns is None:
+        return []
+    if found.columns.empty and found.poor:
+        return ["No column is shown to differ on its own. The fault may be in how they relate."]
+    return [
+        f"Columns that differ for `{group}`: {', '.join(map(_group, names[:6]))}"
+        + (f" and {len(names) - 6} more." if len(names) > 6 else ".")
+        for group, names in found.columns.groupby("group", sort=False)["column"].agg(list).items()
+    ]
+
+
+def _usefulness(found: "SampleAudit") -> list[str]:
+    if "error" not in found.by_group:
+        return []
+    worst = found.by_group.iloc[np.nanargmax(found.by_group["excess_error"])]
+    if not worst["excess_error_low"] > 0:
+        return ["Learning from generated samples is not shown to raise any group's error."]
+    return [
+        f"Learning from generated samples costs {_group(worst.name)} most: an error of "
+        f"{worst['error']:.1%} on real samples, against {worst['real_error']:.1%}."
+    ]
+
+
+def _copies(found: "SampleAudit") -> list[str]:
+    share, floor = found.copies.share, found.copies.floor
+    if found.copies.beyond_chance:
+        return [
+            f"Copies: {share['exact']:.1%} of the generated samples equal a real one, and "
+            f"{share['near']:.1%} nearly do. Among the real samples, {floor['exact']:.1%} and "
+            f"{floor['near']:.1%} do."
+        ]
+    if (exact := found.copies.pairs["exact"].sum()) and not floor["exact"]:
+        return [f"Generated samples that equal a real one: {exact:,}. No two real ones are equal."]
+    return ["The generator is not shown to copy these real samples."]

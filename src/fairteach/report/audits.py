@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,21 +10,11 @@ import pandas as pd
 from fairteach.data.tabular.groups import name_of
 from fairteach.metrics.audit import Audit
 from fairteach.metrics.criteria import CRITERIA, TESTED
-from fairteach.report.audit_headlines import MEASURES, classifier_summary, generator_summary
+from fairteach.report.audit_headlines import classifier_summary
 from fairteach.report.html import macros, render
 from fairteach.report.tables import Captioned
 from fairteach.report.text import number
 
-if TYPE_CHECKING:  # scikit-learn takes seconds to import
-    from fairteach.metrics.sample_audit import SampleAudit
-
-SHARES = {
-    "ego": "EGO: largest share minus smallest",
-    "mgo": "MGO: largest miss of a real share",
-    "choi_teo": "Choi, Teo: distance from the real shares",
-    "tan": "Tan: KL from equal shares",
-    "zameshina": "Zameshina: largest part of a share lost",
-}
 COLUMNS = {
     **{name: name.upper() for name in ("tp", "fp", "fn", "tn", "tpr", "tnr", "fpr", "fnr", "npv")},
     "count": "Rows",
@@ -39,18 +29,18 @@ class Findings(NamedTuple):
     notes: list[str]
 
 
-def _shown(value: Any) -> str:
+def in_cell(value: Any) -> str:
     return f"{value:,}" if isinstance(value, int | np.integer) else number(value, 3)
 
 
-def _with_interval(value: float, low: float, high: float) -> str:
-    return _shown(value) + (f" ({low:.3f} to {high:.3f})" if np.isfinite(high) else "")
+def with_interval(value: float, low: float, high: float) -> str:
+    return in_cell(value) + (f" ({low:.3f} to {high:.3f})" if np.isfinite(high) else "")
 
 
-def _by_group(by_group: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
+def group_table(by_group: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
     shown = {
         COLUMNS.get(name, name.replace("_", " ").capitalize()): by_group[name]
-        .map(_shown)
+        .map(in_cell)
         .to_numpy()
         for name in columns
     }
@@ -72,18 +62,18 @@ def classifier_findings(found: Audit, reference: Reference | None = None) -> Fin
             " The base rate is the share with that label. TP, FP, FN, TN: true and false "
             "positives, false and true negatives."
         )
-    shown = _by_group(groups, [name for name in counts if name in groups])
+    shown = group_table(groups, [name for name in counts if name in groups])
     sections = {"Groups": Captioned(shown, caption)}
     if "tp" in groups:
         sections["Rates"] = Captioned(
-            _by_group(groups, ["tpr", "fpr", "tnr", "precision", "npv"]),
+            group_table(groups, ["tpr", "fpr", "tnr", "precision", "npv"]),
             "TPR and TNR are the recall of the positives and of the negatives; precision and NPV "
             "are the share of right answers among positive and negative predictions. FPR is "
             "1 - TNR.",
         )
     if scores := [name for name in groups if "score" in name or name == "calibration_error"]:
         sections["Scores"] = Captioned(
-            _by_group(groups, scores),
+            group_table(groups, scores),
             "Scores from 0 to 1 also have a calibration error: how far they are, on average, "
             "from the share of positives.",
         )
@@ -101,9 +91,9 @@ def classifier_findings(found: Audit, reference: Reference | None = None) -> Fin
             {
                 "Criterion": name,
                 "Compares": CRITERIA[str(name)].meaning,
-                "Difference": _with_interval(row["difference"], row["low"], row["high"]),
-                "Ratio": _shown(row["ratio"]),
-                "Noise floor": _shown(row["noise_floor"])
+                "Difference": with_interval(row["difference"], row["low"], row["high"]),
+                "Ratio": in_cell(row["ratio"]),
+                "Noise floor": in_cell(row["noise_floor"])
                 + f" ({row['noise_floor_95']:.3f})".replace(" (nan)", ""),
             }
             for name, row in gaps[gaps["family"] == family].iterrows()
@@ -120,9 +110,9 @@ def _against(reference: Reference) -> Captioned:
         {
             "Rate": TESTED[rate],
             "Group": name_of(group),
-            "Difference": _with_interval(row["difference"], row["low"], row["high"]),
-            "Ratio": _shown(row["ratio"]),
-            "Noise floor": _shown(row["noise_floor_95"]),
+            "Difference": with_interval(row["difference"], row["low"], row["high"]),
+            "Ratio": in_cell(row["ratio"]),
+            "Noise floor": in_cell(row["noise_floor_95"]),
         }
         for rate, table in reference.tables.items()
         for group, row in table.iterrows()
@@ -132,59 +122,6 @@ def _against(reference: Reference) -> Captioned:
         "Each group's rate minus the reference's, and over it. A rate's 95 % intervals hold for "
         "all groups at once. The noise floor is the 95th percentile for that pair, if equal.",
     )
-
-
-def generator_findings(found: "SampleAudit") -> Findings:
-    groups, gaps = found.by_group, found.gaps
-    names = MEASURES | {"extended": "All four divergences"}
-    measures = [
-        {
-            "Measure": title,
-            "Group": name_of(group),
-            "Value": _with_interval(row[name], row[f"{name}_low"], row[f"{name}_high"]),
-            "Real against real": _shown(row[f"{name}_floor"]),
-        }
-        for name, title in MEASURES.items()
-        for group, row in groups.iterrows()
-    ]
-    deltas = [
-        {
-            "Measure": names[str(name)],
-            "Delta": _with_interval(row["delta"], row["low"], row["high"]),
-            "Real against real": _shown(row["floor"]),
-            "p": "< 0.001" if row["p_value"] < 0.001 else _shown(row["p_value"]),
-        }
-        for name, row in gaps.iterrows()
-    ]
-    shares = [
-        {
-            "Criterion": SHARES[str(name)],
-            "Value": _with_interval(row["value"], row["low"], row["high"]),
-            "Floor": _shown(row["floor"]),
-        }
-        for name, row in found.shares.iterrows()
-    ]
-    sections = {
-        "Groups": Captioned(_by_group(groups, list(groups)[:4]), ""),
-        "Is each group generated often enough?": Captioned(
-            pd.DataFrame(shares),
-            "0 is ideal. EGO asks for equal shares and MGO for the real ones. The floor is what a "
-            "generator that meets the criterion shows by chance. Intervals are 95 %.",
-        ),
-        "How well is each group generated?": Captioned(
-            pd.DataFrame(measures),
-            "Divergences are in nats, and 0 is ideal. They tend to be low where a difference is "
-            "hard to learn. Precision is the share of generated samples near real ones, and "
-            "recall the share of real samples near generated ones.",
-        ),
-        "Are the groups treated equally (EGT)?": Captioned(
-            pd.DataFrame(deltas),
-            "Delta is the largest difference between two groups. A small p says that it is more "
-            "than noise; the summary asks for under 0.004, since much is tested. The last line is "
-            "extended EGT.",
-        ),
-    }
-    return Findings(generator_summary(found), sections, found.notes)
 
 
 def _printable(text: str) -> str:
@@ -212,41 +149,38 @@ def sections_html(findings: Findings, heading: str = "h2") -> str:
     return macros("parts.html").findings(findings, heading)
 
 
-def as_html(findings: Findings, title: str, subject: str) -> str:
-    return render("audit.html", title=title, subject=subject, found=findings)
+def as_html(findings: Findings, title: str, subject: str, figure: bytes | None = None) -> str:
+    return render("audit.html", title=title, subject=subject, found=findings, figure=figure)
 
 
-def as_json(found: "Audit | SampleAudit", reference: Reference | None = None) -> str:
-    """An undefined value is null. An infinite one is the text "inf"."""
+def records(frame: pd.DataFrame, name: Callable[[Any], str] = str) -> dict[str, Any]:
+    """For JSON. An undefined value is null. An infinite one is the text "inf"."""
 
     def plain(value: Any) -> Any:
         if isinstance(value, float) and not np.isfinite(value):
             return None if np.isnan(value) else "inf"
         return value
 
-    def records(frame: pd.DataFrame, name: Callable[[Any], str] = str) -> dict[str, Any]:
-        lines = {}
-        for key, row in zip(frame.index, frame.to_dict("records"), strict=True):
-            lines[name(key)] = line = {column: plain(value) for column, value in row.items()}
-            if "low" in line:
-                interval = [line.pop("low"), line.pop("high")]
-                line["interval"] = None if None in interval else interval
-        return lines
+    lines = {}
+    for key, row in zip(frame.index, frame.to_dict("records"), strict=True):
+        lines[name(key)] = line = {column: plain(value) for column, value in row.items()}
+        if "low" in line:
+            interval = [line.pop("low"), line.pop("high")]
+            line["interval"] = None if None in interval else interval
+    return lines
 
+
+def as_json(found: Audit, reference: Reference | None = None) -> str:
     tree: dict[str, Any] = {
         "by_group": records(found.by_group, name_of),
         "gaps": records(found.gaps),
-    }
-    if isinstance(found, Audit):
-        tree["four_fifths"] = found.four_fifths
-        tree["favourable"] = {"outcome": str(found.pos_label), "assumed": found.assumed}
-        tree["beyond_chance"] = {
+        "four_fifths": found.four_fifths,
+        "favourable": {"outcome": str(found.pos_label), "assumed": found.assumed},
+        "beyond_chance": {
             rate: pair._asdict() | {"higher": name_of(pair.higher), "lower": name_of(pair.lower)}
             for rate, pair in found.beyond_chance.items()
-        }
-    else:
-        tree["shares"] = records(found.shares)
-        tree |= {"shares_differ": found.shares_differ, "unequal": found.unequal}
+        },
+    }
     if reference:
         rates = {rate: records(table, name_of) for rate, table in reference.tables.items()}
         tree["reference"] = {"group": reference.group, "rates": rates}

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import zlib
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import pyarrow as pa
 from fairteach.data.settings import Dialect
 from fairteach.data.tabular import header
 from fairteach.data.tabular.delimited import text_rows
+from fairteach.data.tabular.json_lines import read_json_lines
 from fairteach.data.tabular.limits import MAX_BYTES, MAX_ROWS, Limits
 from fairteach.data.tabular.parquet import read_parquet
 from fairteach.data.tabular.raw_table import RawTable
@@ -20,12 +22,13 @@ from fairteach.data.tabular.workbook import sheet_rows
 from fairteach.errors import InputError
 
 EXCEL, PARQUET = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), (".parquet", ".pq")
+JSON_LINES = (".jsonl", ".ndjson")
 GZIP, ZIP, OLD_EXCEL = b"\x1f\x8b", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"  # how such files start
 OTHER_FORMATS = {
     "an archive. Unpack it, or pack the table with gzip": (
         ZIP, b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf", b"Rar!\x1a", GZIP
     ),
-    "JSON. Save the table as CSV or Parquet": (b'{"', b"[{", b"{\n", b"[\n", b"{\r", b"[\r"),
+    "JSON. Save the table as CSV, Parquet or .jsonl": (b'{"', b"[{", b"{\n", b"[\n", b"{\r", b"[\r"),
     "a PDF or an image. Give the table as CSV, Parquet or Excel": (
         b"%PDF", b"\x89PNG", b"\xff\xd8\xff"
     ),
@@ -66,7 +69,7 @@ def read_bytes(
     usual: Dialect = NO_OPTIONS,
     format_1: bool = False,
 ) -> RawTable:
-    """`content` is Parquet, a workbook or delimited text, and may be packed with gzip."""
+    """`content` is Parquet, a workbook, JSON Lines or delimited text, packed with gzip or not."""
     for word in dialect.na or []:
         require_text(word)
     limits, separator = Limits.of_file(len(content), max_rows), None
@@ -79,13 +82,15 @@ def read_bytes(
             notes.append(f"{name} has no sheets, so --sheet does not apply to it.")
         if kind == "parquet":
             source, cells = read_parquet(content, limits)
+        elif kind == "json":
+            source = _as_arrow(cells := read_json_lines(content, limits))
         else:
             if kind == "workbook":
                 rows = sheet_rows(content, dialect, usual, limits, notes, percent=not format_1)
             else:
                 rows, separator = text_rows(content, dialect, usual, limits, notes)
             cells = header.below_header(rows, dialect, notes)
-            source = pa.table([pa.array(column) for _, column in cells.items()], list(cells))
+            source = _as_arrow(cells)
     except (ValueError, LookupError, OSError, pa.ArrowException) as error:
         raise InputError(f"{name} cannot be read as a table: {str(error).strip()}") from error
     except MemoryError as error:
@@ -103,6 +108,10 @@ def read_bytes(
     return RawTable(cells, dialect, separator, notes, source=lambda: source.filter(kept))
 
 
+def _as_arrow(cells: pd.DataFrame) -> pa.Table:
+    return pa.table([pa.array(column) for _, column in cells.items()], list(cells))
+
+
 def _unpacked(content: bytes, limits: Limits) -> bytes:
     try:
         with gzip.open(io.BytesIO(content)) as file:
@@ -116,6 +125,8 @@ def _unpacked(content: bytes, limits: Limits) -> bytes:
 def _format_of(content: bytes, suffix: str) -> str:
     if suffix in PARQUET or content[:4] == content[-4:] == b"PAR1":
         return "parquet"
+    if suffix in JSON_LINES or re.match(rb'{"[^\n]*}\s*\n{"', content):
+        return "json"
     parts = (b"xl/workbook.", b"opendocument.spreadsheet")
     if content.startswith(OLD_EXCEL) or (
         content.startswith(ZIP) and (suffix in EXCEL or any(part in content for part in parts))

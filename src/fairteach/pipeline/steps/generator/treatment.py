@@ -16,7 +16,8 @@ from fairteach.counterfactual.settings import (
 from fairteach.counterfactual.tabular.generator import Generator
 from fairteach.data.images.pixels import Pixels
 from fairteach.data.table import Table
-from fairteach.metrics.sample_audit import LARGEST, audit_samples
+from fairteach.metrics.sample_audit import audit_samples
+from fairteach.metrics.sample_gaps import LARGEST
 from fairteach.training.device import Hardware
 
 
