@@ -175,7 +175,10 @@ def test_a_fault_is_named(read, content, options, message):
     ("content", "message"),
     [
         ("y,sex,name,x\n" + "yes,f,,1\n" * 1_000_100, "more rows than the limit of 1,000,000"),
-        ("".join(f"{row}{',1' * 301}\n" for row in ["y,sex,name", "yes,f,", "no,m,"]), "1 to 300"),
+        (
+            "".join(f"{row}{',1' * 2061}\n" for row in ["y,sex,name", "yes,f,", "no,m,"]),
+            "1 to 2,060",
+        ),
         ("y,sex,name,x\nno,f,,1\n" + "".join(f"yes,g{n},,1\n" for n in range(100)), "101 groups"),
     ],
     ids=["rows", "columns", "groups"],

@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import fairteach
 from project import Project, jobs
 from safetensors.numpy import save
 
@@ -159,3 +160,12 @@ def test_a_backbone_in_a_folder_is_taken_and_counts_by_its_content(empty):
     empty.run("snakemake", "fetch_critic")
     (empty.folder / "mine/model.safetensors").write_bytes(save({"a": np.ones(1)}))
     assert empty.planned("fetch_critic") == {"fetch_critic": 1}
+
+
+def test_predict_applies_a_student_to_new_images(drawn, tmp_path):
+    student, out = drawn.results / "models/drawn/0/students/gft.safetensors", tmp_path / "p.csv"
+    ran = fairteach("predict", student, drawn.folder / "data/my images", "--out", out)
+    assert ran.exit_code == 0, ran.output
+    ours = pd.read_parquet(drawn.results / "predictions/drawn.parquet").query("method == 'gft'")
+    scores = pd.read_csv(out, index_col="file")["score"][[f"{row:05}.png" for row in ours["row"]]]
+    np.testing.assert_allclose(scores, ours["score"], atol=0.03)  # the pipeline may use bf16

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
+from helpers import fairteach
 from project import jobs
 
 from fairteach import GFTClassifier
@@ -198,3 +199,16 @@ def test_the_command_takes_a_preset_a_scratch_folder_and_snakemakes_options(empt
     assert jobs(output) == {"simulate_simulated": 1, "preprocess": 1, "split": 2}
     assert (tmp_path / "scratch/test/data/simulated/4/train.parquet").exists()
     assert not (empty.folder / "results").exists()
+
+
+def test_predict_applies_a_student_of_the_pipeline(built, tmp_path):
+    simulate(3000, 0).iloc[:, ::-1].to_csv(rows := tmp_path / "rows.csv", index=False)
+    folder, out = built.results / "models/simulated/0", tmp_path / "predicted.csv"
+    for file, method in {"gft": [], "fixed_mixes": ["--method", "real"]}.items():
+        ran = fairteach("predict", folder / f"{file}.safetensors", rows, "--out", out, *method)
+        assert ran.exit_code == 0, ran.output
+        ours = built.predictions().query(f"method == '{[file, *method][-1]}'")
+        np.testing.assert_allclose(pd.read_csv(out)["score"][ours["row"]], ours["score"], atol=1e-6)
+    for file, cause in {"fixed_mixes": "--method", "finetune": "holds no student"}.items():
+        ran = fairteach("predict", folder / f"{file}.safetensors", rows, "--out", out)
+        assert (ran.exit_code, cause in ran.output) == (2, True)

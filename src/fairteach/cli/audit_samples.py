@@ -52,7 +52,7 @@ def audit_samples(
         list[str] | None,
         typer.Option(
             metavar="MEASURE=LIMIT",
-            help="Exit with 1 if that delta is larger, or undefined, as in js=0.05. May be repeated.",
+            help="Exit with 1 if that delta is larger, or undefined, as in js=0.05. Repeat it.",
         ),
     ] = None,
     as_json: AsJson = False,

@@ -36,6 +36,7 @@ Embed = Annotated[
     typer.Option(metavar="MODEL", help="The pretrained model: a name on the hub, or a folder."),
 ]
 TABLE = "CSV, TSV or JSON Lines (also .gz), Parquet or Excel."
+TABLE_OR_IMAGES = f"{TABLE} Or a folder or zip file of images."
 
 
 def _reading(name: str, help: str, metavar: str | None = None) -> Any:

@@ -31,7 +31,7 @@ def beside(theirs: pd.DataFrame, ours: pd.DataFrame) -> pd.DataFrame:
 @contextmanager
 def whole_file(path: Path, *inputs: Path) -> Iterator[Path]:
     """Gives another name to write to. The file gets its own once that has succeeded."""
-    if path.exists() and any(map(path.samefile, inputs)):
+    if path.exists() and any(each.exists() and path.samefile(each) for each in inputs):
         raise InputError(f"--out would overwrite {path}, which is an input. Choose another name.")
     with _staged(path) as staging:
         yield staging / "new"

@@ -1,51 +1,99 @@
-"""`fairteach predict`: a stored model on a file."""
+"""`fairteach predict`: a stored model on a table or on images."""
 
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from fairteach.cli.embedded import embedded
 from fairteach.cli.output import moved_aside, whole_file
+from fairteach.cli.pipeline_students import PipelineStudent
 from fairteach.cli.table_output import require_table_name, write_table
+from fairteach.data.images.image_set import USUAL_TABLES, ImageSet, holds_images
 from fairteach.data.settings import Dialect
 from fairteach.data.tabular.columns import OTHER, meaning
 from fairteach.data.tabular.groups import joint_names
 from fairteach.data.tabular.raw_table import RawTable
 from fairteach.data.tabular.selection import groups_of
+from fairteach.embeddings.embedder import Embedder
 from fairteach.errors import InputError
 from fairteach.estimator.stored import ARRAYS, DOCUMENT, Stored
 
 
-def predict_file(folder: Path, path: Path, dialect: Dialect, out: Path) -> list[str]:
+class Scored(NamedTuple):
+    raw: RawTable
+    score: np.ndarray
+    probability: np.ndarray | None
+    notes: list[str]
+
+
+def predict_file(
+    model: Path, path: Path, dialect: Dialect, out: Path, embed: str | None, method: str | None
+) -> list[str]:
     """Writes the input's cells with the model's columns, and gives notes for the user."""
     require_table_name(out)
-    stored = Stored.read(folder)
-    model = stored.model
-    raw = stored.reading.read(path, dialect, needed=list(model.columns.used))
-    features = pd.DataFrame({name: raw.column(name) for name in model.columns.used})
-    score = model.scores(features, _groups(raw, stored) if model.encoder.sees_group else None)
-
+    raw, score, probability, said = _scored(model, path, dialect, embed, method)
     ours, given = {"prediction": (score > 0.5).astype(int), "score": score}, raw.original()
-    if (probability := model.probability(score)) is not None:
+    if probability is not None:
         ours["probability"] = probability
     renamed = moved_aside(given.column_names, ours)
     table = given.rename_columns(renamed)
     for name, values in ours.items():
         table = table.append_column(name, pa.array(values))
     notes = raw.messages()
-    with whole_file(out, path, folder / DOCUMENT, folder / ARRAYS) as unfinished:
+    own_tables = [path / name for name in USUAL_TABLES]
+    with whole_file(out, path, model / DOCUMENT, model / ARRAYS, *own_tables) as unfinished:
         notes += write_table(table, unfinished, out, path, renamed=renamed)
-
-    rare = (model.columns.apply(features).select_dtypes("str") == OTHER).sum()
-    notes += [f"`{name}`: {n:,} rows have a rare or new category." for name, n in rare.items() if n]
     notes += [f"The input's `{old}` is now `{new}`." for old, new in renamed.items()]
-    notes += [f"Warning: {warning}" for warning in model.out_of_range(features)]
+    wrote = f"Wrote {out}: {len(table):,} rows, {ours['prediction'].sum():,} predicted 1."
+    return [*notes, *said, wrote]
+
+
+def _scored(
+    model: Path, path: Path, dialect: Dialect, embed: str | None, method: str | None
+) -> Scored:
+    student = PipelineStudent.read(model) if model.suffix == ".safetensors" else None
+    if student and student.is_network:
+        images = _images(path, dialect)
+        return Scored(images.table, student.on_images(images), None, [])
+    if method and not student:
+        raise InputError("--method chooses among the students in a file of the pipeline.")
+    stored = student.on_table(method) if student else Stored.read(model)
+    if stored.embedder:
+        images = _images(path, dialect)
+        embedder = Embedder.again(**stored.embedder, moved_to=embed)
+        raw, features = images.table, embedded(images, embedder)
+        score, notes = stored.model.scores(features, None), []
+    else:
+        if embed or (holds_images(path) and path.exists()):
+            raise InputError(f"{model} learnt from a table, and takes no images.")
+        raw, score, notes = _on_table(stored, path, dialect)
     if stored.label:
         notes.append(
             f"The prediction 1 stands for `{stored.label}`. The model was taught with "
-            f"{model.favourable} as the favourable outcome."
+            f"{stored.model.favourable} as the favourable outcome."
         )
-    return [*notes, f"Wrote {out}: {len(table):,} rows, {ours['prediction'].sum():,} predicted 1."]
+    return Scored(raw, score, stored.model.probability(score), notes)
+
+
+def _images(path: Path, dialect: Dialect) -> ImageSet:
+    if path.exists() and not holds_images(path):
+        raise InputError(f"The model takes an image, or a folder or zip file, and not {path.name}.")
+    return ImageSet.of(path, dialect)
+
+
+def _on_table(
+    stored: Stored, path: Path, dialect: Dialect
+) -> tuple[RawTable, np.ndarray, list[str]]:
+    model = stored.model
+    raw = stored.reading.read(path, dialect, needed=list(model.columns.used))
+    features = pd.DataFrame({name: raw.column(name) for name in model.columns.used})
+    score = model.scores(features, _groups(raw, stored) if model.encoder.sees_group else None)
+    rare = (model.columns.apply(features).select_dtypes("str") == OTHER).sum()
+    notes = [f"`{name}`: {n:,} rows have a rare or new category." for name, n in rare.items() if n]
+    return raw, score, notes + [f"Warning: {warning}" for warning in model.out_of_range(features)]
 
 
 def _groups(raw: RawTable, stored: Stored) -> pd.Series:

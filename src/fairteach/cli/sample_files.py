@@ -173,8 +173,8 @@ def _named_groups(ours: Side, groups: list[str]) -> list[str]:
         if not groups and FOLDER in ours.raw.cells:
             return [FOLDER]
         raise InputError(
-            f"Say with --group what groups the images of {ours.path.name}: `{FOLDER}` if each group "
-            "has a subfolder, or a column of a metadata.csv that names the files. There is: "
+            f"Say with --group what groups the images of {ours.path.name}: `{FOLDER}` if each "
+            "group has a subfolder, or a column of a metadata.csv that names the files. There is: "
             f"{', '.join(ours.raw.cells.columns[:50])}."
         )
     if not groups:
@@ -217,7 +217,7 @@ def _generated_groups(theirs: Side, ours: Side, known: pd.DataFrame) -> pd.DataF
             if odd := [name for name in cells[level].unique() if plain(name) not in real]:
                 cells[level] = cells[level].mask(cells[level].isin(odd), "")
                 theirs.raw.notes.append(
-                    f"No real subfolder is called {', '.join(odd[:3])}, so those images have no group."
+                    f"No real subfolder is called {', '.join(odd[:3])}, so those have no group."
                 )
     return _groups(theirs.raw, ours.raw, list(known))
 

@@ -5,7 +5,15 @@ from typing import Annotated, Literal
 
 import typer
 
-from fairteach.cli.options import TABLE, Drop, Groups, Label, plain_errors, reads_tables
+from fairteach.cli.options import (
+    TABLE_OR_IMAGES,
+    Drop,
+    Embed,
+    Groups,
+    Label,
+    plain_errors,
+    reads_tables,
+)
 from fairteach.data.settings import MIN_GROUP, Dialect, Layout
 from fairteach.errors import InputError
 from fairteach.metrics.classification import Notion, Objective
@@ -14,7 +22,7 @@ from fairteach.teaching.students.named import StudentName
 
 @reads_tables()
 def teach(
-    data: Annotated[Path, typer.Argument(metavar="DATA", help=TABLE)],
+    data: Annotated[Path, typer.Argument(metavar="DATA", help=TABLE_OR_IMAGES)],
     label: Label,
     groups: Groups,
     out: Annotated[Path, typer.Option(metavar="DIR", help="For the model and its report.")],
@@ -81,11 +89,14 @@ def teach(
     examples: Annotated[
         bool, typer.Option("--examples", help="Show a few real rows in the report.")
     ] = False,
+    embed: Embed = None,
 ) -> None:
-    """Teach a fairer model on your table, and write it with a report."""
+    """Teach a fairer model on your table or images, and write it with a report."""
     from fairteach.cli.progress import progress_bar
     from fairteach.cli.teach_file import teach_file
     from fairteach.cli.teach_job import Job
+    from fairteach.data.images.image_set import holds_images
+    from fairteach.embeddings.embedder import IMAGE_MODEL
     from fairteach.report import audits, taught
     from fairteach.teaching.settings import Goal
 
@@ -96,13 +107,18 @@ def teach(
             )
         if score and student != "logistic":
             raise InputError("--score takes the place of a student. Leave out --student.")
+        images = holds_images(data)
+        if images and (score or examples or teacher == "mix"):
+            raise InputError("--score, --examples and --teacher mix are for tables, not images.")
+        if embed and not images:
+            raise InputError(f"--embed is for a folder or zip file of images, and not {data.name}.")
         layout = Layout(
             **vars(dialect),
             label=label,
             group=groups,
             drop=drop or [],
             min_group=min_group,
-            hide_group=hide_group,
+            hide_group=hide_group or images,
             split_by=split_by,
         )
         goal = Goal(
@@ -126,6 +142,7 @@ def teach(
             favourable=favourable,
             reference=reference,
             examples=examples,
+            embed=embed or IMAGE_MODEL if images else None,
         )
         with progress_bar() as progress:
             report = teach_file(job, out, progress)

@@ -40,12 +40,12 @@ def teach_file(job: Job, out: Path, progress: Progress) -> Tree:
     weighted = trial.taught.training_set()
     report = judge(job, data, trial, weighted.suits)
     html, source = page(job, data, trial, report), data.source
-    stored = Stored(
-        trial.taught.model, source.groups, source.compared, source.reading, source.label
-    )
+    about = source.groups, source.compared, source.reading, source.label, source.embedder
+    stored = Stored(trial.taught.model, *about)
+    held_out = trial.rows if source.files is None else trial.rows.assign(file=source.files)
     with whole_folder(out, OUTPUTS) as folder:
         stored.write(folder)
-        write_csv(trial.rows.reset_index(), folder / "heldout.csv", exact=True)
+        write_csv(held_out.reset_index(), folder / "heldout.csv", exact=True)
         write_csv(pd.DataFrame(report["curve"], dtype=float), folder / "curve.csv", exact=True)
         write_large_csv(beside(weighted.features, weighted.about), folder / "taught.csv")
         (folder / "report.html").write_text(html, encoding="utf-8")

@@ -21,6 +21,8 @@ def own_flips(job: Job, data: Dataset, trial: Trial) -> Tree:
     used = list(taught.model.columns.used)
     if data.score:
         return {"why_not": "your model would have to score the counterfactuals"}
+    if job.embed:
+        return {"why_not": "images would need a generator of their own"}
     if len(used) > MOST_COLUMNS:
         return {"why_not": f"it would take long with over {MOST_COLUMNS} columns"}
 

@@ -27,6 +27,8 @@ class Job:
     """None if the user did not say. 1 is then assumed."""
     reference: str | None
     examples: bool
+    embed: str | None
+    """For a folder of images, the backbone. It is None for a table."""
 
     @property
     def good_label(self) -> int:
@@ -49,6 +51,9 @@ class Source:
     """For every column, what the reader has to say of it."""
     compared: dict[str, list[str]]
     reading: Reading
+    embedder: dict[str, str] | None
+    files: pd.Series | None
+    """For images, each row's path in the folder."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -31,7 +31,7 @@ def judge(job: Job, data: Dataset, trial: Trial, suits: Suits) -> Tree:
     report = weigh(rows, terms.constrained, job.goal, base_rate, job.good_label, job.reference)
     for side, score in {"before": trial.score_before, "after": rows["score"]}.items():
         report[side]["auc"] = None if score is None else ranking.auc(rows["label"], score)
-    unusual = taught.model.out_of_range(data.features.loc[rows.index])
+    unusual = [] if job.embed else taught.model.out_of_range(data.features.loc[rows.index])
     unusual = [f"Among the held-out rows: {line}" for line in unusual]
     curve = ranking.curve(rows, trial.at_tolerance, terms).to_dict("records")
     return report | {
@@ -40,7 +40,7 @@ def judge(job: Job, data: Dataset, trial: Trial, suits: Suits) -> Tree:
         "curve": [{name: defined(value) for name, value in line.items()} for line in curve],
         "cut_offs": ranking.cut_offs(rows, terms),
         "calibration": ranking.calibration(rows, terms),
-        "reliance": _reliance(taught.model, data, rows.index),
+        "reliance": None if job.embed else _reliance(taught.model, data, rows.index),
         "flips": own_flips(job, data, trial),
         "weights": {"suit": suits, "meaning": SUITS[suits]},
         **_method(job, data, trial),
@@ -55,7 +55,7 @@ def page(job: Job, data: Dataset, trial: Trial, report: Tree) -> str:
 def _method(job: Job, data: Dataset, trial: Trial) -> Tree:
     """What was asked for, and how each column was read."""
     source, described = data.source, data.source.roles
-    if not data.score:
+    if not data.score and not job.embed:
         described = described | trial.taught.model.columns.describe(data.features[trial.training])
     return {
         "file": {"name": job.path.name, "sha256": source.sha256, "notes": source.notes},
@@ -65,6 +65,7 @@ def _method(job: Job, data: Dataset, trial: Trial) -> Tree:
         "group": source.groups,
         "sees_group": not job.layout.hide_group,
         "teacher": job.teacher,
+        "embedder": source.embedder,
         "student": "a linear rule on your score" if data.score else STUDENTS[job.student],
         "baseline": source.baseline,
         "score": data.score,

@@ -1,14 +1,18 @@
-"""The rows of a table's file, split as `fairteach teach` needs them."""
+"""The rows of a table, or the embeddings of images, split as `fairteach teach` needs them."""
 
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from fairteach.cli.embedded import embedded
 from fairteach.cli.teach_job import Dataset, Job, Source
 from fairteach.cli.thresholds import in_column_units
 from fairteach.data.checksums import file_hash
+from fairteach.data.images.folder import folder_hash
+from fairteach.data.images.image_set import FILE, ImageSet
 from fairteach.data.settings import Layout, SplitSettings
+from fairteach.data.tabular.groups import constrained
 from fairteach.data.tabular.raw_table import RawTable
 from fairteach.data.tabular.reading import read_raw_table, split_records, to_records
 from fairteach.data.tabular.selection import (
@@ -19,11 +23,13 @@ from fairteach.data.tabular.selection import (
     source_of,
 )
 from fairteach.data.tabular.stored_reading import Reading
+from fairteach.embeddings.embedder import Embedder
 from fairteach.errors import InputError
 
 
 def read_table(job: Job, split: SplitSettings) -> Dataset:
-    raw = read_raw_table([job.path], job.layout)
+    images = ImageSet.of(job.path, job.layout) if job.embed else None
+    raw = images.table if images else read_raw_table([job.path], job.layout)
     baseline = job.baseline and in_column_units(raw, job.baseline)
     layout = replace(
         job.layout,
@@ -31,7 +37,7 @@ def read_table(job: Job, split: SplitSettings) -> Dataset:
         group=[in_column_units(raw, group) for group in job.layout.groups],
     )
     score = job.score and _score_column(raw, job.score, layout)
-    layout = replace(layout, features=[score] if score else None)
+    layout = replace(layout, features=[FILE] if images else [score] if score else None)
     if job.folds:
         records = to_records(raw, layout)
         fold = draw_folds(records.unit, job.folds, job.seed)
@@ -49,21 +55,31 @@ def read_table(job: Job, split: SplitSettings) -> Dataset:
             features = features.drop(columns=column, errors="ignore")
     if score:
         complete(features[score])
-    roles = _roles(raw, layout, baseline, score, label.mean())
+    roles, backbone = _roles(raw, layout, baseline, score, label.mean()), None
+    kinds = {} if images else raw.kinds(features)
+    if images and job.embed:
+        constrained(label, records.group, layout.min_group)  # a fault there need not wait
+        embedder = Embedder.open(job.embed)
+        backbone = {"name": embedder.name, "checksum": embedder.checksum}
+        features = embedded(images, embedder).loc[label.index]
+        said = f"The image: {features.shape[1]:,} numbers from `{embedder.name}`, which is frozen."
+        roles = dict.fromkeys(raw.cells, "Not used.") | roles | {FILE: said}
     source = Source(
         label=layout.label,
         groups=layout.groups,
         baseline=baseline,
-        sha256=file_hash(job.path),
+        sha256=folder_hash(job.path) if images else file_hash(job.path),
         roles=roles,
         compared={} if layout.hide_group else compared_values(raw, layout.groups),
         notes=list(dict.fromkeys(raw.notes)),
         remarks={name: " ".join(raw.remarks[name].values()) for name in raw.cells},
         reading=Reading.of(raw),
+        embedder=backbone,
+        files=images.names if images else None,
     )
     return Dataset(
         features=features,
-        kinds=raw.kinds(features),
+        kinds=kinds,
         label=label,
         group=records.group,
         fold=fold,

@@ -20,7 +20,7 @@ from fairteach.errors import InputError
 IMAGE_MODEL = "facebook/dinov2-small@98px+layer4"
 """The last layer sees what a picture shows, and has learnt to ignore blur. The fourth has not."""
 TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-SPELLING = re.compile(r"(?s)(.+?)(?:@([0-9]{1,9})px)?(?:\+layer([0-9]{1,9}))?")
+SPELLING = re.compile(r"(?s)(.+?)(?:@([0-9]{1,9})px)?(?:\+layer([0-9]{1,9}))?\Z")
 MIN_SIDE, MAX_SIDE = 16, 1024
 BATCH = 16
 VERSION = "1"  # of how content becomes an embedding. A change leaves older caches unused.
@@ -29,7 +29,7 @@ Encode = Callable[[list[int]], list[Entry]]
 
 @dataclass(frozen=True)
 class Embedder:
-    """To use one again, store its `name` and `checksum`, and give both to `open`."""
+    """To use one again, store its `name` and `checksum`, and give both to `again`."""
 
     name: str
     """A name on the hub or an absolute path, with its side and layer if they were given."""
@@ -61,6 +61,14 @@ class Embedder:
             )
         name = str(folder) if Path(source).is_dir() else source
         return cls(name + model.removeprefix(source), found, folder, side, layer, device)
+
+    @classmethod
+    def again(cls, name: str, checksum: str, moved_to: str | None = None) -> Self:
+        """The same weights, side and layer, from where they were or from another place."""
+        if moved_to:
+            before, now = (SPELLING.sub(r"\1", each, count=1) for each in (name, moved_to))
+            name = now + name.removeprefix(before)
+        return cls.open(name, checksum)
 
     def images(self, images: ImageSet | ImageArray) -> np.ndarray:
         """[image, feature] in float32. Only one image at a time is held at its own size."""

@@ -36,6 +36,8 @@ class Stored:
     reading: Reading
     label: str | None
     """What the prediction 1 stands for. Format 1 does not say."""
+    embedder: dict[str, str] | None = None
+    """For a model of images, the backbone's `name` and the `checksum` of its weights."""
 
     def write(self, folder: Path) -> None:
         kind, arrays = _arrays(self.model.student)
@@ -57,6 +59,7 @@ class Stored:
             "reading": self.reading.to_json(),
             "score": self.model.given and asdict(self.model.given),
             "calibration": self.model.calibration and asdict(self.model.calibration),
+            "embedder": self.embedder,
         }
         document["checksum"] = _checksum(document)
         (folder / DOCUMENT).write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
@@ -113,7 +116,8 @@ class Stored:
             reading = Reading.of_format_1(numeric, document["na"], document["decimal_comma"])
         else:
             reading = Reading.from_json(document["reading"])
-        return cls(model, document["group"], document["compared"], reading, document.get("label"))
+        later = document.get("label"), document.get("embedder")
+        return cls(model, document["group"], document["compared"], reading, *later)
 
 
 def _arrays(student: Scorer) -> tuple[str, dict[str, np.ndarray]]:

@@ -21,7 +21,7 @@ def dataset_settings(params: Params, name: str) -> Tree:
     """For images, the sections under `images` take the place of those of the same name."""
     dataset, plain = params.datasets[name], params.model_dump(mode="json")
     images, entry = plain.pop("images"), plain.pop("datasets")[name]
-    methods = params.methods_of(name)
+    methods, owner = params.methods_of(name), params.datasets[params.owner_of(name)]
     plain["methods"] = {method: plain["methods"][method] for method in methods}
     sections = plain | (images if dataset.images else {}) | {"dataset": entry}
 
@@ -50,6 +50,7 @@ def dataset_settings(params: Params, name: str) -> Tree:
         },
         "sees_group": bool(dataset.layout and not dataset.layout.hide_group),
         "mirror": bool(dataset.images and dataset.images.mirror),
+        "crop": owner.images and owner.images.crop,
         "l2": params.logistic.l2,
         "max_samples": params.ablations.max_samples,
         "test_share": params.split.test,

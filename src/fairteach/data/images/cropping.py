@@ -70,8 +70,11 @@ def _as_rgb(image: Image.Image) -> Image.Image:
 
 
 def crop(content: bytes, crop_side: int | None, side: int) -> np.ndarray:
-    """The central square of `crop_side` pixels, or the largest there is, resized to `side`."""
-    image = open_image(content)
+    return central_square(open_image(content), crop_side, side)
+
+
+def central_square(image: Image.Image, crop_side: int | None, side: int) -> np.ndarray:
+    """That of `crop_side` pixels, or the largest there is, resized to `side`."""
     half, x, y = min(*image.size, crop_side or np.inf) / 2, image.width / 2, image.height / 2
     box = (x - half, y - half, x + half, y + half)
     return np.asarray(image.resize((side, side), Image.Resampling.BICUBIC, box))

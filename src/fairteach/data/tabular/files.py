@@ -28,7 +28,7 @@ OTHER_FORMATS = {
     "an archive. Unpack it, or pack the table with gzip": (
         ZIP, b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf", b"Rar!\x1a", GZIP
     ),
-    "JSON. Save the table as CSV, Parquet or .jsonl": (b'{"', b"[{", b"{\n", b"[\n", b"{\r", b"[\r"),
+    "JSON. Save it as CSV, Parquet or .jsonl": (b'{"', b"[{", b"{\n", b"[\n", b"{\r", b"[\r"),
     "a PDF or an image. Give the table as CSV, Parquet or Excel": (
         b"%PDF", b"\x89PNG", b"\xff\xd8\xff"
     ),

@@ -15,7 +15,7 @@ from fairteach.data.tabular.raw_table import RawTable
 from fairteach.data.tabular.selection import commonest, groups_of, label_of, source_of
 from fairteach.errors import InputError
 
-MAX_ROWS, MAX_FEATURES = 1_000_000, 300
+MAX_ROWS, MAX_FEATURES = 1_000_000, 2_060
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ def _feature_names(raw: RawTable, layout: Layout) -> list[str]:
     names = [name for name in dict.fromkeys(names or raw.cells) if name not in others]
     if not 1 <= len(names) <= MAX_FEATURES:
         raise InputError(
-            f"There must be 1 to {MAX_FEATURES} columns to learn from, besides the label and the "
-            f"group, and there are {len(names):,}. Check --drop, or `features` in the layout."
+            f"There must be 1 to {MAX_FEATURES:,} columns to learn from, besides the label and "
+            f"the group, and there are {len(names):,}. Check --drop, or `features` in the layout."
         )
     return names

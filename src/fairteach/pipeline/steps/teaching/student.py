@@ -22,6 +22,7 @@ def main(
     student: NetworkSettings,
     criterion: Criterion,
     mirror: bool,
+    crop: int | None,
     hardware: Hardware,
     seed: int,
     checkpointer: Checkpointer,
@@ -32,4 +33,4 @@ def main(
     learner = Student(new_network(student.network, versions.real, seed), student, compute)
     steps = taught_by(method, teacher, learner, versions, criterion)
     train_epochs(learner, steps, np.arange(len(versions)), seed, checkpointer)
-    write_network(model, learner, student.network, versions.real.side, method=method)
+    write_network(model, learner, student.network, versions.real.side, method=method, crop=crop)
