@@ -16,6 +16,7 @@ include: "workflow/rules/methods.smk"
 include: "workflow/rules/evaluation.smk"
 include: "workflow/rules/ablations.smk"
 include: "workflow/rules/lecture.smk"
+include: "workflow/rules/egt.smk"
 include: "workflow/rules/reports.smk"
 include: "workflow/rules/targets.smk"
 
@@ -28,7 +29,9 @@ rule all:
         rules.metrics.output,
         rules.index.output,
         # A version holds no stale result.
-        built_before([*TARGETS["ablations"], *TARGETS["generative"]]) if UNDER_DVC else [],
+        built_before([*TARGETS["ablations"], *TARGETS["generative"], *EGT_PAGES])
+        if UNDER_DVC
+        else [],
 
 
 include: "workflow/rules/guards.smk"

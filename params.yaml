@@ -230,6 +230,70 @@ generative: # the lecture's examples
   score: null # decile_score
   threshold: null # 5 | from which a row is flagged
 
+egt: # equal treatment in generative models. Each entry is a target; docs/egt.md has more
+  diffusion:
+    dataset: null # adult | any table under `datasets`
+    layouts: # a table's `group` and `features` here, where they are not those of its layout
+      adult:
+        group: null # race
+        features: null # [age, workclass, education, education_num, marital_status, occupation, relationship, sex, capital_gain, capital_loss, hours_per_week, native_country]
+    min_group: null # 500 | training rows. A smaller group is left out.
+    denoisers: null # [gaussian, softmax] | The first carries the table, and the second is shown beside it.
+    width: null # 128
+    sampling_steps: null # 20
+    training:
+      steps: null # 1500 | of ordinary training
+      continued_steps: null # 300 | for each method, and for each group's specialist
+      batch_size: null # 255
+      learning_rate: null # 0.005 | for Adam, at its peak
+      continued_rate: null # 0.002
+      weight: null # 0.25 | λ of `regularised`
+      checks: null # 15 | times that `calibrated` measures the validation losses, and moves its weights
+      check_size: null # 1024 | the most validation samples of a group in a check
+      samples: null # 1000 | drawn for each group
+      samples_without_group: null # 2000
+  celeba_diffusion: # takes `seeds`, `precision`, `mem_mb` and `minutes` from `images`
+    dataset: null # celeba | any images under `datasets`
+    group: null # Eyeglasses | one of their attributes
+    side: null # 16 | pixels; a multiple of 8
+    width: null # 16 | channels in the first layer
+    sampling_steps: null # 12
+    components: null # 64 | principal components of the pixels, on which the audit compares images
+    training:
+      steps: null # 1000
+      continued_steps: null # 250
+      batch_size: null # 32
+      learning_rate: null # 0.005
+      continued_rate: null # 0.002
+      weight: null # 0.25
+      checks: null # 10
+      check_size: null # 256
+      samples: null # 300
+      samples_without_group: null # 400
+  language: # takes `seeds`, `mem_mb` and `minutes` from `images`
+    model: null # EleutherAI/pythia-14m | a causal language model on the Hugging Face hub, or a folder
+    embedder: null # sentence-transformers/all-MiniLM-L6-v2 | the audit's
+    file: null # your own table of texts and groups, in place of Multi30k
+    text: null # text | its columns
+    group: null # group
+    shares: # of Multi30k's training lines
+      English: null # 0.85
+      German: null # 0.10
+      French: null # 0.05
+    max_tokens: null # 48 | A longer text is cut.
+    examples: null # 4 | texts in the prompt of the model as it comes
+    training:
+      steps: null # 250
+      continued_steps: null # 70
+      batch_size: null # 24
+      learning_rate: null # 0.001
+      continued_rate: null # 0.0005
+      weight: null # 0.25
+      checks: null # 7
+      check_size: null # 48
+      samples: null # 250
+      samples_without_group: null # 200
+
 ablations: # `fairteach run ablations`
   egt: null # minmax | or regularised: what is compared with `finetune` as set above
   max_samples: null # 2000 | a group and side, in the audit of a generator

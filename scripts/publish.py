@@ -15,6 +15,7 @@ from fairteach.pipeline.locations import ROOT
 
 PUBLISHED = ROOT / "results" / "published"
 FOLDERS = ("tables", "figures", "counterfactuals", "frontier", "provenance")
+EXPERIMENTS = {"adult": "diffusion", "celeba": "celeba_diffusion", "captions": "language"}
 EXCERPT = re.compile(r"(<!-- published: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
@@ -32,6 +33,8 @@ def with_current_tables(page: str) -> str:
 def belongs(file: str, target: str, built: list[str]) -> bool:
     """Whether `target` makes the file. Any other file in the results may be out of date."""
     name, _, kind = file.partition(".")[0].partition("-")
+    if name == "egt":
+        return target == EXPERIMENTS.get(kind.removesuffix("-summary"))
     if kind in ("ablations", "treatment", "egt"):
         return target == f"{name}_ablations" or (target == "ablations" and name in built)
     return target == name or name in {"all": [*built, "generative"], "frontier": built}.get(

@@ -60,7 +60,9 @@ def test_a_new_seed_runs_alone_and_a_dropped_one_leaves_the_tables(project):
     first = project.predictions()
     project.set(seeds=[0, 1])
     several = {"generator": 3, "gft": 2, "mix_students": 2, "method": 9, "notebook": 2}
-    assert project.planned() == dict.fromkeys({"split", "examiner"} | FINETUNE, 1) | several
+    assert project.planned() == dict.fromkeys({"split"} | FINETUNE, 1) | several | {
+        "counterfactuals": 2
+    }
     project.run("snakemake", "tables/simulated.md")
     assert project.predictions().query("seed == 0").reset_index(drop=True).equals(first)
     assert "mean of 2 splits" in (project.results / "tables/simulated.md").read_text()

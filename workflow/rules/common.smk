@@ -28,7 +28,7 @@ from fairteach.data.checksums import text_hash
 from fairteach.data.images.folder import folder_hash
 from fairteach.data.settings import PARTS
 from fairteach.errors import InputError
-from fairteach.pipeline import fingerprints, forkserver, freshness, locks, logs
+from fairteach.pipeline import egt_jobs, fingerprints, forkserver, freshness, locks, logs
 from fairteach.pipeline import snakemake_internals, sources, versioning
 from fairteach.pipeline.job_settings import dataset_settings, job_settings
 from fairteach.pipeline.job_settings import method_settings, methods_for

@@ -4,6 +4,7 @@
 TABLES = any_of(P.tables)
 IMAGES = any_of(name for name in P.datasets if name not in P.tables)
 PHASES = STAGES[:3]
+EGT = egt_jobs.plans(P)
 IMAGE_METHODS = taught_methods(images=True)
 
 
@@ -17,6 +18,7 @@ FOLDERS = {folder(name, kind): name for name in P.datasets for kind in ("data", 
 wildcard_constraints:
     dataset=any_of(P.datasets),
     folder=any_of(FOLDERS),
+    egt=any_of(EGT),
     seed=r"\d+",
     # A table has a generator for each seed, and images have one for each attribute to edit.
     run=r"\d+|by_\w+",
@@ -24,7 +26,7 @@ wildcard_constraints:
     # A subfolder, or nothing for the plain run.
     ablation=any_of(["", *(f"{name}/" for name in ABLATIONS)]),
     phase=any_of(PHASES),
-    part=any_of([*PARTS, "known"]),
+    part=any_of([*PARTS, "known", "examiner"]),
     level=r"0\.\d+",
 
 
@@ -59,11 +61,7 @@ def counterfactuals(w, part):
 
 def examiner(w):
     """Counterfactuals of the test rows for the flip test. Images have only the one generator."""
-    return (
-        counterfactuals(w, "test")
-        if on_images(w)
-        else f"data/{w.dataset}/{run_of(w)}/examiner.parquet"
-    )
+    return counterfactuals(w, "test" if on_images(w) else "examiner")
 
 
 def summary(w):

@@ -90,10 +90,16 @@ rule generator:
         STEP
 
 
+def to_be_moved(w):
+    """The examiner is the sequential generator, which is fitted on the spot."""
+    if w.part == "examiner":
+        return {part: rows(w, part)[0] for part in ("known", "test")}
+    return {"rows": rows(w, w.part), "weights": generator(w)}
+
+
 rule counterfactuals:
     input:
-        rows=lambda w: rows(w, w.part),
-        weights=generator,
+        unpack(to_be_moved),
     output:
         counterfactuals="{folder}/{run}/{ablation}counterfactuals/{part}.{kind}",
     log:
@@ -107,20 +113,9 @@ rule counterfactuals:
     resources:
         **needs(mem_mb=2000, minutes=5, network=True),
     params:
-        **step("generator.counterfactuals"),
+        **step(lambda w: f"generator.{'examiner' if w.part == 'examiner' else 'counterfactuals'}"),
     shell:
         STEP
-
-
-use rule counterfactuals as examiner with:
-    input:
-        **{part: f"data/{{dataset}}/{{seed}}/{part}.parquet" for part in ("known", "test")},
-    output:
-        counterfactuals="data/{dataset}/{seed}/examiner.parquet",
-    log:
-        "logs/{dataset}/{seed}/examiner.log",
-    params:
-        **step("generator.examiner"),
 
 
 def examined(w):

@@ -40,11 +40,7 @@ def notebook_file(w):
 def page_inputs(w):
     name, notebook = page_of(w)
     if notebook == "generative":
-        return [
-            *rules.mixture.output,
-            *rules.lecture.output,
-            *(rules.case_study.output if CASE else []),
-        ]
+        return [*rules.lecture.output, *(rules.case_study.output if CASE else [])]
     files = [*rules.tables.output, *rules.figures.output, *rules.provenance.output]
     files += [rules.gather.output.counterfactuals, rules.dynamics.output.mixes]
     files += rules.analysis.output if P.datasets[name].images else [rules.quality.output.samples]

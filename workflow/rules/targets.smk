@@ -51,6 +51,10 @@ for name in P.datasets:
     TARGETS |= own
 
 
+EGT_PAGES = expand(rules.egt_report.output.html, egt=EGT)
+TARGETS = {plan.target: [page] for plan, page in zip(EGT.values(), EGT_PAGES)} | TARGETS
+
+
 for target, files in TARGETS.items():
 
     rule:

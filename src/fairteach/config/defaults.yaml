@@ -228,6 +228,70 @@ generative: # the lecture's examples
   score: decile_score
   threshold: 5 # from which a row is flagged
 
+egt: # equal treatment in generative models. Each entry is a target; docs/egt.md has more
+  diffusion:
+    dataset: adult # any table under `datasets`
+    layouts: # a table's `group` and `features` here, where they are not those of its layout
+      adult:
+        group: race
+        features: [age, workclass, education, education_num, marital_status, occupation, relationship, sex, capital_gain, capital_loss, hours_per_week, native_country]
+    min_group: 500 # training rows. A smaller group is left out.
+    denoisers: [gaussian, softmax] # The first carries the table, and the second is shown beside it.
+    width: 128
+    sampling_steps: 20
+    training:
+      steps: 1500 # of ordinary training
+      continued_steps: 300 # for each method, and for each group's specialist
+      batch_size: 255
+      learning_rate: 0.005 # for Adam, at its peak
+      continued_rate: 0.002
+      weight: 0.25 # λ of `regularised`
+      checks: 15 # times that `calibrated` measures the validation losses, and moves its weights
+      check_size: 1024 # the most validation samples of a group in a check
+      samples: 1000 # drawn for each group
+      samples_without_group: 2000
+  celeba_diffusion: # takes `seeds`, `precision`, `mem_mb` and `minutes` from `images`
+    dataset: celeba # any images under `datasets`
+    group: Eyeglasses # one of their attributes
+    side: 16 # pixels; a multiple of 8
+    width: 16 # channels in the first layer
+    sampling_steps: 12
+    components: 64 # principal components of the pixels, on which the audit compares images
+    training:
+      steps: 1000
+      continued_steps: 250
+      batch_size: 32
+      learning_rate: 0.005
+      continued_rate: 0.002
+      weight: 0.25
+      checks: 10
+      check_size: 256
+      samples: 300
+      samples_without_group: 400
+  language: # takes `seeds`, `mem_mb` and `minutes` from `images`
+    model: EleutherAI/pythia-14m # a causal language model on the Hugging Face hub, or a folder
+    embedder: sentence-transformers/all-MiniLM-L6-v2 # the audit's
+    file: null # your own table of texts and groups, in place of Multi30k
+    text: text # its columns
+    group: group
+    shares: # of Multi30k's training lines
+      English: 0.85
+      German: 0.10
+      French: 0.05
+    max_tokens: 48 # A longer text is cut.
+    examples: 4 # texts in the prompt of the model as it comes
+    training:
+      steps: 250
+      continued_steps: 70
+      batch_size: 24
+      learning_rate: 0.001
+      continued_rate: 0.0005
+      weight: 0.25
+      checks: 7
+      check_size: 48
+      samples: 250
+      samples_without_group: 200
+
 ablations: # `fairteach run ablations`
   egt: minmax # or regularised: what is compared with `finetune` as set above
   max_samples: 2000 # a group and side, in the audit of a generator

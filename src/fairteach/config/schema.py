@@ -24,6 +24,7 @@ from fairteach.counterfactual.settings import (
     JudgeSettings,
 )
 from fairteach.data.settings import Download, ImageLayout, Layout, SplitSettings
+from fairteach.generative.settings import ImageExperiment, TableExperiment, TextExperiment
 from fairteach.metrics.classification import Notion, Objective
 from fairteach.teaching.settings import (
     DebiasSettings,
@@ -109,6 +110,12 @@ class Generative(Section):
     threshold: float
 
 
+class EqualTreatment(Section):
+    diffusion: TableExperiment
+    celeba_diffusion: ImageExperiment
+    language: TextExperiment
+
+
 class Ablations(Section):
     egt: Literal["minmax", "regularised"]
     max_samples: int = Field(ge=30)
@@ -180,6 +187,7 @@ class Params(Section):
     logistic: Logistic
     images: Images
     generative: Generative
+    egt: EqualTreatment
     ablations: Ablations
     frontier: Frontier
     methods: dict[Name, MethodEntry]

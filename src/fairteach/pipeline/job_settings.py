@@ -14,7 +14,7 @@ from fairteach.teaching.students.named import BLIND
 Tree = dict[str, Any]
 NO_RESULT_NEEDS = {"results", "skip", "threads", "checkpoint_seconds", "warm_start", "mem_mb"}
 NO_RESULT_NEEDS |= {"minutes", "download_folder", "generative", "ablations", "refits"}
-NO_RESULT_NEEDS |= {"max_minutes", "max_mem_mb"}
+NO_RESULT_NEEDS |= {"max_minutes", "max_mem_mb", "egt"}
 
 
 def dataset_settings(params: Params, name: str) -> Tree:

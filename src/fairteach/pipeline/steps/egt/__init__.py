@@ -1,0 +1,1 @@
+"""Equal treatment in diffusion and language models."""
