@@ -50,6 +50,21 @@ def text_model(folder, pooling="mean_tokens"):
     return folder
 
 
+def language_model(folder):
+    """A GPT-NeoX for `WORDS`."""
+    from tokenizers import Tokenizer, models, pre_tokenizers
+    from transformers import GPTNeoXConfig, GPTNeoXForCausalLM, PreTrainedTokenizerFast
+
+    tokens = ["<end>", "<unknown>", "\n", *WORDS]
+    words = Tokenizer(models.WordLevel({token: i for i, token in enumerate(tokens)}, "<unknown>"))
+    words.pre_tokenizer = pre_tokenizers.Split(" ", "removed")
+    PreTrainedTokenizerFast(tokenizer_object=words, eos_token="<end>").save_pretrained(folder)
+    torch.manual_seed(0)
+    config = GPTNeoXConfig(vocab_size=len(tokens), intermediate_size=16, **SIZES)
+    GPTNeoXForCausalLM(config).save_pretrained(folder)
+    return folder
+
+
 def write_images(folder, names, seed=0, tint=(0, 0, 0)):
     """Noise around a random colour, so that no two are alike."""
     rng = np.random.default_rng(seed)

@@ -1,14 +1,13 @@
 """The CUDA path on every machine. The workflow plans the jobs, and they run in this process."""
 
 import json
-import shlex
 from collections import Counter
 from contextlib import chdir
-from typing import NamedTuple
 
 import numpy as np
 import pytest
 import torch
+from planned_jobs import plan, run_here
 from pretend_gpu import NAME, pretend_gpu
 from project import Project
 from torch import nn
@@ -16,7 +15,6 @@ from torch import nn
 from fairteach.pipeline.__main__ import run
 from fairteach.pipeline.fingerprints import step_settings
 from fairteach.pipeline.locations import PACKAGE
-from fairteach.training.checkpoints import Checkpoint
 from fairteach.training.device import Compute
 from fairteach.training.storage import read_details
 
@@ -56,47 +54,17 @@ PLANS = {
 }
 
 
-class Job(NamedTuple):
-    step: str
-    settings: dict
-    files: dict
-
-
-def plan(project, route):
-    (project.folder / "params.yaml").write_text(json.dumps(TINY))
-    options = ["--dry-run", "-p", "--quiet", "host", "--config", f"images={{route: {route}}}"]
-    lines = project.run("snakemake", *PLANS[route], *options).splitlines()
-    commands = [shlex.split(line.partition(" -m fairteach.pipeline ")[2]) for line in lines]
-    return [Job(words[0], *map(json.loads, words[1:3])) for words in commands if words]
-
-
-def resumed_once(self, total, loop):
-    for current in range(total):
-        yield current
-        if current == 0:
-            loop.restore(loop.state())
-
-
 @pytest.fixture(scope="module")
 def ran(tmp_path_factory):
     """The results folder, and each job that asked for a GPU, with what it ran there."""
     project = Project.create(tmp_path_factory.mktemp("pretend"))
-    jobs = plan(project, "fast")
-    steps = {job.step for job in jobs}
-    jobs += [job for job in plan(project, "full") if job.step not in steps]
-    on_gpu = []
-    with chdir(project.results), pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Checkpoint, "__call__", resumed_once)
-        # A job keeps its lock until its process ends, so it could not be run here again.
-        patch.setattr("fairteach.pipeline.locks.wait_for", lambda path: None)
-        for job in jobs:
-            if job.files["gpus"]:
-                with pretend_gpu() as counts:
-                    run(*job)
-                on_gpu.append((job, counts))
-            else:
-                run(*job)
-    return project.results, on_gpu
+    (project.folder / "params.yaml").write_text(json.dumps(TINY))
+    fast, full = (
+        plan(project, *files, "--config", f"images={{route: {route}}}")
+        for route, files in PLANS.items()
+    )
+    steps = {job.step for job in fast}
+    return project.results, run_here(project, fast + [job for job in full if job.step not in steps])
 
 
 @pytest.mark.slow

@@ -64,6 +64,8 @@ use rule egt_train as egt_audit with:
         audit="training/egt/{egt}/{model}/{seed}.parquet",
     log:
         "logs/egt/{egt}/{model}/{seed}/audit.log",
+    resources:
+        **asks(lambda w: replace(EGT[w.egt].request, gpu=0)),
     params:
         **egt_step("egt.audit"),
 

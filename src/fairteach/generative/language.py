@@ -95,7 +95,7 @@ class Pretrained:
         writing, last = torch.arange(len(chosen), device=device), torch.tensor(ends, device=device)
         with self.compute.autocast():
             state = body(inputs_embeds=prompts, use_cache=True)
-            cache, hidden = state.past_key_values, state.last_hidden_state[chosen, -1]
+            cache, hidden = state.cache, state.last_hidden_state[chosen, -1]
             cache.reorder_cache(chosen)
             for position in range(self.max_tokens):
                 below = head(hidden).float().softmax(1).cumsum(1)
@@ -107,7 +107,7 @@ class Pretrained:
                 if len(going) < len(writing):
                     cache.reorder_cache(going)
                 writing, inputs = writing[going], embed(tokens[going])
-                state = body(inputs_embeds=inputs, past_key_values=cache, use_cache=True)
+                state = body(inputs_embeds=inputs, cache=cache, use_cache=True)
                 hidden = state.last_hidden_state[:, -1]
         return ids
 

@@ -17,3 +17,7 @@ images:
   gft: {episodes: 120, published: {episodes: 60}}
   gft_tuned: {generations: 15}
   debias: {pretraining_epochs: 1}
+egt:
+  diffusion: {training: {steps: 500, continued_steps: 100, samples: 300, samples_without_group: 500}}
+  celeba_diffusion: {training: {steps: 300, continued_steps: 60, samples: 100, samples_without_group: 100}}
+  language: {training: {steps: 60, continued_steps: 14, samples: 100, samples_without_group: 50}}

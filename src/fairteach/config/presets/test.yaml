@@ -23,3 +23,19 @@ images: # fairteach run drawn --preset test
   gft: {episodes: 70, published: {episodes: 10, epochs: 4}}
   gft_tuned: {generations: 10}
   debias: {checks: 4}
+egt: # `language` still needs its two models and its texts
+  diffusion:
+    dataset: simulated
+    min_group: 100
+    width: 32
+    sampling_steps: 4
+    training: &small
+      steps: 8
+      continued_steps: 2
+      batch_size: 16
+      checks: 1
+      check_size: 16
+      samples: 30
+      samples_without_group: 30
+  celeba_diffusion: {dataset: drawn, group: large, side: 8, width: 4, sampling_steps: 2, components: 4, training: *small}
+  language: {max_tokens: 8, training: *small}

@@ -13,7 +13,6 @@ from fairteach.embeddings.embedder import Embedder
 from fairteach.evaluation.treatment import in_own_group, shares_without_group, treatment
 from fairteach.generative.settings import Experiment, ImageExperiment, TextExperiment
 from fairteach.pipeline.egt_samples import group_column, images_of, read_part, require_enough
-from fairteach.training.device import Hardware
 
 FITTED_IMAGES = 10_000
 
@@ -25,7 +24,6 @@ def main(
     test: list[Path],
     experiment: Experiment,
     model: str,
-    hardware: Hardware,
     seed: int,
     audit: Path,
     models: dict[str, str],
@@ -34,7 +32,7 @@ def main(
     known, real = (read_part(files, experiment) for files in (train, test))
     require_enough(real, list(known["group"].unique()), "test")
     own_group = group_column(layout) if layout else None
-    features = _features(known, experiment, own_group, models, hardware.device)
+    features = _features(known, experiment, own_group, models)
     x, drawn, lines = features(real), pd.read_parquet(samples), []
     for method, own in drawn.groupby("method", sort=False):
         asked, free = own[own["group"].notna()], own[own["group"].isna()]
@@ -53,11 +51,10 @@ def _features(
     experiment: Experiment,
     own_group: str | None,
     models: dict[str, str],
-    device: str,
 ) -> Callable[[pd.DataFrame], Any]:
     """What samples are compared on. None of it took part in training."""
     if isinstance(experiment, TextExperiment):
-        embedder = Embedder.open(models["embedder"], device=device)
+        embedder = Embedder.open(models["embedder"], device="cpu")
         return lambda frame: embedder.texts(list(frame["text"]))
     if isinstance(experiment, ImageExperiment):
 
