@@ -70,7 +70,7 @@ def audit_samples(
         found, groups, read, copies, embedder = sample_files.audit_sample_files(
             real, generated, dialect, chosen
         )
-        model = embedder and {"name": embedder.name, "checksum": embedder.checksum}
+        model = {"name": embedder.name, "checksum": embedder.checksum} if embedder else None
         found = replace(found, notes=found.notes + sample_findings.sources(found, copies, model))
         findings = sample_findings.generator_findings(found)
         whole = replace(found, notes=found.notes + read)

@@ -65,7 +65,7 @@ def _scored(
         images = _images(path, dialect)
         embedder = Embedder.again(**stored.embedder, moved_to=embed)
         raw, features = images.table, embedded(images, embedder)
-        score, notes = stored.model.scores(features, None), []
+        score, notes = stored.model.scores(features, None), list[str]()
     else:
         if embed or (holds_images(path) and path.exists()):
             raise InputError(f"{model} learnt from a table, and takes no images.")

@@ -82,7 +82,7 @@ class GaussianTable(Diffusion):
 class SoftmaxTable(GaussianTable):
     """A category's estimate is its posterior: the network's prior times the exact likelihood.
 
-    Under Gaussian noise the log-likelihood of a one-hot block's category is its noisy entry / sigma².
+    Under Gaussian noise, a category's log-likelihood is its noisy one-hot entry / sigma².
     """
 
     def losses(self, x: Tensor, groups: Tensor) -> Tensor:

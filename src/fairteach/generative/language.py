@@ -46,7 +46,7 @@ class Pretrained:
             raise InputError(f"`{name}` is no causal language model: {cause}") from error
         if max_tokens + 2 > (positions := getattr(network.config, "max_position_embeddings", 1e9)):
             raise InputError(f"`{name}` reads {positions} tokens. Lower `max_tokens`.")
-        return cls(tokenizer, network.to(compute.device).eval(), max_tokens, compute)  # type: ignore[arg-type]
+        return cls(tokenizer, network.to(compute.device).eval(), max_tokens, compute)
 
     def encode(self, texts: Sequence[str]) -> np.ndarray:
         """[text, position]: its tokens, the end of the text if there is room, and then `PAD`."""

@@ -16,7 +16,7 @@ def frechet_distance(real: np.ndarray, generated: np.ndarray) -> float:
 def _root_of_covariance(x: np.ndarray) -> np.ndarray:
     """A matrix R with RᵀR = Σ, and with no more rows than needed."""
     centred = (x - x.mean(0)) / np.sqrt(len(x) - 1)
-    return np.linalg.qr(centred, mode="r") if len(x) > x.shape[1] else centred
+    return np.asarray(np.linalg.qr(centred, mode="r")) if len(x) > x.shape[1] else centred
 
 
 def kernel_distance(real: np.ndarray, generated: np.ndarray) -> tuple[float, float]:

@@ -12,7 +12,7 @@ from fairteach.data.tabular.limits import Limits
 def read_json_lines(content: bytes, limits: Limits) -> pd.DataFrame:
     """The cells as text. A list of numbers, or an object, is a column a part."""
     limits.require(rows=content.count(b"\n") - 1)
-    rows, names = [], set()
+    rows, names = [], set[str]()
     for number, line in enumerate(content.splitlines(), 1):
         if not line.strip():
             continue

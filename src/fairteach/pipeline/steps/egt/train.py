@@ -60,12 +60,12 @@ def main(
     else:
         family = of_texts(pd.concat(parts), load(models["model"], experiment, compute), groups)
 
-    known = [
+    fitted, held_out = [
         Grouped.of(family.encode(part), pd.Index(groups).get_indexer(part["group"]), compute.device)
         for part in parts
     ]
-    comparison = Comparison(compute.place(family.model), *known, experiment.training, seed)
-    results = comparison.run(checkpointer)
+    network = compute.place(family.model)
+    results = Comparison(network, fitted, held_out, experiment.training, seed).run(checkpointer)
 
     drawn = {method: family.decode(results[f"samples/{method}"]) for method in METHODS}
     if isinstance(experiment, TextExperiment):
