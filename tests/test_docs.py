@@ -45,13 +45,23 @@ def test_notebooks_are_committed_without_outputs(path):
     assert not any(cell.get("outputs") for cell in nbformat.read(path, as_version=4).cells)
 
 
-@pytest.mark.parametrize("number", range(3))
+@pytest.mark.parametrize("number", range(2))
 def test_the_examples_on_the_audits_page_run(number):
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "audits.md").read_text(), re.S)
-    assert len(examples) == 3
-    names = {}
-    exec(examples[number], names)
-    assert len(names["found"].gaps) if "found" in names else names["divergences"].grad.any()
+    exec(examples("docs/audits.md", "python")[number], names := {})
+    assert len(names["found"].gaps)
+
+
+def test_the_training_loop_of_the_docs_lowers_the_loss():
+    exec(examples("docs/egt.md", "python")[0], names := {})
+    assert names["losses"].mean() < 0.7
+
+
+def test_the_readmes_flip_test_is_five_lines_and_sees_a_proxy():
+    source = examples("README.md", "python")[1]
+    assert len(source.splitlines()) == 5
+    exec(source, names := {})
+    assert names["found"].column_only == 0
+    assert names["found"].rate > 0.4
 
 
 def examples(page, language):
@@ -70,8 +80,7 @@ def test_the_readmes_session_and_its_python_run(tmp_path, monkeypatch, small_gen
     report = json.loads((tmp_path / "model/report.json").read_text())
     assert report["verdict"] != "not_met"
     assert report["after"]["gap"]["value"] < report["before"]["gap"]["value"] / 2
-    (source,) = examples("README.md", "python")
-    exec(source, {})
+    exec(examples("README.md", "python")[0], {})
     assert "equalized_odds" in capsys.readouterr().out
 
 
