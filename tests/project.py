@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 from ruamel.yaml import YAML
+from warm_snakemake import snakemake
 
 from fairteach.config.template import template
 from fairteach.pipeline.locations import ROOT
@@ -37,22 +38,28 @@ class Project:
     def copy(self, folder):
         return Project(shutil.copytree(self.folder, folder, symlinks=True))
 
-    def start(self, *command, **options):
-        environment = os.environ | {
+    @property
+    def environment(self):
+        return os.environ | {
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "DVC_SITE_CACHE_DIR": str(self.folder.parent / "dvc-site"),
             "GIT_CONFIG_GLOBAL": os.devnull,
             **{f"GIT_{role}_NAME": "test" for role in ("AUTHOR", "COMMITTER")},
             **{f"GIT_{role}_EMAIL": "test@example.org" for role in ("AUTHOR", "COMMITTER")},
         }
+
+    def start(self, *command, **options):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         command = list(map(str, command))
-        return subprocess.Popen(command, cwd=self.folder, env=environment, **(pipes | options))
+        return subprocess.Popen(command, cwd=self.folder, env=self.environment, **(pipes | options))
 
     def run(self, *command, fails=False):
-        process = self.start(*command)
-        output, _ = process.communicate(timeout=600)
-        assert bool(process.returncode) == fails, output
+        if command[0] == "snakemake":
+            status, output = snakemake(list(map(str, command[1:])), self.folder, self.environment)
+        else:
+            process = self.start(*command)
+            output, status = process.communicate(timeout=600)[0], process.returncode
+        assert bool(status) == fails, output
         return output
 
     def planned(self, *options):

@@ -230,8 +230,8 @@ def main(preset: str = "paper") -> None:
     on_cpu = compute.device.type == "cpu"
     machine = "one CPU core" if on_cpu else device_name(compute.device)
     print(f"\nTiming a few steps on {machine}...", flush=True)
-    large = images.student.network == "vgg16"
-    show(planned, speeds(images, compute, 4 if on_cpu and large else 1280), machine)
+    few = 4 if images.student.network == "vgg16" else 128
+    show(planned, speeds(images, compute, few if on_cpu else 1280), machine)
 
 
 if __name__ == "__main__":

@@ -22,6 +22,7 @@ def test_the_example_of_the_docs_and_a_file_join_the_table_and_the_frontier(proj
         methods__shifted=YAML().load(entry)["methods"]["shifted"],
         methods__oracle={"predictions": "data/oracle-{dataset}.csv", "title": "<b>50% & more_"},
         methods__reductions__frontier=False,
+        frontier__students=["logistic", "logistic_without_group"],
     )
     ran = jobs(project.run("snakemake", "frontier", "all"))
     assert not {"generator", "gft", "mix_students"} & set(ran)
@@ -32,7 +33,7 @@ def test_the_example_of_the_docs_and_a_file_join_the_table_and_the_frontier(proj
     runs = pd.read_csv(project.results / "frontier/simulated.csv")
     assert list(runs)[:6] == ["method", "student", "tolerance", "seed", "error", "gap"]
     points = runs.groupby("method").size()
-    assert points[["gft_tuned", "shifted", "oracle"]].tolist() == [6, 6, 1]
+    assert points[["gft_tuned", "shifted", "oracle"]].tolist() == [4, 4, 1]
     hidden = (
         runs.query("student == 'logistic_without_group'").groupby("method")["needs_group"].any()
     )

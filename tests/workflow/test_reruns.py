@@ -38,7 +38,7 @@ def test_a_setting_reruns_what_depends_on_it(project, setting, rules):
 @pytest.mark.parametrize(
     ("file", "old", "new", "rules"),
     [
-        ("src/fairteach/metrics/uncertainty.py", "0.975", "0.95", {"gather"} | TABLES),
+        ("src/fairteach/metrics/uncertainty.py", "0.975", "0.95", {"method"} | STUDENT),
         ("src/fairteach/estimator/trees.py", "np.int64", "int", set()),
         ("src/fairteach/teaching/policy/kernel.py", "F32(80)", "F32(70)", {"gft"} | TEACHER),
         (

@@ -37,7 +37,8 @@ def test_the_files_that_others_may_read(built):
     errors = (
         (predictions["label"] != predictions["prediction"]).groupby(predictions["method"]).mean()
     )
-    assert list(table.index) == [name for name, m in METHODS.items() if not m.images_only]
+    listed = [name for name, method in METHODS.items() if not (method.images_only or method.aids)]
+    assert list(table.index) == listed
     assert table["error"].to_dict() == pytest.approx(errors.to_dict(), abs=1e-6)
     assert table["gap"]["gft_tuned"] < table["gap"]["real"] / 2
 
