@@ -54,6 +54,6 @@ def drawn_images(n_images, seed=0, device="cpu"):
     """Rows, images, and the true counterfactuals."""
     images, cells = draw(n_images, seed)
     rows = Table.of(cells[[]], cells["bright"], cells["colour"])
-    cool, forkserver = (draw(n_images, seed, move_to=group)[0] for group in (0, 1))
-    moved = np.where(rows.group[:, None, None, None] == 0, forkserver, cool)[:, None]
+    cool, warm = (draw(n_images, seed, move_to=group)[0] for group in (0, 1))
+    moved = np.where(rows.group[:, None, None, None] == 0, warm, cool)[:, None]
     return rows, *(Pixels(torch.from_numpy(array).to(device)) for array in (images, moved))

@@ -27,6 +27,13 @@ def test_links_lead_somewhere(page):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
+@each_page
+def test_links_to_a_heading_find_it(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#([^)]+)", page.read_text()):
+        headings = re.findall(r"(?m)^#+ (.*)", (page.parent / (file or page.name)).read_text())
+        assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
 def test_the_api_page_is_that_of_the_docstrings():
     written = runpy.run_path(str(ROOT / "scripts" / "generate.py"))["api_page"]()
     assert (ROOT / "docs" / "api.md").read_text() == written

@@ -109,7 +109,7 @@ def claims_table(claims: pd.DataFrame, about: About) -> Captioned:
     if "That peer" in lines:
         caption += (
             " At equal gap, a rival is read off its curve at the method's mean test gap, or at its "
-            f"own least gap if that is larger. {BEST_PEER}"
+            f"own least gap if that is larger, and its lead there then fails no claim. {BEST_PEER}"
         )
     frame = pd.DataFrame([{"Claim": claim, **said} for claim, said in lines.items()])
     return Captioned(frame.fillna(""), caption)

@@ -1,0 +1,50 @@
+"""The real default embedders, which need the hub. `.ci/run` sets REQUIRE_HUB."""
+
+import json
+import os
+
+import pandas as pd
+import pytest
+from helpers import fairteach
+from PIL import Image, ImageFilter
+
+from fairteach.data.sources.drawn import draw
+
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif("REQUIRE_HUB" not in os.environ, reason="needs the Hugging Face hub"),
+]
+
+
+def audited(*arguments):
+    ran = fairteach("audit-samples", *arguments, "--json")
+    assert ran.exit_code == 0, ran.output
+    return json.loads(ran.stdout)
+
+
+def test_the_image_model_pins_a_blur_on_its_group(tmp_path):
+    images, cells = draw(400, 0)
+    for row, (pixels, colour) in enumerate(zip(images, cells["colour"], strict=True)):
+        side, image = ("real", "generated")[row % 2], Image.fromarray(pixels)
+        if (side, colour) == ("generated", "warm"):
+            image = image.filter(ImageFilter.GaussianBlur(1))
+        (tmp_path / side / colour).mkdir(parents=True, exist_ok=True)
+        image.save(tmp_path / side / colour / f"{row}.png")
+    assert audited(tmp_path / "real", tmp_path / "generated")["worst_group"] == "warm"
+
+
+def test_the_text_model_pins_a_lost_topic_on_its_group(tmp_path, rng):
+    topics = [["dog", "horse", "goat", "rabbit"], ["train", "lorry", "tram", "ferry"]]
+    places = ["bridge", "school", "river", "market", "station", "church", "harbour", "park"]
+    for side in ("real", "generated"):
+        groups = ["north", "south"] * 150
+        texts = [
+            f"A {rng.choice(topics[(side, group) == ('generated', 'south') or rng.integers(2)])} "
+            f"waits {rng.integers(2, 60)} minutes by the {rng.choice(places)}."
+            for group in groups
+        ]
+        pd.DataFrame({"text": texts, "region": groups}).to_csv(
+            tmp_path / f"{side}.csv", index=False
+        )
+    files = (tmp_path / "real.csv", tmp_path / "generated.csv")
+    assert audited(*files, "--text", "text", "--group", "region")["worst_group"] == "south"
