@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 
 import pandas as pd
 import pytest
@@ -18,6 +19,8 @@ pytestmark = [
 
 def audited(*arguments):
     ran = fairteach("audit-samples", *arguments, "--json")
+    if re.search(r"404 Not Found.*/tree/[0-9a-f]{40}", ran.output):
+        pytest.skip("the hub knows the model, but cannot list the commit that it names for it")
     assert ran.exit_code == 0, ran.output
     return json.loads(ran.stdout)
 
