@@ -60,9 +60,19 @@ def test_the_verdict_and_the_words_on_a_known_gap(copies, limit, verdict, mark):
     assert notes(report).get("After") == mark
     assert report["constant"]["error"]["value"] == pytest.approx(0.2)
     gained, lost = taught.who_gained(report)
-    assert gained.startswith(f"`a` gained: {2 * copies:,} more of its")
-    assert lost.startswith(f"`b` lost: {copies} fewer of its")
+    assert gained.startswith(f"`a` gained in accuracy: {2 * copies:,} more of its")
+    assert lost.startswith(f"`b` lost in accuracy: {copies} fewer of its")
     assert lost.endswith("goes to 60.0 % of it, against 80.0 % before.")
+
+
+def test_a_sure_gap_is_not_put_down_to_the_noise_of_a_rare_label():
+    negatives = {"group": [*"ab"] * 1000, "label": 0, "before": [1, 0] * 200 + [0] * 1600}
+    positives = {"group": [*"ab"] * 10, "label": 1, "before": [1, 1, 0, 0] * 5}
+    rows = pd.concat(map(pd.DataFrame, (negatives, positives)), ignore_index=True)
+    before, after, _ = taught.headline(report_on(rows.assign(prediction=rows["label"])))
+    assert "0.200 is within its noise floor" in before
+    assert "a gap of at least 0.1" in before
+    assert "at least" not in after
 
 
 def test_the_headline_names_the_groups_and_gives_each_gap_its_own_noise_floor():

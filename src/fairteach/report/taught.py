@@ -79,11 +79,17 @@ def _gap_in_words(report: Tree, side: str) -> str:
         for end in ("highest", "lowest")
     )
     chance = "beyond" if gap["value"] > gap["noise_floor_95"] else "within"
-    return (
+    said = (
         f"{lead}, {high} of the {ROWS[gap['rate']]} are flagged in `{gap['highest']}`, and {low} "
         f"in `{gap['lowest']}`. That gap of {gap['value']:.3f} is {chance} its noise floor "
         f"({gap['noise_floor']:.3f} on average, 95th percentile {gap['noise_floor_95']:.3f})."
     )
+    if chance == "within" and gap["interval"] and gap["interval"][0] > 0:
+        said += (
+            " But that floor comes from the rates with the fewest rows: among the others, "
+            f"a gap of at least {gap['interval'][0]:.3f} is beyond chance."
+        )
+    return said
 
 
 def _cost(report: Tree) -> str:
@@ -128,9 +134,11 @@ def _gain(group: Tree) -> str:
         elif net:
             part += " (within chance)"
         parts.append(part)
-    outcome = {(): "shows no clear change", (True,): "gained", (False,): "lost"}.get(
-        tuple(better), "gained in one way and lost in another"
-    )
+    outcome = {
+        (): "shows no clear change",
+        (True,): "gained in accuracy",
+        (False,): "lost in accuracy",
+    }.get(tuple(better), "gained in one way and lost in another")
     return f"{outcome}: {', and '.join(parts)}"
 
 
