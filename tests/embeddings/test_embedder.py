@@ -185,7 +185,7 @@ def test_without_the_hub_or_the_extra_the_message_says_what_to_do(monkeypatch):
     def refuse(*arguments, **options):
         raise ConnectionError("no route")
 
-    monkeypatch.setattr("huggingface_hub.snapshot_download", refuse)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", refuse)
     with pytest.raises(InputError, match=r"(?s)no route.*into a folder"):
         Embedder.open("owner/model")
     monkeypatch.setattr(weights, "find_spec", lambda name: None)

@@ -56,10 +56,17 @@ def locate(model: str) -> Path:
             super().__init__(*arguments, **options | {"disable": True})
 
     wanted, others = [*ALL_WEIGHTS, *SETTINGS, *VOCABULARY], ["onnx/*", "openvino/*"]
+    commit = _download(model, "config.json").parent.name  # as transformers finds it
     with _from_hub(model, "files"):
         bar = NoBar if isinstance(try_to_load_from_cache(model, WEIGHTS), str) else None
         return Path(
-            snapshot_download(model, allow_patterns=wanted, ignore_patterns=others, tqdm_class=bar)
+            snapshot_download(
+                model,
+                revision=commit,
+                allow_patterns=wanted,
+                ignore_patterns=others,
+                tqdm_class=bar,
+            )
         )
 
 
