@@ -90,6 +90,7 @@ def figure(runs: pd.DataFrame, summary: pd.DataFrame) -> Figure:
                 axes.plot(line["overall"], js.mean(), marker, color=colour, label=title)
                 axes.set(title=group[:28], xlabel="JS overall")
                 axes.update_datalim([(0, 0)])
+                axes.locator_params(axis="x", nbins=3)
         row[0].set_ylabel(f"{MODELS[model]}\nThe group's JS")
     drawing.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     return drawing
