@@ -76,6 +76,18 @@ def test_the_noise_of_small_groups_does_not_ruin_a_fair_model(teacher, small_gen
     assert balanced_accuracy_score(new_y, ours) > balanced_accuracy_score(new_y, theirs) - 0.025
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_noise_of_many_groups_does_not_ruin_a_fair_model():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(9000, 4))).add_prefix("x")
+    chance = expit(X["x0"] + X["x1"] / 2)
+    y = rng.random(len(X)) < chance
+    grouped = X.assign(group=rng.choice(list("abcdefghijkl"), len(X)))
+    ours = GFTClassifier(group_columns="group").fit(grouped, y).predict(grouped)
+    least_error = np.minimum(chance, 1 - chance).mean()
+    assert np.where(ours, 1 - chance, chance).mean() < least_error + 0.01
+
+
 def test_lost_skill_is_a_warning_that_names_the_group(rng):
     """No column says anything of the label in `c`, so equal odds leave no skill for the others."""
     group, x = rng.choice(list("abc"), 9000), rng.normal(size=9000)

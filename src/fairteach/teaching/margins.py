@@ -1,6 +1,7 @@
 """How much of a tolerance two groups may use, given the noise in their rates."""
 
 import numpy as np
+from scipy.special import ndtri
 
 SMALL = 300  # a rate that rests on fewer rows is a small group's
 
@@ -16,6 +17,15 @@ def pair_variances(rates: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np
     small = np.maximum(variance, pooled * (1 - pooled) / sizes) * (sizes < SMALL)
     whole, part = (v[..., :, None, :] + v[..., None, :, :] for v in (variance, small))
     return whole, part
+
+
+def extra_spread(n_groups: int) -> float:
+    """How much further apart chance puts the extremes of so many rates than it puts two rates.
+
+    It is in standard errors of a difference, by Blom's formula for the largest of normal draws.
+    """
+    many, two = (ndtri((count - 0.375) / (count + 0.25)) for count in (n_groups, 2))
+    return max(float(many - two), 0) * 2**0.5
 
 
 def allowance(tolerance: np.ndarray | float, margin: np.ndarray, small: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairteach.metrics.classification import STRATA, SUMMED, Criterion
-from fairteach.teaching.margins import allowance, pair_variances
+from fairteach.teaching.margins import allowance, extra_spread, pair_variances
 from fairteach.teaching.settings import Goal
 
 BUDGET_SLACK = 0.002  # how far the share of rows that is flagged may be from the budget
@@ -35,6 +35,7 @@ class _Pairs(NamedTuple):
     second: np.ndarray
     variance: np.ndarray
     small: np.ndarray
+    """The square of the difference that is put down to noise: to small groups, and to many."""
 
 
 def constraints(goal: Goal, sizes: np.ndarray, flagged: np.ndarray, caution: float) -> Constraints:
@@ -56,6 +57,8 @@ def _pairs(criterion: Criterion, sizes: np.ndarray, flagged: np.ndarray) -> _Pai
     forms = np.einsum("gp,gsy->gspy", np.eye(len(rows), len(sizes)), rows / totals[..., None])
     forms = forms.reshape(*totals.shape, -1)
     variance, small = pair_variances((forms @ flagged.ravel()).clip(0, 1), totals)
+    if extra := extra_spread(len(rows)):
+        small = (np.sqrt(small) + extra * np.sqrt(variance)) ** 2
     a, b = np.nonzero(~np.eye(len(rows), dtype=bool))
     return _Pairs(forms[a], forms[b], variance[a, b], small[a, b])
 
