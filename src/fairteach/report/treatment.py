@@ -98,7 +98,7 @@ def figure(runs: pd.DataFrame, summary: pd.DataFrame) -> Figure:
 
 def contact_sheet(rows: dict[str, np.ndarray]) -> Figure:
     """A line of images, [image, row, column, channel], for each title."""
-    drawing = Figure(figsize=(9, 0.2 + 0.62 * len(rows)))
+    drawing = Figure(figsize=(10, 0.2 + 0.62 * len(rows)))
     for axes, (title, images) in zip(drawing.subplots(len(rows)), rows.items(), strict=True):
         axes.imshow(np.hstack(list(images)), interpolation="nearest")
         axes.set(xticks=[], yticks=[])
