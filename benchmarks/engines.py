@@ -25,7 +25,7 @@ def main() -> None:
     params = load(Path("params.yaml"), {"preset": "default"})
     folder = Path(params.results, "default/data/adult/0")
     versions = read_encoded_versions(
-        [folder / "train.parquet"], folder / "counterfactuals.parquet"
+        [folder / "known.parquet"], folder / "counterfactuals/known.parquet"
     )[0]
     settings = params.gft.as_published().student
     draws = Draws.sample(len(versions), settings, np.random.default_rng(0))

@@ -84,7 +84,8 @@ def teach(table: pd.DataFrame, what: str) -> tuple[float, float]:
 
 def long_table() -> bool:
     """Numbers are jittered, or the copies would be merged and cost nothing."""
-    rows, rng, used = Table.read(FOLDER / "table.parquet"), np.random.default_rng(0), []
+    rows = Table.read(FOLDER / "0/known.parquet", FOLDER / "0/test.parquet")
+    rng, used = np.random.default_rng(0), []
     for copies in (1, 10):
         many = pd.concat([rows.features.assign(group=rows.group_names, label=rows.label)] * copies)
         many["age"] += rng.random(len(many)).round(4)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from fairteach.data.tabular.frames import as_column, as_frame
 from fairteach.data.tabular.groups import name_of
@@ -114,7 +115,8 @@ def audit_samples(
     samples = Samples.of(given["real"], given["generated"])
     x, is_real, rng = samples.matrix(), samples.is_real, np.random.default_rng(random_state)
     seed, n_real = int(rng.integers(2**31)), len(given["real"])
-    grouping = grouping.completed(x, seed)
+    with threadpool_limits(1):  # many small fits, which more threads only slow down
+        grouping = grouping.completed(x, seed)
     rows = {
         name: [
             rng.permutation(np.flatnonzero(side & (grouping.compared == code)))
@@ -122,7 +124,8 @@ def audit_samples(
         ]
         for code, name in enumerate(map(name_of, grouping.names))
     }
-    by_group, gaps, notes = _measure(samples, x, rows, max_samples, seed)
+    with threadpool_limits(1):
+        by_group, gaps, notes = _measure(samples, x, rows, max_samples, seed)
     if real_labels is not None:
         label = joint_labels(given["real_labels"], given["generated_labels"])
         features = samples.matrix(without=given["real_labels"].name)
