@@ -78,7 +78,7 @@ def teach(table: pd.DataFrame, what: str) -> tuple[float, float]:
     if status:
         sys.exit(f"`fairteach teach` failed on {what}.")
     used, gigabytes = usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2**20
-    print(f"fairteach teach, {what}: {used:.1f} s, {gigabytes:.1f} GB")
+    print(f"fairteach teach, {what}: {used:.1f} s, {gigabytes:.2f} GB")
     return used, gigabytes
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -36,6 +37,7 @@ MAX_CELLS = 200_000_000  # rows times width and, under `mix`, times groups
 MAX_MIX_WORK = 5_000_000_000  # rows times groups times width squared: a step of its search
 
 
+@cache
 def shipped_params() -> Params:
     """A user's params.yaml is the pipeline's alone."""
     return load(overrides={"preset": PRESET})

@@ -13,6 +13,7 @@ from fairteach.teaching.direct.head import bounded_logit
 
 RANK_KNOTS = expit(np.linspace(-8, 8, 257))  # quantiles, closer together in the tails
 CALIBRATION_KNOTS = [0, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98, 1]
+BINS = 200  # between two of those knots
 
 
 def log_odds(scores: np.ndarray) -> np.ndarray:
@@ -33,15 +34,21 @@ class Monotone:
 def calibration(logits: np.ndarray, label: np.ndarray) -> Monotone:
     """From `logits` to the label's log-odds: a logistic regression on rising pieces."""
     knots = np.unique(np.quantile(logits, CALIBRATION_KNOTS))
-    pieces = ((logits[:, None] - knots[:-1]) / np.diff(knots)).clip(0, 1)
-    x, straight = np.column_stack([np.ones(len(label)), pieces]), np.diff(knots, prepend=0)
+    # The loss sums over narrow bins of rows, at their mean, so its cost does not grow with them.
+    place = np.interp(logits, knots, np.arange(len(knots)))
+    bins = pd.DataFrame({"logit": logits, "label": label}).groupby(np.floor(place * BINS))
+    middles, rates = bins.mean().to_numpy(float).T
+    sizes = bins.size().to_numpy()
+    pieces = ((middles[:, None] - knots[:-1]) / np.diff(knots)).clip(0, 1)
+    x, straight = np.column_stack([np.ones(len(sizes)), pieces]), np.diff(knots, prepend=0)
     # A piece with few rows keeps the slope 1, and the level is free.
     prior = np.append(0, 1 / np.diff(knots).clip(0.5) ** 2)
 
     def loss(rises: np.ndarray) -> tuple[float, np.ndarray]:
         found, off = x @ rises, rises - straight
-        value = np.logaddexp(0, found).sum() - label @ found + prior @ off**2 / 2
-        return value / len(x), ((expit(found) - label) @ x + prior * off) / len(x)
+        value = sizes @ (np.logaddexp(0, found) - rates * found) + prior @ off**2 / 2
+        gradient = (sizes * (expit(found) - rates)) @ x + prior * off
+        return value / len(label), gradient / len(label)
 
     bounds = [(None, None), *((1e-3 * rise, None) for rise in straight[1:])]
     rises = minimize(loss, straight, jac=True, method="L-BFGS-B", bounds=bounds).x

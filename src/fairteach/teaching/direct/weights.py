@@ -19,18 +19,19 @@ def teaching_weights(x: np.ndarray, label: np.ndarray, rule: np.ndarray, l2: flo
     variances, axes = np.linalg.eigh(x.T @ x / len(x) - np.outer(centre, centre))
     axes = axes[:, variances > 1e-10]
     gradients = np.ones((len(x), axes.shape[1] + 2))
-    gradients[:, :-2] = x @ axes - centre @ axes
+    gradients[:, :-2] = x @ axes
+    gradients[:, :-2] -= centre @ axes
     gradients[:, :-1] *= (expit(logits) - label)[:, None]
     wanted = np.append(-l2 * rule[:-1] @ axes, [0, len(x)])
 
     def dual(at: np.ndarray) -> float:
         return np.exp((gradients @ at).clip(max=50)).sum() - wanted @ at + LEEWAY * at @ at / 2
 
-    at = np.zeros(len(wanted))
+    at, scaled = np.zeros(len(wanted)), np.empty_like(gradients)
     for _ in range(NEWTON_STEPS):
         weights = np.exp(gradients @ at)
         slope = weights @ gradients - wanted + LEEWAY * at
-        scaled = gradients * np.sqrt(weights)[:, None]
+        np.multiply(gradients, np.sqrt(weights)[:, None], out=scaled)
         step = np.linalg.solve(scaled.T @ scaled + LEEWAY * np.eye(len(at)), slope)
         if slope @ step < 1e-6:
             break
