@@ -37,10 +37,14 @@ MAX_CELLS = 200_000_000  # rows times width and, under `mix`, times groups
 MAX_MIX_WORK = 5_000_000_000  # rows times groups times width squared: a step of its search
 
 
-@cache
 def shipped_params() -> Params:
     """A user's params.yaml is the pipeline's alone."""
-    return load(overrides={"preset": PRESET})
+    return _params_of(PRESET)
+
+
+@cache
+def _params_of(preset: str) -> Params:
+    return load(overrides={"preset": preset})
 
 
 def teach(
