@@ -82,11 +82,15 @@ def level_with_peers(held: pd.DataFrame) -> bool:
         ]
         return Curve(np.array(gaps), 100.0 * (np.array(predictions) != y[test]))
 
-    changes = [{"tolerance": each} for each in TOLERANCES]
-    thresholds = RelaxedThresholds(student, "equalized_odds").fit_each(*known, changes)
+    def thresholds(smoothed: bool) -> list[np.ndarray]:
+        peer = RelaxedThresholds(student, "equalized_odds", smoothed=smoothed)
+        changes = [{"tolerance": t, "cautious": c} for t in TOLERANCES for c in (False, True)]
+        return [each.predict(x[test], sex[test], 0) for each in peer.fit_each(*known, changes)]
+
     peers = {
         "reweighing": [Reweighing(student, k).fit(*known).predict(x[test]) for k in TOLERANCES],
-        "thresholds": [each.predict(x[test], sex[test], 0) for each in thresholds],
+        "thresholds": thresholds(smoothed=False),
+        "smoothed thresholds": thresholds(smoothed=True),
     }
     ours, level = curve([held["prediction"].to_numpy()]), True
     print(f"Ours: {ours.errors.mean():.2f} % at a gap of {ours.least_gap:.3f}")
