@@ -11,10 +11,10 @@ from joblib import Parallel, delayed
 from scipy.stats import norm, ortho_group
 
 from fairteach import audit, audit_samples
-from fairteach.metrics.divergences import compare
-from fairteach.metrics.shares import CRITERIA as SHARE_CRITERIA
-from fairteach.metrics.shares import measure_shares
-from fairteach.training.machine import describe_machine
+from fairteach.data.storage import describe_machine
+from fairteach.samples.divergences import compare
+from fairteach.samples.shares import CRITERIA as SHARE_CRITERIA
+from fairteach.samples.shares import measure_shares
 
 SHAPES = [(2, 500, 1000), (4, 100, 400), (12, 40, 300), (40, 10, 200)]
 """Groups, rows in each, and audits."""

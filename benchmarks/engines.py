@@ -8,13 +8,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from fairteach.config.loading import load
-from fairteach.teaching.policy.episode import Draws, make_policy
-from fairteach.teaching.policy.kernel_engine import KernelEngine
-from fairteach.teaching.policy.torch_engine import TorchEngine
-from fairteach.teaching.stored import read_encoded_versions
-from fairteach.teaching.tensor_versions import TableVersions
-from fairteach.training.machine import describe_machine
+from fairteach.data.storage import describe_machine
+from fairteach.gft.policy.engines import KernelEngine, TorchEngine
+from fairteach.gft.policy.estimators import Draws, make_policy
+from fairteach.gft.stored import read_encoded_versions
+from fairteach.gft.students import TableVersions
+from fairteach.pipeline.config.loading import load
 
 TARGET = 250
 

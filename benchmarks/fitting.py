@@ -17,12 +17,12 @@ from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
 from fairteach import GFTClassifier
-from fairteach.config.loading import load
+from fairteach.data.storage import describe_machine
 from fairteach.data.table import Table
-from fairteach.teaching.mix.search import search
-from fairteach.teaching.settings import Goal
-from fairteach.teaching.stored import read_encoded_versions
-from fairteach.training.machine import describe_machine
+from fairteach.fit.settings import Goal
+from fairteach.gft.mix.search import search
+from fairteach.gft.stored import read_encoded_versions
+from fairteach.pipeline.config.loading import load
 
 PARAMS = load(Path("params.yaml"), {"preset": "default"})
 FOLDER = Path(PARAMS.results, "default/data/adult")

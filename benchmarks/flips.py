@@ -9,11 +9,11 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from fairteach import flip_test
-from fairteach.data.nonlinear import SIMULATIONS
 from fairteach.data.simulate import simulate
+from fairteach.data.storage import describe_machine
 from fairteach.data.table import Table
-from fairteach.estimator import fitting
-from fairteach.training.machine import describe_machine
+from fairteach.fit import fitting
+from fairteach.pipeline.data.causal_models import SIMULATIONS
 
 ROWS, SEEDS = 10_000, (100, 101, 102)
 Rows = Callable[..., pd.DataFrame]

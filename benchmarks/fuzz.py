@@ -29,15 +29,14 @@ import pyarrow as pa
 from PIL import Image
 from pyarrow import parquet
 
-from fairteach.data.images.catalogue import read_catalogue, to_rows
-from fairteach.data.images.cropping import crop
-from fairteach.data.images.folder import Folder
+from fairteach.data.catalogue import read_catalogue, to_rows
+from fairteach.data.files import read_file
+from fairteach.data.folder import Folder
+from fairteach.data.groups import joint_names
+from fairteach.data.images import crop
+from fairteach.data.reading import Reading, read_raw_table, split_records
+from fairteach.data.selection import compared_values, groups_of, label_of
 from fairteach.data.settings import Dialect, Layout, SplitSettings
-from fairteach.data.tabular.files import read_file
-from fairteach.data.tabular.groups import joint_names
-from fairteach.data.tabular.reading import read_raw_table, split_records
-from fairteach.data.tabular.selection import compared_values, groups_of, label_of
-from fairteach.data.tabular.stored_reading import Reading
 from fairteach.errors import InputError
 
 SPLIT = SplitSettings(test=0.25, validation=0.2)

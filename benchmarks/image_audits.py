@@ -18,10 +18,10 @@ import pandas as pd
 from PIL import Image, ImageFilter
 
 from fairteach import audit_samples
-from fairteach.data.images.image_set import ImageSet
+from fairteach.data.images import ImageSet
+from fairteach.data.storage import describe_machine
 from fairteach.embeddings.embedder import IMAGE_MODEL, Embedder
-from fairteach.metrics.oracle import OracleCounts
-from fairteach.training.machine import describe_machine
+from fairteach.samples.oracle import OracleCounts
 
 SIZE, NULL_SIZE, RUNS = 1000, 200, 100
 FAULTS = ("blur", "blur on a fifth", "no smiles")

@@ -20,10 +20,10 @@ from sklearn.preprocessing import StandardScaler
 
 from fairteach.baselines.relaxed_thresholds import RelaxedThresholds
 from fairteach.baselines.reweighing import Reweighing
-from fairteach.data.images.image_set import ImageSet
+from fairteach.data.images import ImageSet
+from fairteach.data.storage import describe_machine
 from fairteach.embeddings.embedder import IMAGE_MODEL, Embedder
-from fairteach.evaluation.frontier import Curve
-from fairteach.training.machine import describe_machine
+from fairteach.pipeline.evaluation.frontier import Curve
 
 SIZE = 10_000
 TOLERANCES = (0, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 1)

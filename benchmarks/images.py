@@ -17,12 +17,11 @@ from torchvision import transforms
 from torchvision.datasets import ImageFolder
 
 from fairteach import cost
-from fairteach.config.loading import load
-from fairteach.config.schema import Images
-from fairteach.teaching.students.architectures import new_network
-from fairteach.teaching.students.network import Student
+from fairteach.data.storage import describe_machine
+from fairteach.gft.students import NetworkStudent, new_network
+from fairteach.pipeline.config.loading import load
+from fairteach.pipeline.config.schema import Images
 from fairteach.training.device import Compute, choose_device, device_name
-from fairteach.training.machine import describe_machine
 
 N_IMAGES, REPEATS = 640, 10
 
@@ -63,7 +62,9 @@ def plain_speeds(images: Images, folder: Path, device: torch.device) -> dict[str
     plain = Compute(device, layout=torch.contiguous_format)
     versions = cost.random_versions(N_IMAGES, images.side, device)
     trainer = cost.make_trainer(images, versions, plain)
-    student = Student(new_network(images.student.network, versions.real, 0), images.student, plain)
+    student = NetworkStudent(
+        new_network(images.student.network, versions.real, 0), images.student, plain
+    )
     runs = cost.generator_runs(images, trainer) | cost.student_runs(student, versions)
     sizes = [images.generator.batch_size] * 2 + [images.student.batch_size] * 2
     speeds = {}

@@ -14,11 +14,11 @@ import pandas as pd
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
-from fairteach.estimator import fitting
-from fairteach.evaluation.terms import Terms, gap_interval
+from fairteach.fit import fitting
+from fairteach.fit.settings import Goal
+from fairteach.fit.students import LogisticStudent
+from fairteach.fit.verdict import Terms, gap_interval
 from fairteach.metrics.classification import error_rate, gap
-from fairteach.teaching.settings import Goal
-from fairteach.teaching.students.logistic import LogisticStudent
 
 WIDTH, FRESH_ROWS = 8, 10_000
 PARAMS = fitting.shipped_params()
@@ -66,7 +66,7 @@ def run(seed: int, teacher: str) -> dict:
     objective = "balanced_error" if rare else "error"
     goal = Goal(criterion="equalized_odds", max_gap=0.05, objective=objective)
     options = {"sees_group": True, "min_group": 30, "seed": seed, "teacher": teacher}
-    taught = fitting.teach(
+    taught = fitting.fit_model(
         x[~held], label[~held], group[~held], goal, PARAMS, student=LogisticStudent(), **options
     )
     model, terms = taught.model.knowing(group), Terms(goal, taught.rows.groups)

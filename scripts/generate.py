@@ -5,8 +5,8 @@ import re
 from typing import Any
 
 import fairteach
-from fairteach.config.template import template
-from fairteach.pipeline.locations import ROOT
+from fairteach.pipeline.config.loading import template
+from fairteach.pipeline.project import ROOT
 
 HEADER = "# Python API\n\n`make generated` writes this page from the docstrings.\n"
 SECTION = re.compile(r"(?m)^(\w[\w ]*)\n-{3,}\n")

@@ -10,8 +10,8 @@ import shutil
 import sys
 from pathlib import Path
 
-from fairteach.config.loading import load
-from fairteach.pipeline.locations import ROOT
+from fairteach.pipeline.config.loading import load
+from fairteach.pipeline.project import ROOT
 
 PUBLISHED = ROOT / "results" / "published"
 FOLDERS = ("tables", "figures", "counterfactuals", "frontier", "provenance")

@@ -1,27 +1,26 @@
-import http.server
 import os
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # before torch or NumPy reads it
+
+import http.server
 import threading
 from functools import partial
 
 import numpy as np
 import pytest
-import torch
 from filelock import FileLock
 from helpers import simulated_versions
 from hypothesis import settings
-from project import Project
-
-from fairteach.config.loading import load
-from fairteach.pipeline import forkserver
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
-torch.set_num_threads(1)
 os.environ["SLURM_CONF"] = os.devnull  # or Snakemake's plugin would look for a real cluster
 
 
 @pytest.fixture(scope="session")
 def params():
+    from fairteach.pipeline.config.loading import load
+
     return load(overrides={"preset": "default"})
 
 
@@ -66,11 +65,14 @@ def server(tmp_path, monkeypatch):
 @pytest.fixture
 def small_generator(monkeypatch):
     """`GFTClassifier` and `fairteach teach` take the sizes of the test preset."""
-    monkeypatch.setattr("fairteach.estimator.fitting.PRESET", "test")
+    monkeypatch.setattr("fairteach.fit.fitting.PRESET", "test")
 
 
 @pytest.fixture(scope="session")
 def one_server():
+    pytest.importorskip("snakemake")
+    from fairteach.pipeline.runtime import forkserver
+
     with forkserver.start():
         yield
 
@@ -78,6 +80,8 @@ def one_server():
 @pytest.fixture(scope="session")
 def built(tmp_path_factory, one_server):
     """The test preset, run once through DVC and committed. Tests change only copies of it."""
+    from project import Project
+
     shared = tmp_path_factory.getbasetemp()
     shared = shared.parent if "PYTEST_XDIST_WORKER" in os.environ else shared
     project = Project(shared / "built" / "a project")
@@ -97,6 +101,8 @@ def project(built, tmp_path):
 @pytest.fixture
 def empty(tmp_path, one_server):
     """A checkout with no results, and with no git."""
+    from project import Project
+
     return Project.create(tmp_path / "a project")
 
 

@@ -1,16 +1,13 @@
 """Simulated tables, lessons and images."""
 
 import numpy as np
-import torch
 from typer.testing import CliRunner
 
 from fairteach.cli import app
-from fairteach.data.images.pixels import Pixels
+from fairteach.data.columns import FeatureEncoder
 from fairteach.data.simulate import simulate
-from fairteach.data.sources.drawn import draw
 from fairteach.data.table import Table
-from fairteach.data.tabular.encoder import FeatureEncoder
-from fairteach.teaching.versions import Versions
+from fairteach.fit.students import Versions
 
 FEATURES = ["age", "income", "hours", "job", "region"]
 
@@ -52,6 +49,11 @@ class Interrupt:
 
 def drawn_images(n_images, seed=0, device="cpu"):
     """Rows, images, and the true counterfactuals."""
+    import torch
+
+    from fairteach.pipeline.data.drawn import draw
+    from fairteach.training.pixels import Pixels
+
     images, cells = draw(n_images, seed)
     rows = Table.of(cells[[]], cells["bright"], cells["colour"])
     cool, warm = (draw(n_images, seed, move_to=group)[0] for group in (0, 1))

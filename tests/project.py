@@ -11,8 +11,8 @@ import pandas as pd
 from ruamel.yaml import YAML
 from warm_snakemake import snakemake
 
-from fairteach.config.template import template
-from fairteach.pipeline.locations import ROOT
+from fairteach.pipeline.config.loading import template
+from fairteach.pipeline.project import ROOT
 
 COPIED = ["Snakefile", "dvc.yaml", ".gitignore", ".dvcignore", ".dvc/config"]
 COPIED += [".dvc/.gitignore", "data/README.md", "src", "workflow", "profiles", "notebooks"]

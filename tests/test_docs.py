@@ -10,7 +10,7 @@ import pytest
 import sklearn
 from helpers import fairteach
 
-from fairteach.pipeline.locations import ROOT
+from fairteach.pipeline.project import ROOT
 
 publish = runpy.run_path(str(ROOT / "scripts" / "publish.py"))
 each_page = pytest.mark.parametrize("page", publish["pages"](), ids=lambda path: path.name)

@@ -4,19 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fairteach.counterfactual.flips.function import flip_test
-    from fairteach.estimator.classifier import GFTClassifier
-    from fairteach.generative.egt import EGTLoss
+    from fairteach.egt.loss import EGTLoss
+    from fairteach.fit.classifier import GFTClassifier
+    from fairteach.flips.function import flip_test
     from fairteach.metrics.audit import audit
-    from fairteach.metrics.sample_audit import audit_samples
+    from fairteach.samples.audit import audit_samples
 
 __all__ = ["EGTLoss", "GFTClassifier", "audit", "audit_samples", "flip_test"]
 HOMES = {
-    "EGTLoss": "generative.egt",
-    "GFTClassifier": "estimator.classifier",
+    "EGTLoss": "egt.loss",
+    "GFTClassifier": "fit.classifier",
     "audit": "metrics.audit",
-    "audit_samples": "metrics.sample_audit",
-    "flip_test": "counterfactual.flips.function",
+    "audit_samples": "samples.audit",
+    "flip_test": "flips.function",
 }
 
 

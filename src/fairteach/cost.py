@@ -21,23 +21,21 @@ from torchvision.models import resnet18
 
 from fairteach.baselines.fixed_mixes import random
 from fairteach.baselines.registry import Method, taught_methods
-from fairteach.config.loading import load
-from fairteach.config.schema import Images
-from fairteach.counterfactual.images.networks import ImageNetworks
-from fairteach.counterfactual.images.training import ImageTrainer
-from fairteach.counterfactual.training import Trainer
-from fairteach.data.images.pixels import Pixels
 from fairteach.data.table import Table
-from fairteach.embeddings.vision import resnet_stages, stages_of
 from fairteach.embeddings.weights import UNTRAINED
 from fairteach.errors import InputError
-from fairteach.teaching.policy.episode import make_policy
-from fairteach.teaching.policy.torch_engine import by_policy
-from fairteach.teaching.students.architectures import ARCHITECTURES, new_network
-from fairteach.teaching.students.network import Student
-from fairteach.teaching.students.training import by_mix, shuffled
-from fairteach.teaching.tensor_versions import ImageVersions
+from fairteach.gft.generator.backbones import resnet_stages, stages_of
+from fairteach.gft.generator.image_networks import ImageNetworks
+from fairteach.gft.generator.image_training import ImageTrainer
+from fairteach.gft.generator.training import Trainer
+from fairteach.gft.policy.engines import by_policy
+from fairteach.gft.policy.estimators import make_policy
+from fairteach.gft.students import ARCHITECTURES, ImageVersions, NetworkStudent, new_network
+from fairteach.gft.training import by_mix, shuffled
+from fairteach.pipeline.config.loading import load
+from fairteach.pipeline.config.schema import Images
 from fairteach.training.device import CPU, Compute, device_name
+from fairteach.training.pixels import Pixels
 
 CELEBA = 162_770  # training images
 Run = Callable[[], object]
@@ -122,7 +120,7 @@ def make_trainer(images: Images, versions: ImageVersions, compute: Compute) -> T
     return ImageTrainer(networks, rows, versions.real, opinion, backbone, seed=0)
 
 
-def student_runs(student: Student, versions: ImageVersions) -> dict[str, Run]:
+def student_runs(student: NetworkStudent, versions: ImageVersions) -> dict[str, Run]:
     draws = shuffled(student, np.arange(len(versions)), seed=0, epoch=0)
     steps = by_policy(student, versions, make_policy(2, hidden=15), "summed_odds")
     return {
@@ -148,7 +146,7 @@ def speeds(images: Images, compute: Compute, n_images: int, repeats: int = 1) ->
     versions = random_versions(n_images, images.side, compute.device)
     runs = generator_runs(images, make_trainer(images, versions, compute))
     network = new_network(images.student.network, versions.real, seed=0)
-    runs |= student_runs(Student(network, images.student, compute), versions)
+    runs |= student_runs(NetworkStudent(network, images.student, compute), versions)
     return {name: n_images / seconds(run, compute.device, repeats) for name, run in runs.items()}
 
 

@@ -8,9 +8,9 @@ from helpers import simulated_table
 from fairteach.baselines.by_fairlearn import Reductions
 from fairteach.baselines.direct import Direct
 from fairteach.baselines.relaxed_thresholds import RelaxedThresholds
-from fairteach.data.tabular.encoder import FeatureEncoder
-from fairteach.teaching.mix.any_student import named_student
-from fairteach.teaching.students.named import make_classifier
+from fairteach.data.columns import FeatureEncoder
+from fairteach.fit.settings import make_classifier
+from fairteach.gft.mix.refitting import named_student
 
 ROWS = simulated_table(3000)
 X, Y, GROUP = FeatureEncoder.fit(ROWS).matrix(ROWS.features, ROWS.group), ROWS.label, ROWS.group

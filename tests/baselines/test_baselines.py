@@ -11,19 +11,18 @@ from sklearn.linear_model import LogisticRegression
 from fairteach.baselines import fixed_mixes, plugins
 from fairteach.baselines.registry import METHODS
 from fairteach.baselines.relaxed_thresholds import RocCurves
-from fairteach.baselines.settings import Estimator
-from fairteach.data.tabular.encoder import FeatureEncoder
+from fairteach.baselines.settings import MethodSettings
+from fairteach.data.columns import FeatureEncoder
 from fairteach.errors import InputError
+from fairteach.fit.settings import Goal, make_classifier
 from fairteach.metrics.classification import confusion, gap
-from fairteach.teaching.settings import Goal
-from fairteach.teaching.students.named import make_classifier
 
 any_sizes = arrays(int, st.tuples(st.integers(2, 5), st.just(2)), elements=st.integers(1, 500))
 
 
 def encoded(rows, known=None):
     encoder = FeatureEncoder.fit(known or rows)
-    return plugins.Rows(encoder.matrix(rows.features, rows.group), rows)
+    return plugins.MethodRows(encoder.matrix(rows.features, rows.group), rows)
 
 
 def shown(mix, sizes):
@@ -126,14 +125,14 @@ def test_relaxed_thresholds_on_a_case_with_a_known_answer(tolerance):
 )
 def test_a_wrong_entry_is_named(entry, message):
     with pytest.raises(InputError, match=message):
-        plugins.load_class(Estimator(**entry))
+        plugins.load_class(MethodSettings(**entry))
 
 
 @pytest.mark.parametrize(
     "name", ["sklearn.tree:DecisionTreeClassifier", "sklearn.ensemble:BaggingClassifier"]
 )
 def test_any_classifier_of_scikit_learn_is_a_method(name):
-    kind, rows = plugins.load_class(Estimator(estimator=name)), simulated_table(300)
+    kind, rows = plugins.load_class(MethodSettings(estimator=name)), simulated_table(300)
     found = plugins.run(
         kind, {}, {"random_state": 0}, encoded(rows), encoded(rows), sees_group=True
     )

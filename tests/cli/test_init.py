@@ -1,7 +1,7 @@
 from typer.testing import CliRunner
 
 from fairteach.cli import app
-from fairteach.config.loading import load
+from fairteach.pipeline.config.loading import load
 
 
 def test_init_writes_the_default_settings_and_never_overwrites(tmp_path):

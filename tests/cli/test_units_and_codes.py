@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from helpers import fairteach
 
-from fairteach.cli.sample_files import Chosen, audit_sample_files
+from fairteach.api.samples import Chosen, audit_sample_files
 from fairteach.data.settings import Dialect
 
 ROWS = pd.DataFrame(

@@ -13,8 +13,8 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
+from fairteach.data.files import read_bytes
 from fairteach.data.settings import Dialect
-from fairteach.data.tabular.files import read_bytes
 from fairteach.errors import InputError
 
 ROWS = "team,pay,hours\na,10.5,3\na,20,5\nb,31,8\nb,12,2\nc,9.25,4\nc,40,7\n"

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 import torch
 
-from fairteach.data.tabular.frames import as_column, as_frame, binary_labels, canonical, kind_of
+from fairteach.data.frames import as_column, as_frame, binary_labels, canonical, kind_of
 from fairteach.errors import InputError
 
 TABLE = {"u": [0.5, 2.0, None], "c": ["a", None, "b"], "v": [[1, 2], [3, 4], [5, 6]]}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from tiny_models import write_images
 
-from fairteach.data.images.image_set import ImageSet
+from fairteach.data.images import ImageSet
 from fairteach.errors import InputError
 
 

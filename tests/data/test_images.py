@@ -8,12 +8,12 @@ import pytest
 import torch
 from PIL import Image
 
-from fairteach.data.images.catalogue import read_catalogue, to_rows
-from fairteach.data.images.cropping import crop, write_pixels
-from fairteach.data.images.folder import Folder, folder_hash
-from fairteach.data.images.pixels import Pixels, to_bytes, to_floats
+from fairteach.data.catalogue import read_catalogue, to_rows
+from fairteach.data.folder import Folder, folder_hash
+from fairteach.data.images import crop, write_pixels
 from fairteach.data.settings import SplitSettings
 from fairteach.errors import InputError
+from fairteach.training.pixels import Pixels, to_bytes, to_floats
 
 NAMES = [f"{number:06}.jpg" for number in range(1, 7)]
 SPLIT = SplitSettings(test=0.25, validation=0.2)
@@ -207,7 +207,7 @@ def test_a_small_image_with_too_many_pixels_is_refused_for_that(side):
 
 
 def test_a_zipped_file_that_expands_too_far_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("fairteach.data.images.folder.MAX_MEMBER", 2**20)
+    monkeypatch.setattr("fairteach.data.folder.MAX_MEMBER", 2**20)
     with zipfile.ZipFile(tmp_path / "all.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("1.bmp", bytes(2**21))
     with pytest.raises(InputError, match=r"1.bmp in .* expands to more than the limit of 1 MB"):

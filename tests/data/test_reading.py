@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fairteach.data import files
+from fairteach.data.columns import Columns
+from fairteach.data.groups import constrained
+from fairteach.data.reading import read_raw_table, to_records
 from fairteach.data.settings import Dialect, Layout
 from fairteach.data.table import Table
-from fairteach.data.tabular import files
-from fairteach.data.tabular.columns import Columns
-from fairteach.data.tabular.groups import constrained
-from fairteach.data.tabular.reading import read_raw_table, to_records
 from fairteach.errors import InputError
 
 CLEAN = (

@@ -9,13 +9,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fairteach.data.files import read_bytes, read_file
+from fairteach.data.frames import canonical
+from fairteach.data.reading import Reading, read_raw_table, split_records, to_records
+from fairteach.data.selection import groups_of, label_of
 from fairteach.data.settings import Dialect, Layout, SplitSettings
 from fairteach.data.splits import assign_parts
-from fairteach.data.tabular.files import read_bytes, read_file
-from fairteach.data.tabular.frames import canonical
-from fairteach.data.tabular.reading import read_raw_table, split_records, to_records
-from fairteach.data.tabular.selection import groups_of, label_of
-from fairteach.data.tabular.stored_reading import Reading
 from fairteach.errors import InputError
 
 ROWS = 24

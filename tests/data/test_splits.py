@@ -6,13 +6,13 @@ import pandas as pd
 import pytest
 from helpers import simulated_table
 
+from fairteach.data.columns import FeatureEncoder
 from fairteach.data.settings import Layout
 from fairteach.data.splits import assign_parts, require_every_cell
 from fairteach.data.table import Table
-from fairteach.data.tabular.encoder import FeatureEncoder
 from fairteach.errors import InputError
-from fairteach.evaluation.frontier import score_runs
-from fairteach.evaluation.scores import score_seeds
+from fairteach.pipeline.evaluation.frontier import score_runs
+from fairteach.pipeline.evaluation.scores import score_seeds
 from fairteach.pipeline.steps.data import preprocess, split
 
 

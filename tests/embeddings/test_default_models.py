@@ -9,7 +9,7 @@ import pytest
 from helpers import fairteach
 from PIL import Image, ImageFilter
 
-from fairteach.data.sources.drawn import draw
+from fairteach.pipeline.data.drawn import draw
 
 pytestmark = [
     pytest.mark.slow,

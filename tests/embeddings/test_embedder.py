@@ -10,10 +10,9 @@ from PIL import Image
 from pretend_gpu import pretend_gpu
 from tiny_models import SIZES, image_model, text_model, write_images
 
-from fairteach.data.images.image_set import ImageSet
+from fairteach.data.images import ImageSet
 from fairteach.embeddings import weights
-from fairteach.embeddings.cache import open_cache
-from fairteach.embeddings.embedder import Embedder
+from fairteach.embeddings.embedder import Embedder, open_cache
 from fairteach.embeddings.image_models import ImageModel
 from fairteach.errors import InputError
 

@@ -7,9 +7,9 @@ from scipy.stats import studentized_range
 
 from fairteach import audit
 from fairteach.metrics.audit import audit_counts
-from fairteach.metrics.rates import critical_value
-from fairteach.metrics.shares import CRITERIA, measure_shares
+from fairteach.metrics.intervals import critical_value
 from fairteach.report.audit_headlines import classifier_summary
+from fairteach.samples.shares import CRITERIA, measure_shares
 
 
 @pytest.mark.parametrize(("n_groups", "n_tests"), [(2, 1), (5, 2), (40, 6)])

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fairteach.metrics.uncertainty import mean_over_seeds, mean_over_splits
+from fairteach.metrics.intervals import mean_over_seeds, mean_over_splits
 
 
 def test_the_interval_is_students_widened_for_overlapping_splits(rng):

@@ -1,7 +1,7 @@
 import pytest
 
-from fairteach.pipeline.fingerprints import imported_files, method_files, source_hash
-from fairteach.pipeline.locations import PACKAGE
+from fairteach.pipeline.project import PACKAGE
+from fairteach.pipeline.runtime.fingerprints import imported_files, method_files, source_hash
 
 SOURCE = """
 class A(B, key=1):

@@ -6,11 +6,11 @@ import nbformat
 import numpy as np
 import pytest
 
+from fairteach.data.storage import read_model, write_model
 from fairteach.errors import InputError
-from fairteach.pipeline.locations import PACKAGE
+from fairteach.pipeline.project import PACKAGE
 from fairteach.pipeline.steps.report.notebook import execute
 from fairteach.training.checkpoints import Checkpoint
-from fairteach.training.storage import read_model, write_model
 
 STEPS = [f"{p.parent.name}.{p.stem}" for p in PACKAGE.glob("pipeline/steps/*/[a-z]*.py")]
 

@@ -3,7 +3,7 @@
 import pytest
 
 from fairteach.baselines.settings import Resources
-from fairteach.pipeline.resources import rule_resources
+from fairteach.pipeline.runtime.jobs import rule_resources
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from safetensors.numpy import load_file
 
-from fairteach.training.storage import read_model
+from fairteach.data.storage import read_model
 
 RELEASE = Path(__file__).parent / "025b118"
 PROGRAM = runpy.run_path(str(RELEASE / "program.py"))

@@ -9,16 +9,20 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
-from fairteach.report import figures, html, text
+from fairteach.data.output import read_csv, write_csv
+from fairteach.pipeline.paper import figures
+from fairteach.report import render as html
+from fairteach.report import text
+from fairteach.report.figures import STYLE, as_png, save, styled
 
 AWKWARD = ["<script>", "=1+1", "50% & more_", r"$\x$", "'=a|b", "NA", "007"]
 
 
 def test_text_stays_text_in_csv(tmp_path):
     frame, path = pd.DataFrame({"group": AWKWARD, "value": -1.5}), tmp_path / "table.csv"
-    text.write_csv(frame, path)
+    write_csv(frame, path)
     assert "\n'=1+1,-1.5\n" in path.read_text()
-    pd.testing.assert_frame_equal(text.read_csv(path), frame)
+    pd.testing.assert_frame_equal(read_csv(path), frame)
 
 
 def test_text_stays_text_in_documents():
@@ -39,7 +43,7 @@ def test_the_choices_figure_shows_the_counterfactual_share_whatever_groups_are_c
     )
     counts = index.to_frame(index=False)
     counts["count"] = np.where(counts["group"] == counts["version"], 3, 1)
-    with matplotlib.rc_context(figures.STYLE):
+    with matplotlib.rc_context(STYLE):
         figure = figures.choices(counts, "Title")
         figure.savefig(io.BytesIO())
     assert {y for axes in figure.axes for line in axes.lines for y in line.get_ydata()} == {0.25}
@@ -77,18 +81,18 @@ def named(name):
     return figure
 
 
-@figures.styled
+@styled
 def test_names_in_other_scripts_are_drawn(tmp_path):
     """A missing glyph is a warning, and so an error here."""
     figure = named(name := "女性 여성 Жен أنثى")
-    figures.save(figure, [tmp_path / "figure.png", tmp_path / "figure.pdf"])
+    save(figure, [tmp_path / "figure.png", tmp_path / "figure.pdf"])
     assert figure.axes[0].get_title() == name
 
 
-@figures.styled
+@styled
 def test_a_name_that_no_font_has_is_spelt_out_with_a_warning(caplog):
     figure = named("a\t\U000e0fff")
-    figures.as_png(figure)
+    as_png(figure)
     assert figure.axes[0].get_xticklabels()[0].get_text() == "a U+E0FFF"
     assert "No installed font" in caplog.text
     assert text.in_ascii("महिला") == "mhila"

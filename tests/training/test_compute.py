@@ -7,9 +7,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from fairteach import cost
-from fairteach.config.loading import load
-from fairteach.teaching.students.architectures import new_network
-from fairteach.teaching.students.network import Student
+from fairteach.gft.students import NetworkStudent, new_network
+from fairteach.pipeline.config.loading import load
 from fairteach.training.device import CPU, Compute
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -17,7 +16,7 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GP
 
 def prepare(images, compute, n_images):
     versions = cost.random_versions(n_images, images.side, compute.device)
-    student = Student(
+    student = NetworkStudent(
         new_network(images.student.network, versions.real, 0), images.student, compute
     )
     return cost.make_trainer(images, versions, compute), student, versions

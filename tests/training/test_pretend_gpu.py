@@ -12,11 +12,11 @@ from pretend_gpu import NAME, pretend_gpu
 from project import Project
 from torch import nn
 
+from fairteach.data.storage import read_details
 from fairteach.pipeline.__main__ import run
-from fairteach.pipeline.fingerprints import step_settings
-from fairteach.pipeline.locations import PACKAGE
+from fairteach.pipeline.project import PACKAGE
+from fairteach.pipeline.runtime.fingerprints import step_settings
 from fairteach.training.device import Compute
-from fairteach.training.storage import read_details
 
 PHASES = {
     "generator": {"epochs": 2, "steps_per_epoch": 1, "batch_size": 8},
@@ -89,7 +89,7 @@ def test_a_step_that_leaves_its_network_on_the_host_is_caught(ran, monkeypatch):
     results, jobs = ran
     job = next(job for job, _ in jobs if job.step == "teaching.student")
     monkeypatch.setattr(Compute, "place", lambda self, module: module)
-    monkeypatch.setattr("fairteach.pipeline.locks.wait_for", lambda path: None)
+    monkeypatch.setattr("fairteach.pipeline.runtime.logs.wait_for", lambda path: None)
     with chdir(results), pretend_gpu(), pytest.raises(RuntimeError, match="two devices"):
         run(*job)
 

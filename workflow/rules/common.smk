@@ -22,19 +22,17 @@ if (SOURCE / "fairteach").is_dir():
 
 from fairteach.baselines.registry import METHODS, taught_methods
 from fairteach.baselines.settings import Resources as Request  # Snakemake has a `Resources`
-from fairteach.config import loading, schema
-from fairteach.config.ablations import ABLATIONS, STAGES, changes
-from fairteach.data.checksums import text_hash
-from fairteach.data.images.folder import folder_hash
+from fairteach.data.folder import folder_hash
 from fairteach.data.settings import PARTS
+from fairteach.data.storage import text_hash
 from fairteach.errors import InputError
-from fairteach.pipeline import egt_jobs, fingerprints, forkserver, freshness, locks, logs
-from fairteach.pipeline import snakemake_internals, sources, versioning
-from fairteach.pipeline.job_settings import dataset_settings, job_settings
-from fairteach.pipeline.job_settings import method_settings, methods_for
-from fairteach.pipeline.locations import PACKAGE
-from fairteach.pipeline.resources import cap, rule_resources
-from fairteach.pipeline.step_params import step_params
+from fairteach.pipeline.config import loading, schema
+from fairteach.pipeline.config.schema import ABLATIONS, STAGES, changes
+from fairteach.pipeline.project import PACKAGE
+from fairteach.pipeline.runtime import egt_jobs, fingerprints, forkserver, logs
+from fairteach.pipeline.runtime import snakemake_internals, sources, versioning
+from fairteach.pipeline.runtime.jobs import cap, dataset_settings, job_settings, method_settings
+from fairteach.pipeline.runtime.jobs import methods_for, rule_resources, step_params
 from fairteach.training import gpus
 
 

@@ -12,7 +12,7 @@ def protect_results():
 
 if IS_MAIN:
     logger.addFilter(logs.worth_showing)
-    if locks.join(RESULTS / ".snakemake" / "runs"):
+    if logs.join(RESULTS / ".snakemake" / "runs"):
         snakemake_internals.remove_locks(RESULTS)  # no run that took them is alive
     versioning.prepare(RESULTS)
     if UNDER_DVC and built_by_name():
@@ -22,7 +22,7 @@ if IS_MAIN:
         )
     if UNDER_DVC and (moved := versioning.set_aside(RESULTS, is_output)):
         logger.warning(f"Moved to set-aside/, as no rule makes them now: {len(moved)} results.")
-    or_stop(freshness.check_results, RESULTS, HOME, is_output)
+    or_stop(versioning.check_results, RESULTS, HOME, is_output)
 
 
 onstart:

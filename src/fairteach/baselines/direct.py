@@ -7,10 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from fairteach.fit.direct import DirectTeacher
+from fairteach.fit.settings import Goal
+from fairteach.fit.students import Scorer, SklearnStudent, Student
 from fairteach.metrics.classification import Criterion
-from fairteach.teaching.direct.teacher import DirectTeacher
-from fairteach.teaching.settings import Goal
-from fairteach.teaching.students.interface import Scorer, SklearnStudent, Student
 
 NO_LIMIT = 10.0  # a tolerance that holds nothing back
 

@@ -10,10 +10,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.optimize import linprog
 
+from fairteach.fit.constraints import constraints
+from fairteach.fit.direct import CAUTION
+from fairteach.fit.settings import Goal
 from fairteach.metrics.classification import STRATA
-from fairteach.teaching.direct.constraints import constraints
-from fairteach.teaching.direct.teacher import CAUTION
-from fairteach.teaching.settings import Goal
 
 Limits = Literal["pairs", "cautious", "overall"]
 """What the tolerance bounds: the difference between any two groups; that and the margin which

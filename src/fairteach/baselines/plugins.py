@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fairteach.baselines.settings import Estimator
+from fairteach.baselines.settings import MethodSettings
 from fairteach.data.table import Table
 from fairteach.errors import InputError
 
@@ -21,7 +21,7 @@ class Predicted(NamedTuple):
     needs_group: bool
 
 
-def load_class(spec: Estimator) -> Any:
+def load_class(spec: MethodSettings) -> Any:
     module, _, name = str(spec.estimator).partition(":")
     try:
         kind = getattr(importlib.import_module(module), name)
@@ -41,12 +41,12 @@ def takes(function: Callable[..., Any], name: str) -> bool:
     return name in inspect.signature(function).parameters
 
 
-class Rows(NamedTuple):
+class MethodRows(NamedTuple):
     x: np.ndarray
     table: Table
 
 
-def fit(kind: Any, parameters: dict[str, Any], offered: dict[str, Any], known: Rows) -> Any:
+def fit(kind: Any, parameters: dict[str, Any], offered: dict[str, Any], known: MethodRows) -> Any:
     """`offered` has `estimator`, `fairness`, `balanced` and `random_state`, for a class to name."""
     seed, groups = offered["random_state"], {"sensitive_features": known.table.group}
     np.random.seed(seed)  # noqa: NPY002, for a method that draws from NumPy's global state
@@ -59,8 +59,8 @@ def run(
     kind: Any,
     parameters: dict[str, Any],
     offered: dict[str, Any],
-    known: Rows,
-    new: Rows,
+    known: MethodRows,
+    new: MethodRows,
     *,
     sees_group: bool,
 ) -> Predicted:
@@ -72,8 +72,8 @@ def run_each(
     parameters: dict[str, Any],
     changes: list[dict[str, Any]],
     offered: dict[str, Any],
-    known: Rows,
-    new: Rows,
+    known: MethodRows,
+    new: MethodRows,
     *,
     sees_group: bool,
 ) -> list[Predicted]:
@@ -93,7 +93,7 @@ def decide(model: Any, x: np.ndarray, group: np.ndarray, seed: int) -> np.ndarra
     return np.asarray(model.predict(x, **_accepted(model.predict, extras)))
 
 
-def predict(model: Any, new: Rows, seed: int, sees_group: bool) -> Predicted:
+def predict(model: Any, new: MethodRows, seed: int, sees_group: bool) -> Predicted:
     def apply(function: Callable[..., Any], random_state: int) -> np.ndarray:
         extras = {"sensitive_features": new.table.group, "random_state": random_state}
         return np.asarray(function(new.x, **_accepted(function, extras)))

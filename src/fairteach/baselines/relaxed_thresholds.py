@@ -14,9 +14,9 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from fairteach.baselines.direct import NO_LIMIT, Remembering, direct_teacher, goal_of
 from fairteach.baselines.mixtures import Program
 from fairteach.data.table import cell_sizes
+from fairteach.fit.settings import Goal
+from fairteach.fit.students import Scorer, SklearnStudent, Student
 from fairteach.metrics.classification import Criterion
-from fairteach.teaching.settings import Goal
-from fairteach.teaching.students.interface import Scorer, SklearnStudent, Student
 
 
 @dataclass

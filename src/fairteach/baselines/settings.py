@@ -6,11 +6,11 @@ from typing import Annotated, Any
 
 from pydantic import Field, PositiveInt
 
-from fairteach.teaching.students.named import StudentName
+from fairteach.fit.settings import StudentName
 
 
 @dataclass(frozen=True, kw_only=True)
-class Estimator:
+class MethodSettings:
     """All that decides what a method predicts."""
 
     estimator: str | None = None
@@ -36,7 +36,7 @@ class Resources:
 
 
 @dataclass(frozen=True, kw_only=True)
-class MethodEntry(Estimator):
+class MethodEntry(MethodSettings):
     predictions: str | None = None
     title: str | None = None
     tolerances: Annotated[list[float], Field(min_length=1)] | None = None

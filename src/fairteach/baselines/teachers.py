@@ -3,20 +3,19 @@
 from pathlib import Path
 
 from fairteach.baselines.registry import METHODS
+from fairteach.data.storage import read_model
+from fairteach.gft.policy.engines import by_policy
+from fairteach.gft.policy.estimators import make_policy
+from fairteach.gft.students import NetworkStudent, TensorVersions
+from fairteach.gft.training import Steps, by_mix
 from fairteach.metrics.classification import Criterion
-from fairteach.teaching.policy.episode import make_policy
-from fairteach.teaching.policy.torch_engine import by_policy
-from fairteach.teaching.students.network import Student
-from fairteach.teaching.students.training import Steps, by_mix
-from fairteach.teaching.tensor_versions import TensorVersions
 from fairteach.training.state import load_arrays
-from fairteach.training.storage import read_model
 
 
 def taught_by(
     method: str,
     teacher: list[Path],
-    student: Student,
+    student: NetworkStudent,
     versions: TensorVersions,
     criterion: Criterion,
 ) -> Steps:

@@ -63,8 +63,8 @@ def audit(
     out: Out = None,
 ) -> None:
     """Measure how differently a classifier treats some groups."""
-    from fairteach.cli import audit_files
-    from fairteach.report import audits
+    from fairteach.api import audit as audit_files
+    from fairteach.report import audit as audits
 
     with plain_errors():
         limits = audit_files.parse_limits(fail_above or [])

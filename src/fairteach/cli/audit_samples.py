@@ -59,10 +59,12 @@ def audit_samples(
     out: Out = None,
 ) -> None:
     """Measure whether a generator serves every group equally well."""
-    from fairteach.cli import audit_files, sample_files
-    from fairteach.metrics.sample_gaps import MEASURES
-    from fairteach.metrics.shares import CRITERIA
-    from fairteach.report import audits, sample_findings
+    from fairteach.api import audit as audit_files
+    from fairteach.api import samples as sample_files
+    from fairteach.report import audit as audits
+    from fairteach.report import samples as sample_findings
+    from fairteach.samples.shares import CRITERIA
+    from fairteach.samples.verdict import MEASURES
 
     with plain_errors():
         limits = audit_files.parse_limits(fail_above or [], [*MEASURES, "extended", *CRITERIA])
@@ -75,7 +77,7 @@ def audit_samples(
         findings = sample_findings.generator_findings(found)
         whole = replace(found, notes=found.notes + read)
         if out:
-            from fairteach.report.sample_figure import by_group
+            from fairteach.report.samples import by_group
 
             subject = f"Compared with {real.name}, by {' and '.join(groups)}."
             page = findings._replace(notes=whole.notes)

@@ -33,8 +33,8 @@ def counterfactuals(
     seed: Annotated[int, typer.Option(min=0, metavar="N", help="Fixes the noise.")] = 0,
 ) -> None:
     """Write each row as it would be in every group, for your model to score before `flip-test`."""
-    from fairteach.cli.flip_files import Request, write_versions
-    from fairteach.report.audits import printable_lines
+    from fairteach.api.flips import Request, write_versions
+    from fairteach.report.audit import printable_lines
 
     request = Request(groups, fixed or [], order or [], drop or [], generator, save_generator, seed)
     with plain_errors():

@@ -22,8 +22,9 @@ def flip_test(
     out: Out = None,
 ) -> None:
     """Count the decisions that would change, had the person been in another group."""
-    from fairteach.cli.flip_files import read_flips
-    from fairteach.report import audits, flips
+    from fairteach.api.flips import read_flips
+    from fairteach.report import audit as audits
+    from fairteach.report import flips
 
     with plain_errors():
         found = read_flips(file, dialect, prediction)

@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from fairteach.config.template import template
-from fairteach.pipeline.locations import ROOT
+from fairteach.pipeline.config.loading import template
+from fairteach.pipeline.project import ROOT
 
 OWN_DEPENDENCIES = """\
     always_changed: true # DVC cannot see the installed code. Snakemake finds what is out of date.

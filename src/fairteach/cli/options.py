@@ -1,6 +1,10 @@
-"""The options and the error handling that the commands share."""
+"""A progress bar with the time left, for whoever watches a terminal.
+
+The options and the error handling that the commands share.
+"""
 
 import inspect
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
@@ -8,9 +12,11 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
+from rich import progress
+from rich.console import Console
 
 from fairteach.data.settings import Dialect
-from fairteach.errors import InputError
+from fairteach.errors import InputError, MissingExtraError
 
 Groups = Annotated[
     list[str],
@@ -67,7 +73,7 @@ def plain_errors() -> Iterator[None]:
     """Bad input exits with 2, so that 1 always means a broken limit."""
     try:
         yield
-    except InputError as error:
+    except (InputError, MissingExtraError) as error:
         typer.echo(error, err=True)
         raise typer.Exit(2) from error
 
@@ -119,7 +125,26 @@ def dialect_of(
 
 
 def write_report(path: Path, html: str, *sources: Path) -> None:
-    from fairteach.cli.output import whole_file
+    from fairteach.data.output import whole_file
 
     with whole_file(path, *sources) as unfinished:
         unfinished.write_text(html, encoding="utf-8")
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
+    """Gives a function of the stage, the work done and all the work. The bar leaves no trace."""
+    columns = [
+        progress.SpinnerColumn(),
+        progress.BarColumn(20),
+        progress.TimeRemainingColumn(),
+        progress.TextColumn("left. {task.description}", markup=False),
+    ]
+    console = Console(stderr=True, quiet=not sys.stderr.isatty())
+    with progress.Progress(
+        *columns, console=console, transient=True, speed_estimate_period=3600, disable=console.quiet
+    ) as bar:
+        task = bar.add_task("", total=None)
+        yield lambda stage, done, total: bar.update(
+            task, description=stage, completed=done, total=total
+        )

@@ -24,7 +24,7 @@ def predict(
     ] = None,
 ) -> None:
     """Write a model's prediction, score and probability for each row or image."""
-    from fairteach.cli.predict_file import predict_file
+    from fairteach.api.predict import predict_file
 
     with plain_errors():
         typer.echo("\n".join(predict_file(model, data, dialect, out, embed, method)))

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from fairteach.pipeline.locations import ROOT
+from fairteach.pipeline.project import ROOT
 
 
 def run(

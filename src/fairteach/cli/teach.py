@@ -16,8 +16,8 @@ from fairteach.cli.options import (
 )
 from fairteach.data.settings import MIN_GROUP, Dialect, Layout
 from fairteach.errors import InputError
-from fairteach.metrics.classification import Notion, Objective
-from fairteach.teaching.students.named import StudentName
+from fairteach.fit.settings import StudentName
+from fairteach.metrics.classification import CriterionName, Objective
 
 
 @reads_tables()
@@ -33,7 +33,7 @@ def teach(
     objective: Annotated[
         Objective, typer.Option(help="Take balanced_error if one label is rare.")
     ] = "error",
-    criterion: Annotated[Notion, typer.Option(help="Which rates.")] = "equalized_odds",
+    criterion: Annotated[CriterionName, typer.Option(help="Which rates.")] = "equalized_odds",
     favourable: Annotated[
         int | None,
         typer.Option(
@@ -92,13 +92,14 @@ def teach(
     embed: Embed = None,
 ) -> None:
     """Teach a fairer model on your table or images, and write it with a report."""
-    from fairteach.cli.progress import progress_bar
-    from fairteach.cli.teach_file import teach_file
-    from fairteach.cli.teach_job import Job
-    from fairteach.data.images.image_set import holds_images
+    from fairteach.api.teach import teach_file
+    from fairteach.cli.options import progress_bar
+    from fairteach.data.images import holds_images
     from fairteach.embeddings.embedder import IMAGE_MODEL
-    from fairteach.report import audits, taught
-    from fairteach.teaching.settings import Goal
+    from fairteach.fit.dataset import Job
+    from fairteach.fit.settings import Goal
+    from fairteach.report import audit as audits
+    from fairteach.report import teach as taught
 
     with plain_errors():
         if not 0 <= max_gap <= 1:

@@ -1,21 +1,73 @@
-"""Images or texts in, an array out. Torch is imported only for what the cache lacks."""
+"""A folder of images as the table that `teach` and `predict` work on.
+
+Images or texts in, an array out. Torch is imported only for what the cache lacks.
+
+Embeddings on disk, by the hash of their content: one SQLite file for each model.
+
+Each batch is a transaction, so a run that is cut off keeps its work, and runs can share the file.
+"""
 
 import hashlib
+import os
 import re
-from collections.abc import Callable, Sequence
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 import numpy as np
+import pandas as pd
+from platformdirs import user_cache_path
 from tqdm import tqdm
 
-from fairteach.data.arrays import ImageArray
-from fairteach.data.checksums import file_hash, text_hash
-from fairteach.data.images.image_set import ImageSet
+from fairteach.data.images import ImageArray, ImageSet
+from fairteach.data.storage import file_hash, text_hash
 from fairteach.embeddings import weights
-from fairteach.embeddings.cache import Entry, open_cache
 from fairteach.errors import InputError
+
+PLACE = "FAIRTEACH_CACHE"
+Entry = tuple[np.ndarray, bool]
+"""An embedding, and whether the model read only the start of its text."""
+
+
+@dataclass(frozen=True)
+class Cache:
+    database: sqlite3.Connection
+
+    def get(self, key: bytes) -> Entry | None:
+        found = self.database.execute("SELECT vector, cut FROM entries WHERE key = ?", [key])
+        return next(((np.frombuffer(row[0], "<f4"), row[1]) for row in found.fetchall()), None)
+
+    def put(self, keys: Iterable[bytes], entries: Iterable[Entry]) -> None:
+        rows = [
+            (key, vector.astype("<f4").tobytes(), cut)
+            for key, (vector, cut) in zip(keys, entries, strict=True)
+        ]
+        with self.database:
+            self.database.executemany("INSERT OR IGNORE INTO entries VALUES (?, ?, ?)", rows)
+
+
+@contextmanager
+def open_cache(fingerprint: str) -> Iterator[Cache]:
+    folder = Path(os.environ.get(PLACE) or user_cache_path("fairteach")).expanduser() / "embeddings"
+    path = folder / f"{fingerprint}.sqlite"
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"Cannot make the cache {folder}: {error.strerror}. Set {PLACE} to another folder."
+        ) from error
+    try:
+        with closing(sqlite3.connect(path, timeout=120)) as database:
+            database.execute("CREATE TABLE IF NOT EXISTS entries (key PRIMARY KEY, vector, cut)")
+            yield Cache(database)
+    except sqlite3.Error as error:
+        raise InputError(
+            f"Cannot use the cache {path}: {error}. Delete it, or set {PLACE} to another folder."
+        ) from error
+
 
 IMAGE_MODEL = "facebook/dinov2-small@98px+layer4"
 """The last layer sees what a picture shows, and has learnt to ignore blur. The fourth has not."""
@@ -143,3 +195,9 @@ def _key(content: bytes) -> bytes:
 def _progress(rows: Sequence[int], what: str) -> tqdm:
     """On standard error, once the work has taken two seconds."""
     return tqdm(rows, what, delay=2, mininterval=2, leave=False, unit="")
+
+
+def embedded(images: ImageSet, embedder: Embedder) -> pd.DataFrame:
+    """A row for each image, and a column for each number of its embedding."""
+    vectors = embedder.images(images).astype(float)
+    return pd.DataFrame(vectors, images.names.index).add_prefix("embedding ")

@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn import functional as F
 
-from fairteach.embeddings.cache import Entry
+from fairteach.embeddings.embedder import Entry
 from fairteach.embeddings.loading import SAFELY, full_precision, refusing, settings, transformer
 from fairteach.embeddings.weights import WEIGHTS, require_extra
 from fairteach.training.device import choose_device

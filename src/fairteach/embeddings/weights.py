@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from fairteach.data.checksums import file_hash
+from fairteach.data.storage import file_hash
 from fairteach.errors import InputError
 
 UNTRAINED = "untrained"

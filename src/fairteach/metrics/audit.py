@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairteach.data.tabular.frames import as_column, as_frame
-from fairteach.data.tabular.groups import name_of
+from fairteach.data.frames import as_column, as_frame
+from fairteach.data.groups import name_of
 from fairteach.errors import InputError
 from fairteach.metrics import inputs
 from fairteach.metrics.criteria import COMPLEMENTS, RATES

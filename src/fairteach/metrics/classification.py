@@ -8,8 +8,8 @@ from typing import Final, Literal
 
 import numpy as np
 
-Notion = Literal["equalized_odds", "equal_opportunity", "demographic_parity"]
-Criterion = Literal[Notion, "summed_odds"]
+CriterionName = Literal["equalized_odds", "equal_opportunity", "demographic_parity"]
+Criterion = Literal[CriterionName, "summed_odds"]
 Objective = Literal["error", "balanced_error"]
 SUMMED: Final = "summed_odds"
 """Equalized odds as §5.2 measures it: the sum of the two differences, not the larger."""

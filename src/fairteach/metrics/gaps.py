@@ -8,7 +8,8 @@ import pandas as pd
 from scipy.special import ndtri
 
 from fairteach.metrics.criteria import COMPLEMENTS, CRITERIA, TESTED, Definition
-from fairteach.metrics.rates import ALPHA, Rates, critical_value, least_ratio, spread
+from fairteach.metrics.intervals import ALPHA, critical_value
+from fairteach.metrics.rates import Rates, least_ratio, spread
 
 PARTIAL = ("given", "by_score")  # rates whose strata need not hold every group
 COLUMNS = ["difference", "low", "high", "ratio", "relative", "noise_floor", "noise_floor_95"]

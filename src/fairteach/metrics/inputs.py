@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairteach.data.tabular.frames import Labels, binary_labels, canonical, has_index
-from fairteach.data.tabular.groups import MAX_GROUPS, name_of
+from fairteach.data.frames import Labels, binary_labels, canonical, has_index
+from fairteach.data.groups import MAX_GROUPS, name_of
 from fairteach.errors import InputError
 
 

@@ -1,15 +1,10 @@
 """Rates by [group, stratum] with their sampling noise, and bounds on the groups' differences."""
 
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike
-from scipy.special import betaincinv, ndtr, ndtri, stdtrit
-
-ALPHA = 0.05
-Z = float(-ndtri(ALPHA / 2))
+from scipy.special import betaincinv, ndtr, stdtrit
 
 
 @dataclass(frozen=True)
@@ -107,16 +102,6 @@ class Rates:
         return p - low, high - p
 
 
-def wilson(hits: ArrayLike, rows: ArrayLike, z: float = Z) -> np.ndarray:
-    """[3, ...]: shares, and intervals that stay within 0 and 1 and are never a single point."""
-    hits, rows = np.asarray(hits, float), np.asarray(rows, float)
-    with np.errstate(invalid="ignore"):
-        share = hits / rows
-    centre = (hits + z**2 / 2) / (rows + z**2)
-    half = z * np.sqrt(hits * (1 - share) + z**2 / 4) / (rows + z**2)
-    return np.array([share, np.clip(centre - half, 0, share), np.clip(centre + half, share, 1)])
-
-
 def spread(rates: np.ndarray) -> np.ndarray:
     """[..., stratum]: highest minus lowest, among the groups that have a rate."""
     return np.fmax.reduce(rates, -2) - np.fmin.reduce(rates, -2)
@@ -127,18 +112,3 @@ def least_ratio(rates: np.ndarray) -> np.ndarray:
     lowest, highest = np.fmin.reduce(rates, -2), np.fmax.reduce(rates, -2)
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.where(lowest >= 0, lowest / highest, np.nan).min(-1)
-
-
-@cache
-def critical_value(n_groups: int, n_tests: int = 1) -> float:
-    """The z that no pair of equal groups passes, in any of `n_tests` comparisons, 95 % of the time.
-
-    It is Tukey's, from the range of normal variables, at Šidák's level. Two groups give 1.96.
-    """
-    lowest, step = np.linspace(-9, 9, 181, retstep=True)
-    ranges = np.linspace(2, 12, 201)
-    density = np.exp(-(lowest**2) / 2) / np.sqrt(2 * np.pi)
-    others_within = (ndtr(lowest + ranges[:, None]) - ndtr(lowest)) ** (n_groups - 1)
-    beyond = (1 - n_groups * step * others_within @ density).clip(1e-12)
-    level = 1 - (1 - ALPHA) ** (1 / n_tests)
-    return float(np.interp(-np.log(level), -np.log(beyond), ranges) / np.sqrt(2))

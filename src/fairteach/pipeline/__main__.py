@@ -17,11 +17,12 @@ import time
 from pathlib import Path
 from typing import Any, get_args, get_type_hints
 
-from fairteach.data.checksums import file_hash, text_hash
-from fairteach.data.images.folder import folder_hash
+from fairteach.data.folder import folder_hash
+from fairteach.data.storage import file_hash, text_hash
 from fairteach.errors import InputError
-from fairteach.pipeline import forkserver, locks, logs, receipts
-from fairteach.pipeline.fingerprints import notebook_hash, step_hash
+from fairteach.pipeline.runtime import forkserver, logs, receipts
+from fairteach.pipeline.runtime import logs as locks
+from fairteach.pipeline.runtime.fingerprints import notebook_hash, step_hash
 from fairteach.training import gpus
 
 log = logging.getLogger("fairteach")

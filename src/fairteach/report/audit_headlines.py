@@ -5,15 +5,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fairteach.data.tabular.groups import name_of
+from fairteach.data.groups import name_of
 from fairteach.metrics.audit import Audit
 from fairteach.metrics.criteria import CRITERIA, TESTED
 from fairteach.metrics.gaps import Difference
-from fairteach.metrics.rates import ALPHA, least_ratio
+from fairteach.metrics.intervals import ALPHA
+from fairteach.metrics.rates import least_ratio
 from fairteach.report.text import number
 
 if TYPE_CHECKING:  # scikit-learn takes seconds to import
-    from fairteach.metrics.sample_verdict import SampleAudit
+    from fairteach.samples.verdict import SampleAudit
 
 MEASURES = {
     "js": "Jensen-Shannon",

@@ -8,12 +8,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from fairteach.counterfactual.flips.result import FlipTest
-from fairteach.metrics.uncertainty import Estimate
-from fairteach.report.audits import Findings
+from fairteach.flips.result import FlipTest
+from fairteach.metrics.intervals import Interval
+from fairteach.report.audit import Findings
 from fairteach.report.figures import BLUE, RED, as_png, styled
-from fairteach.report.html import render
-from fairteach.report.tables import Captioned
+from fairteach.report.render import Captioned, render
 from fairteach.report.text import number
 
 LISTED, DRAWN = 1000, 30  # people on the page, and pairs of groups in the figure
@@ -65,7 +64,7 @@ def findings(found: FlipTest) -> Findings:
 
 def _by_group(found: FlipTest) -> Captioned:
     def share(pair: dict, name: str, prefix: str) -> str:
-        mean, low, high = (100 * value for value in Estimate.of(pair, name, prefix))
+        mean, low, high = (100 * value for value in Interval.of(pair, name, prefix))
         return f"{mean:.1f} ({low:.1f} to {high:.1f})"
 
     lines = [

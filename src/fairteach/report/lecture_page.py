@@ -5,10 +5,10 @@ from pathlib import Path
 import pandas as pd
 from IPython.display import HTML
 
-from fairteach.report import lecture
-from fairteach.report.html import macros
+from fairteach.data.output import read_csv
+from fairteach.pipeline.paper import lecture
 from fairteach.report.page import PARTS, piece
-from fairteach.report.text import read_csv
+from fairteach.report.render import macros
 
 
 class Lecture:

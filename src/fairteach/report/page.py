@@ -10,11 +10,12 @@ import pandas as pd
 from IPython.display import HTML
 
 from fairteach.baselines.registry import METHODS, judged
-from fairteach.evaluation.scores import widest_rate
-from fairteach.report import frontier, tables
-from fairteach.report.about import About
-from fairteach.report.html import macros, render
-from fairteach.report.text import number, read_csv
+from fairteach.data.output import read_csv
+from fairteach.pipeline.evaluation.scores import widest_rate
+from fairteach.pipeline.paper import frontier, tables
+from fairteach.pipeline.paper.about import About
+from fairteach.report.render import Captioned, macros, render
+from fairteach.report.text import RATES, number
 
 PARTS = macros("parts.html")
 
@@ -50,7 +51,7 @@ class Results:
             rate, row["by_group"] = widest_rate(
                 rates[rates["method"] == method], self.about.criterion
             )
-            row["rate"] = tables.RATES[rate].lower()
+            row["rate"] = RATES[rate].lower()
         return piece(self._pieces.headline(shown))
 
     def table(self) -> HTML:
@@ -127,7 +128,7 @@ def piece(html: str) -> HTML:
     return HTML(str(html))
 
 
-def _shown(table: tables.Captioned) -> HTML:
+def _shown(table: Captioned) -> HTML:
     return piece(PARTS.table(*table))
 
 

@@ -7,13 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from anyascii import anyascii
-from pyarrow import csv
 
-from fairteach.metrics.uncertainty import Estimate
+from fairteach.metrics.intervals import Interval
 
-FORMULA = r"'*[=+\-@\t\r]"  # what a spreadsheet would evaluate
 LATEX = {
     **{char: f"\\{char}" for char in "&%$#_{}"},
     **{char: f"{{{char}}}" for char in "[]*"},  # at a row's start, they would be options of \\
@@ -35,62 +32,17 @@ LATEX |= {
 FOREIGN = r"(?:[^ -~À-ž\u2013\u2014\u2018\u2019“”]|[ÐðÞþĄąĐđĘęĦħĮįĸĿŀŉŊŋŦŧŲų])+"
 
 
-def _on_text(frame: pd.DataFrame, change: Callable[[pd.Series], pd.Series]) -> pd.DataFrame:
-    frame = frame.copy()
-    for name, values in frame.select_dtypes("str").items():
-        frame[name] = change(values)
-    return frame
-
-
-def is_formula(text: pd.Series) -> pd.Series:
-    """A signed amount, such as -5% or -$1 200, is none."""
-    return text.str.match(FORMULA) & ~text.str.fullmatch(r"[+-][\d., %$€£¥]*([eE][+-]?\d+)?")
-
-
-def _defuse(text: pd.Series) -> pd.Series:
-    return text.mask(is_formula(text), "'" + text)
-
-
-def write_csv(
-    frame: pd.DataFrame, path: Path, *, exact: bool = False, separator: str = ","
-) -> None:
-    """Text that looks like a formula gets an apostrophe in front. An undefined number is empty."""
-    _on_text(frame.infer_objects(), _defuse).to_csv(
-        path,
-        sep=separator,
-        header=list(_defuse(frame.columns.to_series())),
-        index=False,
-        float_format=None if exact else "%.6g",
-    )
-
-
-def write_large_csv(frame: pd.DataFrame, path: Path) -> None:
-    """As an exact `write_csv`, and ten times as fast. All text is quoted, and 1.0 is 1."""
-    table = pa.Table.from_pandas(_on_text(frame.infer_objects(), _defuse), preserve_index=False)
-    csv.write_csv(table.rename_columns(list(_defuse(frame.columns.to_series()))), path)
-
-
-def read_csv(path: Path) -> pd.DataFrame:
-    frame = pd.read_csv(path, dtype={"group": str}, keep_default_na=False, na_values=[""])
-    return _on_text(frame, as_written)
-
-
-def as_written(text: pd.Series) -> pd.Series:
-    """Without the apostrophes that `write_csv` put in front."""
-    return text.str.replace(f"^'({FORMULA})", r"\1", regex=True)
-
-
 def number(value: float, digits: int, sign: str = "") -> str:
     return "undefined" if np.isnan(value) else f"{value:{sign}.{digits}f}"
 
 
-def with_interval(found: Estimate, percent: bool = False) -> str:
+def with_interval(found: Interval, percent: bool = False) -> str:
     """A mean, with its interval if it has one."""
     mean, low, high = (_scaled(value, percent) for value in found)
     return mean if np.isnan(found.high) else f"{mean} ({low} to {high})"
 
 
-def with_change(text: str, change: Estimate, percent: bool = False) -> str:
+def with_change(text: str, change: Interval, percent: bool = False) -> str:
     """`text`, and in brackets a difference, if there is one."""
     if np.isnan(change.mean):
         return text
@@ -168,3 +120,16 @@ def latex(frame: pd.DataFrame, caption: str) -> str:
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n"
+
+
+GAPS = {
+    "equalized_odds": "the larger difference between groups, in true or in false positive rate",
+    "summed_odds": "the sum of the differences between groups in true and in false positive rate",
+    "equal_opportunity": "the difference between groups in true positive rate",
+    "demographic_parity": "the difference between groups in positive rate",
+}
+RATES = {
+    "tpr": "True positive rate",
+    "fpr": "False positive rate",
+    "positive_rate": "Positive rate",
+}

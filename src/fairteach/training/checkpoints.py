@@ -1,16 +1,36 @@
-"""Progress lines and checkpoints for a step's long loop."""
+"""Progress lines and checkpoints for a step's long loop.
+
+How a long loop lets its caller show progress, save it and resume it.
+"""
 
 import logging
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from safetensors import SafetensorError
 
-from fairteach.training.loops import Resumable
-from fairteach.training.storage import read_model, write_model
+from fairteach.data.storage import Arrays, read_model, write_model
+
+
+class Resumable(Protocol):
+    """A loop's state between two rounds. Each round seeds its own random draws."""
+
+    def state(self) -> Arrays: ...
+
+    def restore(self, state: Arrays) -> None: ...
+
+
+Checkpointer = Callable[[int, Resumable], Iterable[int]]
+"""Given the number of rounds and the loop's state, yields the rounds that remain."""
+
+
+def no_checkpoints(total: int, loop: Resumable) -> Iterable[int]:
+    return range(total)
+
 
 REPORT_SECONDS = 3
 log = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 from torch.optim import Optimizer
 
-from fairteach.training.loops import Arrays
+from fairteach.data.storage import Arrays
 
 Parts = Mapping[str, nn.Module | Optimizer]
 

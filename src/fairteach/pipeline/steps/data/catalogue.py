@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
-from fairteach.data.images.catalogue import read_catalogue
-from fairteach.data.images.folder import Folder, folder_hash
+from fairteach.data.catalogue import read_catalogue
+from fairteach.data.folder import Folder, folder_hash
 from fairteach.data.settings import SplitSettings
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from fairteach.data.images.cropping import write_pixels
-from fairteach.data.images.folder import Folder
+from fairteach.data.folder import Folder
+from fairteach.data.images import write_pixels
 from fairteach.data.settings import PARTS
 
 log = logging.getLogger(__name__)

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from fairteach.data.settings import Download
-from fairteach.data.sources.download import download
+from fairteach.pipeline.data.download import download
 
 
 def main(

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from fairteach.data.images.catalogue import to_rows
+from fairteach.data.catalogue import to_rows
 from fairteach.data.settings import PARTS
 from fairteach.data.splits import require_every_cell
 

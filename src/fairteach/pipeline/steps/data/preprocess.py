@@ -4,11 +4,11 @@ import json
 import logging
 from pathlib import Path
 
-from fairteach.data.checksums import file_hash
+from fairteach.data.groups import group_rule, small_groups
+from fairteach.data.reading import read_raw_table, to_records
 from fairteach.data.settings import Layout
-from fairteach.data.tabular.groups import group_rule, small_groups
-from fairteach.data.tabular.reading import read_raw_table, to_records
-from fairteach.data.tabular.unsplit import write_unsplit
+from fairteach.data.storage import file_hash
+from fairteach.pipeline.data.unsplit import write_unsplit
 
 log = logging.getLogger(__name__)
 

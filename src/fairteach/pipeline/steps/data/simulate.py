@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from fairteach.data.simulate import simulate
-from fairteach.data.sources.drawn import write_archive
+from fairteach.pipeline.data.drawn import write_archive
 
 
 def main(count: int, raw: list[Path]) -> None:

@@ -4,11 +4,11 @@ import logging
 from dataclasses import replace
 from pathlib import Path
 
+from fairteach.data.columns import Columns
+from fairteach.data.reading import split_records
 from fairteach.data.settings import SplitSettings
 from fairteach.data.splits import require_every_cell
-from fairteach.data.tabular.columns import Columns
-from fairteach.data.tabular.reading import split_records
-from fairteach.data.tabular.unsplit import constrained_rows, read_unsplit
+from fairteach.pipeline.data.unsplit import constrained_rows, read_unsplit
 
 log = logging.getLogger(__name__)
 

@@ -9,10 +9,10 @@ import pandas as pd
 from sklearn.decomposition import PCA
 
 from fairteach.data.settings import Layout
+from fairteach.egt.evaluation import in_own_group, shares_without_group, treatment
+from fairteach.egt.settings import Experiment, ImageExperiment, TextExperiment
 from fairteach.embeddings.embedder import Embedder
-from fairteach.evaluation.treatment import in_own_group, shares_without_group, treatment
-from fairteach.generative.settings import Experiment, ImageExperiment, TextExperiment
-from fairteach.pipeline.egt_samples import group_column, images_of, read_part, require_enough
+from fairteach.pipeline.data.egt_samples import group_column, images_of, read_part, require_enough
 
 FITTED_IMAGES = 10_000
 

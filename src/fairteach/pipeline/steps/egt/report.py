@@ -5,14 +5,15 @@ from pathlib import Path
 
 import pandas as pd
 
+from fairteach.data.output import write_csv
 from fairteach.data.table import FEATURE
-from fairteach.evaluation.treatment_summary import summarise
-from fairteach.generative.settings import Experiment, ImageExperiment, TextExperiment
-from fairteach.pipeline.egt_samples import images_of
-from fairteach.report import text, treatment
+from fairteach.egt.evaluation import summarise
+from fairteach.egt.settings import Experiment, ImageExperiment, TextExperiment
+from fairteach.pipeline.data.egt_samples import images_of
+from fairteach.pipeline.paper import treatment
+from fairteach.report import text
 from fairteach.report.figures import as_png, save, styled
-from fairteach.report.html import render
-from fairteach.report.tables import Captioned
+from fairteach.report.render import Captioned, render
 
 IMAGES, OTHERS = 14, 2  # shown of each method and group
 
@@ -35,8 +36,8 @@ def main(
     runs = pd.concat(map(pd.read_parquet, audits), ignore_index=True)
     summary, first = summarise(runs, test_share), ["method", "seed", "group"]
     carrying = runs[runs["model"] == runs["model"][0]]
-    text.write_csv(carrying[[*first, *runs.columns.drop(first)]], csv)
-    text.write_csv(summary, summary_csv)
+    write_csv(carrying[[*first, *runs.columns.drop(first)]], csv)
+    write_csv(summary, summary_csv)
     results = treatment.table(runs, summary, _subject(title, preset, experiment, runs))
     text.write_markdown(results, markdown)
     save(drawing := treatment.figure(runs, summary), figure)

@@ -3,11 +3,11 @@
 import logging
 from pathlib import Path
 
+from fairteach.data.columns import Columns
+from fairteach.data.reading import read_raw_table, split_records
 from fairteach.data.settings import Layout, SplitSettings
 from fairteach.data.table import FEATURE
-from fairteach.data.tabular.columns import Columns
-from fairteach.data.tabular.reading import read_raw_table, split_records
-from fairteach.pipeline.egt_samples import group_column, write_parts
+from fairteach.pipeline.data.egt_samples import group_column, write_parts
 
 log = logging.getLogger(__name__)
 

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pandas as pd
 
+from fairteach.data.files import NO_OPTIONS, read_file
 from fairteach.data.settings import SplitSettings
-from fairteach.data.sources.multi30k import captions
 from fairteach.data.splits import assign_units
-from fairteach.data.tabular.files import NO_OPTIONS, read_file
 from fairteach.embeddings import weights
 from fairteach.errors import InputError
-from fairteach.pipeline.egt_samples import write_parts
+from fairteach.pipeline.data.download import captions
+from fairteach.pipeline.data.egt_samples import write_parts
 
 log = logging.getLogger(__name__)
 

@@ -8,12 +8,10 @@ import numpy as np
 import pandas as pd
 import torch
 
-from fairteach.counterfactual.tabular.transform import RowTransform
-from fairteach.embeddings.weights import locate
-from fairteach.generative.diffusion import GaussianTable, ImageDiffusion, SoftmaxTable
-from fairteach.generative.experiment import Comparison, Conditional, Grouped, requests
-from fairteach.generative.language import LanguageModel, Pretrained
-from fairteach.generative.settings import (
+from fairteach.egt.diffusion import GaussianTable, ImageDiffusion, SoftmaxTable
+from fairteach.egt.experiment import Comparison, Conditional, Grouped, requests
+from fairteach.egt.language import LanguageModel, Pretrained
+from fairteach.egt.settings import (
     AS_IT_COMES,
     METHODS,
     Experiment,
@@ -21,9 +19,11 @@ from fairteach.generative.settings import (
     TableExperiment,
     TextExperiment,
 )
-from fairteach.pipeline.egt_samples import images_of, read_part, require_enough
+from fairteach.embeddings.weights import locate
+from fairteach.gft.generator.tables import RowTransform
+from fairteach.pipeline.data.egt_samples import images_of, read_part, require_enough
+from fairteach.training.checkpoints import Checkpointer
 from fairteach.training.device import Compute, Hardware
-from fairteach.training.loops import Checkpointer
 
 PER_PROMPT = 25  # texts that the model as it comes writes after one choice of examples
 

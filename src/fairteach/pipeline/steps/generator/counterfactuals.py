@@ -4,14 +4,14 @@ from pathlib import Path
 
 import numpy as np
 
-from fairteach.counterfactual.settings import GeneratorSettings, ImageGeneratorSettings
-from fairteach.counterfactual.stored import read_image_generator
-from fairteach.counterfactual.tabular.generator import Generator
-from fairteach.data.images.pixels import one_hot_groups
 from fairteach.data.table import Table
-from fairteach.teaching.stored import write_versions
-from fairteach.teaching.stored_images import read_images
+from fairteach.gft.generator.image_training import read_image_generator
+from fairteach.gft.generator.tables import NeuralGenerator
+from fairteach.gft.settings import GeneratorSettings, ImageGeneratorSettings
+from fairteach.gft.stored import write_versions
+from fairteach.gft.students import read_images
 from fairteach.training.device import Hardware
+from fairteach.training.pixels import one_hot_groups
 
 
 def main(
@@ -24,7 +24,7 @@ def main(
 ) -> None:
     if isinstance(generator, GeneratorSettings):
         table = Table.read(*rows)
-        write_versions(counterfactuals, Generator.load(weights).versions(table, seed), table)
+        write_versions(counterfactuals, NeuralGenerator.load(weights).versions(table, seed), table)
         return
     compute = hardware.choose()
     table, images = read_images(rows, compute)

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from fairteach.counterfactual.sequential.generator import SequentialGenerator
 from fairteach.data.table import Table
-from fairteach.teaching.stored import write_versions
+from fairteach.flips.sequential import SequentialGenerator
+from fairteach.gft.stored import write_versions
 
 
 def main(known: Path, test: Path, seed: int, counterfactuals: Path) -> None:

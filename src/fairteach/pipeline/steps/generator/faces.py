@@ -5,14 +5,14 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from fairteach.counterfactual.settings import ImageGeneratorSettings
-from fairteach.counterfactual.stored import read_image_generator
-from fairteach.data.images.pixels import one_hot_groups
-from fairteach.report import image_figures
+from fairteach.gft.generator.image_training import read_image_generator
+from fairteach.gft.settings import ImageGeneratorSettings
+from fairteach.gft.students import read_images
+from fairteach.pipeline.paper import figures as image_figures
 from fairteach.report.figures import save, styled
-from fairteach.report.html import gallery
-from fairteach.teaching.stored_images import read_images
+from fairteach.report.render import gallery
 from fairteach.training.device import CPU
+from fairteach.training.pixels import one_hot_groups
 
 COLUMNS = 8
 

@@ -5,13 +5,11 @@ from pathlib import Path
 import numpy as np
 
 from fairteach.baselines.fixed_mixes import reweighing
-from fairteach.teaching.settings import NetworkSettings
-from fairteach.teaching.stored_images import read_image_versions, write_network
-from fairteach.teaching.students.architectures import new_network
-from fairteach.teaching.students.network import Student
-from fairteach.teaching.students.training import as_judge, train_epochs
+from fairteach.gft.settings import NetworkSettings
+from fairteach.gft.students import NetworkStudent, new_network, read_image_versions, write_network
+from fairteach.gft.training import as_judge, train_epochs
+from fairteach.training.checkpoints import Checkpointer
 from fairteach.training.device import Hardware
-from fairteach.training.loops import Checkpointer
 
 SEED = 1002  # not that of a student
 
@@ -28,7 +26,7 @@ def main(
     compute = hardware.choose()
     versions = read_image_versions(train, compute, mirror=mirror)
     network = new_network(judge.network, versions.real, SEED, outputs=1 + versions.n_groups)
-    student = Student(network, judge, compute)
+    student = NetworkStudent(network, judge, compute)
     steps = as_judge(student, versions, reweighing(versions.cell_sizes).sum(2))
     train_epochs(student, steps, np.arange(0, len(versions), 2), SEED, checkpointer)
     write_network(model, student, judge.network, versions.real.side)

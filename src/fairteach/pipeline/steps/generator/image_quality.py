@@ -2,12 +2,11 @@
 
 from pathlib import Path
 
-from fairteach.counterfactual.images.judge import Probes, load_embedder
-from fairteach.counterfactual.images.quality import examine, group_means
-from fairteach.counterfactual.settings import JudgeSettings
-from fairteach.data.images.pixels import Pixels
-from fairteach.teaching.stored_images import read_images
+from fairteach.gft.generator.judge import Probes, examine, group_means, load_embedder
+from fairteach.gft.settings import JudgeSettings
+from fairteach.gft.students import read_images
 from fairteach.training.device import Hardware
+from fairteach.training.pixels import Pixels
 
 
 def main(

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import torch
 
-from fairteach.counterfactual.images.judge import Probes, load_embedder, sample
-from fairteach.counterfactual.settings import JudgeSettings
-from fairteach.teaching.stored_images import read_images
+from fairteach.gft.generator.judge import Probes, load_embedder, sample
+from fairteach.gft.settings import JudgeSettings
+from fairteach.gft.students import read_images
 from fairteach.training.device import Hardware
 
 

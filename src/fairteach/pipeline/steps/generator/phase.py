@@ -5,24 +5,23 @@ from pathlib import Path
 
 import torch
 
-from fairteach.counterfactual.images.networks import ImageNetworks
-from fairteach.counterfactual.images.training import ImageTrainer
-from fairteach.counterfactual.settings import (
+from fairteach.data.storage import read_model
+from fairteach.data.table import Table
+from fairteach.gft.generator.backbones import resnet_stages
+from fairteach.gft.generator.image_networks import ImageNetworks
+from fairteach.gft.generator.image_training import ImageTrainer, write_image_generator
+from fairteach.gft.generator.tables import NeuralGenerator
+from fairteach.gft.generator.training import Trainer
+from fairteach.gft.settings import (
     AdversarySettings,
     FinetuneSettings,
     GeneratorSettings,
     ImageGeneratorSettings,
 )
-from fairteach.counterfactual.stored import write_image_generator
-from fairteach.counterfactual.tabular.generator import Generator
-from fairteach.counterfactual.training import Trainer
-from fairteach.data.table import Table
-from fairteach.embeddings.vision import resnet_stages
-from fairteach.teaching.stored_images import read_images, read_network
+from fairteach.gft.students import read_images, read_network
+from fairteach.training.checkpoints import Checkpointer
 from fairteach.training.device import Hardware, device_name
-from fairteach.training.loops import Checkpointer
 from fairteach.training.state import load_arrays
-from fairteach.training.storage import read_model
 
 
 def main(
@@ -41,7 +40,7 @@ def main(
     """The phase is the last whose settings are given. It starts from `weights`."""
     if isinstance(generator, GeneratorSettings):
         table = Table.read(*rows)
-        learner = Generator.untrained(table, generator, seed)
+        learner = NeuralGenerator.untrained(table, generator, seed)
         learner.networks.to(hardware.choose().device)
         trainer = Trainer(learner.networks, *learner.tensors(table, seed), seed)
     else:

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from fairteach.counterfactual.tabular.generator import Generator
-from fairteach.counterfactual.tabular.quality import examples, measure
 from fairteach.data.table import Table
-from fairteach.teaching.stored import read_versions
+from fairteach.gft.generator.table_quality import examples, measure
+from fairteach.gft.generator.tables import NeuralGenerator
+from fairteach.gft.stored import read_versions
 
 
 def main(
@@ -19,7 +19,7 @@ def main(
     samples: Path,
     sequential: Path | None = None,
 ) -> None:
-    model, rows = Generator.load(weights), Table.read(test)
+    model, rows = NeuralGenerator.load(weights), Table.read(test)
     versions = model.versions(rows, seed)
     codes = pd.DataFrame(model.codes(rows, seed))
     measures = {(ablation or "learned", seed): measure(rows, versions, codes, seed)}

@@ -6,19 +6,14 @@ import numpy as np
 import pandas as pd
 import torch
 
-from fairteach.counterfactual.images.judge import load_embedder, sample
-from fairteach.counterfactual.images.quality import embed_versions
-from fairteach.counterfactual.settings import (
-    GeneratorSettings,
-    ImageGeneratorSettings,
-    JudgeSettings,
-)
-from fairteach.counterfactual.tabular.generator import Generator
-from fairteach.data.images.pixels import Pixels
 from fairteach.data.table import Table
-from fairteach.metrics.sample_audit import audit_samples
-from fairteach.metrics.sample_gaps import LARGEST
+from fairteach.gft.generator.judge import embed_versions, load_embedder, sample
+from fairteach.gft.generator.tables import NeuralGenerator
+from fairteach.gft.settings import GeneratorSettings, ImageGeneratorSettings, JudgeSettings
+from fairteach.samples.audit import audit_samples
+from fairteach.samples.verdict import LARGEST
 from fairteach.training.device import Hardware
+from fairteach.training.pixels import Pixels
 
 
 def main(
@@ -47,7 +42,7 @@ def main(
         versions = list(map(pd.DataFrame, embed_versions(embed, embed(images), moved, rows.group)))
     else:
         assert weights
-        versions = Generator.load(weights).versions(rows, seed)
+        versions = NeuralGenerator.load(weights).versions(rows, seed)
     stacked, into = pd.concat(versions, ignore_index=True), np.repeat(rows.groups, len(rows))
     real = into == np.tile(rows.group_names, rows.n_groups)
     found = audit_samples(

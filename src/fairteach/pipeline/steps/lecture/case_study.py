@@ -3,11 +3,12 @@
 from pathlib import Path
 
 from fairteach.data.table import numeric_columns
-from fairteach.data.tabular.unsplit import read_whole
 from fairteach.errors import InputError
-from fairteach.evaluation.scores import label_by_score
 from fairteach.metrics.audit import audit
-from fairteach.report import audits, lecture
+from fairteach.pipeline.data.unsplit import read_whole
+from fairteach.pipeline.evaluation.scores import label_by_score
+from fairteach.pipeline.paper import lecture
+from fairteach.report import audit as audits
 from fairteach.report.figures import save, styled
 
 

@@ -5,10 +5,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fairteach.generative import mixture
-from fairteach.generative.impossibility import least_worst_gap
-from fairteach.generative.theory import check_theorems
-from fairteach.report import lecture, text
+from fairteach.data.output import write_csv
+from fairteach.egt import examples as mixture
+from fairteach.egt.examples import check_theorems, least_worst_gap
+from fairteach.pipeline.paper import lecture
+from fairteach.report import text
 from fairteach.report.figures import save, styled
 
 
@@ -25,15 +26,15 @@ def main(
     impossibility_figure: list[Path],
 ) -> None:
     densities, results = _fitted(steps, weight)
-    text.write_csv(results, fits)
-    text.write_csv(check_theorems(steps), theory)
+    write_csv(results, fits)
+    write_csv(check_theorems(steps), theory)
     fits_markdown.write_text(text.markdown(*lecture.fits_table(results)), encoding="utf-8")
     save(lecture.fits(densities, results), fits_figure)
     save(lecture.cost(results), cost_figure)
     differences = np.linspace(0, 0.4, 9)
     gaps = [least_worst_gap((0.45 - apart / 2, 0.45 + apart / 2)) for apart in differences]
     curve = pd.DataFrame({"difference": differences, "least_gap": gaps})
-    text.write_csv(curve, impossibility_csv)
+    write_csv(curve, impossibility_csv)
     save(lecture.impossibility(curve), impossibility_figure)
 
 

@@ -4,11 +4,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from fairteach.evaluation.ablations import compare
-from fairteach.evaluation.scores import count_nearly_constant
-from fairteach.report import ablations, text
-from fairteach.report.about import About
-from fairteach.teaching.settings import Goal
+from fairteach.data.output import read_csv, write_csv
+from fairteach.fit.settings import Goal
+from fairteach.pipeline.evaluation.ablations import compare
+from fairteach.pipeline.evaluation.scores import count_nearly_constant
+from fairteach.pipeline.paper import ablations
+from fairteach.pipeline.paper.about import About
+from fairteach.report import text
 
 
 def main(
@@ -24,8 +26,8 @@ def main(
 ) -> None:
     ours = pd.read_parquet(plain).query("method in ('real', 'gft_tuned')")
     predicted = pd.concat([ours, *map(pd.read_parquet, predictions)])
-    measures = pd.concat([text.read_csv(plain_quality), *map(pd.read_parquet, quality)])
+    measures = pd.concat([read_csv(plain_quality), *map(pd.read_parquet, quality)])
     compared = compare(predicted, measures, ablations.CHANGES, goal, test_share)
-    text.write_csv(compared, csv)
+    write_csv(compared, csv)
     table = ablations.table(compared, count_nearly_constant(predicted), About.read(about))
     text.write_markdown(table, markdown)

@@ -4,9 +4,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from fairteach.evaluation.claims import judge_dynamics
-from fairteach.report import image_figures, tables, text
-from fairteach.report.about import About
+from fairteach.data.output import write_csv
+from fairteach.pipeline.evaluation.claims import judge_dynamics
+from fairteach.pipeline.paper import figures as image_figures
+from fairteach.pipeline.paper import tables
+from fairteach.pipeline.paper.about import About
+from fairteach.report import text
 from fairteach.report.figures import save, styled
 
 
@@ -30,7 +33,7 @@ def main(
     save(image_figures.bias(pd.concat(map(pd.read_parquet, shares)), title), bias_figure)
     save(image_figures.debias(curves, title), debias_figure)
     save(image_figures.real_share(counts, title), real_figure)
-    text.write_csv(curves, debias_csv)
+    write_csv(curves, debias_csv)
     claims = judge_dynamics(pd.read_parquet(episodes), counts, run.criterion)
-    text.write_csv(claims, claims_csv)
+    write_csv(claims, claims_csv)
     text.write_markdown(tables.dynamics_table(claims, run), claims_markdown)

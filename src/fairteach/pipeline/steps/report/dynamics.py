@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairteach.training.storage import read_model
+from fairteach.data.storage import read_model
 
 
 def _long(array: np.ndarray, value: str, **axes: Sequence[Any]) -> pd.DataFrame:

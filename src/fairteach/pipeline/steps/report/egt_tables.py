@@ -4,11 +4,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from fairteach.evaluation.ablations import compare_variants
-from fairteach.evaluation.scores import Evidence
-from fairteach.report import ablations, text
-from fairteach.report.about import About
-from fairteach.teaching.settings import Goal
+from fairteach.data.output import write_csv
+from fairteach.fit.settings import Goal
+from fairteach.pipeline.evaluation.ablations import compare_variants
+from fairteach.pipeline.evaluation.scores import Evidence
+from fairteach.pipeline.paper import ablations
+from fairteach.pipeline.paper.about import About
+from fairteach.report import text
 
 
 def main(
@@ -34,8 +36,8 @@ def main(
         predictions, goal.criterion, goal.objective, test_share, bool(run.images)
     )
     compared = compare_variants(audits, students)
-    text.write_csv(audits, treatment_csv)
-    text.write_csv(compared, csv)
+    write_csv(audits, treatment_csv)
+    write_csv(compared, csv)
     plain_audit = ablations.treatment_table(audits[audits["variant"] == "plain"], run)
     text.write_markdown(plain_audit, treatment_markdown)
     text.write_markdown(ablations.variants_table(compared, run, mode), markdown)

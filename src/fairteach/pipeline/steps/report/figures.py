@@ -4,12 +4,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from fairteach.report import figures
-from fairteach.report.about import About
-from fairteach.report.text import read_csv
+from fairteach.data.output import read_csv
+from fairteach.pipeline.paper import figures
+from fairteach.pipeline.paper.about import About
+from fairteach.report.figures import save, styled
 
 
-@figures.styled
+@styled
 def main(
     summary: Path,
     episodes: Path,
@@ -23,7 +24,7 @@ def main(
 ) -> None:
     run = About.read(about)
     title = run.label
-    figures.save(figures.tradeoff(read_csv(summary), run), tradeoff_figure)
-    figures.save(figures.reward(pd.read_parquet(episodes), title), reward_figure)
-    figures.save(figures.choices(pd.read_parquet(choices), title), choices_figure)
-    figures.save(figures.losses(pd.read_parquet(losses), title), losses_figure)
+    save(figures.tradeoff(read_csv(summary), run), tradeoff_figure)
+    save(figures.reward(pd.read_parquet(episodes), title), reward_figure)
+    save(figures.choices(pd.read_parquet(choices), title), choices_figure)
+    save(figures.losses(pd.read_parquet(losses), title), losses_figure)

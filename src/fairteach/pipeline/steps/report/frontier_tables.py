@@ -6,14 +6,16 @@ from pathlib import Path
 import pandas as pd
 
 from fairteach.baselines.registry import METHODS, PLAIN
+from fairteach.data.output import write_csv
 from fairteach.data.table import Table
-from fairteach.evaluation.frontier import compare
-from fairteach.evaluation.predictions import read_runs
-from fairteach.evaluation.scores import constant_error, score_seeds
-from fairteach.report import frontier, text
-from fairteach.report.about import About
+from fairteach.fit.settings import Goal
+from fairteach.pipeline.evaluation.frontier import compare
+from fairteach.pipeline.evaluation.predictions import read_runs
+from fairteach.pipeline.evaluation.scores import constant_error, score_seeds
+from fairteach.pipeline.paper import frontier
+from fairteach.pipeline.paper.about import About
+from fairteach.report import text
 from fairteach.report.figures import save, styled
-from fairteach.teaching.settings import Goal
 
 
 @styled
@@ -55,9 +57,9 @@ def main(
     )
     runs = _in_order(read_runs([*mixes, *methods], goal.criterion, goal.objective), students)
     best, each = compare(runs, floor, test_share, gaps)
-    text.write_csv(runs, csv)
-    text.write_csv(best, verdicts_csv)
-    text.write_csv(each, peers_csv)
+    write_csv(runs, csv)
+    write_csv(best, verdicts_csv)
+    write_csv(each, peers_csv)
     text.write_markdown(frontier.points_table(runs, about), points_markdown)
     text.write_markdown(frontier.verdict_table(best, about), verdicts_markdown)
     text.write_markdown(frontier.peers_table(each, about), peers_markdown)

@@ -5,9 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from fairteach.evaluation.flips import FLIPS
-from fairteach.evaluation.predictions import COLUMNS
-from fairteach.report.text import write_csv
+from fairteach.data.output import write_csv
+from fairteach.pipeline.evaluation.predictions import COLUMNS, FLIPS
 
 
 def main(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from fairteach.report.text import read_csv, write_csv
+from fairteach.data.output import read_csv, write_csv
 
 
 def main(

@@ -10,7 +10,7 @@ from ipykernel.kernelspec import write_kernel_spec
 from nbconvert import HTMLExporter
 from traitlets.config import Config
 
-from fairteach.report.html import document
+from fairteach.report.render import document
 
 KERNEL = "fairteach"
 

@@ -8,8 +8,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from fairteach.pipeline.locations import ROOT
-from fairteach.training.storage import read_details
+from fairteach.data.storage import read_details
+from fairteach.pipeline.project import ROOT
 
 CODE = ["src", "workflow", "Snakefile"]
 

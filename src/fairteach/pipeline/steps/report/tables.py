@@ -8,11 +8,13 @@ from typing import Any
 
 import pandas as pd
 
+from fairteach.data.output import read_csv, write_csv
+from fairteach.data.storage import read_details
 from fairteach.data.table import Table
-from fairteach.evaluation.claims import judge_claims
-from fairteach.evaluation.flip_rates import summarise_flips
-from fairteach.evaluation.predictions import read_runs
-from fairteach.evaluation.scores import (
+from fairteach.fit.settings import Goal
+from fairteach.pipeline.evaluation.claims import judge_claims
+from fairteach.pipeline.evaluation.predictions import read_runs
+from fairteach.pipeline.evaluation.scores import (
     Evidence,
     Paper,
     constant_error,
@@ -21,11 +23,11 @@ from fairteach.evaluation.scores import (
     resample,
     score_seeds,
     summarise,
+    summarise_flips,
 )
-from fairteach.report import tables, text
-from fairteach.report.about import About
-from fairteach.teaching.settings import Goal
-from fairteach.training.storage import read_details
+from fairteach.pipeline.paper import tables
+from fairteach.pipeline.paper.about import About
+from fairteach.report import text
 
 
 def main(
@@ -87,12 +89,12 @@ def main(
         paper = {}  # its figures are plain errors
     runs = read_runs(curves, criterion, objective) if curves else None
     summary, claims = summarise(evidence, paper), judge_claims(evidence, paper, titles, runs)
-    text.write_csv(summary, csv)
-    text.write_csv(scores, seeds_csv)
-    text.write_csv(mean_rates(rates), rates_csv)
-    text.write_csv(claims, claims_csv)
+    write_csv(summary, csv)
+    write_csv(scores, seeds_csv)
+    write_csv(mean_rates(rates), rates_csv)
+    write_csv(claims, claims_csv)
     flips = summarise_flips(pd.read_parquet(flipped), summary, test_share, bool(images))
-    text.write_csv(flips, flips_csv)
+    write_csv(flips, flips_csv)
 
     results = tables.results_table(summary, run)
     latex.write_text(text.latex(*results), encoding="utf-8")
@@ -100,4 +102,4 @@ def main(
     text.write_markdown(tables.rates_table(mean_rates(rates), run), rates_markdown)
     text.write_markdown(tables.flips_table(flips, run), flips_markdown)
     text.write_markdown(tables.claims_table(claims, run), claims_markdown)
-    text.write_markdown(tables.generator_table(text.read_csv(quality), run), generator_markdown)
+    text.write_markdown(tables.generator_table(read_csv(quality), run), generator_markdown)

@@ -9,12 +9,10 @@ import pandas as pd
 
 from fairteach.baselines.fixed_mixes import biased
 from fairteach.baselines.teachers import taught_by
+from fairteach.gft.settings import DebiasSettings, NetworkSettings
+from fairteach.gft.students import NetworkStudent, new_network, read_image_versions, read_images
+from fairteach.gft.training import by_mix, predict, train_epochs, train_in_stages
 from fairteach.metrics.classification import Criterion, confusion, error_rate, gap
-from fairteach.teaching.settings import DebiasSettings, NetworkSettings
-from fairteach.teaching.stored_images import read_image_versions, read_images
-from fairteach.teaching.students.architectures import new_network
-from fairteach.teaching.students.network import Student
-from fairteach.teaching.students.training import by_mix, predict, train_epochs, train_in_stages
 from fairteach.training.device import Hardware
 
 
@@ -47,13 +45,13 @@ def main(
     pd.DataFrame({"share": share}, cells).reset_index().to_parquet(shares)
 
     network = new_network(student.network, versions.real, seed)
-    learner = Student(network, replace(student, epochs=debias.pretraining_epochs), compute)
+    learner = NetworkStudent(network, replace(student, epochs=debias.pretraining_epochs), compute)
     train_epochs(learner, by_mix(learner, versions, mix), np.arange(len(versions)), seed)
 
     settings = replace(student, epochs=debias.checks, learning_rate=debias.learning_rate)
     lines = []
     for method, teacher in {"gft": gft, "gft_tuned": gft_tuned}.items():
-        learner = Student(copy.deepcopy(network), settings, replace(compute, compile=False))
+        learner = NetworkStudent(copy.deepcopy(network), settings, replace(compute, compile=False))
         steps = taught_by(method, [teacher], learner, versions, criterion)
         for epochs in train_in_stages(learner, steps, len(versions), debias.teaching_epochs, seed):
             flagged = predict(learner.network, images, compute)[:, 0] > 0

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from fairteach.data.table import Table
-from fairteach.teaching.stored import write_versions
-from fairteach.teaching.stored_images import read_image_versions, read_network
-from fairteach.teaching.students.frozen import frozen_rows
+from fairteach.gft.stored import write_versions
+from fairteach.gft.students import read_image_versions, read_network
+from fairteach.gft.training import frozen_rows
 from fairteach.training.device import Hardware
 
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from fairteach.baselines.registry import taught_methods
-from fairteach.teaching.stored import read_encoded_versions, write_students
-from fairteach.teaching.students.logistic import MixedLogistic
+from fairteach.fit.students import MixedLogistic
+from fairteach.gft.stored import read_encoded_versions, write_students
 
 
 def main(

@@ -4,12 +4,12 @@ from pathlib import Path
 from typing import Any
 
 from fairteach.data.table import Table
-from fairteach.evaluation.predictions import Runs, write_runs
+from fairteach.fit.settings import Goal, parse_student
+from fairteach.gft.mix.refitting import MixSearch, named_student
+from fairteach.gft.settings import RefitSettings, SearchSettings
+from fairteach.gft.stored import read_encoded_versions
 from fairteach.metrics.classification import Criterion, Objective
-from fairteach.teaching.mix.any_student import MixSearch, named_student
-from fairteach.teaching.settings import Goal, RefitSettings, SearchSettings
-from fairteach.teaching.stored import read_encoded_versions
-from fairteach.teaching.students.named import parse_student
+from fairteach.pipeline.evaluation.predictions import Runs, write_runs
 
 
 def main(

@@ -4,10 +4,11 @@ from pathlib import Path
 
 from fairteach.baselines.registry import METHODS
 from fairteach.data.table import Table
-from fairteach.teaching.policy.teacher import LinearTeacher
-from fairteach.teaching.settings import Goal, TeacherSettings
-from fairteach.teaching.stored import read_encoded_versions, write_students
-from fairteach.training.loops import Checkpointer
+from fairteach.fit.settings import Goal
+from fairteach.gft.policy.teacher import LinearTeacher
+from fairteach.gft.settings import TeacherSettings
+from fairteach.gft.stored import read_encoded_versions, write_students
+from fairteach.training.checkpoints import Checkpointer
 
 
 def main(

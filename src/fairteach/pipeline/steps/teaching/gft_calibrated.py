@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
-from fairteach.teaching.calibration import CalibratedTeacher, Calibration
-from fairteach.teaching.settings import Goal, NetworkSettings, TeacherSettings
-from fairteach.teaching.stored import read_encoded_versions, write_students
-from fairteach.teaching.stored_images import read_image_versions, read_images_of
+from fairteach.fit.settings import Goal
+from fairteach.gft.calibration import CalibratedTeacher, Calibration
+from fairteach.gft.settings import NetworkSettings, TeacherSettings
+from fairteach.gft.stored import read_encoded_versions, write_students
+from fairteach.gft.students import read_image_versions, read_images_of
+from fairteach.training.checkpoints import Checkpointer
 from fairteach.training.device import Hardware
-from fairteach.training.loops import Checkpointer
 
 
 def main(

@@ -3,12 +3,13 @@
 from pathlib import Path
 
 from fairteach.baselines.registry import METHODS
-from fairteach.teaching.policy.network_teacher import NetworkTeacher
-from fairteach.teaching.settings import Goal, NetworkSettings, TeacherSettings
-from fairteach.teaching.stored_images import read_image_versions, read_images
+from fairteach.data.storage import write_model
+from fairteach.fit.settings import Goal
+from fairteach.gft.policy.teacher import NetworkTeacher
+from fairteach.gft.settings import NetworkSettings, TeacherSettings
+from fairteach.gft.students import read_image_versions, read_images
+from fairteach.training.checkpoints import Checkpointer
 from fairteach.training.device import Hardware, device_name
-from fairteach.training.loops import Checkpointer
-from fairteach.training.storage import write_model
 
 
 def main(

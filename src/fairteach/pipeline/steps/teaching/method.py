@@ -8,24 +8,23 @@ import numpy as np
 import pandas as pd
 
 from fairteach.baselines import plugins
-from fairteach.baselines.plugins import Rows
-from fairteach.baselines.settings import Estimator, Point
+from fairteach.baselines.plugins import MethodRows
+from fairteach.baselines.settings import MethodSettings, Point
+from fairteach.data.columns import FeatureEncoder
 from fairteach.data.table import Table
-from fairteach.data.tabular.encoder import FeatureEncoder
-from fairteach.evaluation.flips import flip_shares
-from fairteach.evaluation.predictions import Runs, read_logits, write_runs
+from fairteach.fit.settings import make_classifier, parse_student
+from fairteach.gft.mix.refitting import named_student
+from fairteach.gft.stored import read_versions
 from fairteach.metrics.classification import Criterion, Objective
-from fairteach.pipeline import receipts
-from fairteach.pipeline.versioning import require_dvc_can_see
-from fairteach.teaching.mix.any_student import named_student
-from fairteach.teaching.stored import read_versions
-from fairteach.teaching.students.named import make_classifier, parse_student
+from fairteach.pipeline.evaluation.predictions import Runs, flip_shares, read_logits, write_runs
+from fairteach.pipeline.runtime import receipts
+from fairteach.pipeline.runtime.versioning import require_dvc_can_see
 
 
 def main(
     known: Path,
     test: Path,
-    spec: Estimator,
+    spec: MethodSettings,
     students: list[str],
     points: list[Point],
     criterion: Criterion,
@@ -59,7 +58,9 @@ def main(
             continue
         encoder = FeatureEncoder.fit(tables[0], sees_group=sees_group)
         rows, new = (
-            Rows(t.features.to_numpy() if on_scores else encoder.matrix(t.features, t.group), t)
+            MethodRows(
+                t.features.to_numpy() if on_scores else encoder.matrix(t.features, t.group), t
+            )
             for t in tables
         )
         offered = {

@@ -8,16 +8,15 @@ import pandas as pd
 from scipy.special import expit
 
 from fairteach.baselines.registry import METHODS
-from fairteach.data.images.pixels import Pixels
+from fairteach.data.storage import read_details
 from fairteach.data.table import Table
-from fairteach.evaluation.flips import flip_shares
-from fairteach.evaluation.predictions import Runs, write_runs
-from fairteach.teaching.stored import read_students, read_versions
-from fairteach.teaching.stored_images import read_images, read_network
-from fairteach.teaching.students.logistic import logits
-from fairteach.teaching.students.training import predict
+from fairteach.fit.students import logits
+from fairteach.gft.stored import read_students, read_versions
+from fairteach.gft.students import read_images, read_network
+from fairteach.gft.training import predict
+from fairteach.pipeline.evaluation.predictions import Runs, flip_shares, write_runs
 from fairteach.training.device import Compute, Hardware
-from fairteach.training.storage import read_details
+from fairteach.training.pixels import Pixels
 
 
 def main(

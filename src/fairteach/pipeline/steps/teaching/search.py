@@ -3,9 +3,10 @@
 from pathlib import Path
 
 from fairteach.baselines.registry import METHODS
-from fairteach.teaching.mix.search import search
-from fairteach.teaching.settings import Goal, SearchSettings
-from fairteach.teaching.stored import read_encoded_versions, write_mix
+from fairteach.fit.settings import Goal
+from fairteach.gft.mix.search import search
+from fairteach.gft.settings import SearchSettings
+from fairteach.gft.stored import read_encoded_versions, write_mix
 
 
 def main(

@@ -3,10 +3,11 @@
 from pathlib import Path
 
 from fairteach.baselines.registry import METHODS
-from fairteach.teaching.calibration import Calibration, calibrated_search
-from fairteach.teaching.settings import Goal, NetworkSettings, SearchSettings
-from fairteach.teaching.stored import read_encoded_versions, write_mix
-from fairteach.teaching.stored_images import read_image_versions, read_images_of
+from fairteach.fit.settings import Goal
+from fairteach.gft.calibration import Calibration, calibrated_search
+from fairteach.gft.settings import NetworkSettings, SearchSettings
+from fairteach.gft.stored import read_encoded_versions, write_mix
+from fairteach.gft.students import read_image_versions, read_images_of
 from fairteach.training.device import Hardware
 
 

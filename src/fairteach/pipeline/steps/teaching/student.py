@@ -5,14 +5,12 @@ from pathlib import Path
 import numpy as np
 
 from fairteach.baselines.teachers import taught_by
+from fairteach.gft.settings import NetworkSettings
+from fairteach.gft.students import NetworkStudent, new_network, read_image_versions, write_network
+from fairteach.gft.training import train_epochs
 from fairteach.metrics.classification import Criterion
-from fairteach.teaching.settings import NetworkSettings
-from fairteach.teaching.stored_images import read_image_versions, write_network
-from fairteach.teaching.students.architectures import new_network
-from fairteach.teaching.students.network import Student
-from fairteach.teaching.students.training import train_epochs
+from fairteach.training.checkpoints import Checkpointer
 from fairteach.training.device import Hardware
-from fairteach.training.loops import Checkpointer
 
 
 def main(
@@ -30,7 +28,7 @@ def main(
 ) -> None:
     compute = hardware.choose()
     versions = read_image_versions(train, compute, mirror=mirror)
-    learner = Student(new_network(student.network, versions.real, seed), student, compute)
+    learner = NetworkStudent(new_network(student.network, versions.real, seed), student, compute)
     steps = taught_by(method, teacher, learner, versions, criterion)
     train_epochs(learner, steps, np.arange(len(versions)), seed, checkpointer)
     write_network(model, learner, student.network, versions.real.side, method=method, crop=crop)

@@ -6,13 +6,13 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 
+from fairteach.data.files import read_file
+from fairteach.data.selection import complete, label_of
 from fairteach.data.settings import Dialect
 from fairteach.data.table import Table
-from fairteach.data.tabular.files import read_file
-from fairteach.data.tabular.selection import complete, label_of
 from fairteach.errors import InputError
-from fairteach.evaluation.predictions import write_runs
-from fairteach.teaching.students.named import FrontierStudent
+from fairteach.fit.settings import FrontierStudent
+from fairteach.pipeline.evaluation.predictions import write_runs
 
 RUN, FLAGS = ["student", "tolerance"], ["random", "needs_group"]
 

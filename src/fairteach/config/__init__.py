@@ -1,1 +1,0 @@
-"""The settings: their schema, defaults and presets."""

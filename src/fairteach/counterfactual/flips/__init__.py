@@ -1,1 +1,0 @@
-"""The flip test: would a decision change, had the person been in another group? No torch."""

@@ -1,0 +1,303 @@
+"""The one door for Python inputs: any table, column or labels become pandas, in one form.
+
+`as_frame` and `as_column` change the container and keep the values. `canonical` then gives values
+that mean the same one spelling, and `binary_labels` says which label is the positive one.
+"""
+
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, Literal
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pandas.api.types import infer_dtype
+
+from fairteach.errors import InputError
+
+TEXT = pd.StringDtype(na_value=np.nan)
+"""The dtype that pandas 3 calls "str". Under that name, pandas 2 turns NaN into the text `nan`."""
+Kind = Literal["number", "date", "duration", "text"]
+KINDS: dict[str, Kind] = {
+    **dict.fromkeys(["integer", "floating", "mixed-integer-float", "decimal", "boolean"], "number"),
+    **dict.fromkeys(["datetime64", "datetime", "date", "period"], "date"),
+    **dict.fromkeys(["timedelta64", "timedelta"], "duration"),
+    "empty": "number",
+}
+"""By what pandas infers. All else is text."""
+ISO_DATE = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)? ?(?:Z|[+-]\d\d(?::?\d\d)?)?)?"
+DURATION = r"-?\d+ days?(?:,? \+?\d\d?:\d\d:\d\d(?:\.\d+)?)?"
+TRUTHS = {"true": "1", "false": "0"}
+USUAL_LABELS = [("0", "1"), ("-1", "1"), ("no", "yes"), ("n", "y"), ("negative", "positive")]
+
+
+def as_frame(values: Any, name: str = "the table") -> pd.DataFrame:
+    """Any table, or one column. A column `v` of vectors becomes the columns `v[0]`, `v[1]`, ...
+
+    Unnamed columns are numbered, and an array's further axes are flattened. A pandas index is kept.
+    """
+    table = _unwrap(values, name)
+    try:
+        if isinstance(table, Mapping):
+            table = _from_columns(table)
+        elif isinstance(table, np.ndarray) and table.ndim > 2:
+            table = table.reshape(len(table), np.prod(table.shape[1:]))
+        frame = pd.DataFrame(table)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Cannot read {name} as rows and columns: {error}") from error
+    if frame.columns.has_duplicates:
+        twice = frame.columns[frame.columns.duplicated()][0]
+        raise InputError(f"Two columns of {name} are called `{twice}`. Rename or drop one.")
+    if not any(
+        dtype == np.dtype("O") or isinstance(dtype, pd.ArrowDtype) for dtype in frame.dtypes
+    ):
+        return frame
+    return pd.concat([_flat(column) for _, column in frame.items()], axis=1)
+
+
+def as_column(values: Any, name: str = "the column") -> pd.Series:
+    """One value for each row."""
+    if isinstance(values, np.ndarray) and values.ndim == 1 and values.dtype.kind in "biuf":
+        native = values.astype(values.dtype.newbyteorder("="), copy=False)
+        return pd.Series(native, name=0)  # the usual case, without the cost of a frame
+    frame = as_frame(values, name)
+    if frame.shape == (0, 0):
+        return pd.Series([], dtype=float)
+    if frame.shape[1] != 1:
+        raise InputError(f"{name} must have one value for each row, and has shape {frame.shape}.")
+    return frame.iloc[:, 0]
+
+
+def has_index(values: Any) -> bool:
+    """Whether the index that `as_frame` gives is the user's own, and not just positions."""
+    parts = values.values() if isinstance(values, Mapping) else [values]
+    return any(isinstance(part, pd.Series | pd.DataFrame) for part in parts)
+
+
+def _unwrap(values: Any, name: str) -> Any:
+    """Something that `pd.DataFrame` reads rightly."""
+    if isinstance(values, pd.DataFrame | pd.Series | pd.Index | Mapping):
+        return values
+    if hasattr(values, "toarray"):  # sparse
+        return values.toarray()
+    if isinstance(values, pa.Array):
+        return values.to_pandas()
+    if isinstance(values, pa.RecordBatch):
+        values = pa.Table.from_batches([values])
+    native = nw.from_native(values, pass_through=True, allow_series=True)
+    if isinstance(native, nw.LazyFrame):
+        native = native.collect()
+    if isinstance(native, nw.DataFrame | nw.Series):
+        return native.to_pandas()
+    values = _untensor(values)
+    if hasattr(values, "__array__") and not hasattr(values, "dtype"):
+        values = np.asarray(values)
+    if np.isscalar(values) or getattr(values, "ndim", 1) == 0 or not isinstance(values, Iterable):
+        raise InputError(f"{name} must have a value for each row, and is just {values!r}.")
+    if isinstance(values, np.ndarray | pd.api.extensions.ExtensionArray):
+        return values
+    if hasattr(values, "__array__"):
+        return np.asarray(values)
+    return _from_rows(list(values), name)
+
+
+def _from_rows(rows: list[Any], name: str) -> Any:
+    types = set(map(type, rows))
+    if all(issubclass(each, str | int | float | np.generic) for each in types):
+        return rows
+    rows = [_untensor(row) for row in rows]
+    lengths = {len(row) if _is_vector(row) else None for row in rows}
+    if len(lengths) > 1:
+        raise InputError(
+            f"The rows of {name} differ in length. If they are batches, concatenate them."
+        )
+    if all(isinstance(row, np.ndarray) for row in rows):
+        return _stack(rows, name)
+    if any(issubclass(each, list | tuple) and not hasattr(each, "_fields") for each in types):
+        return [list(row) for row in rows]
+    return rows
+
+
+def _from_columns(columns: Mapping[Hashable, Any]) -> pd.DataFrame:
+    parts = {key: as_frame(values, f"column `{key}`") for key, values in columns.items()}
+    if len({len(part) for part in parts.values()}) > 1:
+        raise InputError("its columns differ in length.")
+    indexes = [parts[key].index for key, values in columns.items() if has_index(values)]
+    if not all(index.equals(indexes[0]) for index in indexes):
+        raise InputError("the indexes of its columns differ, so their rows may not match.")
+    named = [_named(part, key).reset_index(drop=True) for key, part in parts.items()]
+    frame = pd.concat(named, axis=1)
+    return frame.set_axis(indexes[0]) if indexes else frame
+
+
+def _named(part: pd.DataFrame, name: Hashable) -> pd.DataFrame:
+    width = part.shape[1]
+    return part.set_axis([name] if width == 1 else [f"{name}[{i}]" for i in range(width)], axis=1)
+
+
+def _untensor(value: Any) -> Any:
+    """A tensor as an array, and one with no axes as its number. torch is never imported."""
+    if hasattr(value, "detach"):
+        value = value.detach().cpu().to_dense()
+        if value.is_floating_point() and value.element_size() < 4:  # NumPy has no bfloat16
+            value = value.float()
+        value = value.numpy()
+    return value[()] if isinstance(value, np.ndarray) and value.ndim == 0 else value
+
+
+def _is_vector(value: Any) -> bool:
+    return isinstance(value, list | tuple | np.ndarray)
+
+
+def _stack(vectors: list[Any], name: str) -> np.ndarray:
+    try:
+        return np.stack(vectors).reshape(len(vectors), -1)
+    except ValueError as error:
+        raise InputError(f"The vectors in {name} differ in length.") from error
+
+
+def _flat(column: pd.Series) -> pd.DataFrame:
+    """Tensors in cells become numbers, and vectors become columns. Tuples are names, and stay."""
+    if isinstance(column.dtype, pd.ArrowDtype):
+        column = pa.array(column).to_pandas().set_axis(column.index).rename(column.name)
+    if column.dtype != object or infer_dtype(column) not in ("mixed", "mixed-integer"):
+        return column.infer_objects().to_frame(column.name)
+    cells = [_untensor(cell) for cell in column]
+    vectors = [cell for cell in cells if isinstance(cell, list | np.ndarray)]
+    if not vectors:
+        if any(isinstance(cell, dict | set) for cell in cells):
+            raise InputError(f"Column `{column.name}` holds dicts or sets. Give each its column.")
+        return pd.Series(cells, column.index).to_frame(column.name)
+    blank = np.full(np.shape(vectors[0]), np.nan, np.float32)
+    filled = [blank if not _is_vector(cell) and pd.isna(cell) else cell for cell in cells]
+    return _named(
+        pd.DataFrame(_stack(filled, f"column `{column.name}`"), column.index), column.name
+    )
+
+
+def kind_of(column: pd.Series) -> Kind:
+    """Booleans are numbers, as text too. ISO dates are dates. Categories and numerals are text."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return "text"
+    if kind := KINDS.get(infer_dtype(column)):
+        return kind
+    text = pd.Series(column.dropna().unique()).astype("str").str.strip()
+    if text.str.lower().isin(TRUTHS).all():
+        return "number"
+    if text.str.fullmatch(ISO_DATE).all() and _read(text, "date").notna().all():
+        return "date"
+    return "duration" if text.str.fullmatch(DURATION).all() else "text"
+
+
+def canonical(column: pd.Series, kind: Kind | None = None) -> pd.Series:
+    """Text, or else float64, with NaN for all that is missing.
+
+    A float32 is the decimal that it prints as, so 0.1 stays 0.1. Booleans are 0 and 1. Durations
+    are days, and dates are days since 1970 in UTC, which a date with no time zone is taken to be
+    in. As text, 2 and 2.0 are `2`. Text keeps its case: match it with `spelling.plain`.
+
+    `kind` is the column's own, unless it must match another's, as new rows must match training
+    rows. A value that cannot be of that kind is an error.
+    """
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        levels = canonical(pd.Series(column.cat.categories, name=column.name), kind or "text")
+        return levels.reindex(column.cat.codes).set_axis(column.index)
+    kind, typed = kind or kind_of(column), KINDS.get(infer_dtype(column), "text")
+    if kind == "text":
+        return _text(column, typed)
+    if column.isna().all():
+        return pd.Series(np.nan, column.index, name=column.name)
+    if typed not in (kind, "text"):
+        raise InputError(f"Column `{column.name}` must hold {kind}s, and holds {typed}s.")
+    values = _read(column if typed == kind else column.astype("str").str.strip(), kind)
+    if (unread := values.isna() & column.notna()).any():
+        raise InputError(
+            f"Column `{column.name}` must hold {kind}s, but row {unread.argmax() + 1} has "
+            f"`{column.iloc[unread.argmax()]}`."
+        )
+    return values
+
+
+def _read(column: pd.Series, kind: Kind) -> pd.Series:
+    """NaN where a value is not of that kind."""
+    if kind == "number":
+        if column.dtype == "str":
+            column = pd.to_numeric(column.str.lower().replace(TRUTHS), errors="coerce")
+        if str(column.dtype).lower() == "float32":
+            decimals = pa.array(column).cast(pa.string()).cast(pa.float64())
+            return pd.Series(decimals.to_numpy(False), column.index, name=column.name)
+        return pd.Series(column.to_numpy(float, na_value=np.nan), column.index, name=column.name)
+    if kind == "duration":
+        spans = pd.to_timedelta(column, errors="coerce").dt.as_unit("us")
+    else:
+        if isinstance(column.dtype, pd.PeriodDtype):
+            column = column.dt.to_timestamp()
+        dates = pd.to_datetime(column, errors="coerce", utc=True, format="ISO8601")
+        spans = dates.dt.as_unit("us") - pd.Timestamp("1970-01-01", tz="UTC")
+    return spans / np.timedelta64(1, "D")
+
+
+def _text(column: pd.Series, typed: Kind) -> pd.Series:
+    if typed != "number":
+        return column.astype("str")
+    if infer_dtype(column) != "integer":  # long integers do not fit a float
+        column = _read(column, "number")
+    return column.astype("str").str.removesuffix(".0")
+
+
+@dataclass(frozen=True)
+class Labels:
+    """The two labels, as the user spells them. One that no row has may be None."""
+
+    negative: Any
+    positive: Any
+    guessed: bool
+    """Neither `pos_label` nor custom says which is positive, so it is the one that sorts last."""
+
+    def encode(self, column: pd.Series) -> np.ndarray:
+        """1 for the positive label, and 0 for the other."""
+        codes, values = pd.factorize(column)
+        positive = [_spelling(value) == _spelling(self.positive) for value in values]
+        return np.array(positive, np.intp)[codes]
+
+
+def binary_labels(columns: Mapping[str, pd.Series], pos_label: Any = None) -> Labels:
+    """The labels that some named columns share, such as truths and predictions.
+
+    By custom 1, true and yes are positive, against 0, -1, false and no. Case and type do not
+    matter. Where every row has one label, `pos_label` may be the other.
+    """
+    found: dict[str, Any] = {}
+    for name, column in columns.items():
+        if (missing := pd.isna(column.array)).any():
+            raise InputError(f"{name} is missing in row {missing.argmax() + 1}.")
+        for value in column.unique()[:100].tolist():
+            found.setdefault(_spelling(value), value)
+            if len(found) > 2:
+                first, second = sorted(list(found)[:2])
+                raise InputError(
+                    f"There can be two labels, so {name} must be {first} or {second}, but row "
+                    f"{(column == value).argmax() + 1} has {value}. Say what is positive, as in "
+                    f"`{name} >= 0.5`."
+                )
+    usual = [positive for negative, positive in USUAL_LABELS if set(found) <= {negative, positive}]
+    if pos_label is not None:
+        if _spelling(pos_label) not in found and len(found) == 2:
+            listed = " and ".join(f"`{value}`" for value in found.values())
+            raise InputError(f"pos_label is `{pos_label}`, but the labels are {listed}.")
+        positive = found.pop(_spelling(pos_label), pos_label)
+    elif usual:
+        positive = found.pop(usual[0], 1 if usual[0] == "1" else usual[0])
+    else:
+        text = any(isinstance(value, str) for value in found.values())
+        positive = found.pop(_spelling(max(found.values(), key=str if text else float)))
+    return Labels(next(iter(found.values()), None), positive, pos_label is None and not usual)
+
+
+def _spelling(label: Any) -> str:
+    if isinstance(label, float | np.floating | Decimal) and label in (-1, 0, 1):
+        label = int(label)  # rounding gives -0.0, and a database 1.00
+    text = str(label).strip().casefold()
+    return TRUTHS.get(text, text.removesuffix(".0"))

@@ -1,1 +1,0 @@
-"""From a folder of images to bytes, labels and groups."""

@@ -1,1 +1,0 @@
-"""From a table as a user saves it to features, a label and groups."""

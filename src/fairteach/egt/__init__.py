@@ -1,0 +1,1 @@
+"""The lecture: training for equalized generative treatment, and its examples."""

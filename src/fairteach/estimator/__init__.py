@@ -1,1 +1,0 @@
-"""`GFTClassifier`, its fit, and the stored model."""

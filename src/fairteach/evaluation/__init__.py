@@ -1,1 +1,0 @@
-"""Numbers only: scores, claims and the frontier, from stored predictions."""

@@ -1,0 +1,89 @@
+"""The students that can be named in settings and on the command line."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
+
+from fairteach.errors import InputError
+from fairteach.metrics.classification import Criterion, Objective
+
+StudentName = Literal["logistic", "boosted_trees"]
+STUDENTS: dict[str, str] = {"logistic": "logistic regression", "boosted_trees": "boosted trees"}
+BLIND = "_without_group"
+FrontierStudent = Literal[StudentName, "logistic_without_group", "boosted_trees_without_group"]
+
+
+def parse_student(name: str) -> tuple[str, bool]:
+    """The kind of a student of the frontier, and whether it sees the group."""
+    return name.removesuffix(BLIND), not name.endswith(BLIND)
+
+
+def student_title(name: str) -> str:
+    return name.replace(BLIND, ", group hidden").replace("_", " ").capitalize()
+
+
+def make_classifier(name: str, l2: float, seed: int) -> Any:
+    """An unfitted scikit-learn classifier."""
+    from sklearn.ensemble import HistGradientBoostingClassifier  # a second or two to import
+
+    from fairteach.metrics.regression import logistic_regression
+
+    if name == "logistic":
+        return logistic_regression(1 / l2, solver="newton-cholesky")
+    # Early stopping would validate on versions of rows that it trains on.
+    return HistGradientBoostingClassifier(
+        max_iter=50, learning_rate=0.2, early_stopping=False, random_state=seed
+    )
+
+
+TeacherName = Literal["direct", "mix"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Goal:
+    """The least error with a gap of at most `max_gap`. Only `direct` takes the last three."""
+
+    criterion: Criterion
+    max_gap: float
+    objective: Objective = "error"
+    flag_rate: float | None = None
+    """The share of all rows that is to be predicted 1."""
+    cost_ratio: float | None = None
+    """What a miss (a 1 predicted 0) costs, in false alarms."""
+    min_ratio: float | None = None
+    """The least ratio of two groups' shares of favourable predictions. `max_gap` holds too."""
+
+    def __post_init__(self) -> None:
+        if self.flag_rate is not None and not 0 < self.flag_rate < 1:
+            raise InputError(
+                f"The flag rate is a share between 0 and 1, such as 0.1, not {self.flag_rate:g}."
+            )
+        if self.cost_ratio is not None and not 1e-4 <= self.cost_ratio <= 1e4:
+            raise InputError(
+                "The cost ratio is what a miss costs in false alarms, from 0.0001 to 10,000, and "
+                f"not {self.cost_ratio:g}."
+            )
+        if self.min_ratio is not None and not 0 < self.min_ratio <= 1:
+            raise InputError(
+                f"The least ratio is above 0 and at most 1, such as 0.8, not {self.min_ratio:g}."
+            )
+        if self.cost_ratio is not None and self.flag_rate is not None:
+            raise InputError(
+                "Give a flag rate or a cost ratio, not both: each decides how many are flagged."
+            )
+        if self.cost_ratio is not None and self.objective != "error":
+            raise InputError(
+                "Give a cost ratio or the objective balanced_error, not both: each decides what a "
+                "miss costs."
+            )
+
+    @property
+    def has_operating_point(self) -> bool:
+        return (self.flag_rate, self.cost_ratio, self.min_ratio) != (None, None, None)
+
+    def flipped(self) -> Self:
+        """The same goal, once the labels 0 and 1 have changed places."""
+        return replace(
+            self,
+            flag_rate=self.flag_rate and 1 - self.flag_rate,
+            cost_ratio=self.cost_ratio and 1 / self.cost_ratio,
+        )

@@ -1,0 +1,1 @@
+"""The flip test, and the sequential generator that makes its counterfactuals."""

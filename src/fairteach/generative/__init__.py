@@ -1,1 +1,0 @@
-"""The lecture's examples and theorems, on distributions whose divergences are exact."""

@@ -1,0 +1,1 @@
+"""The paper: its generator, its teachers and its image students."""

@@ -1,0 +1,1 @@
+"""The paper's generator of counterfactuals, for tables and for images."""

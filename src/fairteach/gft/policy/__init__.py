@@ -1,0 +1,1 @@
+"""The paper's teacher: a policy that picks each row's version."""

@@ -1,0 +1,224 @@
+"""The files of labelled images and their versions, and of the networks that classify them.
+
+A network that learns by momentum SGD, one batch at a time.
+
+The networks that classify images. Each is a body and a linear head over its features.
+
+Versions that torch can take batches from: a table's, or a set of images.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from fairteach.data.storage import Arrays, read_model, write_model
+from fairteach.data.table import Table, cell_sizes
+from fairteach.errors import DivergedError
+from fairteach.fit.students import Versions
+from fairteach.gft.settings import Architecture, NetworkSettings, SgdSettings
+from fairteach.training.checkpoints import Checkpointer, no_checkpoints
+from fairteach.training.device import CPU, Compute, device_name
+from fairteach.training.pixels import Pixels, to_floats
+from fairteach.training.state import load_arrays, to_arrays
+
+
+class TensorVersions(ABC):
+    def __init__(
+        self, label: np.ndarray, group: np.ndarray, n_groups: int, device: torch.device
+    ) -> None:
+        self.label, self.group = (torch.tensor(v, device=device) for v in (label, group))
+        self.n_groups, self.device = n_groups, device
+        self.cell_sizes = cell_sizes(label, group, n_groups)
+
+    def __len__(self) -> int:
+        return len(self.label)
+
+    @abstractmethod
+    def show(self, rows: Tensor, version: Tensor) -> Tensor:
+        """Each row as it would be in the group `version`."""
+
+
+class TableVersions(TensorVersions):
+    def __init__(self, versions: Versions) -> None:
+        super().__init__(versions.label, versions.group, versions.n_groups, torch.device("cpu"))
+        self.versions = torch.tensor(versions.features, dtype=torch.float32)
+
+    def show(self, rows: Tensor, version: Tensor) -> Tensor:
+        return self.versions[rows, version]
+
+
+class ImageVersions(TensorVersions):
+    def __init__(
+        self, rows: Table, real: Pixels, moved: Pixels | None = None, *, mirror: bool = False
+    ) -> None:
+        """`moved` is [image, step, ...]: each image 1 to K - 1 groups on from its own.
+
+        Without it, every version is the real image. `mirror` flips half of those shown.
+        """
+        super().__init__(rows.label, rows.group, rows.n_groups, real.bytes.device)
+        self.real, self.moved, self.mirror = real, moved, mirror
+
+    def show(self, rows: Tensor, version: Tensor) -> Tensor:
+        pixels = self.real.bytes.index_select(0, rows)
+        if self.moved is not None:
+            step = (version - self.group[rows]) % self.n_groups
+            position = rows * (self.n_groups - 1) + (step - 1).clamp_min(0)
+            moved = self.moved.bytes.flatten(0, 1).index_select(0, position)
+            pixels = torch.where((step == 0)[:, None, None, None], pixels, moved)
+        if self.mirror:
+            flipped = torch.rand(len(rows), 1, 1, 1, device=self.device) < 0.5
+            pixels = torch.where(flipped, pixels.flip(2), pixels)
+        return to_floats(pixels)
+
+
+FEATURES = 32
+
+
+class WhitenedConv(nn.Conv2d):
+    """A convolution that learns as if the patches that it sees were whitened.
+
+    Most of a photograph's variance is in its brightness. Without this, a few epochs of SGD find
+    little of the fine detail. The whitening is folded into the kernel, so it costs almost nothing.
+    """
+
+    whitening: Tensor
+
+    def __init__(self, outputs: int, size: int, stride: int) -> None:
+        super().__init__(3, outputs, size, stride, (size - stride) // 2, bias=False)
+        self.register_buffer("whitening", torch.eye(3 * size**2))
+
+    def fit(self, images: Tensor) -> None:
+        patches = F.unfold(images, self.kernel_size, stride=self.stride).mT.flatten(0, 1).double()
+        variances, axes = torch.linalg.eigh(patches.T @ patches / len(patches))
+        self.whitening.copy_(axes / (variances + 0.01).sqrt() @ axes.T)
+
+    def forward(self, x: Tensor) -> Tensor:
+        kernel = (self.weight.flatten(1) @ self.whitening).view(self.weight.shape)
+        return F.conv2d(x, kernel, None, self.stride, self.padding)
+
+
+def small_cnn(side: int, outputs: int) -> nn.Sequential:
+    """Three convolutions that shrink the image sixteenfold, and one hidden layer."""
+    channels = [32, 48, 64]
+    weighted: list[nn.Module] = [WhitenedConv(channels[0], 6, 4)]
+    weighted += [nn.Conv2d(*pair, 3, 2, 1, bias=False) for pair in pairwise(channels)]
+    body = nn.Sequential()
+    for convolution, width in zip(weighted, channels, strict=True):
+        body.extend([convolution, nn.BatchNorm2d(width), nn.ReLU(inplace=True)])
+    hidden = nn.Linear(channels[-1] * (side // 16) ** 2, FEATURES, bias=False)
+    body.extend([nn.Flatten(), hidden, nn.BatchNorm1d(FEATURES), nn.ReLU()])
+    return nn.Sequential(body, nn.Linear(FEATURES, outputs))
+
+
+def vgg16(side: int, outputs: int) -> nn.Sequential:
+    """torchvision's, untrained, with the batch normalisation that a rate of 0.1 calls for."""
+    from torchvision.models import vgg16_bn  # takes seconds to import
+
+    body = vgg16_bn(num_classes=outputs)
+    return nn.Sequential(body, body.classifier.pop(-1))
+
+
+ARCHITECTURES = {"small_cnn": small_cnn, "vgg16": vgg16}
+
+
+def new_network(kind: Architecture, images: Pixels, seed: int, outputs: int = 1) -> nn.Sequential:
+    """An untrained network for these training images."""
+    torch.manual_seed(seed)
+    network = ARCHITECTURES[kind](images.side, outputs)
+    for module in network.modules():
+        if isinstance(module, WhitenedConv):
+            module.fit(images[next(images.chunks())].cpu())
+    return network
+
+
+class NetworkStudent:
+    """The network's first output is the logit of the label."""
+
+    def __init__(self, network: nn.Module, settings: SgdSettings, compute: Compute = CPU) -> None:
+        self.network, self.settings, self.compute = compute.place(network), settings, compute
+        decay = settings.weight_decay if isinstance(settings, NetworkSettings) else 0
+        self.sgd = torch.optim.SGD(
+            network.parameters(), momentum=settings.momentum, weight_decay=decay, fused=True
+        )
+        self.epoch = 0
+        compute.tune(network)
+
+    def epochs(self, checkpointer: Checkpointer = no_checkpoints) -> Iterator[int]:
+        for epoch in checkpointer(self.settings.epochs, self):
+            self.epoch = epoch
+            yield epoch
+            if not all(weight.isfinite().all() for weight in self.network.parameters()):
+                raise DivergedError
+
+    def through(self, batches: Tensor, uniforms: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+        """This epoch's steps, each with its learning rate set."""
+        for step, draws in enumerate(zip(batches, uniforms, strict=True)):
+            done = self.epoch + step / len(batches)
+            self.sgd.param_groups[0]["lr"] = self.settings.rate(done, self.settings.epochs)
+            yield draws
+
+    def outputs(self, x: Tensor) -> Tensor:
+        return self.compute.run(self.network.train(), x)
+
+    @torch.no_grad()
+    def predict(self, x: Tensor) -> Tensor:
+        return self.compute.run(self.network.eval(), x)
+
+    def learn(self, x: Tensor, label: Tensor, weight: Tensor | None = None) -> None:
+        logit = self.outputs(x)[:, 0]
+        self.descend(F.binary_cross_entropy_with_logits(logit, label.float(), weight))
+
+    def descend(self, loss: Tensor) -> None:
+        self.sgd.zero_grad()
+        loss.backward()
+        self.sgd.step()
+
+    def state(self) -> Arrays:
+        return to_arrays({"network": self.network, "sgd": self.sgd})
+
+    def restore(self, state: Arrays) -> None:
+        load_arrays({"network": self.network, "sgd": self.sgd}, state)
+
+
+def read_images(files: list[Path], compute: Compute) -> tuple[Table, Pixels]:
+    """One part's labels and images."""
+    return Table.read(files[0]), Pixels.read(files[1], compute.device)
+
+
+def read_images_of(chosen: Path, files: list[Path], compute: Compute) -> Pixels:
+    """Those of one part's images whose rows are in the table `chosen`, in its order."""
+    rows, images = read_images(files, compute)
+    positions = rows.features.index.get_indexer(Table.read(chosen).features.index)
+    return Pixels(images.bytes[torch.tensor(positions, device=compute.device)])
+
+
+def read_image_versions(
+    files: list[Path], compute: Compute, *, mirror: bool = False
+) -> ImageVersions:
+    """One part's labels, images and, if there is a third file, counterfactuals."""
+    moved = [Pixels.read(path, compute.device) for path in files[2:]]
+    return ImageVersions(*read_images(files, compute), *moved, mirror=mirror)
+
+
+def write_network(
+    path: Path, student: NetworkStudent, kind: str, side: int, **details: Any
+) -> None:
+    arrays = to_arrays({"network": student.network})
+    shape = {"kind": kind, "side": side, "outputs": len(arrays["network/1.bias"])}
+    write_model(path, arrays, network=shape, device=device_name(student.compute.device), **details)
+
+
+def read_network(path: Path, compute: Compute) -> nn.Sequential:
+    """A classifier that no longer learns."""
+    arrays, details = read_model(path)
+    shape = details["network"]
+    network = ARCHITECTURES[shape["kind"]](shape["side"], shape["outputs"])
+    load_arrays({"network": network}, arrays)
+    return compute.place(network).eval().requires_grad_(False)

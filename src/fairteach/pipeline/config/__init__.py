@@ -1,0 +1,1 @@
+"""The settings of params.yaml, their defaults and the presets."""

@@ -1,0 +1,1 @@
+"""Where the pipeline's data sets come from."""

@@ -1,0 +1,1 @@
+"""What runs the steps, and what keeps their results current."""

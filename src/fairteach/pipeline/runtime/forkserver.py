@@ -1,0 +1,110 @@
+"""A process that imports the libraries once, and forks for each step of a local run.
+
+On a table, importing them takes a job longer than its work does. None of our own modules is kept,
+so a step runs the code that is on disk, in the environment of the command that asked for it.
+"""
+
+import gc
+import importlib
+import json
+import os
+import runpy
+import shutil
+import socket
+import socketserver
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+ADDRESS = "FAIRTEACH_WARM"
+THREADS = ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"]
+"""The order of a sum, and so a result, depends on the threads."""
+LIBRARIES = [
+    "pandas",
+    "pydantic.type_adapter",
+    "pyarrow.parquet",
+    "torch",
+    "sklearn.ensemble",
+    "fairlearn.reductions",
+    "numba",
+    "matplotlib.figure",
+]
+
+
+def start() -> subprocess.Popen[bytes]:
+    """The server ends when the result's `stdin` is closed, as it is when the caller ends."""
+    os.environ[ADDRESS] = f"{tempfile.mkdtemp()}/socket"
+    return subprocess.Popen(
+        [sys.executable, "-m", "fairteach.pipeline.runtime.forkserver"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        env=os.environ | dict.fromkeys(THREADS, "1"),
+        start_new_session=True,
+    )
+
+
+def hand_over() -> None:
+    """Has the server run this command, and exits as that did. Returns if no server is ready."""
+    with socket.socket(socket.AF_UNIX) as server:
+        if ADDRESS not in os.environ or server.connect_ex(os.environ.pop(ADDRESS)):
+            return
+        socket.send_fds(server, [b"."], [1, 2])
+        command = [sys.argv, sys.path, str(Path.cwd()), dict(os.environ)]
+        server.sendall(f"{json.dumps(command)}\n".encode())
+        status = server.recv(1)
+    sys.exit(status[0] if status else "The step was killed. It may have run out of memory.")
+
+
+class _Step(socketserver.StreamRequestHandler):
+    def handle(self) -> None:
+        for number, descriptor in enumerate(socket.recv_fds(self.request, 1, 2)[1], 1):
+            os.dup2(descriptor, number)
+        sys.argv, sys.path, folder, environment = json.loads(self.rfile.readline())
+        _exit_after(lambda: self.request.recv(1))  # the command was killed
+        os.chdir(folder)
+        os.environ.clear()
+        os.environ.update(environment)
+        for name in [name for name in sys.modules if name.partition(".")[0] == "fairteach"]:
+            del sys.modules[name]
+        failed = True
+        with suppress(SystemExit):
+            runpy.run_module("fairteach.pipeline", run_name="__main__")
+            failed = False
+        sys.stdout.flush()
+        self.request.sendall(bytes([failed]))
+
+
+class _Server(socketserver.ForkingMixIn, socketserver.UnixStreamServer):
+    max_children = request_queue_size = 1024
+
+
+def _exit_after(wait: Callable[[], object]) -> None:
+    def watch() -> None:
+        with suppress(OSError):
+            wait()
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+if __name__ == "__main__":
+    address = os.environ[ADDRESS]
+
+    def caller_is_gone() -> None:
+        os.read(0, 1)
+        shutil.rmtree(Path(address).parent)
+
+    _exit_after(caller_is_gone)
+    gc.disable()
+    for library in LIBRARIES:
+        importlib.import_module(library)
+    torch = sys.modules["torch"]
+    torch.optim.SGD([torch.zeros(1)])  # the first optimiser imports the compiler
+    gc.freeze()
+    gc.enable()
+    _Server(address, _Step).serve_forever()

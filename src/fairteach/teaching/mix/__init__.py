@@ -1,1 +1,0 @@
-"""`gft_tuned`: our search for weights by label and group."""

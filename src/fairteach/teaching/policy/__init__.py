@@ -1,1 +1,0 @@
-"""`gft`: the paper's teacher, which picks a version of each row at each step."""

@@ -1,1 +1,0 @@
-"""The classifiers that are taught: linear, scikit-learn's, and networks."""

@@ -1,0 +1,80 @@
+"""A small version of each experiment on equal treatment. Its training runs on the pretend GPU."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from planned_jobs import plan, run_here
+from project import Project
+from tiny_models import WORDS, language_model, text_model
+
+from fairteach.egt.settings import METHODS
+
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("egt")]
+TAUGHT = {"steps": 60, "learning_rate": 0.03, "continued_rate": 0.003}
+
+
+def write_texts(path, rng):
+    """The two groups share no word."""
+    groups = rng.choice(["<b>pets</b>", "verbs"], 900, p=[0.65, 0.35])
+    words = {"<b>pets</b>": WORDS[:5], "verbs": WORDS[5:]}
+    texts = [" ".join(rng.choice(words[group], 5)) for group in groups]
+    pd.DataFrame({"text": texts, "group": groups}).to_csv(path, index=False)
+
+
+@pytest.fixture(scope="module")
+def ran(tmp_path_factory):
+    project = Project.create(tmp_path_factory.mktemp("egt"))
+    write_texts(project.folder / "data/texts.csv", np.random.default_rng(0))
+    language_model(project.folder / "writer")
+    text_model(project.folder / "reader")
+    language = {"file": "data/texts.csv", "model": "writer", "embedder": "reader"}
+    drawn = {"source": {"draw": 700}, "images": {"label": "bright", "group": "colour"}}
+    settings = {
+        "preset": "test",
+        "device": "cuda",
+        "egt": {"language": language | {"training": TAUGHT}},
+        "datasets": {"drawn": drawn, "simulated": {}},
+    }
+    (project.folder / "params.yaml").write_text(json.dumps(settings))
+    jobs = plan(project, "diffusion", "celeba_diffusion", "language")
+    return project.results, run_here(project, jobs)
+
+
+def test_each_model_trains_on_the_gpu_and_is_given_no_test_row(ran):
+    jobs = ran[1]
+    models = sorted(job.settings["model"] for job, _ in jobs)
+    assert models == ["gaussian", "softmax", "transformer", "unet"]
+    assert all(counts["_fused_adam_"] for _, counts in jobs)
+    assert not any("test.parquet" in json.dumps(job.files) for job, _ in jobs)
+
+
+@pytest.mark.parametrize("name", ["simulated", "drawn", "captions"])
+def test_every_method_is_audited_for_every_group(ran, name):
+    runs = pd.read_csv(ran[0] / f"tables/egt-{name}.csv")
+    assert set(runs["method"]) - {"pretrained"} == set(METHODS)
+    assert runs["js"].between(0, 0.7).all()
+    assert runs.groupby("method")["share"].sum().between(0.99, 1.01).all()
+    assert "Min-max, calibrated" in (ran[0] / f"reports/egt-{name}.html").read_text()
+
+
+def test_fine_tuned_texts_are_in_their_group_and_names_stay_text(ran):
+    own = pd.read_csv(ran[0] / "tables/egt-captions.csv").groupby("method")["in_own_group"].mean()
+    assert own["calibrated"] > 0.9
+    assert own["pretrained"] < 0.7
+    assert "<b>pets" not in (ran[0] / "reports/egt-captions.html").read_text()
+
+
+def test_only_the_private_page_shows_images(ran):
+    pages = "reports/egt-drawn.html", "private/egt/drawn/samples.html"
+    assert [(ran[0] / page).read_text().count("<img") for page in pages] == [1, 2]
+
+
+def test_synthetic_rows_have_the_tables_columns_and_categories(ran):
+    folder = ran[0] / "private/egt/simulated"
+    real = pd.read_parquet(folder / "parts/0/train.parquet")
+    made = pd.read_parquet(folder / "softmax/0/samples.parquet")
+    assert set(made.columns) == {*real.columns, "method"}
+    assert set(made["x:job"]) <= set(real["x:job"])
+    assert made["x:age"].between(real["x:age"].min(), real["x:age"].max()).all()
