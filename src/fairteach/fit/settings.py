@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 from fairteach.errors import InputError
-from fairteach.metrics.classification import Criterion, Objective
+from fairteach.metrics.classification import SUMMED, Criterion, Objective
 
 StudentName = Literal["logistic", "boosted_trees"]
 STUDENTS: dict[str, str] = {"logistic": "logistic regression", "boosted_trees": "boosted trees"}
@@ -40,10 +40,14 @@ TeacherName = Literal["direct", "mix"]
 
 @dataclass(frozen=True, kw_only=True)
 class Goal:
-    """The least error with a gap of at most `max_gap`. Only `direct` takes the last three."""
+    """The least error with a gap of at most `max_gap`. A goal that makes no sense is refused.
+
+    Only the teacher `direct` takes `flag_rate`, `cost_ratio` and `min_ratio`.
+    """
 
     criterion: Criterion
     max_gap: float
+    """The tolerance. At `widest_gap`, it is no limit."""
     objective: Objective = "error"
     flag_rate: float | None = None
     """The share of all rows that is to be predicted 1."""
@@ -53,6 +57,50 @@ class Goal:
     """The least ratio of two groups' shares of favourable predictions. `max_gap` holds too."""
 
     def __post_init__(self) -> None:
+        self._check_ranges()
+        if self.cost_ratio is not None and self.flag_rate is not None:
+            raise InputError(
+                "Give a flag rate or a cost ratio, not both: each decides how many are flagged."
+            )
+        if self.cost_ratio is not None and self.objective != "error":
+            raise InputError(
+                "Give a cost ratio or the objective balanced_error, not both: each decides what a "
+                "miss costs."
+            )
+
+    @property
+    def widest_gap(self) -> float:
+        """The largest gap that a model can have: 1, or 2 where two differences are added."""
+        return 2.0 if self.criterion == SUMMED else 1.0
+
+    @property
+    def limits_gap(self) -> bool:
+        """Whether any model could miss the tolerance."""
+        return self.max_gap < self.widest_gap
+
+    @property
+    def has_operating_point(self) -> bool:
+        """Whether it sets a flag rate, a cost ratio or a least ratio."""
+        return (self.flag_rate, self.cost_ratio, self.min_ratio) != (None, None, None)
+
+    def without_gap_limit(self) -> Self:
+        """Give the same goal, with a tolerance that holds nothing back."""
+        return replace(self, max_gap=self.widest_gap)
+
+    def flipped(self) -> Self:
+        """Give the same goal, once the labels 0 and 1 have changed places."""
+        return replace(
+            self,
+            flag_rate=self.flag_rate and 1 - self.flag_rate,
+            cost_ratio=self.cost_ratio and 1 / self.cost_ratio,
+        )
+
+    def _check_ranges(self) -> None:
+        if not 0 <= self.max_gap:
+            raise InputError(
+                f"The tolerance (max_gap, --max-gap) is a share from 0 to {self.widest_gap:g}, "
+                f"such as 0.05, and not {self.max_gap:g}."
+            )
         if self.flag_rate is not None and not 0 < self.flag_rate < 1:
             raise InputError(
                 f"The flag rate is a share between 0 and 1, such as 0.1, not {self.flag_rate:g}."
@@ -66,24 +114,3 @@ class Goal:
             raise InputError(
                 f"The least ratio is above 0 and at most 1, such as 0.8, not {self.min_ratio:g}."
             )
-        if self.cost_ratio is not None and self.flag_rate is not None:
-            raise InputError(
-                "Give a flag rate or a cost ratio, not both: each decides how many are flagged."
-            )
-        if self.cost_ratio is not None and self.objective != "error":
-            raise InputError(
-                "Give a cost ratio or the objective balanced_error, not both: each decides what a "
-                "miss costs."
-            )
-
-    @property
-    def has_operating_point(self) -> bool:
-        return (self.flag_rate, self.cost_ratio, self.min_ratio) != (None, None, None)
-
-    def flipped(self) -> Self:
-        """The same goal, once the labels 0 and 1 have changed places."""
-        return replace(
-            self,
-            flag_rate=self.flag_rate and 1 - self.flag_rate,
-            cost_ratio=self.cost_ratio and 1 / self.cost_ratio,
-        )
