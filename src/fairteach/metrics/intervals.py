@@ -1,7 +1,4 @@
-"""Values with 95 % intervals, in the form that report.json has them.
-
-How much of a result is chance: intervals over splits and seeds.
-"""
+"""A value with its 95 % interval, and the formulas that give one."""
 
 from collections.abc import Mapping
 from functools import cache
@@ -16,92 +13,155 @@ Z = float(-ndtri(ALPHA / 2))
 FEWEST = 3
 """Seeds or splits for an interval. Two leave one degree of freedom: ±12.7 standard errors."""
 
+FloatOrArray = Any
+
 
 class Interval(NamedTuple):
-    mean: float
-    low: float
-    high: float
+    """A measured value, and the ends of its 95 % confidence interval.
+
+    What is undefined is NaN. The three may also be arrays of one shape, for many intervals at once.
+
+    Examples
+    --------
+    >>> error = Interval(0.152, 0.141, 0.164)
+    >>> print(error)
+    0.152 (0.141 to 0.164)
+    >>> f"{error:.1%}"
+    '15.2% (14.1% to 16.4%)'
+    """
+
+    value: FloatOrArray
+    low: FloatOrArray = np.nan
+    high: FloatOrArray = np.nan
 
     @classmethod
-    def of(cls, row: Mapping[Any, Any], mean: str = "difference", prefix: str = "") -> Self:
-        """From a table's line, in which the ends are `prefix` and "low" or "high"."""
-        return cls(row[mean], row[f"{prefix}low"], row[f"{prefix}high"])
+    def of(cls, row: Mapping[Any, Any], value: str = "difference", prefix: str = "") -> Self:
+        """Read a table's row, in which the ends are called `prefix` and "low" or "high"."""
+        return cls(row[value], row[f"{prefix}low"], row[f"{prefix}high"])
+
+    @property
+    def mean(self) -> float:  # goes when its last user says `value`
+        return self.value
+
+    @property
+    def defined(self) -> bool:
+        """Whether there is a value."""
+        return bool(np.isfinite(self.value))
+
+    @property
+    def bounded(self) -> bool:
+        """Whether there is a value, and both ends are known."""
+        return bool(np.isfinite(self).all())
+
+    def at(self, index: Any) -> Self:
+        """Pick one interval out of many."""
+        return type(self)(*(float(part[index]) for part in self))
 
     def within(self, least: float, most: float) -> Self:
-        """The interval without values that the quantity cannot have. It covers as often."""
-        return type(self)(self.mean, *np.clip([self.low, self.high], least, most).tolist())
+        """Cut off the values that the quantity cannot have. The interval covers as often."""
+        low, high = np.clip([self.low, self.high], least, most).tolist()
+        return type(self)(self.value, low, high)
 
     def minus(self, bound: float) -> Self:
-        return type(self)(*(value - bound for value in self))
+        """Subtract a constant."""
+        return type(self)(*(part - bound for part in self))
+
+    def scaled(self, factor: float) -> Self:
+        """Multiply by a positive constant, such as 100 for per cent."""
+        return type(self)(*(factor * part for part in self))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return the form that JSON files have, in which what is undefined is None."""
+        return {
+            "value": float(self.value) if self.defined else None,
+            "interval": [float(self.low), float(self.high)] if self.bounded else None,
+        }
+
+    def __format__(self, spec: str) -> str:
+        if np.ndim(self.value):
+            return repr(self)
+        if np.isnan(self.value):
+            return "undefined"
+        spec = spec or ".3f"
+        if not self.bounded:
+            return f"{self.value:{spec}}"
+        return f"{self.value:{spec}} ({self.low:{spec}} to {self.high:{spec}})"
+
+    def __str__(self) -> str:
+        return format(self)
 
 
-def mean_over_splits(values: np.ndarray, test_share: float) -> Interval:
-    """The mean of one value per random split, with a 95 % interval (NaN for too few).
+def wilson_interval(hits: ArrayLike, rows: ArrayLike, z: float = Z) -> Interval:
+    """Return the share of hits with Wilson's interval, for numbers or for arrays.
 
-    The splits share rows, so the variance of the mean is s² (1/J + n_test/n_train) for J splits,
-    as Nadeau and Bengio propose, rather than s²/J.
+    The interval stays within 0 and 1, and is never a single point.
     """
-    mean, n_splits = float(np.mean(values)), len(values)
-    if n_splits < FEWEST:
-        return Interval(mean, np.nan, np.nan)
-    variance = np.var(values, ddof=1) * (1 / n_splits + test_share / (1 - test_share))
-    half = float(stdtrit(n_splits - 1, 0.975) * np.sqrt(variance))
-    return Interval(mean, mean - half, mean + half)
-
-
-def mean_over_seeds(values: np.ndarray, resampled: np.ndarray) -> Interval:
-    """The mean of one value per seed, all on the same test rows, with a 95 % interval.
-
-    `resampled` is that mean on bootstrap samples of the rows. Its variance is added to the seeds',
-    with Satterthwaite's degrees of freedom. Seeds alone would hide the luck of the rows.
-    """
-    mean, n_seeds = float(np.mean(values)), len(values)
-    if n_seeds < FEWEST:
-        return Interval(mean, np.nan, np.nan)
-    of_seeds = np.var(values, ddof=1) / n_seeds
-    variance = of_seeds + np.var(resampled)
-    freedom = (n_seeds - 1) * (variance / of_seeds) ** 2 if of_seeds else np.inf
-    half = float(stdtrit(freedom, 0.975) * np.sqrt(variance))
-    return Interval(mean, mean - half, mean + half)
-
-
-Tree = dict[str, Any]
-
-
-def estimate(value: float, low: float, high: float) -> Tree:
-    """What is undefined is None."""
-    interval = [float(low), float(high)] if np.isfinite([value, low, high]).all() else None
-    return {"value": defined(value), "interval": interval}
-
-
-def defined(value: float) -> float | None:
-    return float(value) if np.isfinite(value) else None
-
-
-def ratios(hits: np.ndarray, rows: np.ndarray, z: float = Z) -> np.ndarray:
-    """[3, a, b]: a's share over b's, with Donner and Zou's interval from Wilson's two."""
-    share, low, high = wilson(hits, rows, z)
-    product = np.outer(share, share)
-    above, below = (low * (2 * share - low))[:, None], high * (2 * share - high)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        least = above / (product + np.sqrt((product**2 - above * below).clip(0)))
-        least[share == 0] = 0
-        return np.array([share[:, None] / share, least, 1 / least.T])
-
-
-def wilson(hits: ArrayLike, rows: ArrayLike, z: float = Z) -> np.ndarray:
-    """[3, ...]: shares, and intervals that stay within 0 and 1 and are never a single point."""
-    hits, rows = np.asarray(hits, float), np.asarray(rows, float)
+    hits = np.asarray(hits, float)
+    rows = np.asarray(rows, float)
     with np.errstate(invalid="ignore"):
         share = hits / rows
     centre = (hits + z**2 / 2) / (rows + z**2)
     half = z * np.sqrt(hits * (1 - share) + z**2 / 4) / (rows + z**2)
-    return np.array([share, np.clip(centre - half, 0, share), np.clip(centre + half, share, 1)])
+    shares = Interval(share, np.clip(centre - half, 0, share), np.clip(centre + half, share, 1))
+    return shares if np.ndim(share) else shares.at(())
+
+
+def ratio_intervals(hits: np.ndarray, rows: np.ndarray, z: float = Z) -> Interval:
+    """Return, by [a, b], a's share of hits over b's, with Donner and Zou's interval."""
+    share, low, high = wilson_interval(hits, rows, z)
+    product = np.outer(share, share)
+    above = (low * (2 * share - low))[:, None]
+    below = high * (2 * share - high)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        least = above / (product + np.sqrt((product**2 - above * below).clip(0)))
+        least[share == 0] = 0
+        return Interval(share[:, None] / share, least, 1 / least.T)
+
+
+def percentile_interval(value: float, resampled: np.ndarray) -> Interval:
+    """Return a value with the middle 95 % of its values on bootstrap samples."""
+    low, high = np.quantile(resampled, [ALPHA / 2, 1 - ALPHA / 2]).tolist()
+    return Interval(float(value), low, high)
+
+
+def mean_over_splits(values: np.ndarray, test_share: float) -> Interval:
+    """Return the mean of one value per random split, with an interval unless there are too few.
+
+    The splits share rows, so the variance of the mean is s² (1/J + n_test/n_train) for J splits,
+    as Nadeau and Bengio propose, rather than s²/J.
+    """
+    mean = float(np.mean(values))
+    n_splits = len(values)
+    if n_splits < FEWEST:
+        return Interval(mean)
+    variance = np.var(values, ddof=1) * (1 / n_splits + test_share / (1 - test_share))
+    return _t_interval(mean, variance, n_splits - 1)
+
+
+def mean_over_seeds(values: np.ndarray, resampled: np.ndarray) -> Interval:
+    """Return the mean of one value per seed, all on the same test rows, with an interval.
+
+    `resampled` is that mean on bootstrap samples of the rows. Its variance is added to the seeds',
+    with Satterthwaite's degrees of freedom. Seeds alone would hide the luck of the rows.
+    """
+    mean = float(np.mean(values))
+    n_seeds = len(values)
+    if n_seeds < FEWEST:
+        return Interval(mean)
+    of_seeds = np.var(values, ddof=1) / n_seeds
+    variance = of_seeds + np.var(resampled)
+    freedom = (n_seeds - 1) * (variance / of_seeds) ** 2 if of_seeds else np.inf
+    return _t_interval(mean, variance, freedom)
+
+
+def _t_interval(mean: float, variance: float, freedom: float) -> Interval:
+    half = float(stdtrit(freedom, 1 - ALPHA / 2) * np.sqrt(variance))
+    return Interval(mean, mean - half, mean + half)
 
 
 @cache
 def critical_value(n_groups: int, n_tests: int = 1) -> float:
-    """The z that no pair of equal groups passes, in any of `n_tests` comparisons, 95 % of the time.
+    """Return the z that no pair of equal groups passes, in any of `n_tests`, 95 % of the time.
 
     It is Tukey's, from the range of normal variables, at Šidák's level. Two groups give 1.96.
     """
@@ -112,3 +172,23 @@ def critical_value(n_groups: int, n_tests: int = 1) -> float:
     beyond = (1 - n_groups * step * others_within @ density).clip(1e-12)
     level = 1 - (1 - ALPHA) ** (1 / n_tests)
     return float(np.interp(-np.log(level), -np.log(beyond), ranges) / np.sqrt(2))
+
+
+# What follows goes when its last user has moved to Interval.
+Tree = dict[str, Any]
+
+
+def estimate(value: float, low: float, high: float) -> Tree:
+    return Interval(value, low, high).to_dict()
+
+
+def defined(value: float) -> float | None:
+    return float(value) if np.isfinite(value) else None
+
+
+def ratios(hits: np.ndarray, rows: np.ndarray, z: float = Z) -> np.ndarray:
+    return np.array(ratio_intervals(hits, rows, z))
+
+
+def wilson(hits: ArrayLike, rows: ArrayLike, z: float = Z) -> np.ndarray:
+    return np.array(wilson_interval(hits, rows, z))

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -36,22 +36,28 @@ def number(value: float, digits: int, sign: str = "") -> str:
     return "undefined" if np.isnan(value) else f"{value:{sign}.{digits}f}"
 
 
-def with_interval(found: Interval, percent: bool = False) -> str:
-    """A mean, with its interval if it has one."""
-    mean, low, high = (_scaled(value, percent) for value in found)
-    return mean if np.isnan(found.high) else f"{mean} ({low} to {high})"
+def percent(share: float) -> str:
+    """Write a share as in "12.3 %"."""
+    return f"{100 * share:.1f} %"
+
+
+def with_interval(interval: Interval, percent: bool = False) -> str:
+    """Write a value with three decimals, or in per cent with two, and its interval if any."""
+    return f"{interval.scaled(100):.2f}" if percent else f"{interval:.3f}"
 
 
 def with_change(text: str, change: Interval, percent: bool = False) -> str:
-    """`text`, and in brackets a difference, if there is one."""
-    if np.isnan(change.mean):
+    """Write `text`, and after it in brackets a difference, if there is one."""
+    if np.isnan(change.value):
         return text
-    mean, low, high = (_scaled(value, percent, "+") for value in change)
+    value = _scaled(change.value, percent, "+")
     if np.isnan(change.high):
-        return f"{text} ({mean})"
-    if abs(change.low + change.high - 2 * change.mean) > 1e-5:  # it was cut at a limit
-        return f"{text} ({mean}, {low} to {high})"
-    return f"{text} ({mean} ± {_scaled(change.high - change.mean, percent)})"
+        return f"{text} ({value})"
+    if abs(change.low + change.high - 2 * change.value) > 1e-5:  # it was cut at a limit
+        low = _scaled(change.low, percent, "+")
+        high = _scaled(change.high, percent, "+")
+        return f"{text} ({value}, {low} to {high})"
+    return f"{text} ({value} ± {_scaled(change.high - change.value, percent)})"
 
 
 def _scaled(value: float, percent: bool, sign: str = "") -> str:
@@ -68,6 +74,16 @@ def printable(text: str) -> str:
     return "".join(
         " " if unicodedata.category(char) in ("Cc", "Zl", "Zp") else char for char in text
     )
+
+
+def for_terminal(text: str) -> str:
+    """Spell out control characters, so that a user's text cannot steer the terminal."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def printable_lines(lines: Iterable[str]) -> str:
+    """Join messages for the terminal, one on each line."""
+    return "\n".join(map(for_terminal, lines))
 
 
 def in_ascii(text: str) -> str:
