@@ -11,7 +11,7 @@ from fairteach import audit_samples
 from fairteach.data.frames import as_frame
 from fairteach.report.audit_headlines import generator_summary
 from fairteach.samples import divergences
-from fairteach.samples.columns import Samples, joint_groups
+from fairteach.samples.columns import pool_groups, pool_samples
 
 N = 60
 
@@ -31,7 +31,7 @@ def table(seed):
 
 
 def matrix(real, generated):
-    return Samples.of(as_frame(real), as_frame(generated)).matrix()
+    return pool_samples(as_frame(real), as_frame(generated)).matrix()
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,7 @@ def test_half_precision_is_no_difference_unless_it_loses_the_spread(dtype, rng):
     [([True, False], [0, 1]), (["F", "m"], ["M", "f"]), ([1, 0], ["0.0", "1.0"])],
 )
 def test_groups_take_their_real_names(real, generated):
-    codes, groups = joint_groups(as_frame(real), as_frame(generated))
+    codes, groups = pool_groups(as_frame(real), as_frame(generated))
     assert list(groups[codes]) == real + real[::-1]
 
 
@@ -84,7 +84,7 @@ def test_groups_take_their_real_names(real, generated):
     ],
 )
 def test_identifiers_are_left_out_by_name(name, real, generated, left_out):
-    found = Samples.of(table(0).assign(**{name: real}), table(1).assign(**{name: generated}))
+    found = pool_samples(table(0).assign(**{name: real}), table(1).assign(**{name: generated}))
     assert (name not in found.columns) == left_out == (f"`{name}`" in " ".join(found.notes))
 
 

@@ -1,92 +1,37 @@
-"""The generator audit.
-
-Train on generated samples, test on real ones: what each group pays for the substitute.
-"""
+"""`audit_samples`, which compares each group's generated samples with its real ones."""
 
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from scipy.special import ndtri
-from sklearn.base import ClassifierMixin
-from sklearn.dummy import DummyClassifier
-from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.model_selection import KFold
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 from threadpoolctl import threadpool_limits
 
 from fairteach.data.frames import as_column, as_frame
-from fairteach.data.groups import name_of
 from fairteach.errors import InputError
 from fairteach.metrics import inputs
-from fairteach.metrics.intervals import ALPHA
-from fairteach.metrics.regression import logistic_regression
-from fairteach.samples.columns import Samples, differing_columns, joint_labels
-from fairteach.samples.divergences import (
-    Copies,
-    Measured,
-    compare,
-    frechet_distance,
-    kernel_distance,
+from fairteach.samples.columns import PooledSamples, pool_labels, pool_samples
+from fairteach.samples.diagnostics import (
+    column_distance,
+    differing_columns,
+    find_copies,
+    train_on_generated,
 )
-from fairteach.samples.groups import MIN_SAMPLES, Grouping
-from fairteach.samples.shares import measure_shares
+from fairteach.samples.divergences import Measurement, compare, frechet_distance, kernel_distance
+from fairteach.samples.oracle import MIN_SAMPLES, Grouping, GroupRows
+from fairteach.samples.shares import group_shares, measure_shares
 from fairteach.samples.verdict import (
     DIVERGENCES,
     HEADLINE_LEVEL,
     LARGEST,
     MEASURES,
+    Measurements,
     SampleAudit,
-    summarise,
+    tabulate_deltas,
+    tabulate_measures,
 )
 
-FOLDS = 4
-MAX_TRAINING, MAX_TESTED = 20_000, 200_000
-FIELDS = ["error", "real_error", "excess_error", "excess_error_low", "excess_error_high"]
-
-
-def train_on_generated(
-    x: np.ndarray,
-    label: np.ndarray,
-    n_real: int,
-    real_rows: list[np.ndarray],
-    wide: bool,
-    seed: int,
-) -> pd.DataFrame:
-    """For each group's `real_rows`, the errors of models that learnt from equally many rows.
-
-    The first `n_real` rows are real. The model of real rows is cross-fitted.
-    """
-    rng = np.random.default_rng(seed)
-    tested = rng.permutation(n_real)[:MAX_TESTED]
-    wrong = np.full((2, n_real), np.nan)
-    for train, test in KFold(min(FOLDS, n_real)).split(tested):
-        size, rows = min(len(train), len(x) - n_real, MAX_TRAINING), tested[test]
-        generated = n_real + rng.choice(len(x) - n_real, size, replace=False)
-        for side, source in enumerate([generated, rng.choice(tested[train], size, replace=False)]):
-            model = _learner(label[source], wide, seed).fit(x[source], label[source])
-            wrong[side, rows] = model.predict(x[rows]) != label[rows]
-    lines = []
-    for rows in real_rows:
-        both = pd.DataFrame(wrong[:, rows].T).dropna()
-        excess = both[0] - both[1]
-        reach = -ndtri(ALPHA / 2) * np.maximum(excess.sem(), 1 / max(len(both), 1))
-        lines.append([*both.mean(), excess.mean(), excess.mean() - reach, excess.mean() + reach])
-    return pd.DataFrame(lines, columns=FIELDS)
-
-
-def _learner(label: np.ndarray, wide: bool, seed: int) -> ClassifierMixin:
-    if np.ptp(label) == 0:
-        return DummyClassifier()
-    if wide:
-        return make_pipeline(StandardScaler(), logistic_regression(0.01, max_iter=500))
-    return HistGradientBoostingClassifier(
-        max_iter=60, max_leaf_nodes=15, max_bins=63, early_stopping=False, random_state=seed
-    )
-
-
-UNDEFINED: Measured = dict.fromkeys(MEASURES, (np.nan, np.nan))
+UNDEFINED: Measurements = dict.fromkeys(MEASURES, Measurement(np.nan, np.nan))
+TELLTALE_DISTANCE = 0.6
+"""A column whose two sides are further apart tells real from generated on its own."""
 
 
 def audit_samples(
@@ -155,8 +100,8 @@ def audit_samples(
     >>> real, generated = np.random.default_rng(0).normal(size=(2, 400, 2))
     >>> groups = np.repeat(["a", "b"], 200)
     >>> generated[groups == "b"] += 2
-    >>> found = audit_samples(real, generated, real_groups=groups, generated_groups=groups)
-    >>> found.verdict, found.worst_group
+    >>> result = audit_samples(real, generated, real_groups=groups, generated_groups=groups)
+    >>> result.verdict, result.worst_group
     ('unequal', 'b')
     """
     if max_samples < MIN_SAMPLES:
@@ -165,105 +110,172 @@ def audit_samples(
         real=(real, as_frame),
         real_groups=(real_groups, as_frame),
         real_labels=(real_labels, as_column),
-    ) | inputs.aligned(
+    )
+    given |= inputs.aligned(
         generated=(generated, as_frame),
         generated_groups=(generated_groups, as_frame),
         generated_labels=(generated_labels, as_column),
     )
-    if absent := [name for name in ("real", "generated", "real_groups") if name not in given]:
-        raise InputError(f"{absent[0]} is None.")
+    for name in ("real", "generated", "real_groups"):
+        if name not in given:
+            raise InputError(f"{name} is None.")
     if (real_labels is None) != (generated_labels is None):
         raise InputError("Give both real_labels and generated_labels, or neither.")
-    grouping = Grouping.given(
+
+    grouping = Grouping.from_columns(
         given["real_groups"], given.get("generated_groups"), len(given["generated"])
     )
-    samples = Samples.of(given["real"], given["generated"])
-    x, is_real, rng = samples.matrix(), samples.is_real, np.random.default_rng(random_state)
-    seed, n_real = int(rng.integers(2**31)), len(given["real"])
+    samples = pool_samples(given["real"], given["generated"])
+    x = samples.matrix()
+    rng = np.random.default_rng(random_state)
+    seed = int(rng.integers(2**31))
+
     with threadpool_limits(1):  # many small fits, which more threads only slow down
-        grouping = grouping.completed(x, seed)
-    rows = {
-        name: [
-            rng.permutation(np.flatnonzero(side & (grouping.compared == code)))
-            for side in (is_real, ~is_real)
-        ]
-        for code, name in enumerate(map(name_of, grouping.names))
-    }
-    with threadpool_limits(1):
-        by_group, gaps, notes = _measure(samples, x, rows, max_samples, seed)
+        if not grouping.has_group.all():
+            grouping = grouping.with_oracle(x, seed)
+        groups = grouping.shuffled_rows(rng)
+        measured, floors, notes = _measure_groups(samples, x, groups, max_samples, seed)
+
+    by_group = group_shares(grouping, np.random.default_rng(seed))
+    by_group = by_group.join(tabulate_measures(measured, floors))
     if real_labels is not None:
-        label = joint_labels(given["real_labels"], given["generated_labels"])
+        labels = pool_labels(given["real_labels"], given["generated_labels"])
         features = samples.matrix(without=given["real_labels"].name)
-        tested = [np.flatnonzero(grouping.real == code) for code in range(len(rows))]
-        errors = train_on_generated(features, label, n_real, tested, samples.wide is not None, seed)
+        linear = samples.long_vectors is not None
+        errors = train_on_generated(features, labels, grouping.real, linear=linear, seed=seed)
         by_group = by_group.join(errors)
-    sizes = grouping.sizes(np.random.default_rng(seed))
-    counts = sizes["real_count"].to_numpy(), sizes["generated_count"].to_numpy()
-    large = {name: sides for name, sides in rows.items() if min(map(len, sides)) >= MIN_SAMPLES}
+
+    generated_counts = by_group["generated_count"].to_numpy()
+    shares = measure_shares(grouping.real_counts, generated_counts, rng, grouping.oracle_counts)
+    copies = find_copies(x[: samples.n_real], x[samples.n_real :], rng)
+    comparable = [group for group in groups if group.is_comparable]
     return SampleAudit(
-        sizes.join(by_group).set_axis(grouping.names),
-        gaps,
-        measure_shares(*counts, rng, grouping.counted),
-        notes + grouping.notes,
-        Copies.of(x[:n_real], x[n_real:], rng),
-        differing_columns(samples.columns, large) if samples.columns else None,
-        grouping.oracle,
+        by_group=by_group.set_axis(grouping.names),
+        gaps=tabulate_deltas(measured, floors),
+        shares=shares,
+        notes=notes + grouping.notes,
+        copies=copies,
+        columns=differing_columns(samples.columns, comparable) if samples.columns else None,
+        oracle=grouping.oracle_errors,
     )
 
 
-def _measure(
-    samples: Samples, x: np.ndarray, rows: dict[str, list[np.ndarray]], most: int, seed: int
-) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
-    """The measures by group, their deltas, and notes. `rows` are in a random order."""
-    counts = np.array([[len(side) for side in sides] for sides in rows.values()])
-    enough = counts.min(1) >= MIN_SAMPLES
-    size = counts[enough].min(initial=most)
-    half = (counts[enough, 0] // 2).min(initial=size)
+def _measure_groups(
+    samples: PooledSamples, x: np.ndarray, groups: list[GroupRows], max_samples: int, seed: int
+) -> tuple[list[Measurements], list[Measurements], list[str]]:
+    """Return each group's measures, each group's floors, and the notes on them.
+
+    An estimate's bias depends on the number of samples, so that is the same for all groups.
+    """
     if not samples.are_vectors:  # a table's columns have different units
-        x = (x - x.mean(0)) / np.where(np.ptp(x, axis=0) > 0, x.std(0), 1)
+        x = _standardised(x)
+    comparable = [group for group in groups if group.is_comparable]
+    size = min([max_samples, *(group.size for group in comparable)])
+    floor_size = min([size, *(len(group.real) // 2 for group in comparable)])
 
-    def measured(ours: np.ndarray, theirs: np.ndarray) -> Measured:
-        return compare(x[ours], x[theirs], seed) | {"kernel": kernel_distance(x[ours], x[theirs])}
-
-    def frechet(ours: np.ndarray, theirs: np.ndarray) -> Measured:
-        return {"frechet": (frechet_distance(x[ours], x[theirs]), np.nan)}
-
-    found, floors, notes = [], [], []
-    for (name, (ours, theirs)), usable in zip(rows.items(), enough, strict=True):
-        if usable:
-            sides = ours[:size], theirs[:size]
-            found.append(measured(*sides) | frechet(*sides))
-            # Fréchet's bias depends so much on the size that its floor mixes the sides instead.
-            mixed = np.concatenate(sides)
-            floors.append(measured(ours[:half], ours[-half:]) | frechet(mixed[::2], mixed[1::2]))
+    measured = []
+    floors = []
+    notes = []
+    least_js = np.inf
+    for group in groups:
+        if group.is_comparable:
+            measurements = _measure(x[group.real[:size]], x[group.generated[:size]], seed)
+            floor = _measure_floor(x, group, size, floor_size, seed)
+            least_js = min(least_js, measurements["js"].value)
         else:
-            values, note = _too_few(name, len(ours), len(theirs), counts)
-            found.append(values)
-            floors.append(UNDEFINED)
+            measurements, note = _measure_small_group(group, groups)
+            floor = UNDEFINED
             notes.append(note)
+        measured.append(measurements)
+        floors.append(floor)
+
     notes += samples.notes
-    if enough.any():
-        notes.append(f"Groups are compared at {size:,} samples a side, and floors at {half:,}.")
-        js = np.array([each["js"][0] for each in found])
-        if js[enough].min() > LARGEST["js"] / 2:
-            notes.append(samples.why_told_apart())
-    return *summarise(found, floors), notes
-
-
-def _too_few(name: str, real: int, generated: int, counts: np.ndarray) -> tuple[Measured, str]:
-    """A group that one side lacks has the largest divergences. Other small groups have none."""
-    if bool(real) == bool(generated):
-        return UNDEFINED, (
-            f"Group `{name}` has {real} real and {generated} generated samples. With fewer than "
-            f"{MIN_SAMPLES} a side, its measures and every delta are undefined."
+    if comparable:
+        notes.append(
+            f"Groups are compared at {size:,} samples a side, and floors at {floor_size:,}."
         )
-    share = counts[:, 0 if real else 1].sum() / counts.sum()
-    by_chance = share ** (real + generated) > HEADLINE_LEVEL / len(counts)
+        if least_js > LARGEST["js"] / 2:
+            notes.append(_ceiling_note(samples))
+    return measured, floors, notes
+
+
+def _standardised(x: np.ndarray) -> np.ndarray:
+    varies = np.ptp(x, axis=0) > 0
+    return (x - x.mean(axis=0)) / np.where(varies, x.std(axis=0), 1)
+
+
+def _measure(real: np.ndarray, generated: np.ndarray, seed: int) -> Measurements:
+    return {
+        **compare(real, generated, seed),
+        "kernel": kernel_distance(real, generated),
+        "frechet": Measurement(frechet_distance(real, generated), np.nan),
+    }
+
+
+def _measure_floor(
+    x: np.ndarray, group: GroupRows, size: int, floor_size: int, seed: int
+) -> Measurements:
+    """Measure one part of a group's real samples against another.
+
+    Fréchet's bias depends so much on the size that its floor mixes the two sides instead.
+    """
+    first_part = x[group.real[:floor_size]]
+    last_part = x[group.real[-floor_size:]]
+    mixed = np.concatenate([group.real[:size], group.generated[:size]])
+    return {
+        **compare(first_part, last_part, seed),
+        "kernel": kernel_distance(first_part, last_part),
+        "frechet": Measurement(frechet_distance(x[mixed[::2]], x[mixed[1::2]]), np.nan),
+    }
+
+
+def _measure_small_group(group: GroupRows, groups: list[GroupRows]) -> tuple[Measurements, str]:
+    """Return the measures of a group that is too small to be compared, and a note on them.
+
+    A group that one side lacks has the largest divergences. Other small groups have none.
+    """
+    n_real = len(group.real)
+    n_generated = len(group.generated)
+    if (n_real == 0) == (n_generated == 0):
+        return UNDEFINED, (
+            f"Group `{group.name}` has {n_real} real and {n_generated} generated samples. With "
+            f"fewer than {MIN_SAMPLES} a side, its measures and every delta are undefined."
+        )
+
+    all_real = sum(len(other.real) for other in groups)
+    all_generated = sum(len(other.generated) for other in groups)
     values = {measure: LARGEST[measure] for measure in DIVERGENCES}
-    values["recall" if real else "precision"] = 0.0
-    error, doubt = (np.inf, " It is so rare that this may be chance.") if by_chance else (0.0, "")
-    side = "generated" if real else "real"
-    return (
-        UNDEFINED | {measure: (value, error) for measure, value in values.items()},
-        f"No {side} sample is in group `{name}`: its divergences are the largest.{doubt}",
+    if n_generated == 0:
+        note = f"No generated sample is in group `{group.name}`: its divergences are the largest."
+        values["recall"] = 0.0
+        chance = (all_real / (all_real + all_generated)) ** n_real
+    else:
+        note = f"No real sample is in group `{group.name}`: its divergences are the largest."
+        values["precision"] = 0.0
+        chance = (all_generated / (all_real + all_generated)) ** n_generated
+
+    error = 0.0
+    if chance > HEADLINE_LEVEL / len(groups):  # that all its samples fall on that one side
+        error = np.inf
+        note += " It is so rare that this may be chance."
+    measurements = {measure: Measurement(value, error) for measure, value in values.items()}
+    return UNDEFINED | measurements, note
+
+
+def _ceiling_note(samples: PooledSamples) -> str:
+    """Warn that divergences have a ceiling, so a column that gives the side away hides all else."""
+    note = (
+        "In every group, generated samples are easy to tell from real ones, which can hide a "
+        "difference between the groups."
     )
+    telltales = []
+    for name, values in samples.columns.items():
+        distance, _ = column_distance(values.iloc[: samples.n_real], values.iloc[samples.n_real :])
+        if distance > TELLTALE_DISTANCE:
+            telltales.append(f"`{name}`")
+    if telltales:
+        note += (
+            f" These columns do that alone: {', '.join(telltales[:8])}. Drop any that only names a "
+            "row or its source."
+        )
+    return note
