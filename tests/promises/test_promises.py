@@ -7,40 +7,61 @@ from pathlib import Path
 import pytest
 from safetensors.numpy import load_file
 
-from fairteach.data.storage import read_model
+HERE = Path(__file__).parent
+RELEASES = ["025b118", "89e81fa"]
+PROGRAMS = {name: runpy.run_path(str(HERE / name / "program.py")) for name in RELEASES}
+EXPECTED = {name: json.loads((HERE / name / "expected.json").read_text()) for name in RELEASES}
+PARTS = [
+    pytest.param(release, part, id=f"{release}-{part.__name__}")
+    for release, program in PROGRAMS.items()
+    for part in program["PARTS"]
+]
+EXTRA_MODULES = {
+    "egt_loss": ["torch"],
+    "stored_image_model": ["torch", "transformers"],
+    "peers": ["fairlearn"],
+    "settings_and_targets": ["snakemake", "torch"],
+}
+EXACT = 1e-6
+TOLERANCES = {
+    "stored_image_model": 1e-3,  # a network in float32 rounds differently on each processor
+    "stored_counterfactuals": 0.25,  # a number with one decimal is drawn from within its rounding
+    "stored_flip_test": 0.02,  # so a few people at the cut-off may fall on either side
+}
 
-RELEASE = Path(__file__).parent / "025b118"
-PROGRAM = runpy.run_path(str(RELEASE / "program.py"))
-EXPECTED = json.loads((RELEASE / "expected.json").read_text())
 
-
-def assert_keeps(promised, found, where="result"):
+def assert_keeps(promised, actual, tolerance=EXACT, where="result"):
     """Later releases may add keys."""
     if isinstance(promised, dict):
         for key, value in promised.items():
-            assert key in found, f"{where} lacks {key}"
-            assert_keeps(value, found[key], f"{where}.{key}")
+            assert key in actual, f"{where} lacks {key}"
+            assert_keeps(value, actual[key], tolerance, f"{where}.{key}")
     elif isinstance(promised, list):
-        for value, other in zip(promised, found, strict=True):
-            assert_keeps(value, other, where)
+        for value, other in zip(promised, actual, strict=True):
+            assert_keeps(value, other, tolerance, where)
     elif promised is not None:
-        assert found == pytest.approx(promised, abs=1e-6), where
+        assert actual == pytest.approx(promised, abs=tolerance), where
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("small_generator")
-@pytest.mark.parametrize("part", PROGRAM["PARTS"], ids=lambda part: part.__name__)
-def test_a_program_of_the_release_gives_what_it_gave(part, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("release", "part"), PARTS)
+def test_a_program_of_a_release_gives_what_it_gave(release, part, tmp_path, monkeypatch):
+    name = part.__name__
+    for module in EXTRA_MODULES.get(name, []):
+        pytest.importorskip(module)
     monkeypatch.chdir(tmp_path)
-    assert_keeps(EXPECTED[part.__name__], part())
+    assert_keeps(EXPECTED[release][name], part(), TOLERANCES.get(name, EXACT))
 
 
-def test_a_run_has_the_files_and_pages_of_the_release(built):
-    assert_keeps(EXPECTED["results"], PROGRAM["results"](built.results))
+def test_a_run_has_the_files_and_pages_of_the_first_release(built):
+    assert_keeps(EXPECTED["025b118"]["results"], PROGRAMS["025b118"]["results"](built.results))
 
 
-@pytest.mark.parametrize("path", sorted(RELEASE.glob("models/*")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", sorted(HERE.glob("025b118/models/*")), ids=lambda path: path.stem)
 def test_the_pipelines_models_of_format_1_open_whole(path):
+    """Outside its results folder, no command opens such a file, so this calls their reader."""
+    from fairteach.data.storage import read_model
+
     arrays, details = read_model(path)
     assert details["format"] == 1
     assert arrays.keys() == load_file(path).keys()
