@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from helpers import fairteach
 
-from fairteach.api.samples import Chosen, audit_sample_files
+from fairteach.api.samples import audit_sample_files
 from fairteach.data.settings import Dialect
 
 ROWS = pd.DataFrame(
@@ -48,7 +48,7 @@ def test_a_bare_fraction_against_per_cent_in_text_is_refused(tmp_path, command):
 def test_a_code_that_is_never_generated_takes_no_other_codes_samples(tmp_path):
     (real := tmp_path / "real.csv").write_text("x,g\n1.5,1.1\n2.5,1.10\n3.5,2.1\n")
     (generated := tmp_path / "generated.csv").write_text("x,g\n1.5,1.10\n2.5,1.10\n3.5,2.1\n")
-    found, *_ = audit_sample_files(real, generated, Dialect(), Chosen(["g"], None, [], None, None))
+    found = audit_sample_files(real, generated, Dialect(), groups=["g"]).audit
     assert found.by_group["generated_count"].to_dict() == {"1.1": 0, "1.10": 2, "2.1": 1}
 
 

@@ -9,7 +9,7 @@ import torch
 
 from fairteach import audit_samples
 from fairteach.data.frames import as_frame
-from fairteach.report.audit_headlines import generator_summary
+from fairteach.report.samples_summary import summary
 from fairteach.samples import divergences
 from fairteach.samples.columns import pool_groups, pool_samples
 
@@ -108,6 +108,6 @@ def test_a_group_never_generated_is_a_finding_unless_it_is_rare(lost, sure, rng,
     )
     assert ("js" in found.unequal) == found.shares_differ == sure
     assert found.by_group["js_high"]["a"] > 0
-    summary = " ".join(generator_summary(found))
-    assert "Never generated: `b`" in summary
-    assert ("Treatment is unequal" in summary) == sure
+    sentences = " ".join(summary(found))
+    assert "Never generated: `b`" in sentences
+    assert ("Treatment is unequal" in sentences) == sure

@@ -1,14 +1,16 @@
 """The generator audit on files: tables, texts, arrays, and folders or zip files of images."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
 
-from fairteach.api.audit import saying_what_was_missing
+from fairteach.api.audit import above_limits, parse_limits, saying_what_was_missing
 from fairteach.data.files import read_file
+from fairteach.data.frames import TEXT
 from fairteach.data.images import (
     FOLDER,
     LEVELS,
@@ -31,230 +33,346 @@ from fairteach.data.spelling import merged_codes, plain
 from fairteach.data.typer import RawTable
 from fairteach.embeddings.embedder import IMAGE_MODEL, TEXT_MODEL, Embedder
 from fairteach.errors import InputError
+from fairteach.report.render import Report
+from fairteach.report.samples import NamedCopy, SampleOrigin, samples_report
 from fairteach.samples.audit import audit_samples
-from fairteach.samples.verdict import SampleAudit
+from fairteach.samples.shares import CRITERIA
+from fairteach.samples.verdict import MEASURES, SampleAudit
 
 MILLISECONDS_A_DAY = 86_400_000
-BESIDE = (".csv", ".tsv", ".jsonl", ".parquet")
-"""The table that says what each row of an array is."""
+TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet")
+"""A table with an array's name and one of these says what each of the array's rows is."""
+DEFAULT_EMBEDDERS = {"images": IMAGE_MODEL, "texts": TEXT_MODEL}
 
 
-class Chosen(NamedTuple):
-    """The options of `fairteach audit-samples`."""
+@dataclass(frozen=True)
+class SampleFilesAudit:
+    """The result of `audit_sample_files`.
 
-    groups: list[str]
-    label: str | None
-    drop: list[str]
-    text: str | None
-    embed: str | None
+    Attributes
+    ----------
+    audit : SampleAudit
+        What `audit_samples` gave.
+    report : Report
+        The same for the terminal, as a page or as JSON.
+    reader_notes : list of str
+        How the files were read.
+    broken_limits : list of str
+        A sentence for each limit that is not met.
+    """
+
+    audit: SampleAudit
+    report: Report
+    reader_notes: list[str]
+    broken_limits: list[str]
+
+
+def audit_sample_files(
+    real_path: Path,
+    generated_path: Path,
+    dialect: Dialect,
+    *,
+    groups: Sequence[str] = (),
+    label: str | None = None,
+    drop: Sequence[str] = (),
+    text: str | None = None,
+    embed: str | None = None,
+    fail_above: Sequence[str] = (),
+) -> SampleFilesAudit:
+    """Read real and generated samples, audit them, and build the report.
+
+    Parameters
+    ----------
+    real_path, generated_path : Path
+        Tables, `.npy` files, or folders or zip files of images. The generated file's columns are
+        read as the real file's were.
+    dialect : Dialect
+        How to read the tables.
+    groups : sequence of str
+        Columns or comparisons. For images the default is the subfolder. For an array, the one group
+        may be the path of another array.
+    label : str, optional
+        A column or comparison to learn from the generated samples, and to test on the real ones.
+    drop : sequence of str
+        Columns to leave out.
+    text : str, optional
+        A column of texts, which are then the samples.
+    embed : str, optional
+        The pretrained model for images or texts, in place of the default one.
+    fail_above : sequence of str
+        Limits on deltas or on criteria of the shares, such as "js=0.05".
+
+    Returns
+    -------
+    SampleFilesAudit
+    """
+    limits = parse_limits(list(fail_above), [*MEASURES, "extended", *CRITERIA])
+    real = _SampleFile.read(real_path, dialect, text)
+    generated = _SampleFile.read(generated_path, dialect, text)
+    _check_kinds(real, generated, text, embed)
+    for name in drop:
+        if not generated.table.has(name):
+            real.table.name(name)  # which raises, and names the nearest
+
+    groups = [in_column_units(real.table, group) for group in _resolve_groups(real, groups)]
+    real_groups, generated_groups = _read_groups(real, generated, groups)
+    real_labels = None
+    generated_labels = None
+    if label:
+        label = in_column_units(real.table, label)
+        real_labels = real.labels(label, new_rows=False)
+        generated_labels = generated.labels(label, new_rows=True)
+
+    default_model = DEFAULT_EMBEDDERS.get(real.kind) or DEFAULT_EMBEDDERS.get(generated.kind)
+    embedder = Embedder.open(embed or default_model) if default_model else None
+    left_out = [*groups, *drop]
+    real_features = real.features(left_out, embedder)
+    if real.kind == generated.kind == "a table":
+        _share_types(real.table, generated.table, pd.DataFrame(real_features))
+    audit = audit_samples(
+        real_features,
+        generated.features(left_out, embedder),
+        real_groups=real_groups,
+        generated_groups=generated_groups,
+        real_labels=real_labels,
+        generated_labels=generated_labels,
+    )
+
+    copies = [
+        NamedCopy(generated.sample_name(copy), real.sample_name(original), exact)
+        for copy, original, exact in audit.copies.pairs.itertuples(index=False)
+    ]
+    reader_notes = real.reader_notes() + generated.reader_notes()
+    origin = SampleOrigin(
+        real_path.name, generated_path.name, groups, copies, embedder, reader_notes
+    )
+    broken_limits = above_limits({**audit.gaps["delta"], **audit.shares["value"]}, limits)
+    return SampleFilesAudit(audit, samples_report(audit, origin), reader_notes, broken_limits)
 
 
 @dataclass
-class Side:
+class _SampleFile:
+    """The real or the generated samples, as their file has them."""
+
     path: Path
-    raw: RawTable
+    table: RawTable
     """A row for each sample."""
-    samples: ImageSet | ImageArray | np.ndarray | list[str] | None = None
-    """None if they are the rows of `raw`."""
+    content: ImageSet | ImageArray | np.ndarray | list[str] | None = None
+    """The images, vectors or texts. None if the samples are the table's rows."""
 
     @classmethod
     def read(cls, path: Path, dialect: Dialect, text: str | None) -> Self:
         if holds_images(path):
-            return cls(path, (images := ImageSet.of(path, dialect)).table, images)
+            images = ImageSet.of(path, dialect)
+            return cls(path, images.table, images)
         if path.suffix.lower() == ".npy":
-            side = cls(path, _table({}, len(samples := read_samples(path))), samples)
-            if beside := [each for each in map(path.with_suffix, BESIDE) if each.is_file()]:
-                side.describe(read_file(beside[0], dialect), beside[0])
-            return side
-        raw = read_file(path, dialect)
-        with saying_what_was_missing(raw, path):
-            return cls(path, raw, None if text is None else list(raw.cells[raw.name(text)]))
+            return cls._read_array(path, dialect)
+        table = read_file(path, dialect)
+        if text is None:
+            return cls(path, table)
+        with saying_what_was_missing(table, path):
+            return cls(path, table, list(table.cells[table.name(text)]))
 
-    def describe(self, raw: RawTable, source: Path) -> None:
-        """Take the columns of an array's rows from another file."""
-        if len(raw.cells) != len(self.raw.cells):
-            raise InputError(
-                f"{self.path.name} has {len(self.raw.cells):,} rows, and {source.name} has "
-                f"{len(raw.cells):,}. It needs one for each sample, in the same order."
-            )
-        self.raw = replace(raw, notes=[*raw.notes, f"Its rows are described by {source.name}."])
+    @classmethod
+    def _read_array(cls, path: Path, dialect: Dialect) -> Self:
+        samples = read_samples(path)
+        no_columns = RawTable(pd.DataFrame(index=pd.RangeIndex(len(samples))))
+        file = cls(path, no_columns, samples)
+        for suffix in TABLE_SUFFIXES:
+            table_path = path.with_suffix(suffix)
+            if table_path.is_file():
+                file.describe_rows(read_file(table_path, dialect), table_path)
+                break
+        return file
 
     @property
-    def kind(self) -> str:
-        kinds = {ImageSet: "images", ImageArray: "images", np.ndarray: "numbers", list: "texts"}
-        return kinds.get(type(self.samples), "a table")
+    def kind(self) -> Literal["images", "numbers", "texts", "a table"]:
+        """What the file holds, in the words of a message."""
+        if isinstance(self.content, ImageSet | ImageArray):
+            return "images"
+        if isinstance(self.content, np.ndarray):
+            return "numbers"
+        if isinstance(self.content, list):
+            return "texts"
+        return "a table"
 
-    def has(self, expression: str) -> bool:
+    def describe_rows(self, table: RawTable, source: Path) -> None:
+        """Take the columns of an array's rows from another file."""
+        if len(table.cells) != len(self.table.cells):
+            raise InputError(
+                f"{self.path.name} has {len(self.table.cells):,} rows, and {source.name} has "
+                f"{len(table.cells):,}. It needs one for each sample, in the same order."
+            )
+        notes = [*table.notes, f"Its rows are described by {source.name}."]
+        self.table = replace(table, notes=notes)
+
+    def has_column_of(self, expression: str) -> bool:
         try:
-            source_of(self.raw, expression)
+            source_of(self.table, expression)
+        except InputError:
+            return False
+        return True
+
+    def can_select(self, expression: str) -> bool:
+        """Say whether the table has an expression's column, and the value that it compares with."""
+        try:
+            select(self.table, expression)
         except InputError:
             return False
         return True
 
     def complete(self, values: pd.Series) -> pd.Series:
-        if isinstance(self.samples, ImageSet):
-            return self.samples.complete(values)
+        """Return the values, or else name the first sample that lacks one."""
+        if isinstance(self.content, ImageSet):
+            return self.content.complete(values)
         return complete(values)
 
-    def name_of(self, position: int) -> str:
-        if isinstance(self.samples, ImageSet):
-            return self.samples.names.iloc[position]
-        return f"row {self.raw.cells.index[position] + 1}"
+    def groups(self, expressions: Sequence[str], other: "_SampleFile") -> pd.DataFrame:
+        """Read the groups. In `sex=female`, a value is misspelt only if neither file has it."""
+        columns = [
+            groups_of(self.table, [expression], new_rows=other.can_select(expression))
+            for expression in dict.fromkeys(expressions)
+        ]
+        return pd.concat(columns, axis=1)
+
+    def labels(self, expression: str, *, new_rows: bool) -> pd.Series:
+        """Read the labels, named after their column so that it is not among the features."""
+        with saying_what_was_missing(self.table, self.path):
+            values = select(self.table, expression, new_rows=new_rows)
+            return self.complete(values.rename(source_of(self.table, expression)))
+
+    def features(self, left_out: list[str], embedder: Embedder | None) -> pd.DataFrame | np.ndarray:
+        """Return the samples as `audit_samples` takes them."""
+        if self.content is None:
+            with saying_what_was_missing(self.table, self.path):
+                return _typed_columns(self.table, left_out)
+        if isinstance(self.content, np.ndarray):
+            return self.content
+        assert embedder is not None
+        if isinstance(self.content, list):
+            return embedder.texts(self.content, self.table.notes)
+        return embedder.images(self.content)
+
+    def sample_name(self, position: int) -> str:
+        if isinstance(self.content, ImageSet):
+            return self.content.names.iloc[position]
+        return f"row {self.table.cells.index[position] + 1}"
+
+    def reader_notes(self) -> list[str]:
+        return [f"In {self.path.name}: {note}" for note in self.table.messages()]
 
 
-class Audited(NamedTuple):
-    found: SampleAudit
-    groups: list[str]
-    read: list[str]
-    """The readers' notes."""
-    copies: list[dict[str, Any]]
-    embedder: Embedder | None
+def _check_kinds(
+    real: _SampleFile, generated: _SampleFile, text: str | None, embed: str | None
+) -> None:
+    """Check that the files suit each other and the options.
 
-
-def audit_sample_files(real: Path, generated: Path, dialect: Dialect, chosen: Chosen) -> Audited:
-    """The generated file's columns are read as the real file's were."""
-    sides = ours, theirs = [Side.read(path, dialect, chosen.text) for path in (real, generated)]
-    _require_alike(ours, theirs, chosen)
-    groups = [in_column_units(ours.raw, group) for group in _named_groups(ours, chosen.groups)]
-    _share_codes(ours.raw, theirs.raw, groups)
-    with saying_what_was_missing(ours.raw, real):
-        known = _groups(ours.raw, theirs.raw, groups).apply(ours.complete)
-    with saying_what_was_missing(theirs.raw, generated):
-        given = _generated_groups(theirs, ours, known)
-    label = chosen.label and in_column_units(ours.raw, chosen.label)
-    labels = [_labels(side, label, side is theirs) if label else None for side in sides]
-
-    models = {"images": IMAGE_MODEL, "texts": TEXT_MODEL}
-    usual = models.get(ours.kind) or models.get(theirs.kind)
-    embedder = Embedder.open(chosen.embed or usual) if usual else None
-    x = _features(ours, [*groups, *chosen.drop], embedder)
-    if ours.samples is None and theirs.samples is None:
-        for name in x.columns[x.notna().any()]:
-            if theirs.raw.has(name):
-                theirs.raw.types[theirs.raw.name(name)] = ours.raw.type_of(name)
-    found = audit_samples(
-        x,
-        _features(theirs, [*groups, *chosen.drop], embedder),
-        real_groups=known,
-        generated_groups=given,
-        real_labels=labels[0],
-        generated_labels=labels[1],
-    )
-    copies = [
-        {"generated": theirs.name_of(copy), "real": ours.name_of(source), "exact": exact}
-        for copy, source, exact in found.copies.pairs.itertuples(index=False)
-    ]
-    read = [f"In {side.path.name}: {note}" for side in sides for note in side.raw.messages()]
-    return Audited(found, groups, read, copies, embedder)
-
-
-def _table(columns: dict[str, np.ndarray], n_rows: int) -> RawTable:
-    return RawTable(pd.DataFrame(columns, pd.RangeIndex(n_rows), dtype="str").fillna(""))
-
-
-def _require_alike(ours: Side, theirs: Side, chosen: Chosen) -> None:
-    """Numbers go with anything: they may be the embeddings of the other side's kind."""
-    kinds = {ours.kind, theirs.kind}
+    Numbers go with anything: they may be the embeddings of the other side's kind.
+    """
+    kinds = {real.kind, generated.kind}
+    real_holds = f"{real.path.name} holds {real.kind}"
     if len(kinds - {"numbers"}) > 1:
-        raise InputError(
-            f"{ours.path.name} holds {ours.kind}, and {theirs.path.name} holds {theirs.kind}."
-        )
-    if chosen.text and "texts" not in kinds:
-        raise InputError(f"--text names a table's column, and {ours.path.name} holds {ours.kind}.")
-    if chosen.embed and not kinds & {"images", "texts"}:
+        raise InputError(f"{real_holds}, and {generated.path.name} holds {generated.kind}.")
+    if text and "texts" not in kinds:
+        raise InputError(f"--text names a table's column, and {real_holds}.")
+    if embed and kinds.isdisjoint(DEFAULT_EMBEDDERS):
         raise InputError("--embed is for images, or for the column that --text names.")
-    for name in chosen.drop:
-        if not theirs.raw.has(name):
-            ours.raw.name(name)  # which names the nearest
 
 
-def _named_groups(ours: Side, groups: list[str]) -> list[str]:
-    """For images the default is the subfolder. For an array, a group may be another array."""
-    if isinstance(ours.samples, np.ndarray | ImageArray):
-        if len(groups) == 1 and (path := Path(groups[0])).suffix == ".npy":
-            values = read_array(path)
-            if values[0].size > 1:
-                raise InputError(f"{path.name} must hold one group for each sample.")
-            ours.describe(_table({"group": values.ravel().astype(str)}, len(values)), path)
+def _resolve_groups(real: _SampleFile, groups: Sequence[str]) -> Sequence[str]:
+    """Return the expressions for the groups, as columns of the real file's table."""
+    if isinstance(real.content, ImageSet):
+        return _groups_of_images(real, groups)
+    if isinstance(real.content, np.ndarray | ImageArray):
+        if len(groups) == 1 and Path(groups[0]).suffix == ".npy":
+            groups_path = Path(groups[0])
+            real.describe_rows(_read_array_of_groups(groups_path), groups_path)
             return ["group"]
-        if ours.raw.cells.columns.empty:
+        if real.table.cells.columns.empty:
             raise InputError(
-                f"{ours.path.name} has no columns to give the group. Name an array of groups, as "
-                f"in --group groups.npy, or put a table {ours.path.stem}.csv beside it."
+                f"{real.path.name} has no columns to give the group. Name an array of groups, as "
+                f"in --group groups.npy, or put a table {real.path.stem}.csv beside it."
             )
-    if isinstance(ours.samples, ImageSet) and not (groups and all(map(ours.has, groups))):
-        if not groups and FOLDER in ours.raw.cells:
-            return [FOLDER]
-        raise InputError(
-            f"Say with --group what groups the images of {ours.path.name}: `{FOLDER}` if each "
-            "group has a subfolder, or a column of a metadata.csv that names the files. There is: "
-            f"{', '.join(ours.raw.cells.columns[:50])}."
-        )
     if not groups:
         raise InputError("Name the real samples' group with --group.")
     return groups
 
 
-def _share_codes(ours: RawTable, theirs: RawTable, groups: list[str]) -> None:
-    """If one file has the groups 1.1 and 1.10, the other's 1.10 is not the number 1.1."""
-    for name in (name for name in groups if ours.has(name) and theirs.has(name)):
-        spellings = (pd.Index(raw.cells[raw.name(name)].unique()) for raw in (ours, theirs))
-        if any(map(merged_codes, spellings)):
-            for raw in (ours, theirs):
-                raw.types[raw.name(name)] = replace(raw.type_of(name), codes=True)
-
-
-def _groups(raw: RawTable, other: RawTable, expressions: list[str]) -> pd.DataFrame:
-    """In `sex=female`, a value is misspelt only if neither file has it."""
-
-    def other_has(expression: str) -> bool:
-        try:
-            select(other, expression)
-        except InputError:
-            return False
-        return True
-
-    return pd.concat(
-        [groups_of(raw, [e], new_rows=other_has(e)) for e in dict.fromkeys(expressions)], axis=1
+def _groups_of_images(real: _SampleFile, groups: Sequence[str]) -> Sequence[str]:
+    columns = real.table.cells.columns
+    if not groups and FOLDER in columns:
+        return [FOLDER]
+    if groups and all(map(real.has_column_of, groups)):
+        return groups
+    raise InputError(
+        f"Say with --group what groups the images of {real.path.name}: `{FOLDER}` if each group "
+        "has a subfolder, or a column of a metadata.csv that names the files. There is: "
+        f"{', '.join(columns[:50])}."
     )
 
 
-def _generated_groups(theirs: Side, ours: Side, known: pd.DataFrame) -> pd.DataFrame | None:
-    """A subfolder that the real images lack, such as `batch_1`, is no group."""
-    if not all(map(theirs.has, known)):
-        return None
-    if isinstance(theirs.samples, ImageSet):
-        cells = theirs.raw.cells
-        for level in {source_of(ours.raw, group) for group in known}.intersection(LEVELS):
-            real = {"", *map(plain, ours.raw.cells[level])}
-            if odd := [name for name in cells[level].unique() if plain(name) not in real]:
-                cells[level] = cells[level].mask(cells[level].isin(odd), "")
-                theirs.raw.notes.append(
-                    f"No real subfolder is called {', '.join(odd[:3])}, so those have no group."
-                )
-    return _groups(theirs.raw, ours.raw, list(known))
+def _read_array_of_groups(path: Path) -> RawTable:
+    values = read_array(path)
+    if values[0].size > 1:
+        raise InputError(f"{path.name} must hold one group for each sample.")
+    return RawTable(pd.DataFrame({"group": values.ravel().astype(str)}, dtype=TEXT))
 
 
-def _labels(side: Side, expression: str, generated: bool) -> pd.Series:
-    with saying_what_was_missing(side.raw, side.path):
-        values = select(side.raw, expression, new_rows=generated)
-        return side.complete(values.rename(source_of(side.raw, expression)))
+def _read_groups(
+    real: _SampleFile, generated: _SampleFile, groups: Sequence[str]
+) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+    """Read every real sample's group, and the generated ones' if their file has the columns."""
+    for group in groups:
+        if real.table.has(group) and generated.table.has(group):
+            _share_codes([real.table, generated.table], group)
+    with saying_what_was_missing(real.table, real.path):
+        real_groups = real.groups(groups, generated).apply(real.complete)
+    if not all(map(generated.has_column_of, groups)):
+        return real_groups, None
+    with saying_what_was_missing(generated.table, generated.path):
+        if isinstance(generated.content, ImageSet):
+            columns = {source_of(real.table, group) for group in groups}
+            for level in columns.intersection(LEVELS):
+                _blank_unknown_folders(real.table, generated.table, level)
+        return real_groups, generated.groups(groups, real)
 
 
-def _features(side: Side, others: list[str], embedder: Embedder | None) -> Any:
-    raw = side.raw
-    if isinstance(side.samples, np.ndarray):
-        return side.samples
-    if side.samples is not None:
-        assert embedder
-        if isinstance(side.samples, list):
-            return embedder.texts(side.samples, raw.notes)
-        return embedder.images(side.samples)
-    features = {}
-    with saying_what_was_missing(raw, side.path):
-        for name in raw.cells.columns.drop([raw.name(name) for name in others if raw.has(name)]):
-            values, kind = raw.column(name), raw.type_of(name).kind
-            if kind in ("dates", "durations"):  # as numbers, days would look like row numbers
-                values = (values * MILLISECONDS_A_DAY).round().astype("timedelta64[ms]")
-            features[name] = as_text(values) if kind == "text" else values
-    return pd.DataFrame(features, raw.cells.index)
+def _share_codes(tables: list[RawTable], column: str) -> None:
+    """If one file has the groups 1.1 and 1.10, keep the other's 1.10 from being the number 1.1."""
+    spellings = [pd.Index(table.cells[table.name(column)].unique()) for table in tables]
+    if any(map(merged_codes, spellings)):
+        for table in tables:
+            table.types[table.name(column)] = replace(table.type_of(column), codes=True)
+
+
+def _blank_unknown_folders(real: RawTable, generated: RawTable, level: str) -> None:
+    """Take a subfolder that the real images lack, such as `batch_1`, to be no group."""
+    real_folders = {"", *map(plain, real.cells[level])}
+    folders = generated.cells[level]
+    unknown = [name for name in folders.unique() if plain(name) not in real_folders]
+    if unknown:
+        generated.cells[level] = folders.mask(folders.isin(unknown), "")
+        generated.notes.append(
+            f"No real subfolder is called {', '.join(unknown[:3])}, so those have no group."
+        )
+
+
+def _share_types(real: RawTable, generated: RawTable, real_features: pd.DataFrame) -> None:
+    """Have the generated columns read as the real ones were, unless those are empty."""
+    for name, values in real_features.items():
+        if values.notna().any() and generated.has(str(name)):
+            generated.types[generated.name(str(name))] = real.type_of(str(name))
+
+
+def _typed_columns(table: RawTable, left_out: list[str]) -> pd.DataFrame:
+    dropped = [table.name(name) for name in left_out if table.has(name)]
+    columns = {}
+    for name in table.cells.columns.drop(dropped):
+        values = table.column(name)
+        kind = table.type_of(name).kind
+        if kind in ("dates", "durations"):  # as numbers, days would look like row numbers
+            values = (values * MILLISECONDS_A_DAY).round().astype("timedelta64[ms]")
+        elif kind == "text":
+            values = as_text(values)
+        columns[name] = values
+    return pd.DataFrame(columns, table.cells.index)

@@ -1,6 +1,5 @@
-"""`fairteach audit-samples`."""
+"""The command `fairteach audit-samples`."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -59,36 +58,28 @@ def audit_samples(
     out: Out = None,
 ) -> None:
     """Measure whether a generator serves every group equally well."""
-    from fairteach.api import audit as audit_files
-    from fairteach.api import samples as sample_files
-    from fairteach.report import audit as audits
-    from fairteach.report import samples as sample_findings
-    from fairteach.samples.shares import CRITERIA
-    from fairteach.samples.verdict import MEASURES
+    from fairteach.api.samples import audit_sample_files
+    from fairteach.report.text import printable_lines
 
     with plain_errors():
-        limits = audit_files.parse_limits(fail_above or [], [*MEASURES, "extended", *CRITERIA])
-        chosen = sample_files.Chosen(groups or [], label, drop or [], text, embed)
-        found, groups, read, copies, embedder = sample_files.audit_sample_files(
-            real, generated, dialect, chosen
+        result = audit_sample_files(
+            real,
+            generated,
+            dialect,
+            groups=groups or [],
+            label=label,
+            drop=drop or [],
+            text=text,
+            embed=embed,
+            fail_above=fail_above or [],
         )
-        model = {"name": embedder.name, "checksum": embedder.checksum} if embedder else None
-        found = replace(found, notes=found.notes + sample_findings.sources(found, copies, model))
-        findings = sample_findings.generator_findings(found)
-        whole = replace(found, notes=found.notes + read)
         if out:
-            from fairteach.report.samples import by_group
-
-            subject = f"Compared with {real.name}, by {' and '.join(groups)}."
-            page = findings._replace(notes=whole.notes)
-            html = audits.as_html(page, f"Audit of {generated.name}", subject, by_group(found))
-            write_report(out, html, real, generated)
+            write_report(out, result.report.to_html(), real, generated)
     if as_json:
-        typer.echo(sample_findings.as_json(whole, copies, model))
+        typer.echo(result.report.to_json())
     else:
-        typer.echo(audits.printable_lines(read), err=True)
-        typer.echo(audits.as_text(findings))
-    values = {**found.gaps["delta"], **found.shares["value"]}
-    if broken := audit_files.above_limits(values, limits):
-        typer.echo("\n".join(broken), err=True)
+        typer.echo(printable_lines(result.reader_notes), err=True)
+        typer.echo(result.report.to_text())
+    if result.broken_limits:
+        typer.echo(printable_lines(result.broken_limits), err=True)
         raise typer.Exit(1)

@@ -1,101 +1,209 @@
-"""The figure of the generator audit: each group's share, and how far it is from the real.
+"""The report of the generator audit: its tables, its figure and its JSON."""
 
-The generator audit's results as tables, and as JSON.
-"""
-
-import json
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from fairteach.data.groups import name_of
-from fairteach.report.audit import Findings, group_table, in_cell, records, with_interval
-from fairteach.report.audit_headlines import LOWER_BOUNDS, MEASURES, generator_summary, in_figures
+from fairteach.embeddings.embedder import Embedder
+from fairteach.metrics.intervals import Interval
+from fairteach.report.audit import group_table, in_cell, records
+from fairteach.report.blocks import Headline, Note, Paragraph, Picture, TextTable
 from fairteach.report.figures import BLUE, RED, as_png, styled
-from fairteach.report.render import Captioned
+from fairteach.report.render import Report, Section
+from fairteach.report.samples_summary import LOWER_BOUNDS, MEASURE_TITLES, in_figures, summary
 from fairteach.samples.verdict import HEADLINE_LEVEL, SampleAudit
 
-SHARES = {
+SHARE_TITLES = {
     "ego": "EGO: largest share minus smallest",
     "mgo": "MGO: largest miss of a real share",
     "choi_teo": "Choi, Teo: distance from the real shares",
     "tan": "Tan: KL from equal shares",
     "zameshina": "Zameshina: largest part of a share lost",
 }
+PANELS = {
+    "generated_share": ("Share", "real_share"),
+    "js": ("Jensen-Shannon, at least", "js_floor"),
+    "kernel": ("Kernel distance", "kernel_floor"),
+    "frechet": ("Fréchet distance", "frechet_floor"),
+}
+"""For each column that the figure shows: its title, and the column that is its ideal."""
 MAX_COLUMNS = 20
+MAX_NAMED_COPIES = 3
 
 
-def generator_findings(found: SampleAudit) -> Findings:
-    sections = {
-        "Groups": _groups(found),
-        "Is each group generated often enough?": _shares(found),
-        "How well is each group generated?": _measures(found),
-        "Are the groups treated equally (EGT)?": _deltas(found),
-    }
-    if found.columns is not None and not found.columns.empty:
-        sections["Which columns differ?"] = _columns(found.columns)
-    if "error" in found.by_group:
-        sections["Trained on generated, tested on real"] = _usefulness(found.by_group)
-    return Findings(generator_summary(found), sections, found.notes)
+class NamedCopy(NamedTuple):
+    """A generated sample and the real one that it copies, each by its file name or its row."""
+
+    generated: str
+    real: str
+    exact: bool
 
 
-def _intervals(groups: pd.DataFrame, name: str) -> list[str]:
-    return [with_interval(*row) for row in groups[[name, f"{name}_low", f"{name}_high"]].to_numpy()]
+@dataclass(frozen=True)
+class SampleOrigin:
+    """What the report says of the files that were audited.
+
+    Attributes
+    ----------
+    real, generated : str
+        The files' names.
+    groups : list of str
+        The columns or comparisons that gave the groups.
+    copies : list of NamedCopy
+        The audit's copies.
+    embedder : Embedder or None
+        The model that embedded the images or texts, if there were any.
+    reader_notes : list of str
+        How the files were read. The terminal's text leaves them out, for standard error.
+    """
+
+    real: str
+    generated: str
+    groups: list[str]
+    copies: list[NamedCopy]
+    embedder: Embedder | None
+    reader_notes: list[str]
 
 
-def _estimate(measure: str, value: float, low: float, high: float) -> str:
-    ends = f" ({in_figures(measure, low)} to {in_figures(measure, high)})"
-    return in_figures(measure, value) + (ends if np.isfinite(high) else "")
-
-
-def _groups(found: SampleAudit) -> Captioned:
-    table = group_table(found.by_group, ["real_count", "generated_count", "real_share"])
-    table["Generated share"] = _intervals(found.by_group, "generated_share")
-    if (oracle := found.oracle) is None:
-        return Captioned(table, "")
-    table["Uncorrected"] = list(oracle["uncorrected_share"].map(in_cell))
-    table["Oracle's error"] = [
-        f"{row.error:.3f} of {row.checked:,} {row.checked_on}" for row in oracle.itertuples()
+def samples_report(audit: SampleAudit, origin: SampleOrigin) -> Report:
+    """Build the report of `fairteach audit-samples`."""
+    subject = f"Compared with {origin.real}, by {' and '.join(origin.groups)}."
+    figure = Picture(
+        partial(_draw_groups, audit), "Each group's share and distances, as in the tables below"
+    )
+    notes = audit.notes + _origin_notes(audit, origin)
+    sections = [
+        Section("", [Paragraph(subject)], only="page"),
+        Section("", [*map(Headline, summary(audit)), figure, *map(Note, notes)]),
+        Section("", [*map(Note, origin.reader_notes)], only="page"),
+        Section("Groups", [_groups_table(audit)]),
+        Section("Is each group generated often enough?", [_shares_table(audit.shares)]),
+        Section("How well is each group generated?", [_measures_table(audit.by_group)]),
+        Section("Are the groups treated equally (EGT)?", [_deltas_table(audit.gaps)]),
     ]
-    return Captioned(
+    if audit.columns is not None and not audit.columns.empty:
+        sections.append(Section("Which columns differ?", [_columns_table(audit.columns)]))
+    if "error" in audit.by_group:
+        errors = _errors_table(audit.by_group)
+        sections.append(Section("Trained on generated, tested on real", [errors]))
+    data = _json_data(audit, origin, notes + origin.reader_notes)
+    return Report(f"Audit of {origin.generated}", sections, data)
+
+
+def _origin_notes(audit: SampleAudit, origin: SampleOrigin) -> list[str]:
+    """Name the embedder, and the first of the copies that chance does not explain."""
+    notes = []
+    embedder = origin.embedder
+    if embedder is not None:
+        notes.append(f"Embedded by `{embedder.name}`, whose weights are {embedder.checksum[:12]}.")
+
+    if audit.copies.beyond_chance:
+        copies = origin.copies
+    elif audit.copies.floor["exact"] == 0:
+        copies = [copy for copy in origin.copies if copy.exact]
+    else:
+        copies = []
+    if copies:
+        pairs = [f"`{copy.generated}` of `{copy.real}`" for copy in copies[:MAX_NAMED_COPIES]]
+        notes.append(f"Generated copies of real samples: {'; '.join(pairs)}. --json lists all.")
+    return notes
+
+
+def _json_data(audit: SampleAudit, origin: SampleOrigin, notes: list[str]) -> dict[str, Any]:
+    embedder = None
+    if origin.embedder is not None:
+        embedder = {"name": origin.embedder.name, "checksum": origin.embedder.checksum}
+    return {
+        "verdict": audit.verdict,
+        "worst_group": None if audit.worst_group is None else name_of(audit.worst_group),
+        "poor": [name_of(group) for group in audit.poor],
+        "unequal": audit.unequal,
+        "shares_differ": audit.shares_differ,
+        "by_group": records(audit.by_group, name_of),
+        "lower_bounds": LOWER_BOUNDS,
+        "gaps": records(audit.gaps),
+        "shares": records(audit.shares),
+        "oracle": None if audit.oracle is None else records(audit.oracle, name_of),
+        "columns": None if audit.columns is None else audit.columns.to_dict("records"),
+        "copies": {
+            "beyond_chance": audit.copies.beyond_chance,
+            "share": audit.copies.share,
+            "floor": audit.copies.floor,
+            "pairs": [copy._asdict() for copy in origin.copies],
+        },
+        "embedder": embedder,
+        "notes": notes,
+    }
+
+
+def _intervals(by_group: pd.DataFrame, column: str) -> list[Interval]:
+    return [Interval.of(row, column, f"{column}_") for row in by_group.to_dict("records")]
+
+
+def _measure_with_interval(measure: str, interval: Interval) -> str:
+    value = in_figures(measure, interval.value)
+    if not interval.bounded:
+        return value
+    return f"{value} ({in_figures(measure, interval.low)} to {in_figures(measure, interval.high)})"
+
+
+def _groups_table(audit: SampleAudit) -> TextTable:
+    table = group_table(audit.by_group, ["real_count", "generated_count", "real_share"])
+    shares = _intervals(audit.by_group, "generated_share")
+    table["Generated share"] = [f"{share:.3f}" for share in shares]
+    if audit.oracle is None:
+        return TextTable(table)
+    table["Uncorrected"] = [in_cell(share) for share in audit.oracle["uncorrected_share"]]
+    table["Oracle's error"] = [
+        f"{row.error:.3f} of {row.checked:,} {row.checked_on}" for row in audit.oracle.itertuples()
+    ]
+    return TextTable(
         table,
         "The generated counts and shares are estimates, corrected for the oracle's errors. Their "
         "95 % intervals include the noise of those errors.",
     )
 
 
-def _shares(found: SampleAudit) -> Captioned:
+def _shares_table(shares: pd.DataFrame) -> TextTable:
     lines = [
         {
-            "Criterion": SHARES[str(name)],
-            "Value": with_interval(row["value"], row["low"], row["high"]),
+            "Criterion": SHARE_TITLES[criterion],
+            "Value": f"{Interval.of(row, 'value'):.3f}",
             "Floor": in_cell(row["floor"]),
         }
-        for name, row in found.shares.iterrows()
+        for criterion, row in shares.to_dict("index").items()
     ]
-    return Captioned(
+    return TextTable(
         pd.DataFrame(lines),
         "0 is ideal. EGO asks for equal shares and MGO for the real ones. The floor is what a "
         "generator that meets the criterion shows by chance. Intervals are 95 %.",
     )
 
 
-def _measures(found: SampleAudit) -> Captioned:
-    lines = [
-        {
-            "Measure": title,
-            "Group": name_of(group),
-            "Value": ("at least " if name in LOWER_BOUNDS and np.isfinite(row[name]) else "")
-            + _estimate(name, row[name], row[f"{name}_low"], row[f"{name}_high"]),
-            "Real against real": in_figures(name, row[f"{name}_floor"]),
-        }
-        for name, title in MEASURES.items()
-        for group, row in found.by_group.iterrows()
-    ]
-    return Captioned(
+def _measures_table(by_group: pd.DataFrame) -> TextTable:
+    lines = []
+    for measure, title in MEASURE_TITLES.items():
+        for group, row in by_group.to_dict("index").items():
+            interval = Interval.of(row, measure, f"{measure}_")
+            value = _measure_with_interval(measure, interval)
+            if measure in LOWER_BOUNDS and interval.defined:
+                value = f"at least {value}"
+            lines.append(
+                {
+                    "Measure": title,
+                    "Group": name_of(group),
+                    "Value": value,
+                    "Real against real": in_figures(measure, row[f"{measure}_floor"]),
+                }
+            )
+    return TextTable(
         pd.DataFrame(lines),
         "Divergences are in nats, and 0 is ideal. They count only what a classifier could learn, "
         "so the truth may lie above their intervals. Precision is the share of generated samples "
@@ -105,18 +213,18 @@ def _measures(found: SampleAudit) -> Captioned:
     )
 
 
-def _deltas(found: SampleAudit) -> Captioned:
-    names = MEASURES | {"extended": "All four divergences"}
+def _deltas_table(gaps: pd.DataFrame) -> TextTable:
+    titles = MEASURE_TITLES | {"extended": "All four divergences"}
     lines = [
         {
-            "Measure": names[name],
-            "Delta": _estimate(name, row["delta"], row["low"], row["high"]),
-            "Real against real": in_figures(name, row["floor"]),
+            "Measure": titles[measure],
+            "Delta": _measure_with_interval(measure, Interval.of(row, "delta")),
+            "Real against real": in_figures(measure, row["floor"]),
             "p": "< 0.001" if row["p_value"] < 0.001 else in_cell(row["p_value"]),
         }
-        for name, row in found.gaps.to_dict("index").items()
+        for measure, row in gaps.to_dict("index").items()
     ]
-    return Captioned(
+    return TextTable(
         pd.DataFrame(lines),
         "Delta is the largest difference between two groups. A small p says that it is more than "
         f"noise; the verdict asks for under {HEADLINE_LEVEL:.3f}, since much is tested. Fréchet's "
@@ -124,7 +232,7 @@ def _deltas(found: SampleAudit) -> Captioned:
     )
 
 
-def _columns(columns: pd.DataFrame) -> Captioned:
+def _columns_table(columns: pd.DataFrame) -> TextTable:
     lines = [
         {
             "Group": row.group,
@@ -136,7 +244,7 @@ def _columns(columns: pd.DataFrame) -> Captioned:
         }
         for row in columns.head(MAX_COLUMNS).itertuples()
     ]
-    return Captioned(
+    return TextTable(
         pd.DataFrame(lines),
         f"Those that differ beyond chance, up to {MAX_COLUMNS}. The distance is from 0 to 1: "
         "Kolmogorov and Smirnov's for numbers, and total variation for categories. Dates and "
@@ -144,85 +252,45 @@ def _columns(columns: pd.DataFrame) -> Captioned:
     )
 
 
-def _usefulness(groups: pd.DataFrame) -> Captioned:
-    table = group_table(groups, ["error", "real_error"])
+def _errors_table(by_group: pd.DataFrame) -> TextTable:
+    table = group_table(by_group, ["error", "real_error"])
     table.columns = ["Group", "Trained on generated", "Trained on real"]
-    table["Difference"] = _intervals(groups, "excess_error")
-    return Captioned(
+    table["Difference"] = [f"{excess:.3f}" for excess in _intervals(by_group, "excess_error")]
+    return TextTable(
         table,
         "The error in the label on each group's real samples. Both models learn from equally many "
         "samples of all groups. The 95 % interval covers the noise of the test samples.",
     )
 
 
-def sources(
-    found: SampleAudit, pairs: list[dict[str, Any]], model: dict[str, str] | None
-) -> list[str]:
-    """Notes that name the embedder, and the first copies."""
-    notes = []
-    if model:
-        notes.append(f"Embedded by `{model['name']}`, whose weights are {model['checksum'][:12]}.")
-    exact = [pair for pair in pairs if pair["exact"] and not found.copies.floor["exact"]]
-    if shown := pairs if found.copies.beyond_chance else exact:
-        some = "; ".join(f"`{pair['generated']}` of `{pair['real']}`" for pair in shown[:3])
-        notes.append(f"Generated copies of real samples: {some}. --json lists all.")
-    return notes
-
-
-def as_json(found: SampleAudit, pairs: list[dict[str, Any]], model: dict[str, str] | None) -> str:
-    copies, worst = found.copies, found.worst_group
-    tree = {
-        "verdict": found.verdict,
-        "worst_group": None if worst is None else name_of(worst),
-        "poor": list(map(name_of, found.poor)),
-        "unequal": found.unequal,
-        "shares_differ": found.shares_differ,
-        "by_group": records(found.by_group, name_of),
-        "lower_bounds": LOWER_BOUNDS,
-        "gaps": records(found.gaps),
-        "shares": records(found.shares),
-        "oracle": None if found.oracle is None else records(found.oracle, name_of),
-        "columns": None if found.columns is None else list(records(found.columns).values()),
-        "copies": {
-            "beyond_chance": copies.beyond_chance,
-            "share": copies.share,
-            "floor": copies.floor,
-            "pairs": pairs,
-        },
-        "embedder": model,
-        "notes": found.notes,
-    }
-    return json.dumps(tree, indent=2, allow_nan=False)
-
-
-PANELS = {
-    "generated_share": ("Share", "real_share"),
-    "js": ("Jensen-Shannon, at least", "js_floor"),
-    "kernel": ("Kernel distance", "kernel_floor"),
-    "frechet": ("Fréchet distance", "frechet_floor"),
-}
-"""Each one's title, and the column that a perfect generator would match."""
-
-
 @styled
-def by_group(found: SampleAudit) -> bytes:
-    groups, places = found.by_group, np.arange(len(found.by_group))
-    worst = np.array([group == found.worst_group for group in groups.index])
+def _draw_groups(audit: SampleAudit) -> bytes:
+    """Draw each group's share and distances beside those of a perfect generator."""
+    names = [name_of(group)[:30] for group in audit.by_group.index]
+    is_worst = np.array([group == audit.worst_group for group in audit.by_group.index])
+    groups = audit.by_group.reset_index(drop=True)  # the index is now the place on the y-axis
+
     figure = Figure(figsize=(9, 1.4 + 0.35 * len(groups)))
     panels = figure.subplots(1, len(PANELS), sharey=True)
-    for axes, (name, (title, ideal)) in zip(panels, PANELS.items(), strict=True):
-        axes.plot(groups[ideal], places, "|", color="0.2", ms=16, label="A perfect generator")
-        for rows, colour, label in [(~worst, BLUE, "Generated"), (worst, RED, "Worst served")]:
-            if rows.any():
-                value, low, high = (groups[name + end][rows] for end in ("", "_low", "_high"))
-                axes.hlines(places[rows], low, high, color=colour)
-                axes.plot(value, places[rows], "o", color=colour, label=label)
+    for axes, (column, (title, ideal)) in zip(panels, PANELS.items(), strict=True):
+        axes.plot(groups[ideal], groups.index, "|", color="0.2", ms=16, label="A perfect generator")
+        _draw_intervals(axes, groups[~is_worst], column, BLUE, "Generated")
+        _draw_intervals(axes, groups[is_worst], column, RED, "Worst served")
         axes.update_datalim([(0, 0)])
         axes.margins(x=0.08)
         axes.set_title(title, fontsize=10)
         axes.xaxis.set_major_locator(MaxNLocator(3))
-    panels[0].xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    panels[0].set_yticks(places, [name_of(group)[:30] for group in groups.index])
-    panels[0].set_ylim(len(groups) - 0.5, -0.5)
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+
+    share_panel = panels[0]
+    share_panel.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    share_panel.set_yticks(groups.index, names)
+    share_panel.set_ylim(len(groups) - 0.5, -0.5)
+    figure.legend(*share_panel.get_legend_handles_labels(), loc="outside lower center", ncols=3)
     return as_png(figure)
+
+
+def _draw_intervals(axes: Axes, groups: pd.DataFrame, column: str, colour: str, label: str) -> None:
+    if groups.empty:  # or the legend would have an entry for nothing
+        return
+    axes.hlines(groups.index, groups[f"{column}_low"], groups[f"{column}_high"], color=colour)
+    axes.plot(groups[column], groups.index, "o", color=colour, label=label)

@@ -11,7 +11,8 @@ import pandas as pd
 from scipy.special import ndtri, rel_entr
 from scipy.stats import beta
 
-from fairteach.metrics.intervals import ALPHA
+from fairteach.metrics.intervals import ALPHA, Interval
+from fairteach.metrics.resampling import bootstrap
 from fairteach.samples.oracle import Grouping, OracleCounts
 
 DRAWS = 2000
@@ -105,21 +106,18 @@ def measure_shares(
         For each criterion: its `value`, a 95 % interval from `low` to `high`, the `floor` that a
         generator which meets the criterion shows by chance, and the `p_value` against such a one.
     """
-    p = _shares(real)
-    q = _shares(generated)
     pooled = _shares(real + generated)
     uniform = _shares(np.ones(len(real)))
     intervals = _intervals(real, generated, rng, oracle)
     lines = {}
     for name, criterion in CRITERIA.items():
-        value = criterion(p, q)
+        value, low, high = intervals[name]
         ideal = uniform if name in AGAINST_UNIFORM else pooled
-        drawn_p = _draw_shares(real.sum(), pooled, rng)
-        drawn_q = _draw_shares(generated.sum(), ideal, rng, oracle)
+        drawn_p = _draw_shares(real, pooled, rng)
+        drawn_q = _draw_shares(generated, ideal, rng, oracle)
         by_chance = criterion(drawn_p, drawn_q)
         n_as_large = np.count_nonzero(by_chance >= value - 1e-12)
         p_value = (1 + n_as_large) / (1 + DRAWS)
-        low, high = intervals[name]
         lines[name] = {
             "value": value,
             "low": np.clip(low, 0, value) if p_value <= ALPHA else 0,
@@ -135,18 +133,21 @@ def _shares(counts: np.ndarray) -> np.ndarray:
 
 
 def _draw_shares(
-    n_samples: int, shares: np.ndarray, rng: np.random.Generator, oracle: OracleCounts | None = None
+    counts: np.ndarray,
+    shares: np.ndarray,
+    rng: np.random.Generator,
+    oracle: OracleCounts | None = None,
 ) -> np.ndarray:
-    """Simulate the shares that would be measured if the true ones were `shares`."""
+    """Simulate the shares that would be measured on as many samples, if `shares` were true."""
     if oracle is not None:
         return oracle.draw(shares, rng, DRAWS)
-    return rng.multinomial(n_samples, shares, DRAWS) / n_samples
+    return bootstrap(counts, DRAWS, rng, shares) / counts.sum()
 
 
 def _intervals(
     real: np.ndarray, generated: np.ndarray, rng: np.random.Generator, oracle: OracleCounts | None
-) -> dict[str, tuple[float, float]]:
-    """Return each criterion's 95 % interval.
+) -> dict[str, Interval]:
+    """Return each criterion's value with its 95 % interval.
 
     Resampled values would not do: noise only ever adds to a distance. But a distance is wrong by no
     more than the same distance of the shares' errors, and the root of a KL divergence is nearly a
@@ -158,32 +159,32 @@ def _intervals(
     q = _shares(generated)
     smoothed_p = _shares(real + 4 / n_groups)
     smoothed_q = _shares(generated + 4 / n_groups)
-    drawn_p = _draw_shares(real.sum(), smoothed_p, rng)
-    drawn_q = _draw_shares(generated.sum(), smoothed_q, rng, oracle)
+    drawn_p = _draw_shares(real, smoothed_p, rng)
+    drawn_q = _draw_shares(generated, smoothed_q, rng, oracle)
 
     intervals = {}
     for name, largest in {"ego": 1, "mgo": 1, "choi_teo": np.sqrt(2)}.items():
         distance = CRITERIA[name]
         value = distance(p, q)
         half_width = np.quantile(distance(drawn_p - p, drawn_q - q), 1 - ALPHA)
-        intervals[name] = (value - half_width, min(value + half_width, largest))
+        intervals[name] = Interval(value, value - half_width, min(value + half_width, largest))
 
     root = np.sqrt(_tan(p, q))
     half_width = np.sqrt(np.quantile(rel_entr(drawn_q, smoothed_q).sum(axis=-1), 1 - ALPHA))
     low = max(root - half_width, 0) ** 2
     high = min((root + half_width) ** 2, np.log(n_groups))
-    intervals["tan"] = (low, high)
+    intervals["tan"] = Interval(_tan(p, q), low, high)
 
     if oracle is None:
-        least_kept, most_kept = _katz_intervals(real, generated)
+        kept = _katz_intervals(real, generated)
     else:
-        least_kept, most_kept = _oracle_ratio_intervals(real, oracle, rng)
-    intervals["zameshina"] = (1 - most_kept.min(), 1 - least_kept.min())
+        kept = _oracle_ratio_intervals(real, oracle, rng)
+    intervals["zameshina"] = Interval(_zameshina(p, q), 1 - kept.high.min(), 1 - kept.low.min())
     return intervals
 
 
-def _katz_intervals(real: np.ndarray, generated: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the lower and the upper ends of Katz's interval for each group's q / p.
+def _katz_intervals(real: np.ndarray, generated: np.ndarray) -> Interval:
+    """Return each group's q / p, with Katz's interval.
 
     Any group could raise the criterion's lower bound, so the upper ends hold for all at once.
     """
@@ -195,15 +196,15 @@ def _katz_intervals(real: np.ndarray, generated: np.ndarray) -> tuple[np.ndarray
     log_error = np.sqrt(real_variance + generated_variance)
     low = ratio * np.exp(ndtri(ALPHA / 2) * log_error)
     high = ratio * np.exp(-ndtri(ALPHA / 2 / len(real)) * log_error)
-    return low, high
+    return Interval(ratio, low, high)
 
 
 def _oracle_ratio_intervals(
     real: np.ndarray, oracle: OracleCounts, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the lower and the upper ends for each group's q / p, where an oracle estimated q."""
+) -> Interval:
+    """Return each group's q / p with an interval, where an oracle estimated q."""
     n_groups = len(real)
     p = _shares(real)
     low_q, high_q = oracle.intervals(rng, DRAWS, ALPHA / n_groups)
     noise_of_p = np.exp(-ndtri(ALPHA / 2 / n_groups) * np.sqrt((1 - p) / real))
-    return low_q / noise_of_p / p, high_q * noise_of_p / p
+    return Interval(oracle.shares / p, low_q / noise_of_p / p, high_q * noise_of_p / p)
