@@ -8,9 +8,10 @@ from fairlearn.metrics import MetricFrame, false_positive_rate, selection_rate, 
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
-from fairteach.fit.direct import DirectTeacher, teaching_weights
+from fairteach.fit.direct import DirectTeacher
 from fairteach.fit.settings import Goal
 from fairteach.fit.students import LogisticStudent
+from fairteach.fit.weights import teaching_weights
 
 GOAL = Goal(criterion="equalized_odds", max_gap=0.06)
 RATES = {

@@ -10,8 +10,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy.optimize import linprog
 
-from fairteach.fit.constraints import constraints
-from fairteach.fit.direct import CAUTION
+from fairteach.fit.constraints import SAFETY_MARGIN, constraints
 from fairteach.fit.settings import Goal
 from fairteach.metrics.classification import STRATA
 
@@ -62,6 +61,6 @@ class Program:
         sizes, flagged = (
             np.pad(part.reshape(-1, 2), [(0, 1), (0, 0)]) for part in (self.sizes, rates)
         )
-        ours = constraints(self.goal, sizes, flagged, CAUTION)
+        ours = constraints(self.goal, sizes, flagged, SAFETY_MARGIN)
         plain = np.full_like(ours.bound, self.goal.max_gap)
         return ours.matrix[:, :-2], ours.bound if self.limits == "cautious" else plain

@@ -1,7 +1,17 @@
-"""What a student's rule is linear in. Whatever could overfit is cross-fitted."""
+"""The columns in which the direct teacher's rule is linear, for each kind of student.
+
+    Student                        The basis
+    logistic regression            the input's columns
+    any other classifier           its logit, and the input's columns
+    none, since a score is given   the input's columns, of which that score is the first
+    any of those on a wide table   one score, and the group or a linear guess at it
+
+The teacher measures the groups' rates on its training rows, so whatever could overfit them is
+cross-fitted: each row gets its value from a model that has not seen it.
+"""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,104 +26,146 @@ from fairteach.fit.students import (
     bounded_logit,
 )
 
-NARROW, WIDE, ROWS_PER_COLUMN = 100, 600, 10
-FOLDS, FEWER_FOLDS, MANY_CELLS = 5, 3, 5_000_000
-RIDGES = np.logspace(4, 0, 9)
+ALWAYS_WIDE = 600  # a table with more columns is wide
+NEVER_WIDE = 100  # and one with no more than these is not
+ROWS_PER_COLUMN = 10  # between the two, it is wide if the rarer label has fewer
+FOLDS = 5
+FEWER_FOLDS = 3
+MANY_VALUES = 5_000_000  # with more rows times columns, the fewer folds are used
+RIDGES = np.logspace(4, 0, 9)  # for a wide table's score, from the strongest
 
 Progress = Callable[[str, int, int], None]
-"""Called with a stage's name, how many of its parts are done, and how many it has."""
+"""Is called with a stage's name, how many of its parts are done, and how many it has."""
 
 
 @dataclass(frozen=True)
-class Basis:
+class RuleBasis:
+    """The training rows in a rule's columns, and the way from a rule back to a model."""
+
     rows: EncodedRows
     """Their `x` holds the columns of the basis."""
-    scored: bool
-    """Whether the first of those is a model's score, which has not seen its row."""
+    has_score: bool
+    """Whether the first column is a score from a model that has not seen its row."""
     base: Scorer | None = None
-    """That model, unless its score is a column of the input, or is linear in it."""
-    lift: np.ndarray | None = None
-    """From a rule to one on the input, if the basis holds linear functions of that."""
+    """That model, unless its score is a column of the input, or is linear in the input."""
+    to_input: np.ndarray | None = None
+    """If the basis was narrowed, the matrix that turns a rule on it into one on the input."""
 
     def student(self, rule: np.ndarray) -> Scorer:
-        parameters = rule if self.lift is None else self.lift @ rule
-        return Head(self.base, parameters) if self.base else LogisticStudent(parameters)
+        """Return the model that applies a rule to new rows of the input."""
+        parameters = rule if self.to_input is None else self.to_input @ rule
+        if self.base is None:
+            return LogisticStudent(parameters)
+        return Head(self.base, parameters)
 
 
 def is_wide(rows: EncodedRows) -> bool:
-    """Whether a linear rule would fit its training rows' rates much better than new rows'."""
-    width, rarer = rows.x.shape[1], np.bincount(rows.label).min()
-    return bool(width > WIDE or (width > NARROW and rarer < ROWS_PER_COLUMN * width))
+    """Tell whether a linear rule would fit its training rows' rates much better than new rows'."""
+    width = rows.x.shape[1]
+    if width <= NEVER_WIDE:
+        return False
+    n_rarer = int(np.bincount(rows.label).min())
+    return width > ALWAYS_WIDE or n_rarer < ROWS_PER_COLUMN * width
 
 
-def basis_of(student: Student | None, rows: EncodedRows, progress: Progress) -> Basis:
-    count = FOLDS if rows.x.size <= MANY_CELLS else FEWER_FOLDS
-    held_out = list(folds(rows.label, rows.group, count))
+def basis_of(student: Student | None, rows: EncodedRows, progress: Progress) -> RuleBasis:
+    """Fit the basis for a student. With none, the first column of the rows is a score already."""
+    n_folds = FOLDS if rows.x.size <= MANY_VALUES else FEWER_FOLDS
+    held_out = list(folds(rows.label, rows.group, n_folds))
+    wide = is_wide(rows)
+
+    base = None
     if isinstance(student, SklearnStudent):
-        score = np.empty(len(rows))
-        for done, held in enumerate(held_out):
-            progress("Cross-fitting the student", done, count + 1)
-            score[held] = student.fit_rows(rows.x[~held], rows.label[~held]).scores(rows.x[held])
-        progress("Cross-fitting the student", count, count + 1)
-        base = student.fit_rows(rows.x, rows.label)
-        scored = replace(rows, x=np.column_stack([bounded_logit(score), rows.x]))
-        found = _narrowed(scored, held_out, None) if is_wide(rows) else Basis(scored, scored=True)
-        return replace(found, base=base)
-    if not is_wide(rows):
-        return Basis(rows, scored=student is None)
-    models = None if student is None else _ridge_logistic(rows, held_out, progress)
-    return _narrowed(rows, held_out, models)
+        base, scores = _cross_fit(student, rows, held_out, progress)
+        rows = replace(rows, x=np.column_stack([bounded_logit(scores), rows.x]))
 
-
-def _narrowed(rows: EncodedRows, held_out: list[np.ndarray], models: np.ndarray | None) -> Basis:
-    """A score, and the groups' flags or else a linear guess at them.
-
-    The score is the first column, or that of the `models`, by [fold, parameter]. A new row gets
-    the mean of the folds' functions.
-    """
-    width, n_flags = rows.x.shape[1], rows.n_flags
-    maps = np.zeros((len(held_out), width + 1, rows.n_groups + 2))  # [fold, input, basis]
-    maps[:, :, 0] = np.eye(1, width + 1) if models is None else models
-    maps[:, -1, -1] = 1
-    if n_flags:
-        maps[:, -1 - n_flags : -1, 1:-1] = np.eye(n_flags)
+    has_score = student is None or base is not None
+    if not wide:
+        return RuleBasis(rows, has_score, base)
+    if has_score:
+        score_weights = np.eye(1, rows.x.shape[1] + 1)  # they pick the first column
     else:
-        maps[:, :, 1:-1] = list(_group_readers(rows, held_out))
-    x = np.empty((len(rows), rows.n_groups + 1))
+        score_weights = _ridge_logistic(rows, held_out, progress)
+    narrowed, to_input = _narrow(rows, held_out, score_weights)
+    return RuleBasis(narrowed, has_score=True, base=base, to_input=to_input)
+
+
+def _cross_fit(
+    student: SklearnStudent, rows: EncodedRows, held_out: list[np.ndarray], progress: Progress
+) -> tuple[Scorer, np.ndarray]:
+    """Return the student fitted to all rows, and each row's score from a fit without its fold."""
+    stage = "Cross-fitting the student"
+    n_fits = len(held_out) + 1
+    scores = np.empty(len(rows))
+    for done, held in enumerate(held_out):
+        progress(stage, done, n_fits)
+        fitted = student.fit_rows(rows.x[~held], rows.label[~held])
+        scores[held] = fitted.scores(rows.x[held])
+    progress(stage, n_fits - 1, n_fits)
+    return student.fit_rows(rows.x, rows.label), scores
+
+
+def _narrow(
+    rows: EncodedRows, held_out: list[np.ndarray], score_weights: np.ndarray
+) -> tuple[EncodedRows, np.ndarray]:
+    """Reduce the rows to a score, and the group indicators or else a linear guess at them.
+
+    `score_weights` is the score as a linear rule, by [fold, parameter]. A training row gets the
+    linear map of its own fold. The mean of the maps, which new rows get, is returned too.
+    """
+    n_groups = rows.n_groups
+    # By [fold, input column, basis column]. The last column of each is the constant 1.
+    maps = np.zeros((len(held_out), rows.x.shape[1] + 1, n_groups + 2))
+    maps[:, :, 0] = score_weights
+    maps[:, -1, -1] = 1
+    if rows.shows_group:
+        maps[:, -1 - n_groups : -1, 1:-1] = np.eye(n_groups)
+    else:
+        maps[:, :, 1:-1] = [_group_regression(rows.take(~held)) for held in held_out]
+
+    x = np.empty((len(rows), n_groups + 1))
     for held, linear in zip(held_out, maps, strict=True):
         x[held] = rows.x[held] @ linear[:-1, :-1] + linear[-1, :-1]
-    return Basis(replace(rows, x=x), scored=True, lift=maps.mean(0))
+    return replace(rows, x=x), maps.mean(0)
 
 
-def _group_readers(rows: EncodedRows, held_out: list[np.ndarray]) -> Iterator[np.ndarray]:
-    """For each fold, [parameter, group]: a ridge regression of the flags on the other rows."""
+def _group_regression(rows: EncodedRows) -> np.ndarray:
+    """Fit the group indicators by ridge regression, and return it by [parameter, group]."""
     from sklearn.linear_model import Ridge  # takes a second, and a stored model does without
 
-    flags = (rows.group[:, None] == np.arange(rows.n_groups)).astype(np.float32)
-    for held in held_out:
-        reader = Ridge(rows.x.shape[1]).fit(rows.x[~held].astype(np.float32), flags[~held])
-        yield np.vstack([reader.coef_.reshape(rows.n_groups, -1).T, reader.intercept_])
+    ridge = Ridge(alpha=rows.x.shape[1])
+    ridge.fit(rows.x.astype(np.float32), rows.group_indicators.astype(np.float32))
+    return np.vstack([ridge.coef_.reshape(rows.n_groups, -1).T, ridge.intercept_])
 
 
 def _ridge_logistic(
     rows: EncodedRows, held_out: list[np.ndarray], progress: Progress
 ) -> np.ndarray:
-    """[fold, parameter], with the ridge lowered for as long as the held-out log loss falls."""
+    """Fit a logistic regression without each fold, and return them by [fold, parameter].
+
+    The ridge is lowered for as long as the held-out log loss falls.
+    """
     from sklearn.exceptions import ConvergenceWarning
 
     from fairteach.metrics.regression import logistic_regression
 
-    x, label, signs = rows.x.astype(np.float32), rows.label, 2 * rows.label - 1
-    best, least = np.empty(0), np.inf
+    x = rows.x.astype(np.float32)
+    signs = 2 * rows.label - 1
+    best_parameters = np.empty(0)
+    best_loss = np.inf
     for done, l2 in enumerate(RIDGES):
         progress("Choosing the ridge by cross-validation", done, len(RIDGES))
-        models, loss = [], 0.0
+        parameters = []
+        loss = 0.0
         for held in held_out:
+            model = logistic_regression(1 / l2, tol=1e-3)
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                fitted = logistic_regression(1 / l2, tol=1e-3).fit(x[~held], label[~held])
-            models.append(np.append(fitted.coef_, fitted.intercept_))
-            loss += np.logaddexp(0, -signs[held] * fitted.decision_function(x[held])).sum()
-        if loss >= least:
+                model.fit(x[~held], rows.label[~held])
+            parameters.append(np.append(model.coef_, model.intercept_))
+            margins = signs[held] * model.decision_function(x[held])
+            loss += np.logaddexp(0, -margins).sum()
+        if loss >= best_loss:
             break
-        best, least = np.array(models, float), loss
-    return best
+        best_parameters = np.array(parameters, float)
+        best_loss = loss
+    return best_parameters

@@ -1,8 +1,12 @@
-"""A goal as linear constraints on the share that is flagged of each group and label.
+"""A goal as linear constraints on a rule's positive rates, each with a safety margin.
 
-How much of a tolerance two groups may use, given the noise in their rates.
+A cell holds the rows of one group and one label, and its rate is the share of them that is
+predicted positive. Every criterion, a budget and a least ratio are linear in the cells' rates:
 
-The rows that `direct` learns from, their folds, and what an error on them costs.
+    matrix @ rates.ravel() <= bound
+
+A difference between two groups is measured with noise. So its bound is the tolerance less a safety
+margin, and never less than the noise in the rates of small groups.
 """
 
 from collections.abc import Iterator
@@ -16,39 +20,55 @@ from fairteach.data.table import cell_sizes
 from fairteach.fit.settings import Goal
 from fairteach.metrics.classification import STRATA, SUMMED, Criterion, confusion
 
+SAFETY_MARGIN = 2.0  # standard errors that a measured difference must stay below the tolerance
+SMALL_GROUP = 300  # a rate that rests on fewer rows is a small group's
+BUDGET_SLACK = 0.002  # how far the share of positive predictions may be from the budget
+
 
 @dataclass(frozen=True)
 class EncodedRows:
+    """The rows that the direct teacher learns from, as arrays."""
+
     x: np.ndarray
     label: np.ndarray
     group: np.ndarray
-    """From 0. The group -1 counts in the error, and is not constrained."""
+    """Numbered from 0. A row of the group -1 counts in the error, and is not constrained."""
     n_groups: int
 
     def __len__(self) -> int:
         return len(self.label)
 
     def take(self, rows: np.ndarray) -> Self:
+        """Return the rows at these positions, or under this mask."""
         return replace(self, x=self.x[rows], label=self.label[rows], group=self.group[rows])
 
     @property
     def place(self) -> np.ndarray:
-        """The group, with the rows that are not constrained as one more, after the others."""
-        return self.group % (self.n_groups + 1)
+        """Each row's group, with the unconstrained rows as one more group after the others."""
+        return np.where(self.group < 0, self.n_groups, self.group)
+
+    @property
+    def cell(self) -> np.ndarray:
+        """Each row's position in `sizes.ravel()`."""
+        return self.place * 2 + self.label
 
     @property
     def sizes(self) -> np.ndarray:
-        """[place, label]."""
+        """The number of rows by [group, label]. The last line counts the unconstrained rows."""
         return cell_sizes(self.label, self.place, self.n_groups + 1)
 
     @property
-    def n_flags(self) -> int:
-        """How many of the last columns are the groups' flags: none if the group is hidden."""
-        flags = self.group[:, None] == np.arange(self.n_groups)
-        return self.n_groups if np.array_equal(self.x[:, -self.n_groups :], flags) else 0
+    def group_indicators(self) -> np.ndarray:
+        """Whether each row is in each constrained group, by [row, group]."""
+        return self.group[:, None] == np.arange(self.n_groups)
+
+    @property
+    def shows_group(self) -> bool:
+        """Whether the last columns of `x` are the group indicators. If not, the group is hidden."""
+        return np.array_equal(self.x[:, -self.n_groups :], self.group_indicators)
 
     def counts(self, logits: np.ndarray) -> np.ndarray:
-        """[place, label, prediction]."""
+        """Count the rows by [group, label, prediction], with the groups as in `sizes`."""
         return confusion(self.label, logits > 0, self.place, self.n_groups + 1)
 
 
@@ -68,112 +88,187 @@ def label_costs(goal: Goal, label: np.ndarray) -> np.ndarray:
     return costs / (costs @ shares)
 
 
-SMALL = 300  # a rate that rests on fewer rows is a small group's
-
-
 def pair_variances(rates: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """[..., group, group, stratum]: the variance of a difference, and small groups' part in it.
+    """Return the variance of the difference between each two groups' rates.
 
-    `rates` and `sizes` are by [..., group, stratum].
+    Parameters
+    ----------
+    rates, sizes : ndarray of shape (..., n_groups, n_strata)
+        The positive rates, and the number of rows behind each.
+
+    Returns
+    -------
+    variance, small_variance : ndarray of shape (..., n_groups, n_groups, n_strata)
+        The whole variance, and the part of it that comes from small groups.
     """
     variance = rates * (1 - rates) / sizes
     # At least that of the pooled rate, or a small group's rate of 0 would pass for an exact one.
-    pooled = np.average(rates, -2, sizes, keepdims=True)
-    small = np.maximum(variance, pooled * (1 - pooled) / sizes) * (sizes < SMALL)
-    whole, part = (v[..., :, None, :] + v[..., None, :, :] for v in (variance, small))
-    return whole, part
+    pooled = np.average(rates, axis=-2, weights=sizes, keepdims=True)
+    floored = np.maximum(variance, pooled * (1 - pooled) / sizes)
+    small_variance = np.where(sizes < SMALL_GROUP, floored, 0)
+    return _sum_by_pair(variance), _sum_by_pair(small_variance)
+
+
+def _sum_by_pair(by_group: np.ndarray) -> np.ndarray:
+    return by_group[..., :, None, :] + by_group[..., None, :, :]
 
 
 def extra_spread(n_groups: int) -> float:
-    """How much further apart chance puts the extremes of so many rates than it puts two rates.
+    """Return how much further apart chance puts the extremes of so many rates than two rates.
 
-    It is in standard errors of a difference, by Blom's formula for the largest of normal draws.
+    It is in standard errors of a difference.
     """
-    many, two = (ndtri((count - 0.375) / (count + 0.25)) for count in (n_groups, 2))
-    return max(float(many - two), 0) * 2**0.5
+    extra = _expected_maximum(n_groups) - _expected_maximum(2)
+    return max(extra, 0) * 2**0.5
 
 
-def allowance(tolerance: np.ndarray | float, margin: np.ndarray, small: np.ndarray) -> np.ndarray:
-    """The tolerance less a margin, and never under the small groups' standard error.
+def _expected_maximum(n_draws: int) -> float:
+    """Approximate the mean of the largest of standard normal draws, by Blom's formula."""
+    return float(ndtri((n_draws - 0.375) / (n_draws + 0.25)))
 
-    Only a nearly constant model could make rates agree more closely than their noise.
+
+def allowance(
+    tolerance: np.ndarray | float, margin: np.ndarray, noise_variance: np.ndarray
+) -> np.ndarray:
+    """Return the difference that two groups may show: the tolerance less the safety margin.
+
+    It is never under the standard deviation of the noise, since only a nearly constant model could
+    make rates agree more closely than that.
     """
-    return np.maximum(tolerance - margin, np.sqrt(small))
-
-
-BUDGET_SLACK = 0.002  # how far the share of rows that is flagged may be from the budget
+    return np.maximum(tolerance - margin, np.sqrt(noise_variance))
 
 
 class Constraints(NamedTuple):
-    """`matrix @ flagged.ravel() <= bound`, for the shares `flagged` by [place, label]."""
+    """The inequalities `matrix @ rates.ravel() <= bound`, for rates by [group, label]."""
 
     matrix: np.ndarray
     bound: np.ndarray
     slack: np.ndarray
-    """An excess that is not worth another round."""
+    """An excess that is not worth another round of the search."""
 
-    def excess(self, flagged: np.ndarray) -> np.ndarray:
-        """[..., constraint], for [..., place, label]."""
-        return flagged.reshape(*flagged.shape[:-2], -1) @ self.matrix.T - self.bound
+    @classmethod
+    def none(cls, n_cells: int) -> Self:
+        """Return constraints that any rates meet."""
+        return cls(np.empty((0, n_cells)), np.empty(0), np.empty(0))
 
-    def breach(self, flagged: np.ndarray) -> np.ndarray:
-        """The largest excess beyond its slack, or 0."""
-        return (self.excess(flagged) - self.slack).max(-1, initial=0)
+    def excess(self, rates: np.ndarray) -> np.ndarray:
+        """Return how far rates [..., group, label] are above each bound, by [..., constraint]."""
+        by_cell = rates.reshape(*rates.shape[:-2], -1)
+        return by_cell @ self.matrix.T - self.bound
+
+    def violation(self, rates: np.ndarray) -> np.ndarray:
+        """Return the largest excess beyond its slack, or 0 if there is none."""
+        return (self.excess(rates) - self.slack).max(-1, initial=0)
+
+
+def constraints(
+    goal: Goal, sizes: np.ndarray, rates: np.ndarray, safety_margin: float = SAFETY_MARGIN
+) -> Constraints:
+    """Return all the constraints of a goal: on the gap, the ratio and the budget.
+
+    Parameters
+    ----------
+    goal : Goal
+        The criterion and its tolerance, and any least ratio or budget.
+    sizes : ndarray of shape (n_groups + 1, n_labels)
+        The number of rows in each cell. The last line counts the unconstrained rows.
+    rates : ndarray of the same shape
+        The cells' present positive rates, at which the standard errors are taken.
+    safety_margin : float
+        How many standard errors each difference is held below its tolerance.
+    """
+    parts = [_gap(goal, _pairs(goal.criterion, sizes, rates), safety_margin)]
+    if goal.min_ratio:
+        pairs = _pairs("demographic_parity", sizes, rates)
+        parts.append(_ratio(goal.min_ratio, pairs, rates, safety_margin))
+    if goal.flag_rate:
+        parts.append(_budget(goal.flag_rate, sizes))
+    return Constraints(
+        np.concatenate([part.matrix for part in parts]),
+        np.concatenate([part.bound for part in parts]),
+        np.concatenate([part.slack for part in parts]),
+    )
 
 
 class _Pairs(NamedTuple):
-    """By [ordered pair of groups, stratum]. The two rates are linear forms in `flagged`."""
+    """What a criterion compares, by [ordered pair of groups, stratum]."""
 
     first: np.ndarray
+    """The first group's rate in the stratum, as weights on the cells' rates."""
     second: np.ndarray
     variance: np.ndarray
-    small: np.ndarray
+    """The variance of the difference between the two."""
+    noise_variance: np.ndarray
     """The square of the difference that is put down to noise: to small groups, and to many."""
 
 
-def constraints(goal: Goal, sizes: np.ndarray, flagged: np.ndarray, caution: float) -> Constraints:
-    """The margins are `caution` standard errors, as those are at the shares `flagged`."""
-    parts = [_gap(goal, _pairs(goal.criterion, sizes, flagged), caution)]
-    if goal.min_ratio:
-        pairs = _pairs("demographic_parity", sizes, flagged)
-        parts.append(_ratio(goal.min_ratio, pairs, flagged, caution))
-    if goal.flag_rate:
-        both, share = np.array([1, -1]), sizes.ravel() / sizes.sum()
-        slack = np.full(2, BUDGET_SLACK)
-        parts.append(Constraints(np.outer(both, share), both * goal.flag_rate, slack))
-    return Constraints(*map(np.concatenate, zip(*parts, strict=True)))
+def _pairs(criterion: Criterion, sizes: np.ndarray, rates: np.ndarray) -> _Pairs:
+    n_groups = len(sizes) - 1
+    members = sizes[:n_groups, None] * STRATA[criterion]  # [group, stratum, label]
+    stratum_sizes = members.sum(2)
+
+    # A group's rate in a stratum is the mean of its cells' rates, weighted by their sizes.
+    weights = np.zeros((*stratum_sizes.shape, *sizes.shape))
+    for group in range(n_groups):
+        weights[group, :, group] = members[group] / stratum_sizes[group, :, None]
+    weights = weights.reshape(*stratum_sizes.shape, -1)  # [group, stratum, cell]
+
+    stratum_rates = (weights @ rates.ravel()).clip(0, 1)
+    variance, noise_variance = pair_variances(stratum_rates, stratum_sizes)
+    if extra := extra_spread(n_groups):
+        noise_variance = (np.sqrt(noise_variance) + extra * np.sqrt(variance)) ** 2
+
+    a, b = np.nonzero(~np.eye(n_groups, dtype=bool))
+    return _Pairs(weights[a], weights[b], variance[a, b], noise_variance[a, b])
 
 
-def _pairs(criterion: Criterion, sizes: np.ndarray, flagged: np.ndarray) -> _Pairs:
-    rows = sizes[:-1, None] * STRATA[criterion]  # [group, stratum, label]
-    totals = rows.sum(2)
-    forms = np.einsum("gp,gsy->gspy", np.eye(len(rows), len(sizes)), rows / totals[..., None])
-    forms = forms.reshape(*totals.shape, -1)
-    variance, small = pair_variances((forms @ flagged.ravel()).clip(0, 1), totals)
-    if extra := extra_spread(len(rows)):
-        small = (np.sqrt(small) + extra * np.sqrt(variance)) ** 2
-    a, b = np.nonzero(~np.eye(len(rows), dtype=bool))
-    return _Pairs(forms[a], forms[b], variance[a, b], small[a, b])
-
-
-def _gap(goal: Goal, pairs: _Pairs, caution: float) -> Constraints:
-    parts = [pairs.first - pairs.second, pairs.variance, pairs.small]
-    if goal.criterion == SUMMED:  # any pair's difference in one rate, plus any pair's in the other
-        parts = [part[:, None, 0] + part[None, :, 1] for part in parts]
-    matrix, variance, small = map(np.concatenate, parts)
+def _gap(goal: Goal, pairs: _Pairs, safety_margin: float) -> Constraints:
+    """Hold each difference between two groups' rates under the tolerance."""
+    flatten = _sums_of_two_strata if goal.criterion == SUMMED else _each_stratum
+    matrix = flatten(pairs.first - pairs.second)
+    standard_error = np.sqrt(flatten(pairs.variance))
     tolerance = goal.max_gap if goal.max_gap < 1 or goal.criterion == SUMMED else 2.0  # 1 is none
-    allowed = allowance(tolerance, caution * np.sqrt(variance), small)
-    return Constraints(matrix, allowed, _slack(tolerance - allowed, variance))
+    allowed = allowance(tolerance, safety_margin * standard_error, flatten(pairs.noise_variance))
+    return Constraints(matrix, allowed, _slack(tolerance - allowed, standard_error))
 
 
-def _ratio(least: float, pairs: _Pairs, flagged: np.ndarray, caution: float) -> Constraints:
-    """A ratio of at least Q is a difference of at most 1 - Q times the higher rate."""
-    first, second, variance, small = map(np.concatenate, pairs)
-    tolerance = (1 - least) * first @ flagged.ravel()
-    margin = tolerance - allowance(tolerance, caution * np.sqrt(variance), small)
-    return Constraints(least * first - second, -margin, _slack(margin, variance))
+def _ratio(least: float, pairs: _Pairs, rates: np.ndarray, safety_margin: float) -> Constraints:
+    """Hold each ratio of two groups' rates above `least`.
+
+    A ratio of at least Q is a difference of at most 1 - Q times the higher rate. That tolerance
+    gets the same margin as any other.
+    """
+    first = _each_stratum(pairs.first)
+    second = _each_stratum(pairs.second)
+    standard_error = np.sqrt(_each_stratum(pairs.variance))
+    noise_variance = _each_stratum(pairs.noise_variance)
+    tolerance = ((1 - least) * first) @ rates.ravel()
+    margin = tolerance - allowance(tolerance, safety_margin * standard_error, noise_variance)
+    return Constraints(least * first - second, -margin, _slack(margin, standard_error))
 
 
-def _slack(margin: np.ndarray, variance: np.ndarray) -> np.ndarray:
-    """Half a standard error, unless that would cross the tolerance itself."""
-    return np.minimum(np.sqrt(variance) / 2, np.where(margin > 0, margin, np.inf))
+def _budget(flag_rate: float, sizes: np.ndarray) -> Constraints:
+    """Hold the positive rate of all rows at `flag_rate`, from above and from below."""
+    shares = sizes.ravel() / sizes.sum()
+    return Constraints(
+        np.stack([shares, -shares]), np.array([flag_rate, -flag_rate]), np.full(2, BUDGET_SLACK)
+    )
+
+
+def _each_stratum(by_pair: np.ndarray) -> np.ndarray:
+    """Turn [pair, stratum, ...] into [constraint, ...], with one for each pair and stratum."""
+    return np.concatenate(by_pair)
+
+
+def _sums_of_two_strata(by_pair: np.ndarray) -> np.ndarray:
+    """Turn [pair, stratum, ...] into [constraint, ...], for a gap that adds two differences.
+
+    Each constraint adds any pair's value in the first stratum to any pair's in the second.
+    """
+    return np.concatenate(by_pair[:, None, 0] + by_pair[None, :, 1])
+
+
+def _slack(margin: np.ndarray, standard_error: np.ndarray) -> np.ndarray:
+    """Return half a standard error, unless that would cross the tolerance itself."""
+    room = np.where(margin > 0, margin, np.inf)
+    return np.minimum(standard_error / 2, room)

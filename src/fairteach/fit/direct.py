@@ -1,86 +1,75 @@
-"""Positive row weights under which a given rule is the logistic regression of its rows.
+"""The direct teacher, which searches for the most accurate fair rule itself.
 
-`direct` for any student: where its rule starts, and how closely that may fit the rows.
+It needs no generator and no counterfactual, and nothing in it is random. For any student, it
 
-The plain logistic regression from which a rule starts.
+1. chooses the columns in which the rule is linear (`basis`),
+2. starts from the plain logistic regression on those,
+3. checks how closely the search may fit the labels (`DirectTeacher.regime`), and
+4. minimises the smoothed error (`rule`) under the goal's constraints (`constraints`).
 """
 
-from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import expit
 
 from fairteach.fit.basis import Progress, basis_of
-from fairteach.fit.constraints import EncodedRows, folds, label_costs
+from fairteach.fit.constraints import SAFETY_MARGIN, EncodedRows, folds, label_costs
 from fairteach.fit.rule import Regime, RuleSearch, at_budget
 from fairteach.fit.settings import Goal
 from fairteach.fit.students import LogisticStudent, MixedLogistic, Scorer, Student, Versions, logits
+from fairteach.fit.weights import balancing_weights, teaching_weights  # noqa: F401
 
-SHRINKAGES = np.append(0, np.logspace(0, 4, 9))
-
-
-class Plain(NamedTuple):
-    parameters: np.ndarray
-    precision: np.ndarray
-    l2: float
-
-    @classmethod
-    def fit(cls, x: np.ndarray, label: np.ndarray, costs: np.ndarray, l2: float) -> Self:
-        """With a weight for each label. Uneven weights are worth fewer rows."""
-        fitter = MixedLogistic(Versions(x[:, None], label, np.zeros(len(label), int)), l2)
-        parameters = fitter.fit(costs.reshape(1, 2, 1))
-        hessian = np.tensordot(costs, fitter.last.hessians[:2], 1) / np.mean(costs[label] ** 2)
-        return cls(parameters, hessian + np.diag(fitter.ridge + 1e-9), l2)
-
-    def pooled(self, n_flags: int) -> np.ndarray:
-        """With the groups' own coefficients shrunk as random effects, small groups' the most.
-
-        The ridge on them is the one with the highest evidence, by Laplace's approximation.
-        """
-        own = np.zeros(len(self.parameters))
-        own[-1 - n_flags : -1] = 1
-        pull, found = self.precision @ self.parameters, []
-        for ridge in SHRINKAGES:
-            precision = self.precision + np.diag(ridge * own)
-            mean = np.linalg.solve(precision, pull)
-            volume = n_flags * np.log(self.l2 + ridge + 1e-9) - np.linalg.slogdet(precision)[1]
-            found.append((pull @ mean + volume, mean))
-        return max(found, key=lambda pair: pair[0])[1]
-
-
-CAUTION = 2.0  # standard errors that a measured difference must stay below the tolerance
-SHARP = Regime((0.3, 0.15, 0.1, 0.1), 1e-5, "labels")
-SMOOTH = Regime((0.5, 0.3, 0.2, 0.2), 1e-3, "chances")
-FEW = 200  # with fewer rows of a label, `SHARP` is not tried
+SHARP = Regime(widths=(0.3, 0.15, 0.1, 0.1), ridge=1e-5, error="observed")
+SMOOTH = Regime(widths=(0.5, 0.3, 0.2, 0.2), ridge=1e-3, error="expected")
+FEW_ROWS = 200  # with fewer rows of a label, `SHARP` is not tried
+SHRINKAGES = np.append(0, np.logspace(0, 4, 9))  # the ridges to try on the groups' own weights
+JITTER = 1e-9  # keeps a precision matrix invertible
 
 
 def silent(stage: str, done: int, total: int) -> None:
-    """The `Progress` that shows nothing."""
+    """Show no progress."""
 
 
 @dataclass(frozen=True)
 class Rule:
+    """A taught model, and what it does on the training rows."""
+
     student: Scorer
-    """Its `scores(x)` above 0.5 predict 1."""
+    """The model. Its `scores(x)` above 0.5 predict 1."""
     logits: np.ndarray
-    """Of the training rows. Under a head, they are cross-fitted."""
+    """The training rows' logits. Whatever could overfit them is cross-fitted."""
     counts: np.ndarray
-    """[group, label, prediction] of those logits, in the constrained groups."""
+    """The rows of the constrained groups by [group, label, prediction], from those logits."""
 
 
 class DirectTeacher:
-    """The most accurate rule within a tolerance. What all tolerances share is done once, here.
+    """Finds the most accurate rule within a tolerance. All tolerances share what is fitted here.
 
-        teacher = DirectTeacher(named_student(name, l2, seed), x, rows.label, rows.group, goal)
-        teacher.teach(0.03).student.scores(new_x) > 0.5
+    Parameters
+    ----------
+    student : LogisticStudent, SklearnStudent or None
+        The kind of model to teach, or None if the first column of `x` is a model's score already.
+    x : ndarray of shape (n_rows, n_columns)
+        The encoded rows. The last columns are the group indicators, unless the group is hidden.
+    label : ndarray of shape (n_rows,)
+        Each row's label, 0 or 1.
+    group : ndarray of shape (n_rows,)
+        Each row's group, numbered from 0, or -1 if the row is not constrained.
+    goal : Goal
+        The criterion, its tolerance, and what an error costs.
+    safety_margin : float, default 2.0
+        How many standard errors each difference is held below the tolerance.
+    progress : callable, optional
+        Is called before each part of a stage that can take long.
 
-    `x` holds encoded rows, with the groups' flags unless the group is hidden. `group` counts from
-    0, and is -1 in rows that are not constrained. `student` is a `LogisticStudent`, any
-    `SklearnStudent`, or None if the first column of `x` is a model's score already. Nothing here
-    is random.
+    Examples
+    --------
+    ::
+
+        teacher = DirectTeacher(LogisticStudent(), x, label, group, goal)
+        predictions = teacher.teach(0.03).student.scores(new_x) > 0.5
     """
 
     def __init__(
@@ -91,109 +80,123 @@ class DirectTeacher:
         group: np.ndarray,
         goal: Goal,
         *,
-        caution: float = CAUTION,
+        safety_margin: float = SAFETY_MARGIN,
         progress: Progress = silent,
     ) -> None:
-        self.goal, self.caution, self.costs = goal, caution, label_costs(goal, label)
+        self.goal = goal
+        self.safety_margin = safety_margin
+        self.costs = label_costs(goal, label)
         self.basis = basis_of(student, EncodedRows(x, label, group, group.max() + 1), progress)
-        rows = self.basis.rows
-        if self.basis.scored:
-            slope, bias = Plain.fit(rows.x[:, :1], label, self.costs, 1.0).parameters
-            self.plain = self.start = np.r_[slope, np.zeros(rows.x.shape[1] - 1), bias]
+        self.rows = rows = self.basis.rows
+
+        if self.basis.has_score:  # the plain rule only recalibrates the score
+            slope, bias = _PlainFit.of(rows.x[:, :1], label, self.costs, l2=1.0).parameters
+            self.plain = np.concatenate([[slope], np.zeros(rows.x.shape[1] - 1), [bias]])
+            self.start = self.plain
         else:
             assert isinstance(student, LogisticStudent)
-            plain = Plain.fit(x, label, self.costs, student.l2)
-            self.plain, self.start = plain.parameters, plain.pooled(rows.n_flags)
+            plain = _PlainFit.of(x, label, self.costs, student.l2)
+            self.plain = plain.parameters
+            self.start = plain.pooled(rows.n_groups if rows.shows_group else 0)
 
     def teach(self, max_gap: float | None = None) -> Rule:
-        """At the goal's tolerance, or at another."""
+        """Return the best rule at the goal's tolerance, or at another."""
         goal = self.goal if max_gap is None else replace(self.goal, max_gap=max_gap)
-        regime = self.regime
-        return self._rule(self._search.solve(goal, regime, self.caution))
+        regime = self.regime  # first, so that its searches are freed before the main one is built
+        return self._result(self._search.solve(goal, regime, self.safety_margin))
 
     def untaught(self) -> Rule:
-        """The same student at the same operating point, with no constraint on the groups."""
-        return self._rule(self._at_budget(self.plain))
+        """Return the same student at the same operating point, with no constraint on the groups."""
+        return self._result(self._at_budget(self.plain))
 
     def best_response(self, costs: np.ndarray) -> Rule:
-        """With no constraint, if flagging a row costs so many false alarms, by [group, label]."""
-        search = copy(self._search)
-        extra = (search.prices[0] * costs - search.prices).astype(np.float32).ravel()[search.cell]
-        search.row_prices = {name: own + extra for name, own in search.row_prices.items()}
-        return self._rule(search.solve(replace(self.goal, max_gap=2.0), self.regime, 0))
+        """Return the rule with the least cost, with no limit on the gap.
+
+        `costs` is what a positive prediction costs by [group, label], in false positives.
+        """
+        search = self._search.with_cell_costs(costs)
+        goal = replace(self.goal, max_gap=2.0)
+        return self._result(search.solve(goal, self.regime, safety_margin=0))
 
     @cached_property
     def regime(self) -> Regime:
-        """`SHARP` if fitting the labels' error beats the start on other rows, beyond chance."""
-        rows, (costs, start) = self.basis.rows, self._operating_point
-        if rows.sizes.sum(0).min() < FEW:
+        """`SHARP` if it beats the start on held-out rows by a standard error, and else `SMOOTH`."""
+        rows = self.rows
+        if rows.sizes.sum(0).min() < FEW_ROWS:
             return SMOOTH
+        costs, start = self._operating_point
+        positive_costs = costs * [1, -1]
         gains = np.empty(len(rows))
         for held in folds(rows.label, rows.group, 2):
             rule = RuleSearch(rows.take(~held), costs, start).unconstrained(SHARP)
-            before, after = (np.tanh(logits(each, rows.x)[held] / 0.2) for each in (start, rule))
-            gains[held] = (costs * [1, -1])[rows.label[held]] * (before - after)
-        return SHARP if gains.mean() > gains.std() / np.sqrt(len(rows)) else SMOOTH
+            before = _smoothed_signs(logits(start, rows.x)[held])
+            after = _smoothed_signs(logits(rule, rows.x)[held])
+            gains[held] = positive_costs[rows.label[held]] * (before - after)
+        standard_error = gains.std() / np.sqrt(len(rows))
+        return SHARP if gains.mean() > standard_error else SMOOTH
 
     @cached_property
     def _operating_point(self) -> tuple[np.ndarray, np.ndarray]:
-        """The costs and the start. A budget sets the cost ratio at which it would be spent."""
+        """The costs of the two errors, and the rule from which the search starts.
+
+        A budget moves the bias, and so implies the cost ratio at which it would be spent.
+        """
         start = self._at_budget(self.start)
-        return self.costs * [1, np.exp(np.clip(start[-1] - self.start[-1], -12, 12))], start
+        log_cost_ratio = np.clip(start[-1] - self.start[-1], -12, 12)
+        return self.costs * [1, np.exp(log_cost_ratio)], start
 
     @cached_property
     def _search(self) -> RuleSearch:
-        return RuleSearch(self.basis.rows, *self._operating_point)
+        costs, start = self._operating_point
+        return RuleSearch(self.rows, costs, start)
 
     def _at_budget(self, rule: np.ndarray) -> np.ndarray:
-        return at_budget(rule, logits(rule, self.basis.rows.x), self.goal.flag_rate)
+        return at_budget(rule, logits(rule, self.rows.x), self.goal.flag_rate)
 
-    def _rule(self, rule: np.ndarray) -> Rule:
-        found = logits(rule, self.basis.rows.x)
-        return Rule(self.basis.student(rule), found, self.basis.rows.counts(found)[:-1])
-
-
-NEWTON_STEPS = 60
-LEEWAY = 1e-3  # a ridge on λ, for a rare category in which no weights could teach the rule
-LEAST = 1e-9
+    def _result(self, rule: np.ndarray) -> Rule:
+        row_logits = logits(rule, self.rows.x)
+        counts = self.rows.counts(row_logits)[: self.rows.n_groups]
+        return Rule(self.basis.student(rule), row_logits, counts)
 
 
-def teaching_weights(x: np.ndarray, label: np.ndarray, rule: np.ndarray, l2: float) -> np.ndarray:
-    """The weights of mean 1, nearest to equal in entropy, at which the loss is least at `rule`.
-
-    They are w = exp(A λ), where a row of A is that row's gradient of the loss at the rule.
-    Newton's method finds the λ at which the weighted gradients cancel that of the ridge.
-    """
-    logits, centre = x @ rule[:-1] + rule[-1], x.mean(0)
-    # A ridge puts no weight where the rows do not vary, as along the sum of one-hot columns.
-    variances, axes = np.linalg.eigh(x.T @ x / len(x) - np.outer(centre, centre))
-    axes = axes[:, variances > 1e-10]
-    gradients = np.ones((len(x), axes.shape[1] + 2))
-    gradients[:, :-2] = x @ axes
-    gradients[:, :-2] -= centre @ axes
-    gradients[:, :-1] *= (expit(logits) - label)[:, None]
-    wanted = np.append(-l2 * rule[:-1] @ axes, [0, len(x)])
-
-    def dual(at: np.ndarray) -> float:
-        return np.exp((gradients @ at).clip(max=50)).sum() - wanted @ at + LEEWAY * at @ at / 2
-
-    at, scaled = np.zeros(len(wanted)), np.empty_like(gradients)
-    for _ in range(NEWTON_STEPS):
-        weights = np.exp(gradients @ at)
-        slope = weights @ gradients - wanted + LEEWAY * at
-        np.multiply(gradients, np.sqrt(weights)[:, None], out=scaled)
-        step = np.linalg.solve(scaled.T @ scaled + LEEWAY * np.eye(len(at)), slope)
-        if slope @ step < 1e-6:
-            break
-        before = dual(at)
-        while dual(at - step) > before:
-            step /= 2
-        at -= step
-    return weights.clip(LEAST)
+def _smoothed_signs(row_logits: np.ndarray) -> np.ndarray:
+    """Return predictions from -1 to 1, as smooth as in the last round of `SHARP`."""
+    return np.tanh(row_logits / (2 * SHARP.widths[-1]))
 
 
-def balancing_weights(label: np.ndarray, place: np.ndarray, costs: np.ndarray) -> np.ndarray:
-    """Kamiran and Calders' weights, under which the label is independent of the group."""
-    cell = place * 2 + label
-    expected = np.bincount(place)[place] * np.bincount(label)[label] / len(label)
-    return costs[label] * expected / np.bincount(cell)[cell]
+class _PlainFit(NamedTuple):
+    """A logistic regression with no constraint, and Laplace's approximation of its posterior."""
+
+    parameters: np.ndarray
+    precision: np.ndarray
+    l2: float
+
+    @classmethod
+    def of(cls, x: np.ndarray, label: np.ndarray, costs: np.ndarray, l2: float) -> Self:
+        """Fit it, with each row weighted by its label's cost."""
+        one_group = np.zeros(len(label), int)
+        fitter = MixedLogistic(Versions(x[:, None], label, one_group), l2)
+        parameters = fitter.fit(costs.reshape(1, 2, 1))
+        hessian = np.tensordot(costs, fitter.expansion.hessians[:2], 1)
+        hessian /= np.mean(costs[label] ** 2)  # uneven weights are worth fewer rows
+        return cls(parameters, hessian + np.diag(fitter.ridge + JITTER), l2)
+
+    def pooled(self, n_indicators: int) -> np.ndarray:
+        """Return the parameters with the groups' own weights shrunk as random effects.
+
+        Those are the last `n_indicators` weights, and small groups' shrink the most. The ridge on
+        them is the one with the highest evidence.
+        """
+        is_indicator = np.zeros(len(self.parameters))
+        is_indicator[-1 - n_indicators : -1] = 1
+        information = self.precision @ self.parameters
+        means = []
+        evidences = []  # twice the logarithm, up to a constant
+        for ridge in SHRINKAGES:
+            precision = self.precision + np.diag(ridge * is_indicator)
+            mean = np.linalg.solve(precision, information)
+            prior_log_det = n_indicators * np.log(self.l2 + ridge + JITTER)
+            _, posterior_log_det = np.linalg.slogdet(precision)
+            means.append(mean)
+            evidences.append(information @ mean + (prior_log_det - posterior_log_det))
+        return means[np.argmax(evidences)]

@@ -1,14 +1,24 @@
-"""The linear rule with the least smoothed error under a goal's constraints.
+"""The search for the linear rule with the least error under a goal's constraints.
 
-A row counts as flagged by sigmoid(logit / width), which makes the error and every rate smooth in
-the rule. An augmented Lagrangian holds the constraints, and each of its rounds is a run of L-BFGS.
+A rule is a vector: the weights, then the bias. It predicts 1 where its logit z is above 0. That
+step has no gradient, so the search counts a row as positive by
 
-A cut-off for each group, by exact counts. It serves where ties defeat a smoothed search.
+    sigmoid(z / width) = (1 + tanh(z / (2 width))) / 2,
+
+which makes the error and every rate smooth in the rule. With g = matrix @ rates - bound for the
+constraints' excess, and λ for their multipliers, each round runs L-BFGS on the augmented Lagrangian
+
+    error + |max(0, λ + PENALTY g)|² / (2 PENALTY) + ridge |step|²,
+
+then sets λ to max(0, λ + PENALTY g) and narrows the sigmoid. `step` is the change in the rule since
+the start, on whitened columns. Where ties defeat the smoothed search, exact counts then choose a
+cut-off for each group.
 """
 
+from copy import copy
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 from scipy.optimize import minimize
@@ -17,137 +27,111 @@ from scipy.special import expit
 from fairteach.fit.constraints import Constraints, EncodedRows, constraints
 from fairteach.fit.settings import Goal
 
-NEAREST, SWEEPS = 32, 3
-
-
-def cuts_between(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Every cut that leaves tied rows on one side, and the share of the rows above it."""
-    values, repeats = np.unique(logits.astype(float), return_counts=True)
-    cuts = np.concatenate([values[:1] - 1, (values[:-1] + values[1:]) / 2, values[-1:] + 1])
-    return cuts, 1 - np.append(0, repeats.cumsum()) / len(logits)
-
-
-def best_cutoffs(
-    rows: EncodedRows, logits: np.ndarray, prices: np.ndarray, limits: Constraints
-) -> np.ndarray:
-    """By group, near 0: those with the least error plus breach. Two groups move at a time."""
-    sizes, cutoffs = rows.sizes, np.zeros(rows.n_groups)
-    flagged = rows.counts(logits)[..., 1] / sizes.clip(1)
-    choices = [
-        _choices(logits[rows.group == g], rows.label[rows.group == g]) for g in range(rows.n_groups)
-    ]
-    for a, b in [*combinations(range(rows.n_groups), 2)] * SWEEPS:
-        (cuts_a, shares_a), (cuts_b, shares_b) = choices[a], choices[b]
-        tried = np.tile(flagged, (len(cuts_a), len(cuts_b), 1, 1))
-        tried[:, :, a], tried[:, :, b] = shares_a[:, None], shares_b
-        losses = (tried * sizes).sum(2) @ prices + limits.breach(tried)
-        i, j = np.unravel_index(losses.argmin(), losses.shape)
-        flagged, cutoffs[[a, b]] = tried[i, j], (cuts_a[i], cuts_b[j])
-    return cutoffs
-
-
-def _choices(logits: np.ndarray, label: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """One group's cuts nearest to 0, and the share of each label above each."""
-    cuts, _ = cuts_between(logits)
-    cuts = cuts[np.abs(cuts).argsort()[:NEAREST]]
-    return cuts, np.column_stack([(logits[label == y] > cuts[:, None]).mean(1) for y in (0, 1)])
-
-
-STEPS = 30  # of L-BFGS, in a round
+LBFGS_STEPS = 30  # in a round
 PENALTY = 20.0  # the augmented Lagrangian's rho
 REPAIRS = 4  # the most rounds that are added while the true rates break a constraint
 DAMPING = 1e-4  # added to each variance before whitening
+NEAREST_CUTS = 32  # how many cut-offs are tried for a group
+SWEEPS = 3  # how often each pair of groups moves its cut-offs
 
 
 @dataclass(frozen=True)
 class Regime:
+    """How closely the search may fit the training rows."""
+
     widths: tuple[float, ...]
-    """In logits, for each round."""
+    """The sigmoid's width in each round, in logits."""
     ridge: float
-    """On the mean square of the change in the rows' logits since the start."""
-    judged_by: Literal["labels", "chances"]
-    """The error is that of the labels, or that which the plain rule's probabilities expect."""
-
-
-def at_budget(rule: np.ndarray, logits: np.ndarray, flag_rate: float | None) -> np.ndarray:
-    """With the bias that flags the nearest share to `flag_rate`. Ties stay on one side."""
-    if flag_rate is None:
-        return rule
-    cuts, above = cuts_between(logits)
-    return np.append(rule[:-1], rule[-1] - cuts[np.abs(above - flag_rate).argmin()])
+    """The penalty on the mean square of the change in the rows' logits since the start."""
+    error: Literal["observed", "expected"]
+    """Whether errors are counted on the labels, or expected from the start's probabilities."""
 
 
 class RuleSearch:
-    """A rule is a vector: the weights, then the bias.
+    """Searches from one start, for any number of goals.
 
-    `costs` are a false alarm's and a miss's. `start` is the plain rule, whose logits are the
-    log-odds of the label once the labels are weighted by those costs.
+    Parameters
+    ----------
+    rows : EncodedRows
+        The rule is linear in their `x`.
+    costs : ndarray of shape (2,)
+        The costs of a false positive and of a false negative.
+    start : ndarray of shape (n_columns + 1,)
+        The plain rule. Its logits are the log-odds of the label, once the labels are weighted by
+        those costs.
     """
 
     def __init__(self, rows: EncodedRows, costs: np.ndarray, start: np.ndarray) -> None:
-        self.rows, self.start, self.sizes = rows, start, rows.sizes
-        self.cell = rows.place * 2 + rows.label
+        self.rows = rows
+        self.start = start
+        self.sizes = rows.sizes
+        self.cell = rows.cell
+
         self.x = np.ones((len(rows), len(start)), np.float32, order="F")
         self.x[:, :-1] = rows.x
-        variances, axes = np.linalg.eigh((self.x.T @ self.x).astype(float) / len(rows))
+        second_moments = (self.x.T @ self.x).astype(float) / len(rows)
+        variances, axes = np.linalg.eigh(second_moments)
         self.whitening = axes / np.sqrt(variances.clip(0) + DAMPING)
-        # What flagging a row adds to the error, on a scale on which a constant rule's is a quarter.
-        self.prices = costs * [1, -1] / (4 * (self.sizes.sum(0) * costs).min())
-        chance = expit(self.logits(start) - np.log(costs[1] / costs[0]))
-        self.row_prices = {
-            "labels": self.prices[rows.label].astype(np.float32),
-            "chances": (self.prices @ [1 - chance, chance]).astype(np.float32),
+
+        # What a positive prediction adds to the error, by label. The scale is that on which the
+        # better constant rule has an error of a quarter.
+        constant_error = (self.sizes.sum(0) * costs).min()
+        self.positive_costs = costs * [1, -1] / (4 * constant_error)
+        probability = expit(self._logits(start) - np.log(costs[1] / costs[0]))
+        self.row_costs = {
+            "observed": self.positive_costs[rows.label].astype(np.float32),
+            "expected": (self.positive_costs @ [1 - probability, probability]).astype(np.float32),
         }
 
-    def solve(self, goal: Goal, regime: Regime, caution: float) -> np.ndarray:
-        step, rule = np.zeros(len(self.start)), self.start
+    def with_cell_costs(self, costs: np.ndarray) -> Self:
+        """Return a search in which a positive prediction has other costs, by [group, label].
+
+        Their unit is the cost of a false positive.
+        """
+        change = self.positive_costs[0] * costs - self.positive_costs
+        by_row = change.astype(np.float32).ravel()[self.cell]
+        search = copy(self)
+        search.row_costs = {error: before + by_row for error, before in self.row_costs.items()}
+        return search
+
+    def solve(self, goal: Goal, regime: Regime, safety_margin: float) -> np.ndarray:
+        """Return the first rule whose true rates meet the goal, or else the nearest miss."""
+        rule = self.start
+        step = np.zeros(len(rule))
         multipliers: np.ndarray | float = 0.0
-        tried: list[tuple[float, np.ndarray]] = []
-        for done, width in enumerate(regime.widths + regime.widths[-1:] * REPAIRS, 1):
-            smoothed = self.flagged(rule, width)
-            limits = constraints(goal, self.sizes, smoothed, caution)
-            if tried:  # the smoothed rates must make up for what the true ones differ by
-                shift = limits.matrix @ (self.flagged(rule) - smoothed).ravel()
+        misses: list[np.ndarray] = []
+        losses: list[float] = []
+        repair_widths = regime.widths[-1:] * REPAIRS
+        for n_rounds, width in enumerate(regime.widths + repair_widths, start=1):
+            smoothed = self._smoothed_rates(rule, width)
+            limits = constraints(goal, self.sizes, smoothed, safety_margin)
+            if misses:  # the smoothed rates must make up for what the true ones differ by
+                shift = limits.matrix @ (self._true_rates(rule) - smoothed).ravel()
                 limits = limits._replace(bound=limits.bound - shift)
-            step = self._round(step, width, regime, limits, multipliers)
-            rule = self.start + self.whitening @ step
-            multipliers = (multipliers + PENALTY * limits.excess(self.flagged(rule, width))).clip(0)
-            if done >= len(regime.widths):
-                found = at_budget(rule, self.logits(rule), goal.flag_rate)
-                true = self.flagged(found)
-                if not (breach := constraints(goal, self.sizes, true, caution).breach(true)):
-                    return found
-                tried.append(((true * self.sizes).sum(0) @ self.prices + breach, found))
-        return self._with_best_cutoffs(min(tried, key=lambda pair: pair[0])[1], goal, caution)
+
+            step = self._minimise(step, width, regime, limits, multipliers)
+            rule = self._rule_at(step)
+            multipliers = _updated(multipliers, limits, self._smoothed_rates(rule, width))
+            if n_rounds < len(regime.widths):
+                continue
+
+            candidate = at_budget(rule, self._logits(rule), goal.flag_rate)
+            rates = self._true_rates(candidate)
+            violation = constraints(goal, self.sizes, rates, safety_margin).violation(rates)
+            if not violation:
+                return candidate
+            misses.append(candidate)
+            losses.append(self._error(rates) + violation)
+        return self._with_best_cutoffs(misses[np.argmin(losses)], goal, safety_margin)
 
     def unconstrained(self, regime: Regime) -> np.ndarray:
-        step, none = np.zeros(len(self.start)), np.empty(0)
-        limits = Constraints(np.empty((0, self.sizes.size)), none, none)
+        """Return the rule that the regime's first two rounds reach with no constraint."""
+        step = np.zeros(len(self.start))
         for width in regime.widths[:2]:
-            step = self._round(step, width, regime, limits, 0.0)
-        return self.start + self.whitening @ step
+            step = self._minimise(step, width, regime, Constraints.none(self.sizes.size), 0.0)
+        return self._rule_at(step)
 
-    def logits(self, rule: np.ndarray) -> np.ndarray:
-        return self.x @ rule.astype(np.float32)
-
-    def flagged(self, rule: np.ndarray, width: float = 0) -> np.ndarray:
-        """[place, label]: the share that is flagged. With no `width`, the true one."""
-        logits = self.logits(rule)
-        return self._shares(np.tanh(logits / (2 * width)) / 2 + 0.5 if width else logits > 0)
-
-    def _with_best_cutoffs(self, rule: np.ndarray, goal: Goal, caution: float) -> np.ndarray:
-        if n_flags := self.rows.n_flags:
-            limits = constraints(goal, self.sizes, self.flagged(rule), caution)
-            rule[-1 - n_flags : -1] -= best_cutoffs(
-                self.rows, self.logits(rule), self.prices, limits
-            )
-        return rule
-
-    def _shares(self, flags: np.ndarray) -> np.ndarray:
-        totals = np.bincount(self.cell, flags, self.sizes.size).reshape(self.sizes.shape)
-        return totals / self.sizes.clip(1)
-
-    def _round(
+    def _minimise(
         self,
         step: np.ndarray,
         width: float,
@@ -155,17 +139,111 @@ class RuleSearch:
         limits: Constraints,
         multipliers: np.ndarray | float,
     ) -> np.ndarray:
-        """The whitened step from the start at which the Lagrangian is least."""
-        prices, sizes = self.row_prices[regime.judged_by], self.sizes.ravel().clip(1)
+        """Run one round: go on from `step` to where the augmented Lagrangian is least."""
+        row_costs = self.row_costs[regime.error]
+        sizes = self.sizes.ravel().clip(1)
 
         def lagrangian(step: np.ndarray) -> tuple[float, np.ndarray]:
-            signs = np.tanh(self.logits((self.start + self.whitening @ step) / (2 * width)))
-            forces = (multipliers + PENALTY * limits.excess(self._shares(signs) / 2 + 0.5)).clip(0)
-            error = (prices * signs).sum(dtype=float) / 2
-            by_row = prices + (forces @ limits.matrix / sizes).astype(np.float32)[self.cell]
-            gradient = (by_row * (1 - signs**2)) @ self.x @ self.whitening / (4 * width)
-            value = error + forces @ forces / (2 * PENALTY) + regime.ridge * step @ step
+            signs = np.tanh(self._logits(self._rule_at(step) / (2 * width)))
+            rates = self._cell_means(signs) / 2 + 0.5
+            updated = _updated(multipliers, limits, rates)
+
+            error = (row_costs * signs).sum(dtype=float) / 2  # up to a constant
+            penalty = updated @ updated / (2 * PENALTY)
+            value = error + penalty + (regime.ridge * step) @ step
+
+            # To the gradient, the constraints are one more cost of a positive prediction.
+            cell_costs = (updated @ limits.matrix / sizes).astype(np.float32)
+            slopes = (row_costs + cell_costs[self.cell]) * (1 - signs**2)
+            gradient = slopes @ self.x @ self.whitening / (4 * width)
             return value, gradient + 2 * regime.ridge * step
 
-        options = {"maxiter": STEPS, "maxfun": 2 * STEPS, "ftol": 1e-7}
+        options = {"maxiter": LBFGS_STEPS, "maxfun": 2 * LBFGS_STEPS, "ftol": 1e-7}
         return minimize(lagrangian, step, method="L-BFGS-B", jac=True, options=options).x
+
+    def _with_best_cutoffs(self, rule: np.ndarray, goal: Goal, safety_margin: float) -> np.ndarray:
+        """Move each group's own weight to the cut-off with the least error plus violation.
+
+        Two groups move at a time. A rule that does not see the group stays as it is.
+        """
+        rows = self.rows
+        if not rows.shows_group:
+            return rule
+        logits = self._logits(rule)
+        rates = self._true_rates(rule)
+        limits = constraints(goal, self.sizes, rates, safety_margin)
+        choices = [
+            _nearest_cuts(logits[members], rows.label[members])
+            for members in rows.group_indicators.T
+        ]
+        cutoffs = np.zeros(rows.n_groups)
+        for a, b in list(combinations(range(rows.n_groups), 2)) * SWEEPS:
+            cuts_a, rates_a = choices[a]
+            cuts_b, rates_b = choices[b]
+            tried = np.tile(rates, (len(cuts_a), len(cuts_b), 1, 1))  # [cut, cut, group, label]
+            tried[:, :, a] = rates_a[:, None]
+            tried[:, :, b] = rates_b
+            losses = self._error(tried) + limits.violation(tried)
+            best_a, best_b = np.unravel_index(losses.argmin(), losses.shape)
+            rates = tried[best_a, best_b]
+            cutoffs[a] = cuts_a[best_a]
+            cutoffs[b] = cuts_b[best_b]
+
+        moved = rule.copy()
+        moved[-1 - rows.n_groups : -1] -= cutoffs
+        return moved
+
+    def _rule_at(self, step: np.ndarray) -> np.ndarray:
+        return self.start + self.whitening @ step
+
+    def _logits(self, rule: np.ndarray) -> np.ndarray:
+        return self.x @ rule.astype(np.float32)
+
+    def _true_rates(self, rule: np.ndarray) -> np.ndarray:
+        return self._cell_means(self._logits(rule) > 0)
+
+    def _smoothed_rates(self, rule: np.ndarray, width: float) -> np.ndarray:
+        return self._cell_means(np.tanh(self._logits(rule) / (2 * width)) / 2 + 0.5)
+
+    def _cell_means(self, values: np.ndarray) -> np.ndarray:
+        """Average the rows' values by [group, label]. An empty cell has a mean of 0."""
+        totals = np.bincount(self.cell, weights=values, minlength=self.sizes.size)
+        return totals.reshape(self.sizes.shape) / self.sizes.clip(1)
+
+    def _error(self, rates: np.ndarray) -> np.ndarray:
+        """Return the error at rates [..., group, label], less that of never predicting 1."""
+        return (rates * self.sizes).sum(-2) @ self.positive_costs
+
+
+def _updated(multipliers: np.ndarray | float, limits: Constraints, rates: np.ndarray) -> np.ndarray:
+    """Raise the multipliers of the constraints that these rates break, and lower the others."""
+    return (multipliers + PENALTY * limits.excess(rates)).clip(0)
+
+
+def at_budget(rule: np.ndarray, logits: np.ndarray, flag_rate: float | None) -> np.ndarray:
+    """Return the rule with the bias whose positive rate is nearest to `flag_rate`, if one is set.
+
+    `logits` are the rule's own. Tied rows stay on one side of the cut-off.
+    """
+    if flag_rate is None:
+        return rule
+    cuts, shares_above = _cuts(logits)
+    cut = cuts[np.abs(shares_above - flag_rate).argmin()]
+    return np.append(rule[:-1], rule[-1] - cut)
+
+
+def _cuts(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return every cut-off that keeps tied rows together, and the share of rows above each."""
+    values, repeats = np.unique(logits.astype(float), return_counts=True)
+    midpoints = (values[:-1] + values[1:]) / 2
+    cuts = np.concatenate([values[:1] - 1, midpoints, values[-1:] + 1])
+    n_below = np.append(0, repeats.cumsum())
+    return cuts, 1 - n_below / len(logits)
+
+
+def _nearest_cuts(logits: np.ndarray, label: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return one group's cut-offs nearest to 0, and its positive rates by [cut-off, label]."""
+    cuts, _ = _cuts(logits)
+    cuts = cuts[np.abs(cuts).argsort()[:NEAREST_CUTS]]
+    rates = [(logits[label == level] > cuts[:, None]).mean(1) for level in (0, 1)]
+    return cuts, np.column_stack(rates)

@@ -1,14 +1,8 @@
-"""A linear rule on top of any student.
+"""The students of a table: the models that a teacher teaches, and the rows that they learn from.
 
-The logistic student of a mix.
-
-A mix is an array [group, label, version]: the weight that a row of that group and label gives to
-each of its versions. The student minimises scikit-learn's `LogisticRegression` objective with those
-sample weights. Its parameters are one vector: the weights, then the bias.
-
-What every student of a table can do, whatever kind of model it is.
-
-What a teacher has to teach with.
+Each row has one version for each group: the row as it would be in that group. A mix is an array
+[group, label, version], the weight that a row of that group and label gives to each of its
+versions. A student that learns a mix is fitted to all versions, with those sample weights.
 """
 
 from collections.abc import Sequence
@@ -22,19 +16,27 @@ from scipy.special import expit, logit
 from fairteach.data.columns import FeatureEncoder
 from fairteach.data.table import Table, cell_sizes
 from fairteach.errors import InputError
+from fairteach.fit.settings import make_classifier
+
+SCORE_MARGIN = 1e-4  # a score nearer to 0 or 1 is taken to be this near
+MAX_NEWTON_STEPS = 100
+MIXES_AT_ONCE = 32  # since a wide table's Hessians are large
 
 
 @dataclass(frozen=True)
 class Versions:
+    """Encoded rows, each as it would be in every group."""
+
     features: np.ndarray
-    """[row, group, feature]: each row as it would be in each group. In its own, it is real."""
+    """By [row, group, feature]. A row's version in its own group is the real row."""
     label: np.ndarray
     group: np.ndarray
     others: tuple[np.ndarray, np.ndarray] | None = None
-    """Features and labels of rows in groups that are not constrained. They have no versions."""
+    """The features and labels of rows in groups that are not constrained. They have no versions."""
 
     @classmethod
     def build(cls, rows: Table, versions: Sequence[pd.DataFrame], encoder: FeatureEncoder) -> Self:
+        """Encode `versions`, which has a frame of all the rows for each group."""
         matrices = [
             encoder.matrix(version, np.full(len(rows), group))
             for group, version in enumerate(versions)
@@ -45,46 +47,92 @@ class Versions:
         return len(self.label)
 
     def take(self, rows: np.ndarray) -> Self:
+        """Return the rows at these positions, or under this mask, with all the `others`."""
         return replace(
             self, features=self.features[rows], label=self.label[rows], group=self.group[rows]
         )
 
     @property
     def n_groups(self) -> int:
+        """The number of groups, which is also that of each row's versions."""
         return self.features.shape[1]
 
     @property
     def real(self) -> np.ndarray:
+        """The real rows, by [row, feature]."""
         return self.features[np.arange(len(self)), self.group]
 
     @property
     def cell_sizes(self) -> np.ndarray:
+        """The number of rows by [group, label]."""
         return cell_sizes(self.label, self.group, self.n_groups)
 
     def weighted(self, mix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """A mix as an ordinary training set: features, labels and sample weights."""
-        weights = mix[self.group, self.label]
-        rows, versions = weights.nonzero()
-        parts = [(self.features[rows, versions], self.label[rows], weights[rows, versions])]
+        """Return a mix as an ordinary training set: features, labels and sample weights."""
+        by_version = mix[self.group, self.label]
+        rows, versions = by_version.nonzero()
+        x = self.features[rows, versions]
+        label = self.label[rows]
+        weight = by_version[rows, versions]
         if self.others:
-            parts.append((*self.others, label_weights(mix, self.cell_sizes)[self.others[1]]))
-        x, label, weight = map(np.concatenate, zip(*parts, strict=True))
+            other_x, other_label = self.others
+            x = np.concatenate([x, other_x])
+            label = np.concatenate([label, other_label])
+            weight = np.concatenate([weight, label_weights(mix, self.cell_sizes)[other_label]])
         return x, label, weight
 
 
 def label_weights(mixes: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """[..., label]: the mean weight of a row. Rows that are not constrained get that weight."""
+    """Return the mean weight of a row by [..., label], which unconstrained rows are given too."""
     return (mixes.sum(-1) * sizes).sum(-2) / sizes.sum(0)
 
 
 class Scorer(Protocol):
+    """A fitted model of encoded rows."""
+
     def scores(self, x: np.ndarray) -> np.ndarray:
-        """P(label 1) for each row. A score above 0.5 predicts 1."""
+        """Return each row's probability of the label 1. A score above 0.5 predicts 1."""
 
 
 class Student(Scorer, Protocol):
+    """A model that can be taught."""
+
     def fit(self, versions: Versions, mix: np.ndarray) -> Self:
-        """A copy that has learnt from the versions with the mix's weights."""
+        """Return a copy that has learnt from the versions with the mix's weights."""
+
+
+def named_student(name: str, l2: float, seed: int) -> Student:
+    """Return the unfitted student that settings and the command line know by this name."""
+    if name == "logistic":
+        return LogisticStudent(l2=l2)
+    return SklearnStudent(make_classifier(name, l2, seed))
+
+
+def logits(parameters: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """Apply a linear model, whose parameters are the weights and then the bias."""
+    return x @ parameters[:-1] + parameters[-1]
+
+
+def bounded_logit(scores: np.ndarray) -> np.ndarray:
+    """Return the logits of probabilities, finite even at 0 and 1."""
+    return logit(np.clip(scores, SCORE_MARGIN, 1 - SCORE_MARGIN, dtype=float))
+
+
+@dataclass(frozen=True)
+class LogisticStudent:
+    """A logistic regression, with the objective of scikit-learn's at `C = 1 / l2`."""
+
+    parameters: np.ndarray = field(default_factory=lambda: np.empty(0))
+    """The weights, then the bias."""
+    l2: float = 1.0
+
+    def fit(self, versions: Versions, mix: np.ndarray) -> Self:
+        """Return a copy that has learnt from the versions with the mix's weights."""
+        return replace(self, parameters=MixedLogistic(versions, self.l2).fit(mix))
+
+    def scores(self, x: np.ndarray) -> np.ndarray:
+        """Return each row's probability of the label 1."""
+        return expit(logits(self.parameters, x))
 
 
 @dataclass(frozen=True)
@@ -94,6 +142,7 @@ class SklearnStudent:
     classifier: Any
 
     def fit(self, versions: Versions, mix: np.ndarray) -> Self:
+        """Return a copy that has learnt from the versions with the mix's weights."""
         from sklearn import config_context
 
         x, label, weight = versions.weighted(mix)
@@ -101,18 +150,20 @@ class SklearnStudent:
             return self.fit_rows(x, label, **{weight_argument(self.classifier): weight})
 
     def fit_rows(self, x: Any, label: np.ndarray, **options: Any) -> Self:
+        """Return a copy that is fitted to ordinary rows. The options go to `classifier.fit`."""
         from sklearn.base import clone  # takes a second, and a stored model does without
 
         return type(self)(clone(self.classifier).fit(x, label, **options))
 
     def scores(self, x: Any) -> np.ndarray:
+        """Return each row's probability of the label 1, or else the sigmoid of its margin."""
         if hasattr(self.classifier, "predict_proba"):
             return self.classifier.predict_proba(x)[:, 1]
         return expit(self.classifier.decision_function(x))
 
 
 def weight_argument(classifier: Any) -> str:
-    """The argument of `fit` by which sample weights reach the classifier, or the one inside it."""
+    """Name the argument of `fit` that takes sample weights to the classifier, or one inside it."""
     from sklearn.utils.validation import has_fit_parameter
 
     if has_fit_parameter(classifier, "sample_weight"):
@@ -128,123 +179,120 @@ def weight_argument(classifier: Any) -> str:
     )
 
 
-MAX_NEWTON_STEPS = 100
-
-
-def logits(student: np.ndarray, x: np.ndarray) -> np.ndarray:
-    return x @ student[:-1] + student[-1]
-
-
 @dataclass(frozen=True)
-class LogisticStudent:
-    parameters: np.ndarray = field(default_factory=lambda: np.empty(0))
-    l2: float = 1.0
+class Head:
+    """A fitted model, post-processed by a linear rule on its logit and the features."""
 
-    def fit(self, versions: Versions, mix: np.ndarray) -> Self:
-        return replace(self, parameters=MixedLogistic(versions, self.l2).fit(mix))
+    base: Scorer
+    parameters: np.ndarray
+    """The weight of the base's logit, those of the features, and the bias."""
 
     def scores(self, x: np.ndarray) -> np.ndarray:
-        return expit(logits(self.parameters, x))
+        """Return the sigmoid of the rule's logit for each row."""
+        from_base = self.parameters[0] * bounded_logit(self.base.scores(x))
+        return expit(from_base + logits(self.parameters[1:], x))
 
 
 def distinct_rows(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct rows, with a 1 added for the bias, and how often each occurs."""
+    """Return the distinct rows, with a 1 added for the bias, and how often each occurs."""
+    # A random projection tells rows apart, and is much faster to sort than they are.
     key = x @ np.random.default_rng(0).standard_normal(x.shape[1])
     _, first, repeats = np.unique(key, return_index=True, return_counts=True)
-    return np.pad(x[first], [(0, 0), (0, 1)], constant_values=1), repeats.astype(float)
+    with_bias = np.pad(x[first], [(0, 0), (0, 1)], constant_values=1)
+    return with_bias, repeats.astype(float)
+
+
+class _Term(NamedTuple):
+    """Rows that have one label, and the same weight in any mix."""
+
+    x: np.ndarray
+    repeats: np.ndarray
+    label: int
 
 
 class Expansion(NamedTuple):
-    """Each term's loss, gradient and Hessian at one student."""
+    """Each term's loss, gradient and Hessian at one vector of parameters."""
 
-    student: np.ndarray
+    parameters: np.ndarray
     losses: np.ndarray
     gradients: np.ndarray
     hessians: np.ndarray
 
 
 class MixedLogistic:
-    """Fits students to mixes of the same versions.
+    """Fits logistic regressions to many mixes of the same versions.
 
-    The loss is linear in the mix, with one term for each (group, label, version). So the terms'
-    gradients and Hessians at one student give a Newton step for any number of mixes, nearly free.
+    The loss is linear in the mix, with one term for each (group, label, version), and one for each
+    label of the unconstrained rows. So the terms' gradients and Hessians at one vector of
+    parameters give a Newton step for any number of mixes, nearly free.
     """
 
     def __init__(self, versions: Versions, l2: float) -> None:
+        n_groups = versions.n_groups
+        n_features = versions.features.shape[2]
         self.l2 = l2
-        cells = [
-            (
-                versions.features[(versions.group == group) & (versions.label == label), version],
-                label,
-            )
-            for group, label, version in np.ndindex(versions.n_groups, 2, versions.n_groups)
-        ]
-        x, labels = versions.others or (versions.features[:0, 0], versions.label[:0])
-        cells += [(x[labels == label], label) for label in (0, 1)]
-        self.terms = [(*distinct_rows(x), label) for x, label in cells]
-        self.ridge, self.sizes = np.append(np.full(x.shape[1], l2), 0), versions.cell_sizes
-        self.last = self._expand(np.zeros(len(self.ridge)))
+        self.ridge = np.append(np.full(n_features, l2), 0)  # the bias has none
+        self.sizes = versions.cell_sizes
+
+        self.terms = []
+        for group, label, version in np.ndindex(n_groups, 2, n_groups):
+            in_cell = (versions.group == group) & (versions.label == label)
+            self.terms.append(_Term(*distinct_rows(versions.features[in_cell, version]), label))
+        other_x, other_label = versions.others or (versions.features[:0, 0], versions.label[:0])
+        for label in (0, 1):
+            self.terms.append(_Term(*distinct_rows(other_x[other_label == label]), label))
+
+        self.expansion = self._expand(np.zeros(n_features + 1))
+        """The latest one. After `fit`, it is within one small step of the result."""
 
     def fit(self, mix: np.ndarray, start: np.ndarray | None = None) -> np.ndarray:
-        """The exact student of one mix, by Newton's method with step halving."""
-        student = np.zeros(len(self.ridge)) if start is None else start
-        loss = self._loss(mix, student)
+        """Return the exact parameters for one mix, by Newton's method with step halving."""
+        parameters = np.zeros(len(self.ridge)) if start is None else start
+        loss = self._loss(mix, parameters)
         for _ in range(MAX_NEWTON_STEPS):
-            step = self.newton(mix[None], student)[0] - student
+            step = self.newton(mix[None], parameters)[0] - parameters
             if np.abs(step).max() < 1e-3:  # what is left after it is about its square
-                return student + step
-            while (new_loss := self._loss(mix, student + step)) > loss:
+                return parameters + step
+            while (new_loss := self._loss(mix, parameters + step)) > loss:
                 step /= 2
-            student, loss = student + step, new_loss
-        return student
+            parameters = parameters + step
+            loss = new_loss
+        return parameters
 
-    def newton(self, mixes: np.ndarray, student: np.ndarray) -> np.ndarray:
-        """For each of many mixes, the student that one Newton step from `student` reaches."""
-        at, steps = self._at(student), []
-        for start in range(0, len(mixes), 32):  # a wide table's Hessians are large
-            weights = self._weights(mixes[start : start + 32])
-            gradient = weights @ at.gradients + self.ridge * student
-            hessian = np.tensordot(weights, at.hessians, 1) + np.diag(self.ridge)
+    def newton(self, mixes: np.ndarray, parameters: np.ndarray) -> np.ndarray:
+        """Return where one Newton step from `parameters` leads, by [mix, parameter]."""
+        expansion = self._expansion_at(parameters)
+        steps = []
+        for first in range(0, len(mixes), MIXES_AT_ONCE):
+            weights = self._term_weights(mixes[first : first + MIXES_AT_ONCE])
+            gradient = weights @ expansion.gradients + self.ridge * parameters
+            hessian = np.tensordot(weights, expansion.hessians, 1) + np.diag(self.ridge)
             steps.append(np.linalg.solve(hessian, gradient[..., None])[..., 0])
-        return student - np.concatenate(steps)
+        return parameters - np.concatenate(steps)
 
-    def _weights(self, mixes: np.ndarray) -> np.ndarray:
+    def _term_weights(self, mixes: np.ndarray) -> np.ndarray:
         return np.hstack([mixes.reshape(len(mixes), -1), label_weights(mixes, self.sizes)])
 
-    def _loss(self, mix: np.ndarray, student: np.ndarray) -> float:
-        losses = self._at(student).losses
-        return float(self._weights(mix[None])[0] @ losses + self.ridge @ student**2 / 2)
+    def _loss(self, mix: np.ndarray, parameters: np.ndarray) -> float:
+        log_loss = self._term_weights(mix[None])[0] @ self._expansion_at(parameters).losses
+        return float(log_loss + self.ridge @ parameters**2 / 2)
 
-    def _at(self, student: np.ndarray) -> Expansion:
-        if not np.array_equal(student, self.last.student):
-            self.last = self._expand(student)
-        return self.last
+    def _expansion_at(self, parameters: np.ndarray) -> Expansion:
+        if not np.array_equal(parameters, self.expansion.parameters):
+            self.expansion = self._expand(parameters)
+        return self.expansion
 
-    def _expand(self, student: np.ndarray) -> Expansion:
-        losses, gradients, hessians = [], [], []
+    def _expand(self, parameters: np.ndarray) -> Expansion:
+        losses = []
+        gradients = []
+        hessians = []
         for x, repeats, label in self.terms:
-            margin = (2 * label - 1) * (x @ student)
-            right = expit(margin.clip(min=-700))
-            losses.append(-repeats @ np.log(right))
-            gradients.append((1 - 2 * label) * (repeats * (1 - right)) @ x)
-            scaled = x * np.sqrt(repeats * right * (1 - right))[:, None]
+            sign = 1 if label else -1
+            margin = sign * (x @ parameters)
+            likelihood = expit(margin.clip(min=-700))  # above 0, so that its logarithm is finite
+            losses.append(-repeats @ np.log(likelihood))
+            residuals = -sign * (repeats * (1 - likelihood))
+            gradients.append(residuals @ x)
+            scaled = x * np.sqrt(repeats * likelihood * (1 - likelihood))[:, None]
             hessians.append(scaled.T @ scaled)
-        return Expansion(student, np.array(losses), np.array(gradients), np.array(hessians))
-
-
-SUREST = 1e-4  # a score nearer to 0 or 1 is taken to be this near
-
-
-def bounded_logit(scores: np.ndarray) -> np.ndarray:
-    return logit(np.clip(scores, SUREST, 1 - SUREST, dtype=float))
-
-
-@dataclass(frozen=True)
-class Head:
-    base: Scorer
-    parameters: np.ndarray
-    """The weight of the base's logit, those of the features, and the bias."""
-
-    def scores(self, x: np.ndarray) -> np.ndarray:
-        own = self.parameters[0] * bounded_logit(self.base.scores(x))
-        return expit(own + logits(self.parameters[1:], x))
+        return Expansion(parameters, np.array(losses), np.array(gradients), np.array(hessians))
