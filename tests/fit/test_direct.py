@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from fairlearn.metrics import MetricFrame, false_positive_rate, selection_rate, true_positive_rate
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
@@ -14,10 +13,10 @@ from fairteach.fit.students import LogisticStudent
 from fairteach.fit.weights import teaching_weights
 
 GOAL = Goal(criterion="equalized_odds", max_gap=0.06)
-RATES = {
-    "equalized_odds": [true_positive_rate, false_positive_rate],
-    "equal_opportunity": [true_positive_rate],
-    "demographic_parity": [selection_rate],
+COMPARED_LABELS = {
+    "equalized_odds": [[0], [1]],
+    "equal_opportunity": [[1]],
+    "demographic_parity": [[0, 1]],
 }
 
 
@@ -35,21 +34,26 @@ def flags_of(rule, x):
     return rule.student.scores(x) > 0.5
 
 
-def fairlearns_gap(criterion, label, flagged, group):
-    metrics = {rate.__name__: rate for rate in RATES[criterion]}
-    frame = MetricFrame(metrics=metrics, y_true=label, y_pred=flagged, sensitive_features=group)
-    return frame.difference().max()
+def gap_of(criterion, label, flagged, group):
+    """The gap from its definition, with none of the package's own counting."""
+    differences = []
+    for labels in COMPARED_LABELS[criterion]:
+        among = np.isin(label, labels)
+        rates = [flagged[among & (group == each)].mean() for each in np.unique(group)]
+        differences.append(max(rates) - min(rates))
+    return max(differences)
 
 
-@pytest.mark.parametrize("criterion", RATES)
+@pytest.mark.parametrize("criterion", COMPARED_LABELS)
 @pytest.mark.parametrize(("n_groups", "flags"), [(2, True), (4, True), (2, False)])
 def test_the_tolerance_holds_on_new_rows(criterion, n_groups, flags):
     goal = replace(GOAL, criterion=criterion)
     teacher = DirectTeacher(LogisticStudent(), *people(16_000, 0, n_groups, flags), goal)
     x, label, group = people(30_000, 1, n_groups, flags)
-    taught, plain = flags_of(teacher.teach(), x), flags_of(teacher.untaught(), x)
-    assert fairlearns_gap(criterion, label, plain, group) > 0.12
-    assert fairlearns_gap(criterion, label, taught, group) < 0.07
+    taught = flags_of(teacher.teach(), x)
+    plain = flags_of(teacher.untaught(), x)
+    assert gap_of(criterion, label, plain, group) > 0.12
+    assert gap_of(criterion, label, taught, group) < 0.07
     assert np.mean(taught != label) < np.mean(plain != label) + 0.05
 
 
@@ -58,7 +62,8 @@ def test_it_is_as_good_as_the_best_cut_offs_on_the_true_probability():
     goal = Goal(criterion="demographic_parity", max_gap=0.05)
     rule = DirectTeacher(LogisticStudent(), *people(20_000, 0), goal).teach()
     x, _, group = people(100_000, 1)
-    chance, flagged = expit(1.5 * x[:, 0] + x[:, 1] - 1), flags_of(rule, x)
+    chance = expit(1.5 * x[:, 0] + x[:, 1] - 1)
+    flagged = flags_of(rule, x)
     lead = flagged[group == 1].mean() - flagged[group == 0].mean()
 
     def error(share):
@@ -83,7 +88,8 @@ def test_the_weights_teach_scikit_learn_the_same_rule():
 def test_two_fits_agree_and_a_looser_tolerance_costs_less():
     x, label, group = people(8000, 0)
     goal = replace(GOAL, criterion="demographic_parity")
-    first, second = (DirectTeacher(LogisticStudent(), x, label, group, goal) for _ in range(2))
+    first = DirectTeacher(LogisticStudent(), x, label, group, goal)
+    second = DirectTeacher(LogisticStudent(), x, label, group, goal)
     new, new_label, _ = people(100_000, 1)
     errors = [np.mean(flags_of(first.teach(gap), new) != new_label) for gap in (0.02, 0.12, 1.0)]
     assert errors == sorted(errors, reverse=True)
@@ -96,7 +102,7 @@ def test_a_budget_is_kept_on_new_rows(share):
     rule = DirectTeacher(LogisticStudent(), *people(20_000, 0), goal).teach()
     x, label, group = people(40_000, 1)
     assert flags_of(rule, x).mean() == pytest.approx(share, abs=0.01)
-    assert fairlearns_gap("equalized_odds", label, flags_of(rule, x), group) < 0.07
+    assert gap_of("equalized_odds", label, flags_of(rule, x), group) < 0.07
 
 
 def test_under_a_cost_ratio_it_costs_what_bayes_rule_does():
@@ -104,29 +110,29 @@ def test_under_a_cost_ratio_it_costs_what_bayes_rule_does():
     rule = DirectTeacher(LogisticStudent(), *people(20_000, 0), goal).teach()
     x, *_ = people(20_000, 1)
     chance = expit(1.5 * x[:, 0] + x[:, 1] - 1)
-    ours, best = (
-        np.where(flags_of(rule, x), 1 - chance, 4 * chance),
-        np.minimum(1 - chance, 4 * chance),
-    )
-    assert ours.mean() < 1.01 * best.mean()
+    cost = np.where(flags_of(rule, x), 1 - chance, 4 * chance)
+    best = np.minimum(1 - chance, 4 * chance)
+    assert cost.mean() < 1.01 * best.mean()
 
 
 def test_the_four_fifths_rule():
     goal = replace(GOAL, max_gap=1.0, min_ratio=0.8)
     teacher = DirectTeacher(LogisticStudent(), *people(12_000, 0), goal)
     x, _, group = people(40_000, 1)
-    plain, taught = (
-        flags_of(rule, x)[group == 0].mean() / flags_of(rule, x)[group == 1].mean()
-        for rule in (teacher.untaught(), teacher.teach())
-    )
-    assert plain < 0.6
-    assert 0.79 < taught < 0.9
+
+    def ratio(rule):
+        flagged = flags_of(rule, x)
+        return flagged[group == 0].mean() / flagged[group == 1].mean()
+
+    assert ratio(teacher.untaught()) < 0.6
+    assert 0.79 < ratio(teacher.teach()) < 0.9
 
 
 def test_a_wide_head_is_judged_on_rows_that_it_has_not_seen():
     x, label, group = people(1500, 0, noise_columns=700)
     rule = DirectTeacher(LogisticStudent(), x, label, group, GOAL).teach()
     new, new_label, _ = people(10_000, 1, noise_columns=700)
-    said, true = np.mean((rule.logits > 0) != label), np.mean(flags_of(rule, new) != new_label)
-    assert said == pytest.approx(true, abs=0.04)
-    assert np.mean(flags_of(rule, x) != label) < said - 0.05
+    estimated = np.mean((rule.logits > 0) != label)
+    true = np.mean(flags_of(rule, new) != new_label)
+    assert estimated == pytest.approx(true, abs=0.04)
+    assert np.mean(flags_of(rule, x) != label) < estimated - 0.05

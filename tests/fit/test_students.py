@@ -5,7 +5,6 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from fairlearn.metrics import equalized_odds_difference
 from scipy.special import expit
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.frozen import FrozenEstimator
@@ -32,6 +31,11 @@ def own_pipeline():
     return make_pipeline(reader, LogisticRegression())
 
 
+def equalized_odds_gap(y, predictions, group):
+    rates = pd.crosstab(group, y, values=predictions, aggfunc="mean")
+    return (rates.max() - rates.min()).max()
+
+
 STUDENTS = {
     "pipeline": own_pipeline,
     "search": lambda: GridSearchCV(LogisticRegression(), {"C": [0.1, 1]}, cv=2),
@@ -43,13 +47,13 @@ STUDENTS = {
 @pytest.mark.parametrize("name", STUDENTS)
 def test_any_student_comes_out_fair(name):
     model = GFTClassifier(STUDENTS[name](), group_columns="team", max_gap=0.08)
-    (X, y), plain = hiring(8000, 1), own_pipeline().fit(*hiring(6000, 0))
-    ours, theirs = model.fit(*hiring(6000, 0)).predict(X), plain.predict(X)
-    before, after = (
-        equalized_odds_difference(y, each, sensitive_features=X["team"]) for each in (theirs, ours)
-    )
+    X, y = hiring(8000, 1)
+    taught = model.fit(*hiring(6000, 0)).predict(X)
+    untaught = own_pipeline().fit(*hiring(6000, 0)).predict(X)
+    before = equalized_odds_gap(y, untaught, X["team"])
+    after = equalized_odds_gap(y, taught, X["team"])
     assert after < 0.1 < before
-    assert np.mean(ours != y) < np.mean(theirs != y) + 0.06
+    assert np.mean(taught != y) < np.mean(untaught != y) + 0.06
 
 
 def test_the_mix_refuses_a_student_without_weights_at_once():
@@ -68,12 +72,13 @@ def alike_groups(n_rows, seed):
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("teacher", ["direct", "mix"])
 def test_the_noise_of_small_groups_does_not_ruin_a_fair_model(teacher, small_generator):
-    (X, y), (new, new_y) = alike_groups(4000, 0), alike_groups(20_000, 1)
+    X, y = alike_groups(4000, 0)
+    new, new_y = alike_groups(20_000, 1)
     options = {"objective": "balanced_error", "teacher": teacher, "random_state": 0}
-    ours = GFTClassifier(group_columns="group", **options).fit(X, y).predict(new)
+    taught = GFTClassifier(group_columns="group", **options).fit(X, y).predict(new)
     plain = LogisticRegression(class_weight="balanced").fit(X.drop(columns="group"), y)
-    theirs = plain.predict(new.drop(columns="group"))
-    assert balanced_accuracy_score(new_y, ours) > balanced_accuracy_score(new_y, theirs) - 0.025
+    untaught = plain.predict(new.drop(columns="group"))
+    assert balanced_accuracy_score(new_y, taught) > balanced_accuracy_score(new_y, untaught) - 0.025
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -83,15 +88,16 @@ def test_the_noise_of_many_groups_does_not_ruin_a_fair_model():
     chance = expit(X["x0"] + X["x1"] / 2)
     y = rng.random(len(X)) < chance
     grouped = X.assign(group=rng.choice(list("abcdefghijkl"), len(X)))
-    ours = GFTClassifier(group_columns="group").fit(grouped, y).predict(grouped)
+    taught = GFTClassifier(group_columns="group").fit(grouped, y).predict(grouped)
     least_error = np.minimum(chance, 1 - chance).mean()
-    assert np.where(ours, 1 - chance, chance).mean() < least_error + 0.01
+    assert np.where(taught, 1 - chance, chance).mean() < least_error + 0.01
 
 
 def test_lost_skill_is_a_warning_that_names_the_group(rng):
     """No column says anything of the label in `c`, so equal odds leave no skill for the others."""
-    group, x = rng.choice(list("abc"), 9000), rng.normal(size=9000)
+    group = rng.choice(list("abc"), 9000)
+    x = rng.normal(size=9000)
     y = rng.random(9000) < np.where(group == "c", 0.5, expit(4 * x))
-    with pytest.warns(UserWarning, match="max_gap") as said:
+    with pytest.warns(UserWarning, match="max_gap") as warned:
         GFTClassifier(group_columns="group").fit(pd.DataFrame({"x": x, "group": group}), y)
-    assert re.search("skill is lost.*`c`.*larger max_gap", str(said[0].message))
+    assert re.search("skill is lost.*`c`.*larger max_gap", str(warned[0].message))

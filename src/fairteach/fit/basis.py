@@ -16,7 +16,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fairteach.fit.constraints import EncodedRows, folds
+from fairteach.fit.constraints import EncodedRows
 from fairteach.fit.students import (
     Head,
     LogisticStudent,
@@ -71,7 +71,7 @@ def is_wide(rows: EncodedRows) -> bool:
 def basis_of(student: Student | None, rows: EncodedRows, progress: Progress) -> RuleBasis:
     """Fit the basis for a student. With none, the first column of the rows is a score already."""
     n_folds = FOLDS if rows.x.size <= MANY_VALUES else FEWER_FOLDS
-    held_out = list(folds(rows.label, rows.group, n_folds))
+    held_out = rows.held_out(n_folds)
     wide = is_wide(rows)
 
     base = None

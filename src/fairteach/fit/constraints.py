@@ -9,16 +9,16 @@ A difference between two groups is measured with noise. So its bound is the tole
 margin, and never less than the noise in the rates of small groups.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import ndtri
 
-from fairteach.data.table import cell_sizes
 from fairteach.fit.settings import Goal
-from fairteach.metrics.classification import STRATA, SUMMED, Criterion, confusion
+from fairteach.metrics.classification import SUMMED
+from fairteach.metrics.labels import BINARY, LabelKind
+from fairteach.metrics.resampling import deal_folds
 
 SAFETY_MARGIN = 2.0  # standard errors that a measured difference must stay below the tolerance
 SMALL_GROUP = 300  # a rate that rests on fewer rows is a small group's
@@ -34,6 +34,7 @@ class EncodedRows:
     group: np.ndarray
     """Numbered from 0. A row of the group -1 counts in the error, and is not constrained."""
     n_groups: int
+    kind: LabelKind = BINARY
 
     def __len__(self) -> int:
         return len(self.label)
@@ -41,6 +42,11 @@ class EncodedRows:
     def take(self, rows: np.ndarray) -> Self:
         """Return the rows at these positions, or under this mask."""
         return replace(self, x=self.x[rows], label=self.label[rows], group=self.group[rows])
+
+    def held_out(self, n_folds: int) -> list[np.ndarray]:
+        """Return a mask for each fold. Cells are dealt out evenly, and the same way every time."""
+        fold = deal_folds(len(self), n_folds, 0, strata=[self.label, self.group])
+        return [fold == each for each in np.unique(fold)]
 
     @property
     def place(self) -> np.ndarray:
@@ -50,12 +56,13 @@ class EncodedRows:
     @property
     def cell(self) -> np.ndarray:
         """Each row's position in `sizes.ravel()`."""
-        return self.place * 2 + self.label
+        return self.place * self.kind.n_levels + self.label
 
     @property
     def sizes(self) -> np.ndarray:
         """The number of rows by [group, label]. The last line counts the unconstrained rows."""
-        return cell_sizes(self.label, self.place, self.n_groups + 1)
+        n_cells = (self.n_groups + 1) * self.kind.n_levels
+        return np.bincount(self.cell, minlength=n_cells).reshape(-1, self.kind.n_levels)
 
     @property
     def group_indicators(self) -> np.ndarray:
@@ -69,42 +76,40 @@ class EncodedRows:
 
     def counts(self, logits: np.ndarray) -> np.ndarray:
         """Count the rows by [group, label, prediction], with the groups as in `sizes`."""
-        return confusion(self.label, logits > 0, self.place, self.n_groups + 1)
+        return self.kind.counts(self.label, self.kind.decide(logits), self.place, self.n_groups + 1)
 
 
-def folds(label: np.ndarray, group: np.ndarray, count: int) -> Iterator[np.ndarray]:
-    """Masks of the held-out rows. Each label and group is dealt out evenly, the same every time."""
-    order = np.lexsort([np.random.default_rng(0).random(len(label)), group, label])
-    fold = order.argsort() % count
-    return (fold == each for each in np.unique(fold))
+def folds(label: np.ndarray, group: np.ndarray, count: int) -> list[np.ndarray]:
+    """Call `deal_folds` instead."""
+    return EncodedRows(label, label, group, 0).held_out(count)
 
 
 def label_costs(goal: Goal, label: np.ndarray) -> np.ndarray:
-    """The costs of a false alarm and of a miss. Their mean over the rows is 1."""
-    shares = np.array([1 - label.mean(), label.mean()])
-    costs = (
-        1 / shares if goal.objective == "balanced_error" else np.array([1, goal.cost_ratio or 1])
-    )
-    return costs / (costs @ shares)
+    """Call the `error_costs` of the kind of label instead."""
+    return BINARY.error_costs(label, goal.objective, goal.cost_ratio)
 
 
-def pair_variances(rates: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def pair_variances(
+    rates: np.ndarray, sizes: np.ndarray, kind: LabelKind = BINARY
+) -> tuple[np.ndarray, np.ndarray]:
     """Return the variance of the difference between each two groups' rates.
 
     Parameters
     ----------
     rates, sizes : ndarray of shape (..., n_groups, n_strata)
         The positive rates, and the number of rows behind each.
+    kind : LabelKind
+        The kind of label, which knows how much one row's outcome varies.
 
     Returns
     -------
     variance, small_variance : ndarray of shape (..., n_groups, n_groups, n_strata)
         The whole variance, and the part of it that comes from small groups.
     """
-    variance = rates * (1 - rates) / sizes
+    variance = kind.outcome_variance(rates) / sizes
     # At least that of the pooled rate, or a small group's rate of 0 would pass for an exact one.
     pooled = np.average(rates, axis=-2, weights=sizes, keepdims=True)
-    floored = np.maximum(variance, pooled * (1 - pooled) / sizes)
+    floored = np.maximum(variance, kind.outcome_variance(pooled) / sizes)
     small_variance = np.where(sizes < SMALL_GROUP, floored, 0)
     return _sum_by_pair(variance), _sum_by_pair(small_variance)
 
@@ -162,7 +167,11 @@ class Constraints(NamedTuple):
 
 
 def constraints(
-    goal: Goal, sizes: np.ndarray, rates: np.ndarray, safety_margin: float = SAFETY_MARGIN
+    goal: Goal,
+    sizes: np.ndarray,
+    rates: np.ndarray,
+    safety_margin: float = SAFETY_MARGIN,
+    kind: LabelKind = BINARY,
 ) -> Constraints:
     """Return all the constraints of a goal: on the gap, the ratio and the budget.
 
@@ -176,10 +185,13 @@ def constraints(
         The cells' present positive rates, at which the standard errors are taken.
     safety_margin : float
         How many standard errors each difference is held below its tolerance.
+    kind : LabelKind
+        The kind of label, which supplies the criterion's strata.
     """
-    parts = [_gap(goal, _pairs(goal.criterion, sizes, rates), safety_margin)]
+    pairs = _pairs(kind.strata(goal.criterion), sizes, rates, kind)
+    parts = [_gap(goal, pairs, safety_margin)]
     if goal.min_ratio:
-        pairs = _pairs("demographic_parity", sizes, rates)
+        pairs = _pairs(kind.strata("demographic_parity"), sizes, rates, kind)
         parts.append(_ratio(goal.min_ratio, pairs, rates, safety_margin))
     if goal.flag_rate:
         parts.append(_budget(goal.flag_rate, sizes))
@@ -202,9 +214,9 @@ class _Pairs(NamedTuple):
     """The square of the difference that is put down to noise: to small groups, and to many."""
 
 
-def _pairs(criterion: Criterion, sizes: np.ndarray, rates: np.ndarray) -> _Pairs:
+def _pairs(strata: np.ndarray, sizes: np.ndarray, rates: np.ndarray, kind: LabelKind) -> _Pairs:
     n_groups = len(sizes) - 1
-    members = sizes[:n_groups, None] * STRATA[criterion]  # [group, stratum, label]
+    members = sizes[:n_groups, None] * strata  # [group, stratum, label]
     stratum_sizes = members.sum(2)
 
     # A group's rate in a stratum is the mean of its cells' rates, weighted by their sizes.
@@ -214,7 +226,7 @@ def _pairs(criterion: Criterion, sizes: np.ndarray, rates: np.ndarray) -> _Pairs
     weights = weights.reshape(*stratum_sizes.shape, -1)  # [group, stratum, cell]
 
     stratum_rates = (weights @ rates.ravel()).clip(0, 1)
-    variance, noise_variance = pair_variances(stratum_rates, stratum_sizes)
+    variance, noise_variance = pair_variances(stratum_rates, stratum_sizes, kind)
     if extra := extra_spread(n_groups):
         noise_variance = (np.sqrt(noise_variance) + extra * np.sqrt(variance)) ** 2
 
@@ -227,7 +239,9 @@ def _gap(goal: Goal, pairs: _Pairs, safety_margin: float) -> Constraints:
     flatten = _sums_of_two_strata if goal.criterion == SUMMED else _each_stratum
     matrix = flatten(pairs.first - pairs.second)
     standard_error = np.sqrt(flatten(pairs.variance))
-    tolerance = goal.max_gap if goal.max_gap < 1 or goal.criterion == SUMMED else 2.0  # 1 is none
+    tolerance = goal.max_gap
+    if not goal.limits_gap:  # or the safety margin would make a limit of it after all
+        tolerance = 2 * goal.widest_gap
     allowed = allowance(tolerance, safety_margin * standard_error, flatten(pairs.noise_variance))
     return Constraints(matrix, allowed, _slack(tolerance - allowed, standard_error))
 

@@ -15,11 +15,12 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fairteach.fit.basis import Progress, basis_of
-from fairteach.fit.constraints import SAFETY_MARGIN, EncodedRows, folds, label_costs
+from fairteach.fit.constraints import SAFETY_MARGIN, EncodedRows
 from fairteach.fit.rule import Regime, RuleSearch, at_budget
 from fairteach.fit.settings import Goal
 from fairteach.fit.students import LogisticStudent, MixedLogistic, Scorer, Student, Versions, logits
 from fairteach.fit.weights import balancing_weights, teaching_weights  # noqa: F401
+from fairteach.metrics.labels import BINARY, LabelKind
 
 SHARP = Regime(widths=(0.3, 0.15, 0.1, 0.1), ridge=1e-5, error="observed")
 SMOOTH = Regime(widths=(0.5, 0.3, 0.2, 0.2), ridge=1e-3, error="expected")
@@ -54,11 +55,13 @@ class DirectTeacher:
     x : ndarray of shape (n_rows, n_columns)
         The encoded rows. The last columns are the group indicators, unless the group is hidden.
     label : ndarray of shape (n_rows,)
-        Each row's label, 0 or 1.
+        Each row's label, 0 or 1, where 1 is the favourable one.
     group : ndarray of shape (n_rows,)
         Each row's group, numbered from 0, or -1 if the row is not constrained.
     goal : Goal
         The criterion, its tolerance, and what an error costs.
+    kind : LabelKind, default two classes
+        The kind of label, which supplies the strata, the decision and the costs of errors.
     safety_margin : float, default 2.0
         How many standard errors each difference is held below the tolerance.
     progress : callable, optional
@@ -80,24 +83,26 @@ class DirectTeacher:
         group: np.ndarray,
         goal: Goal,
         *,
+        kind: LabelKind = BINARY,
         safety_margin: float = SAFETY_MARGIN,
         progress: Progress = silent,
     ) -> None:
         self.goal = goal
         self.safety_margin = safety_margin
-        self.costs = label_costs(goal, label)
-        self.basis = basis_of(student, EncodedRows(x, label, group, group.max() + 1), progress)
-        self.rows = rows = self.basis.rows
+        self.costs = kind.error_costs(label, goal.objective, goal.cost_ratio)
+        encoded = EncodedRows(x, label, group, group.max() + 1, kind)
+        self.basis = basis_of(student, encoded, progress)
+        self.rows = self.basis.rows
 
         if self.basis.has_score:  # the plain rule only recalibrates the score
-            slope, bias = _PlainFit.of(rows.x[:, :1], label, self.costs, l2=1.0).parameters
-            self.plain = np.concatenate([[slope], np.zeros(rows.x.shape[1] - 1), [bias]])
+            slope, bias = _PlainFit.of(self.rows.x[:, :1], label, self.costs, l2=1.0).parameters
+            self.plain = np.concatenate([[slope], np.zeros(self.rows.x.shape[1] - 1), [bias]])
             self.start = self.plain
         else:
             assert isinstance(student, LogisticStudent)
             plain = _PlainFit.of(x, label, self.costs, student.l2)
             self.plain = plain.parameters
-            self.start = plain.pooled(rows.n_groups if rows.shows_group else 0)
+            self.start = plain.pooled(self.rows.n_groups if self.rows.shows_group else 0)
 
     def teach(self, max_gap: float | None = None) -> Rule:
         """Return the best rule at the goal's tolerance, or at another."""
@@ -115,7 +120,7 @@ class DirectTeacher:
         `costs` is what a positive prediction costs by [group, label], in false positives.
         """
         search = self._search.with_cell_costs(costs)
-        goal = replace(self.goal, max_gap=2.0)
+        goal = self.goal.without_gap_limit()
         return self._result(search.solve(goal, self.regime, safety_margin=0))
 
     @cached_property
@@ -125,9 +130,9 @@ class DirectTeacher:
         if rows.sizes.sum(0).min() < FEW_ROWS:
             return SMOOTH
         costs, start = self._operating_point
-        positive_costs = costs * [1, -1]
+        positive_costs = rows.kind.outcome_costs(costs)
         gains = np.empty(len(rows))
-        for held in folds(rows.label, rows.group, 2):
+        for held in rows.held_out(2):
             rule = RuleSearch(rows.take(~held), costs, start).unconstrained(SHARP)
             before = _smoothed_signs(logits(start, rows.x)[held])
             after = _smoothed_signs(logits(rule, rows.x)[held])

@@ -13,6 +13,9 @@ constraints' excess, and λ for their multipliers, each round runs L-BFGS on the
 then sets λ to max(0, λ + PENALTY g) and narrows the sigmoid. `step` is the change in the rule since
 the start, on whitened columns. Where ties defeat the smoothed search, exact counts then choose a
 cut-off for each group.
+
+One logit decides between two classes, so this search is theirs alone. The rows and the constraints
+serve any kind of label.
 """
 
 from copy import copy
@@ -76,7 +79,7 @@ class RuleSearch:
         # What a positive prediction adds to the error, by label. The scale is that on which the
         # better constant rule has an error of a quarter.
         constant_error = (self.sizes.sum(0) * costs).min()
-        self.positive_costs = costs * [1, -1] / (4 * constant_error)
+        self.positive_costs = rows.kind.outcome_costs(costs) / (4 * constant_error)
         probability = expit(self._logits(start) - np.log(costs[1] / costs[0]))
         self.row_costs = {
             "observed": self.positive_costs[rows.label].astype(np.float32),
@@ -104,7 +107,7 @@ class RuleSearch:
         repair_widths = regime.widths[-1:] * REPAIRS
         for n_rounds, width in enumerate(regime.widths + repair_widths, start=1):
             smoothed = self._smoothed_rates(rule, width)
-            limits = constraints(goal, self.sizes, smoothed, safety_margin)
+            limits = self._constraints(goal, smoothed, safety_margin)
             if misses:  # the smoothed rates must make up for what the true ones differ by
                 shift = limits.matrix @ (self._true_rates(rule) - smoothed).ravel()
                 limits = limits._replace(bound=limits.bound - shift)
@@ -117,7 +120,7 @@ class RuleSearch:
 
             candidate = at_budget(rule, self._logits(rule), goal.flag_rate)
             rates = self._true_rates(candidate)
-            violation = constraints(goal, self.sizes, rates, safety_margin).violation(rates)
+            violation = self._constraints(goal, rates, safety_margin).violation(rates)
             if not violation:
                 return candidate
             misses.append(candidate)
@@ -171,7 +174,7 @@ class RuleSearch:
             return rule
         logits = self._logits(rule)
         rates = self._true_rates(rule)
-        limits = constraints(goal, self.sizes, rates, safety_margin)
+        limits = self._constraints(goal, rates, safety_margin)
         choices = [
             _nearest_cuts(logits[members], rows.label[members])
             for members in rows.group_indicators.T
@@ -193,6 +196,9 @@ class RuleSearch:
         moved[-1 - rows.n_groups : -1] -= cutoffs
         return moved
 
+    def _constraints(self, goal: Goal, rates: np.ndarray, safety_margin: float) -> Constraints:
+        return constraints(goal, self.sizes, rates, safety_margin, self.rows.kind)
+
     def _rule_at(self, step: np.ndarray) -> np.ndarray:
         return self.start + self.whitening @ step
 
@@ -200,7 +206,7 @@ class RuleSearch:
         return self.x @ rule.astype(np.float32)
 
     def _true_rates(self, rule: np.ndarray) -> np.ndarray:
-        return self._cell_means(self._logits(rule) > 0)
+        return self._cell_means(self.rows.kind.decide(self._logits(rule)))
 
     def _smoothed_rates(self, rule: np.ndarray, width: float) -> np.ndarray:
         return self._cell_means(np.tanh(self._logits(rule) / (2 * width)) / 2 + 0.5)
