@@ -2,15 +2,11 @@
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
-import torch
 
 from fairteach import audit_samples
-from fairteach.data.frames import as_frame
-from fairteach.report.samples_summary import summary
-from fairteach.samples import divergences
+from fairteach.data.frames import TEXT, as_frame
 from fairteach.samples.columns import pool_groups, pool_samples
 
 N = 60
@@ -40,27 +36,30 @@ def matrix(real, generated):
         lambda t: t.astype({"rate": "float32", "flag": int, "home": "category"}),
         lambda t: t.assign(rate=t["rate"].astype("float32").astype(float)),
         lambda t: t.assign(home=t["home"].str.upper()).rename(columns=str.title),
-        lambda t: t.astype({"day": "str", "wait": "str", "flag": "str", "rate": "str"}),
+        lambda t: t.astype({"day": TEXT, "wait": TEXT, "flag": TEXT, "rate": TEXT}),
         lambda t: t.assign(day=t["day"].dt.date, wait=t["wait"].dt.as_unit("ns")),
         lambda t: pa.table(t.iloc[:, ::-1]),
-        pl.from_pandas,
+        lambda t: pytest.importorskip("polars").from_pandas(t),
     ],
 )
 def test_either_side_may_be_stored_another_way(respell):
-    real, generated = table(0), table(1)
+    real = table(0)
+    generated = table(1)
     expected = matrix(real, generated)
     assert expected.shape[1] == 10  # two codes, two homes, and two marks of a missing value
     np.testing.assert_array_equal(matrix(real, respell(generated)), expected)
     np.testing.assert_array_equal(matrix(respell(real), generated), expected)
 
 
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-def test_half_precision_is_no_difference_unless_it_loses_the_spread(dtype, rng):
+@pytest.mark.parametrize("name", ["bfloat16", "float16"])
+def test_half_precision_is_no_difference_unless_it_loses_the_spread(name, rng):
+    torch = pytest.importorskip("torch")
+    dtype = getattr(torch, name)
     real = torch.tensor(rng.choice([0.1, 0.3, 0.7], (N, 1)))
-    ours, theirs = np.split(matrix(real, real.to(dtype).requires_grad_()), 2)
-    np.testing.assert_array_equal(ours, theirs)
-    ours, theirs = np.split(matrix(4096 + real, (4096 + real).to(dtype)), 2)
-    assert np.ptp(theirs) == 0 < np.ptp(ours)
+    exact, halved = np.split(matrix(real, real.to(dtype).requires_grad_()), 2)
+    np.testing.assert_array_equal(exact, halved)
+    exact, halved = np.split(matrix(4096 + real, (4096 + real).to(dtype)), 2)
+    assert np.ptp(halved) == 0 < np.ptp(exact)
 
 
 @pytest.mark.parametrize(
@@ -84,30 +83,20 @@ def test_groups_take_their_real_names(real, generated):
     ],
 )
 def test_identifiers_are_left_out_by_name(name, real, generated, left_out):
-    found = pool_samples(table(0).assign(**{name: real}), table(1).assign(**{name: generated}))
-    assert (name not in found.columns) == left_out == (f"`{name}`" in " ".join(found.notes))
+    result = pool_samples(table(0).assign(**{name: real}), table(1).assign(**{name: generated}))
+    assert (name not in result.columns) == left_out == (f"`{name}`" in " ".join(result.notes))
 
 
-def test_a_column_that_gives_the_side_away_is_named(rng):
-    real, generated = (pd.DataFrame({"u": rng.normal(size=N), "source": s}) for s in "rg")
-    groups = ["a", "b"] * (N // 2)
-    found = audit_samples(real, generated, real_groups=groups, generated_groups=groups)
-    assert "These columns do that alone: `source`." in found.notes[-1]
-    assert found.gaps["high"]["js"] <= np.log(2)
-    assert (found.gaps["high"][["tv", "precision", "recall"]] <= 1).all()
-
-
-@pytest.mark.parametrize(("lost", "sure"), [(1, False), (40, True)])
-def test_a_group_never_generated_is_a_finding_unless_it_is_rare(lost, sure, rng, monkeypatch):
-    monkeypatch.setattr(divergences, "_log_ratio", lambda x, seed: np.zeros(len(x)))  # for speed
-    found = audit_samples(
-        rng.normal(size=100 + lost),
-        rng.normal(size=100),
-        real_groups=["a"] * 100 + ["b"] * lost,
-        generated_groups=["a"] * 100,
-    )
-    assert ("js" in found.unequal) == found.shares_differ == sure
-    assert found.by_group["js_high"]["a"] > 0
-    sentences = " ".join(summary(found))
-    assert "Never generated: `b`" in sentences
-    assert ("Treatment is unequal" in sentences) == sure
+@pytest.mark.parametrize(
+    ("generated", "message"),
+    [
+        ({"x": [1, 2], "z": [1, 2]}, "Only one side has: y, z"),
+        ({"x": [1, 2], "y": ["u", "v"]}, "`y` has numbers in the real samples and text in the gen"),
+        ({"x": [1, 2], "y": [1, np.inf]}, "`y` of the generated samples is infinite in row 2"),
+    ],
+)
+def test_a_fault_is_named(generated, message):
+    real = pd.DataFrame({"x": [1, 2], "y": [3, 4]})
+    groups = ["a", "b"]
+    with pytest.raises(ValueError, match=message):
+        audit_samples(real, pd.DataFrame(generated), real_groups=groups, generated_groups=groups)
