@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pytest
 from pretend_gpu import pretend_gpu
 
-from fairteach.pipeline.__main__ import run
+from fairteach.pipeline.runtime.runner import run
 from fairteach.training.checkpoints import Checkpoint
 
 
@@ -37,7 +37,7 @@ def run_here(project, jobs):
     with chdir(project.results), pytest.MonkeyPatch.context() as patch:
         patch.setattr(Checkpoint, "__call__", resumed_once)
         # A job keeps its lock until its process ends, so it could not be run here again.
-        patch.setattr("fairteach.pipeline.runtime.logs.wait_for", lambda path: None)
+        patch.setattr("fairteach.pipeline.runtime.runner.wait_for", lambda path: None)
         for job in jobs:
             if job.files["gpus"]:
                 with pretend_gpu() as counts:

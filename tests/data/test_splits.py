@@ -40,9 +40,9 @@ def run_steps(table, folder, params, **options):
     folder.mkdir()
     table.to_csv(folder / "raw.csv", index=False)
     layout = Layout(label="y", group="g", **options)
-    preprocess.main([folder / "raw.csv"], layout, folder / "table", folder / "summary")
+    preprocess([folder / "raw.csv"], layout, folder / "table", folder / "summary")
     parts = {part: folder / part for part in ("known", "train", "validation", "test")}
-    split.main(folder / "table", params.split, 0, **parts)
+    split(folder / "table", params.split, 0, **parts)
     return {part: Table.read(path) for part, path in parts.items()}
 
 

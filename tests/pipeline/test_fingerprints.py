@@ -1,7 +1,14 @@
 import pytest
 
 from fairteach.pipeline.project import PACKAGE
-from fairteach.pipeline.runtime.fingerprints import imported_files, method_files, source_hash
+from fairteach.pipeline.runtime.fingerprints import (
+    all_steps,
+    code_hash,
+    imported_files,
+    method_files,
+    source_hash,
+    used_code,
+)
 
 SOURCE = """
 class A(B, key=1):
@@ -63,11 +70,91 @@ def test_packages_and_relative_imports_are_followed(tmp_path):
 def test_an_export_leads_to_its_module_and_to_no_other():
     found = imported_files(["fairteach.audit"])
     assert {PACKAGE / "__init__.py", PACKAGE / "metrics/audit.py"} <= set(found)
-    assert PACKAGE / "estimator/classifier.py" not in found
+    assert PACKAGE / "fit/classifier.py" not in found
+
+
+def used_by(step):
+    return used_code([f"fairteach.pipeline.steps.{step}"])
 
 
 def test_a_template_counts_for_the_pages_and_for_no_result():
-    template = PACKAGE / "report/templates/results.html"
-    files = imported_files(["fairteach.report.page"])
-    assert source_hash(files) != source_hash(path for path in files if path != template)
-    assert template not in imported_files(["fairteach.pipeline.steps.report.tables"])
+    pages = {step for step in all_steps() if any(name.endswith(".html") for name in used_by(step))}
+    assert {"reports.render_notebook", "reports.write_index"} <= pages
+    assert {step for step in pages if not step.startswith(("reports.", "lecture."))} <= {
+        "quality.draw_faces"
+    }
+    assert "reports.draw_figures" not in pages
+
+
+def test_no_step_counts_for_another():
+    names = {f"fairteach.pipeline.steps.{step}" for step in all_steps()}
+    for step in all_steps():
+        assert names & used_by(step).keys() == {f"fairteach.pipeline.steps.{step}"}
+
+
+def test_the_kernel_counts_for_the_policy_alone():
+    users = [step for step in all_steps() if any(".kernel." in name for name in used_by(step))]
+    assert users == ["teachers.learn_policy"]
+
+
+LIBRARY = {
+    "lib/__init__.py": "",
+    "lib/stage.py": """
+import numpy as np
+from lib import tools
+from lib.tools import Model as Renamed, spare
+LIMIT = 1
+TABLE = {}
+TABLE["key"] = 2
+OTHER = {}
+OTHER["key"] = 3
+def step(sibling):
+    from lib.late import slow
+    return np.exp(_helper(sibling)), Renamed, tools.direct(), slow, TABLE
+def _helper(x): return LIMIT
+def sibling(): return spare(OTHER)
+""",
+    "lib/tools.py": """
+import warnings
+from lib.late import passed_on as direct
+warnings.simplefilter("error")
+class Model:
+    def fit(self): return _inner()
+    def _repr_html_(self): return spare()
+def _inner(): return 4
+def spare(): return 5
+def register(function): return function
+@register
+def registered(): return 6
+""",
+    "lib/late.py": "def slow(): return 7\ndef passed_on(): return 8\ndef unused(): return 9",
+}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "counts"),
+    [
+        ("LIMIT = 1", "LIMIT = 0", True),
+        ("numpy as np", "torch as np", True),
+        ('"key"] = 2', '"key"] = 0', True),
+        ("return 4", "return 0", True),
+        ("return 6", "return 0", True),
+        ("return 7", "return 0", True),
+        ("return 8", "return 0", True),
+        ('"error"', '"ignore"', True),
+        ("Model as Renamed", "spare as Renamed", True),
+        ('"key"] = 3', '"key"] = 0', False),
+        ("spare(OTHER)", "0", False),
+        ("return 5", "return 0", False),
+        ("return 9", "return 0", False),
+        ("import numpy as np", "import json\nimport numpy as np", False),
+    ],
+)
+def test_a_step_counts_what_it_uses_and_nothing_else(tmp_path, old, new, counts):
+    for name, source in LIBRARY.items():
+        for root, text in {"before": source, "after": source.replace(old, new)}.items():
+            (tmp_path / root / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / root / name).write_text(text)
+    assert any(old in source for source in LIBRARY.values())
+    before = code_hash(["lib.stage.step"], tmp_path / "before")
+    assert (code_hash(["lib.stage.step"], tmp_path / "after") != before) == counts

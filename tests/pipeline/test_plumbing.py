@@ -9,10 +9,10 @@ import pytest
 from fairteach.data.storage import read_model, write_model
 from fairteach.errors import InputError
 from fairteach.pipeline.project import PACKAGE
-from fairteach.pipeline.steps.report.notebook import execute
+from fairteach.pipeline.steps.reports import _execute
 from fairteach.training.checkpoints import Checkpoint
 
-STEPS = [f"{p.parent.name}.{p.stem}" for p in PACKAGE.glob("pipeline/steps/*/[a-z]*.py")]
+STEPS = [path.stem for path in PACKAGE.glob("pipeline/steps/[a-z]*.py")]
 
 
 class Counter:
@@ -81,11 +81,8 @@ def test_a_step_runs_alone_and_leaves_nothing_if_it_fails(tmp_path):
     ("modules", "unwanted"),
     [
         (STEPS, {"snakemake", "dvc"}),
-        (["generator.phase", "teaching.gft", "teaching.student"], {"sklearn", "torchvision"}),
-        (
-            ["teaching.search", "teaching.fixed_mixes", "report.tables"],
-            {"torch", "sklearn", "numba"},
-        ),
+        (["generator", "teachers", "students"], {"sklearn", "torchvision"}),
+        (["data", "teachers", "tables"], {"torch", "sklearn", "numba"}),
     ],
 )
 @pytest.mark.slow
@@ -107,4 +104,4 @@ def test_a_notebook_with_a_strangers_kernel_runs_with_an_awkward_parameter(tmp_p
     kernel = {"name": "conda-env-theirs", "display_name": "Theirs"}
     path = tmp_path / "theirs.ipynb"
     nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel}), path)
-    assert execute(path, {"results": 'a=b "c"'}).cells[-1].outputs[0].text == 'a=b "c"\n'
+    assert _execute(path, {"results": 'a=b "c"'}).cells[-1].outputs[0].text == 'a=b "c"\n'

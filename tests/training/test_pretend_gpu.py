@@ -13,9 +13,8 @@ from project import Project
 from torch import nn
 
 from fairteach.data.storage import read_details
-from fairteach.pipeline.__main__ import run
-from fairteach.pipeline.project import PACKAGE
-from fairteach.pipeline.runtime.fingerprints import step_settings
+from fairteach.pipeline.runtime.fingerprints import all_steps, step_settings
+from fairteach.pipeline.runtime.runner import run
 from fairteach.training.device import Compute
 
 PHASES = {
@@ -63,19 +62,15 @@ def ran(tmp_path_factory):
         plan(project, *files, "--config", f"images={{route: {route}}}")
         for route, files in PLANS.items()
     )
-    steps = {job.step for job in fast}
-    return project.results, run_here(project, fast + [job for job in full if job.step not in steps])
+    teachers = [job for job in full if job.step == "teachers.learn_policy"]
+    return project.results, run_here(project, fast + teachers)
 
 
 @pytest.mark.slow
 def test_every_step_that_takes_a_device_runs_on_it(ran):
     results, jobs = ran
-    modules = [
-        f"{stage}.{path.stem}"
-        for stage in ("generator", "teaching")
-        for path in (PACKAGE / "pipeline" / "steps" / stage).glob("[!_]*.py")
-    ]
-    expected = {step for step in modules if "hardware" in step_settings(step)}
+    steps = [step for step in all_steps() if not step.startswith("egt.")]
+    expected = {step for step in steps if {"hardware", "networks"} & set(step_settings(step))}
     assert {job.step for job, _ in jobs} == expected, "add a file that the step makes to PLANS"
     assert [job.step for job, counts in jobs if not counts["addmm"] + counts["convolution"]] == []
     total = sum((counts for _, counts in jobs), Counter())
@@ -87,9 +82,9 @@ def test_every_step_that_takes_a_device_runs_on_it(ran):
 @pytest.mark.slow
 def test_a_step_that_leaves_its_network_on_the_host_is_caught(ran, monkeypatch):
     results, jobs = ran
-    job = next(job for job, _ in jobs if job.step == "teaching.student")
+    job = next(job for job, _ in jobs if job.step == "students.teach_network")
     monkeypatch.setattr(Compute, "place", lambda self, module: module)
-    monkeypatch.setattr("fairteach.pipeline.runtime.logs.wait_for", lambda path: None)
+    monkeypatch.setattr("fairteach.pipeline.runtime.runner.wait_for", lambda path: None)
     with chdir(results), pretend_gpu(), pytest.raises(RuntimeError, match="two devices"):
         run(*job)
 

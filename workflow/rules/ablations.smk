@@ -26,7 +26,7 @@ rule ablation_tables:
     resources:
         **needs(mem_mb=1000, minutes=5),
     params:
-        **step("report.ablation_tables"),
+        **step("tables.write_ablations"),
     shell:
         STEP
 
@@ -47,6 +47,6 @@ rule egt_tables:
     resources:
         **needs(mem_mb=1000, minutes=5),
     params:
-        **step("report.egt_tables", {"mode": P.ablations.egt}),
+        **step("tables.write_treatment", {"mode": P.ablations.egt}),
     shell:
         STEP

@@ -129,6 +129,11 @@ def needs(mem_mb, minutes, gpu=False, network=False):
     return asks(first_try)
 
 
+def by_kind(for_tables, for_images):
+    """A function of the wildcards that gives one value or the other."""
+    return lambda w: for_images if on_images(w) else for_tables
+
+
 def on_tables(group):
     """A cluster gets short jobs in groups. Jobs on images are not short."""
-    return lambda w: None if on_images(w) else group
+    return by_kind(group, None)

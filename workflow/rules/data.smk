@@ -6,7 +6,8 @@ def raw_files(name):
 
 
 def own_source(w):
-    return or_stop(sources.own_source, w.dataset, P.datasets[w.dataset], HOME)
+    name = w.get("dataset") or w.egt
+    return or_stop(sources.own_source, name, P.datasets[name], HOME)
 
 
 # It counts by its content, wherever it lies and whatever its date.
@@ -19,7 +20,7 @@ OWN_SOURCE = {
 def raw_step(name):
     source = P.datasets[name].source
     if not source.download:
-        return step("data.simulate", {"count": source.simulate or source.draw})
+        return step("data.simulate_raw", {"count": source.simulate or source.draw})
     sources.keep_downloads(RESULTS, name, raw_files(name))
     extras = {
         "earlier": f"{sources.DOWNLOADS}/{name}",
@@ -27,7 +28,7 @@ def raw_step(name):
         "folder": P.download_folder and str(resolve(P.download_folder)),
     }
     checksums = source.download.checksums
-    return step("data.download", {"names": list(checksums)}, extras, json.dumps(checksums))
+    return step("data.download_raw", {"names": list(checksums)}, extras, json.dumps(checksums))
 
 
 for name in filter(raw_files, P.datasets):
@@ -92,7 +93,7 @@ rule catalogue:
     resources:
         **needs(mem_mb=2000, minutes=20),
     params:
-        **step("data.catalogue", lambda w: setting(w, "dataset.images"), **OWN_SOURCE),
+        **step("data.list_images", lambda w: setting(w, "dataset.images"), **OWN_SOURCE),
     shell:
         STEP
 
@@ -109,7 +110,7 @@ rule crop:
     resources:
         **needs(mem_mb=P.images.mem_mb, minutes=P.images.minutes),
     params:
-        **step("data.crop", lambda w: setting(w, "dataset.images"), **OWN_SOURCE),
+        **step("data.crop_images", lambda w: setting(w, "dataset.images"), **OWN_SOURCE),
     shell:
         STEP
 
@@ -131,7 +132,7 @@ rule label:
         **needs(mem_mb=2000, minutes=5),
     params:
         **step(
-            "data.label",
+            "data.label_images",
             lambda w: {"label_by": setting(w, "dataset.images.label"), "group_by": attribute(w)},
         ),
     shell:

@@ -21,9 +21,26 @@ def egt_runs(files):
     return lambda w: expand(files, egt=w.egt, model=EGT[w.egt].models, seed=EGT[w.egt].seeds)
 
 
+def is_table(w):
+    return EGT[w.egt].target == "diffusion"
+
+
+# An experiment may choose its own group and features, so it does not share the data set's table.
+use rule preprocess as egt_preprocess with:
+    input:
+        raw=lambda w: raw_files(w.egt),
+    output:
+        table="private/egt/{egt}/table.parquet",
+        summary="private/egt/{egt}/summary.json",
+    log:
+        "logs/egt/{egt}/preprocess.log",
+    params:
+        **step("data.preprocess", lambda w: EGT[w.egt].settings, **OWN_SOURCE),
+
+
 rule egt_parts:
     input:
-        raw=lambda w: raw_files(w.egt) if EGT[w.egt].dataset else [],
+        unpack(lambda w: {"table": f"private/egt/{w.egt}/table.parquet"} if is_table(w) else {}),
     output:
         parts=[f"private/egt/{{egt}}/parts/{{seed}}/{part}.parquet" for part in PARTS],
     log:
@@ -31,9 +48,9 @@ rule egt_parts:
     localrule: True  # it fetches texts and models, and compute nodes often have no network
     params:
         **egt_step(
-            lambda w: "egt.table" if EGT[w.egt].dataset else "egt.texts",
-            egt_jobs.own_hash,
-            egt_jobs.own_files,
+            lambda w: "data.split_samples" if is_table(w) else "data.split_texts",
+            egt_jobs.texts_hash,
+            egt_jobs.text_files,
         ),
     shell:
         STEP
@@ -51,7 +68,7 @@ rule egt_train:
     resources:
         **asks(lambda w: EGT[w.egt].request),
     params:
-        **egt_step("egt.train"),
+        **egt_step("egt.train_and_sample"),
     shell:
         STEP
 
@@ -67,7 +84,7 @@ use rule egt_train as egt_audit with:
     resources:
         **asks(lambda w: replace(EGT[w.egt].request, gpu=0)),
     params:
-        **egt_step("egt.audit"),
+        **egt_step("egt.audit_methods"),
 
 
 use rule gather as egt_report with:
@@ -84,4 +101,4 @@ use rule gather as egt_report with:
     log:
         "logs/egt/{egt}/report.log",
     params:
-        **egt_step("egt.report", watch="", extras=None),
+        **egt_step("lecture.report_experiment", watch="", extras=None),

@@ -27,7 +27,7 @@ rule gather:
     resources:
         **needs(mem_mb=1000, minutes=5),
     params:
-        **step("report.gather"),
+        **step("tables.gather_seeds"),
     shell:
         STEP
 
@@ -44,7 +44,7 @@ use rule gather as dynamics with:
     log:
         "logs/{dataset}/dynamics.log",
     params:
-        **step("report.dynamics"),
+        **step("tables.gather_dynamics"),
 
 
 use rule gather as tables with:
@@ -72,7 +72,7 @@ use rule gather as tables with:
     log:
         "logs/{dataset}/tables.log",
     params:
-        **step("report.tables"),
+        **step("tables.write_results"),
 
 
 use rule gather as figures with:
@@ -88,7 +88,7 @@ use rule gather as figures with:
     log:
         "logs/{dataset}/figures.log",
     params:
-        **step("report.figures"),
+        **step("reports.draw_figures"),
 
 
 use rule gather as analysis with:
@@ -110,7 +110,7 @@ use rule gather as analysis with:
     wildcard_constraints:
         dataset=IMAGES,
     params:
-        **step("report.analysis"),
+        **step("reports.analyse_teacher"),
 
 
 use rule gather as frontier_tables with:
@@ -132,7 +132,7 @@ use rule gather as frontier_tables with:
     wildcard_constraints:
         dataset=TABLES,
     params:
-        **step("report.frontier_tables", PLAIN["frontier"]),
+        **step("tables.write_frontier", PLAIN["frontier"]),
 
 
 use rule gather as metrics with:
@@ -145,4 +145,4 @@ use rule gather as metrics with:
     log:
         "logs/metrics.log",
     params:
-        **step("report.metrics", {"datasets": P.built}),
+        **step("tables.write_metrics", {"datasets": P.built}),

@@ -12,7 +12,7 @@ def backbone(role):
 
 def fetch_step(role, model):
     return step(
-        "generator.fetch",
+        "data.fetch_backbone",
         {"role": role, "names": list(sources.backbone_files(role))},
         {"model": str(resolve(model)) if resolve(model).is_dir() else model},
         lambda w: or_stop(sources.backbone_identity, role, model, HOME),
@@ -54,7 +54,7 @@ rule image_classifier:
     resources:
         **needs(mem_mb=2000, minutes=30, network=True),
     params:
-        **step(lambda w: f"generator.{w.role}"),
+        **step(lambda w: "generator.train_guide" if w.role == "guide" else "quality.train_judge"),
     shell:
         STEP
 
@@ -68,7 +68,7 @@ def phase_inputs(w):
         files = {"rows": rows(w, "train"), "guide": classifier(w, "guide")}
         files |= backbone("critic") if P.images.generator.weights.use_backbone else {}
     else:
-        files = {"rows": rows(w, "known")}
+        files = {"rows": rows(w, "known")[0]}
     earlier = PHASES[: PHASES.index(w.phase)]
     return files | ({"weights": generator(w, earlier[-1])} if earlier else {})
 
@@ -85,7 +85,7 @@ rule generator:
     resources:
         **needs(mem_mb=2000, minutes=30, gpu=True, network=True),
     params:
-        **step("generator.phase", later_phases_off),
+        **step(by_kind("generator.train_on_table", "generator.train_on_images"), later_phases_off),
     shell:
         STEP
 
@@ -94,7 +94,14 @@ def to_be_moved(w):
     """The examiner is the sequential generator, which is fitted on the spot."""
     if w.part == "examiner":
         return {part: rows(w, part)[0] for part in ("known", "test")}
-    return {"rows": rows(w, w.part), "weights": generator(w)}
+    files = rows(w, w.part)
+    return {"rows": files if on_images(w) else files[0], "weights": generator(w)}
+
+
+def moving_step(w):
+    if w.part == "examiner":
+        return "quality.move_test_rows"
+    return "generator.move_images" if on_images(w) else "generator.move_rows"
 
 
 rule counterfactuals:
@@ -113,7 +120,7 @@ rule counterfactuals:
     resources:
         **needs(mem_mb=2000, minutes=5, network=True),
     params:
-        **step(lambda w: f"generator.{'examiner' if w.part == 'examiner' else 'counterfactuals'}"),
+        **step(moving_step),
     shell:
         STEP
 
@@ -145,7 +152,7 @@ rule quality:
     resources:
         **needs(mem_mb=2000, minutes=5, network=True),
     params:
-        **step(lambda w: "generator.image_quality" if on_images(w) else "generator.table_quality"),
+        **step(by_kind("quality.measure_rows", "quality.measure_images")),
     shell:
         STEP
 
@@ -160,7 +167,7 @@ rule treatment:
     resources:
         **needs(mem_mb=2000, minutes=10, network=True),
     params:
-        **step("generator.treatment"),
+        **step(by_kind("quality.audit_rows", "quality.audit_images")),
     shell:
         STEP
 
@@ -177,6 +184,6 @@ rule faces:
     resources:
         **needs(mem_mb=4000, minutes=5),
     params:
-        **step("generator.faces", lambda w: {"title": f"{setting(w, 'title')}, {attribute(w)}"}),
+        **step("quality.draw_faces", lambda w: {"title": f"{setting(w, 'title')}, {attribute(w)}"}),
     shell:
         STEP

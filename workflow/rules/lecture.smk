@@ -19,7 +19,7 @@ rule lecture:
     resources:
         **needs(mem_mb=2000, minutes=10),
     params:
-        **step("lecture.lecture", PLAIN["generative"]),
+        **step("lecture.work_examples", PLAIN["generative"]),
     shell:
         STEP
 
@@ -35,5 +35,5 @@ use rule lecture as case_study with:
         "logs/case_study.log",
     params:
         **step(
-            "lecture.case_study", PLAIN["generative"] | {"title": CASE and SETTINGS[CASE]["title"]}
+            "lecture.study_case", PLAIN["generative"] | {"title": CASE and SETTINGS[CASE]["title"]}
         ),

@@ -6,12 +6,15 @@ METHOD_FILE = "data/{dataset}/{seed}/{purpose}/{name}.parquet"
 @cache
 def method_code(name):
     estimator = P.methods[name].estimator
+    module_name, _, class_name = estimator.partition(":")
     try:
-        files = fingerprints.method_files(estimator.partition(":")[0], HOME)
+        files = fingerprints.method_files(module_name, HOME)
     except SyntaxError as error:
         stop(f"Correct the source of {estimator}: {error}.")
     if not files:
         stop(f"methods.{name}: {estimator} is neither installed nor in {HOME}.")
+    if module_name.startswith("fairteach."):
+        return fingerprints.code_hash([f"{module_name}.{class_name}"])
     for path in files:
         if not path.is_relative_to(PACKAGE) and "site-packages" not in path.parts:
             require_dvc_can_see(path, "src")
@@ -64,7 +67,7 @@ rule method:
         **asks(method_needs),
     params:
         **step(
-            lambda w: "teaching.method" if is_fitted(w) else "teaching.supplied",
+            lambda w: "methods.run_method" if is_fitted(w) else "methods.take_predictions",
             lambda w: method_settings(P, w.dataset, w.name, w.purpose),
             watch=lambda w: method_code(w.name) if is_fitted(w) else folder_hash(supplied_file(w)),
             extras=lambda w: (

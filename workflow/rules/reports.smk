@@ -77,7 +77,7 @@ use rule gather as provenance with:
     log:
         "logs/{dataset}/provenance.log",
     params:
-        **step("report.provenance", lambda w: {"code": results_code(w)}),
+        **step("reports.record_provenance", lambda w: {"code": results_code(w)}),
 
 
 use rule gather as notebook with:
@@ -91,7 +91,7 @@ use rule gather as notebook with:
         page=f"generative|({any_of(P.datasets)})-({any_of(NOTEBOOKS)})",
     params:
         **step(
-            "report.notebook",
+            "reports.render_notebook",
             page_settings,
             watch=lambda w: fingerprints.notebook_hash(notebook_file(w)),
             extras=lambda w: {"notebook": str(notebook_file(w))},
@@ -107,4 +107,4 @@ use rule gather as index with:
     log:
         "logs/reports/index.log",
     params:
-        **step("report.index", lambda w: {"datasets": P.built, "others": built_by_name()}),
+        **step("reports.write_index", lambda w: {"datasets": P.built, "others": built_by_name()}),

@@ -9,45 +9,56 @@ def taught_by(kind):
     return [name for name, method in METHODS.items() if method.teacher == kind]
 
 
-def linear_rows(w):
-    """What a linear student learns from: a table's rows, or the frozen features of images."""
-    if on_images(w):
-        names = ("train", "validation", "counterfactuals")
-        return {part: FEATURES.format(part=part, **w) for part in names}
-    parts = {part: rows(w, part)[0] for part in ("train", "validation")}
-    return parts | {"counterfactuals": counterfactuals(w, "known")}
-
-
 def teacher_step(w):
-    """A teacher of images learns on whole networks, or on a head that is calibrated by them."""
     if w.method == "fixed_mixes":
-        return "fixed_mixes"
-    method = METHODS[w.method]
-    if method.teacher == "search":
-        return "search_calibrated" if on_images(w) else "search"
-    if on_images(w) and P.images.route == "full":
-        return "gft_network"
-    return "gft_calibrated" if on_images(w) and not method.as_published else "gft"
+        return "teachers.fit_fixed_mixes"
+    return "teachers.learn_policy" if is_policy(w) else "teachers.search_mix"
+
+
+def is_policy(w):
+    return w.method in taught_by("policy")
+
+
+def teaches_networks(w):
+    """On the full route, the policy learns on whole networks and has no linear head."""
+    return on_images(w) and is_policy(w) and P.images.route == "full"
 
 
 def trains_networks(w):
-    return teacher_step(w).endswith(("_network", "_calibrated"))
+    """Other teachers of images calibrate their head by networks, unless they are as published."""
+    return teaches_networks(w) or (on_images(w) and not METHODS[w.method].as_published)
+
+
+def linear_rows(w):
+    """What a linear student learns from: a table's rows, or the frozen features of images."""
+    if on_images(w):
+        known = [FEATURES.format(part=part, **w) for part in ("train", "validation")]
+        return {"known": known, "counterfactuals": FEATURES.format(part="counterfactuals", **w)}
+    if is_policy(w):  # it needs to know which are the validation rows
+        known = [*rows(w, "train"), *rows(w, "validation")]
+    else:
+        known = rows(w, "known")
+    if setting(w, "ablation") == "flip_only" and not is_policy(w):
+        return {"known": known}
+    return {"known": known, "counterfactuals": counterfactuals(w, "known")}
 
 
 def teacher_inputs(w):
-    kind = teacher_step(w)
-    if kind == "gft_network":
-        return {"train": rows(w, "train", moved=True), "validation": rows(w, "validation")}
-    files = linear_rows(w)
-    if kind == "gft":
-        return files
-    parts = [files.pop("train"), files.pop("validation")]
-    if on_images(w):
-        train = rows(w, "train", moved=not METHODS[w.method].real_only)
-        images = {"train_images": train, "validation_images": rows(w, "validation")}
-        return {"known": parts} | files | images
-    known = {"known": rows(w, "known")}
-    return known if setting(w, "ablation") == "flip_only" else known | files
+    files = {} if teaches_networks(w) else linear_rows(w)
+    if trains_networks(w):
+        files["train_images"] = rows(w, "train", moved=not METHODS[w.method].real_only)
+        files["validation_images"] = rows(w, "validation")
+    return files
+
+
+def network_settings(w):
+    """A teacher that trains no network is not given their settings, nor rerun for them."""
+    if not trains_networks(w):
+        return {}
+    names = ["student", "mirror", "hardware"]
+    if not teaches_networks(w):
+        names.append("calibrations")
+    return {"networks": {name: setting(w, name) for name in names}}
 
 
 def student_inputs(w):
@@ -84,7 +95,7 @@ rule features:
     resources:
         **needs(mem_mb=2000, minutes=30, network=True),
     params:
-        **step("teaching.features"),
+        **step("students.freeze_features"),
     shell:
         STEP
 
@@ -102,7 +113,7 @@ rule gft:
     resources:
         **needs(mem_mb=2000, minutes=60, network=trains_networks),
     params:
-        **step(lambda w: f"teaching.{teacher_step(w)}"),
+        **step(teacher_step, network_settings),
     shell:
         STEP
 
@@ -130,7 +141,7 @@ rule student:
     resources:
         **needs(mem_mb=2000, minutes=30, network=True),
     params:
-        **step("teaching.student"),
+        **step("students.teach_network"),
     shell:
         STEP
 
@@ -154,7 +165,7 @@ rule predict:
     resources:
         **needs(mem_mb=500, minutes=5, network=True),
     params:
-        **step("teaching.predict"),
+        **step("students.apply_students"),
     shell:
         STEP
 
@@ -176,7 +187,7 @@ rule debias:
     resources:
         **needs(mem_mb=2000, minutes=30, network=True),
     params:
-        **step("teaching.debias", {"seed": P.images.seeds[0]}),
+        **step("students.debias_network", {"seed": P.images.seeds[0]}),
     shell:
         STEP
 
@@ -195,6 +206,6 @@ rule frontier_mixes:
     resources:
         **needs(mem_mb=2000, minutes=30),
     params:
-        **step("teaching.frontier", PLAIN["frontier"]),
+        **step("methods.trace_mixes", PLAIN["frontier"]),
     shell:
         STEP

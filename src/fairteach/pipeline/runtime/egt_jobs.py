@@ -9,7 +9,6 @@ from fairteach.data.folder import folder_hash
 from fairteach.errors import InputError
 from fairteach.pipeline.config.schema import Params
 from fairteach.pipeline.runtime.jobs import Tree, dataset_settings
-from fairteach.pipeline.runtime.sources import own_source
 from fairteach.pipeline.runtime.versioning import require_dvc_can_see
 
 
@@ -55,6 +54,7 @@ def plans(params: Params) -> dict[str, Plan]:
         changes = plain["egt"]["diffusion"]["layouts"].get(table.dataset, {})
         layout = plain["datasets"][table.dataset]["layout"]
         layout |= {key: value for key, value in changes.items() if value}
+        layout["min_group"] = 1  # the experiment has its own rule for small groups
         add(table.dataset, "diffusion", table.dataset, list(table.denoisers), layout=layout)
     if (images := params.egt.celeba_diffusion.dataset) in {*params.datasets} - {*params.tables}:
         add(images, "celeba_diffusion", images, ["unet"])
@@ -75,11 +75,10 @@ def models_hash(params: Params, plan: Plan, home: Path) -> str:
     return folder_hash(*filter(Path.is_absolute, models))
 
 
-def own_files(params: Params, plan: Plan, home: Path) -> Tree:
+def text_files(params: Params, plan: Plan, home: Path) -> Tree:
     """The `extras` of the step that makes the parts. A file of the user's is `raw`."""
     if plan.dataset:
-        path = own_source(plan.dataset, params.datasets[plan.dataset], home)
-        return {"raw": str(path)} if path else {}
+        return {}
     folder, file = params.download_folder, params.egt.language.file
     found = {"folder": folder and str(home / Path(folder).expanduser())}
     if file:
@@ -90,6 +89,6 @@ def own_files(params: Params, plan: Plan, home: Path) -> Tree:
     return found | pretrained_models(params, plan, home)
 
 
-def own_hash(params: Params, plan: Plan, home: Path) -> str:
-    raw = own_files(params, plan, home).get("raw")
+def texts_hash(params: Params, plan: Plan, home: Path) -> str:
+    raw = text_files(params, plan, home).get("raw")
     return folder_hash(Path(raw)) if raw else ""

@@ -1,156 +1,212 @@
-"""Hashes that tell when a stored result is out of date."""
+"""Hashes of code, which tell when a stored result is out of date.
+
+Our own code counts by definition: a step's hash covers its function, and the functions, classes
+and constants that it names, however indirectly. A user's code counts by file, since it may do
+anything.
+"""
 
 import ast
-import hashlib
 import json
-import os
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable
 from functools import cache
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
-from itertools import product
 from pathlib import Path
 
 from fairteach import HOMES
 from fairteach.data.storage import file_hash, text_hash
 from fairteach.pipeline.project import PACKAGE
+from fairteach.pipeline.runtime.outlines import ON_IMPORT, Outline, outline
 
 STEPS = PACKAGE / "pipeline" / "steps"
-PARSED, PARSER = PACKAGE / "__pycache__" / "fingerprints", file_hash(Path(__file__)).encode()
-
-
-def imported_files(modules: Iterable[str], roots: Iterable[Path] = ()) -> list[Path]:
-    """The files that importing `modules` runs, however indirectly: ours, and those in `roots`."""
-    files: dict[Path, str] = {}
-    pending, seen, roots = list(modules), set(), [PACKAGE.parent, *roots]
-    while pending:
-        if (name := pending.pop()) in seen:
-            continue
-        seen.add(name)
-        if name.startswith("fairteach.") and (home := HOMES.get(name.partition(".")[2])):
-            pending.append(f"fairteach.{home}")
-        if parent := name.rpartition(".")[0]:
-            pending.append(parent)
-        for root, ending in product(roots, ["/__init__.py", ".py"]):
-            if name and os.path.isfile(file := f"{root}/{name.replace('.', '/')}{ending}"):  # noqa: PTH113
-                files[path := Path(file)] = name
-                pending += _parse(path.read_bytes(), parent if ending == ".py" else name)[1]
-    if "fairteach.report.render" in seen:
-        files |= {path: path.name for path in PACKAGE.glob("report/templates/*.html")}
-    return sorted(files, key=files.__getitem__)
-
-
-def source_hash(files: Iterable[Path]) -> str:
-    """Comments, docstrings, formatting and the version of Python do not count."""
-    return text_hash(
-        *(
-            _parse(p.read_bytes())[0]
-            if p.suffix == ".py" and "site-packages" not in p.parts
-            else file_hash(p)
-            for p in files
-        )
-    )
+RUNNER = "fairteach.pipeline.__main__.main"
+RESULT_STAGES = ("data", "generator", "quality", "teachers", "students", "methods")
+NOTEBOOK_IMPORT = re.compile(
+    r"(?m)^(?:from fairteach\S* import (?:\([^)]*\)|.*)|import fairteach.*)"
+)
 
 
 @cache
 def step_hash(*steps: str) -> str:
-    modules = [f"fairteach.pipeline.steps.{step}" for step in steps]
-    return source_hash(imported_files(["fairteach.pipeline.__main__", *modules]))
-
-
-@cache
-def step_settings(step: str) -> list[str]:
-    """The arguments of a step's `main` that are not files. Importing it would take seconds."""
-    tree = ast.parse((STEPS / f"{step.replace('.', '/')}.py").read_bytes())
-    main = next(n for n in tree.body if isinstance(n, ast.FunctionDef) and n.name == "main")
-    return [arg.arg for arg in main.args.args if "Path" not in ast.unparse(arg)]
+    """Hash the code of some steps, such as `data.split`, and that of their runner."""
+    return code_hash([RUNNER, *(f"fairteach.pipeline.steps.{step}" for step in steps)])
 
 
 def results_hash() -> str:
-    """One hash for the steps from the raw files to the tables."""
-    stages = ("data", "generator", "teaching")
-    names = [f"{stage}.{path.stem}" for stage in stages for path in STEPS.glob(f"{stage}/*.py")]
-    return step_hash(*sorted(set(names) - {"generator.faces"}), "report.gather", "report.tables")
+    """Hash the code of all steps from the raw files to the tables."""
+    steps = [step for step in all_steps() if step.partition(".")[0] in RESULT_STAGES]
+    steps.remove("quality.draw_faces")
+    return step_hash(*steps, "tables.gather_seeds", "tables.write_results")
+
+
+def all_steps() -> list[str]:
+    """List the steps, each as `stage.function`."""
+    stages = sorted(path.stem for path in STEPS.glob("[!_]*.py"))
+    return [f"{stage}.{name}" for stage in stages for name in _step_functions(stage)]
+
+
+def step_settings(step: str) -> list[str]:
+    """List the parameters of a step that are not files. Importing it would take seconds."""
+    stage, _, name = step.partition(".")
+    parameters = _step_functions(stage)[name].args.args
+    return [parameter.arg for parameter in parameters if "Path" not in ast.unparse(parameter)]
+
+
+@cache
+def _step_functions(stage: str) -> dict[str, ast.FunctionDef]:
+    tree = ast.parse((STEPS / f"{stage}.py").read_bytes())
+    functions = [node for node in tree.body if isinstance(node, ast.FunctionDef)]
+    return {node.name: node for node in functions if not node.name.startswith("_")}
+
+
+def code_hash(names: Iterable[str], root: Path = PACKAGE.parent) -> str:
+    """Hash the definitions with these full names, and all that they use from the folder `root`."""
+    used = used_code(names, root)
+    return text_hash(*(f"{name} {used[name]}" for name in sorted(used)))
+
+
+def used_code(names: Iterable[str], root: Path = PACKAGE.parent) -> dict[str, str]:
+    """Find all under `root` that some definitions use, themselves included.
+
+    Parameters
+    ----------
+    names : iterable of str
+        Full dotted names. That of a module stands for all of its definitions.
+    root : Path
+        The folder that holds the package. Other libraries are not followed.
+
+    Returns
+    -------
+    dict
+        The hash of each definition, by its full name. If any of them uses Jinja, that of each
+        template too, by its path.
+    """
+    hashes = {}
+    seen = set()
+    pending = list(names)
+    while pending:
+        name = _at_home(pending.pop())
+        if name in seen:
+            continue
+        seen.add(name)
+        module, attribute = _split_name(name, root)
+        if not module:
+            continue
+        parts = _module_outline(module, root)
+        if attribute in parts.hashes or attribute == ON_IMPORT:
+            wanted = parts.hashes.keys() & {attribute, ON_IMPORT}
+        else:  # the module itself is used, in some way that cannot be followed
+            wanted = set(parts.hashes)
+        for definition in wanted:
+            hashes[f"{module}.{definition}"] = parts.hashes[definition]
+            pending += parts.uses[definition]
+        if "." in module:
+            pending.append(f"{module.rpartition('.')[0]}.{ON_IMPORT}")
+
+    if any(name.partition(".")[0] == "jinja2" for name in seen):
+        hashes |= {path.relative_to(root).as_posix(): file_hash(path) for path in _templates(root)}
+    return hashes
+
+
+def _at_home(name: str) -> str:
+    """Give an export of the package, which is imported on first use, the name of its definition."""
+    package, _, rest = name.partition(".")
+    home = HOMES.get(rest.partition(".")[0]) if package == "fairteach" else None
+    return f"{package}.{home}.{rest}" if home else name
+
+
+@cache
+def _split_name(name: str, root: Path) -> tuple[str, str]:
+    """Split a dotted name into its module under `root`, if it has one, and the word after that."""
+    module = ""
+    for word in name.split("."):
+        longer = f"{module}.{word}" if module else word
+        if not _module_file(longer, root):
+            return module, word
+        module = longer
+    return module, ""
+
+
+@cache
+def _module_outline(module: str, root: Path) -> Outline:
+    path = _module_file(module, root)
+    assert path is not None
+    return _read_outline(path, module)
+
+
+def _read_outline(path: Path, module: str) -> Outline:
+    package = module if path.name == "__init__.py" else module.rpartition(".")[0]
+    return outline(path.read_bytes(), module, package)
+
+
+@cache
+def _module_file(module: str, root: Path) -> Path | None:
+    stem = module.replace(".", "/")
+    for path in (root / stem / "__init__.py", root / f"{stem}.py"):
+        if path.is_file():
+            return path
+    return None
+
+
+@cache
+def _templates(root: Path) -> list[Path]:
+    return sorted(root.glob("fairteach/**/templates/*.html"))
+
+
+def imported_files(modules: Iterable[str], roots: Iterable[Path] = ()) -> list[Path]:
+    """List the files that importing `modules` may run: ours, and those under `roots`."""
+    folders = [PACKAGE.parent, *roots]
+    names_by_file = {}
+    seen = {""}
+    pending = list(modules)
+    while pending:
+        name = _at_home(pending.pop())
+        if name in seen:
+            continue
+        seen.add(name)
+        pending.append(name.rpartition(".")[0])
+        for folder in folders:
+            path = _module_file(name, folder)
+            if path:
+                names_by_file[path] = name
+                pending += _read_outline(path, name).imports
+    return sorted(names_by_file, key=names_by_file.__getitem__)
+
+
+def source_hash(files: Iterable[Path]) -> str:
+    """Hash whole files. In Python source that is not installed, only what runs counts."""
+    hashes = []
+    for path in files:
+        if path.suffix == ".py" and "site-packages" not in path.parts:
+            hashes.append(outline(path.read_bytes()).file_hash)
+        else:
+            hashes.append(file_hash(path))
+    return text_hash(*hashes)
 
 
 def method_files(module: str, home: Path) -> list[Path]:
-    """A module's file, with all that it imports from its own package, from ours or from `home`.
+    """List a module's file, and all that it imports from its package, from ours or from `home`.
 
     Of an installed package it is every file. The list is empty if the module is not found.
     """
     top = module.partition(".")[0]
     spec = find_spec(top) or PathFinder.find_spec(top, [str(home)])
-    places = [*(spec.submodule_search_locations or filter(None, [spec.origin]))] if spec else []
-    if not places:
+    if spec is None:
         return []
-    if (place := Path(places[0])) != PACKAGE and "site-packages" in place.parts:
+    location = next(iter(spec.submodule_search_locations or []), spec.origin)
+    if location is None:
+        return []
+    place = Path(location)
+    if place != PACKAGE and "site-packages" in place.parts:
         return sorted(place.rglob("*.py")) or [place]
     return imported_files([module], [place.parent, home])
 
 
 def notebook_hash(path: Path) -> str:
-    """A hash of a notebook's cells and of the code that they import. Outputs do not count."""
+    """Hash a notebook's cells, the files that they import and the templates, but no output."""
     cells = json.loads(path.read_text(encoding="utf-8"))["cells"]
     sources = ["".join(cell["source"]) for cell in cells]
-    imports = re.findall(
-        r"^(?:from fairteach\S* import (?:\([^)]*\)|.*)|import fairteach.*)",
-        "\n".join(sources),
-        re.M,
-    )
-    modules = _parse("\n".join(imports).encode())[1]
-    return text_hash(*sources, source_hash(imported_files(modules)))
-
-
-@cache
-def _parse(source: bytes, package: str = "") -> tuple[str, list[str]]:
-    """A hash of the code in a normal form, and every name that may be a module it imports.
-
-    Parsing all of ours takes a second, so the answers are kept beside the bytecode.
-    """
-    kept = PARSED / hashlib.sha256(PARSER + package.encode() + b"\0" + source).hexdigest()
-    with suppress(OSError, ValueError):
-        code, names = json.loads(kept.read_bytes())
-        return code, names
-    nodes, names = list(_walk(ast.parse(source))), []
-    for node in nodes:
-        if isinstance(node, ast.Import):
-            names += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            above = package.rsplit(".", node.level - 1)[0] if node.level else ""
-            module = ".".join(filter(None, [above, node.module]))
-            names += [module, *(f"{module}.{alias.name}" for alias in node.names)]
-    code = text_hash(*(type(n).__name__ if isinstance(n, ast.AST) else ascii(n) for n in nodes))
-    with suppress(OSError):  # an installed package may be read-only
-        PARSED.mkdir(parents=True, exist_ok=True)
-        kept.write_text(json.dumps([code, names]))
-    return code, names
-
-
-def _walk(tree: ast.AST) -> Iterator[object]:
-    """Each node, then its fields' names and values, and an end mark.
-
-    `ast.dump` and `ast.unparse` differ between versions of Python. So do the empty fields of a
-    node and the empty parts of an f-string, which are left out.
-    """
-    pending: list[object] = [tree]
-    while pending:
-        yield (node := pending.pop())
-        if isinstance(node, ast.Constant):
-            yield node.value
-        elif isinstance(node, ast.AST):
-            pending.append(")")
-            for name, value in ast.iter_fields(node):
-                items = value if isinstance(value, list) else [] if value is None else [value]
-                if items := [item for item in items if not _is_inert(item, node)]:
-                    pending += [*items, name]
-
-
-def _is_inert(node: object, parent: ast.AST) -> bool:
-    match node:
-        case ast.Expr(value=ast.Constant()) | ast.If(test=ast.Name(id="TYPE_CHECKING"), orelse=[]):
-            return True
-        case ast.Constant(value=""):
-            return isinstance(parent, ast.JoinedStr)
-    return False
+    imports = "\n".join(NOTEBOOK_IMPORT.findall("\n".join(sources)))
+    files = imported_files(outline(imports.encode()).imports)
+    return text_hash(*sources, source_hash([*files, *_templates(PACKAGE.parent)]))

@@ -18,9 +18,9 @@ CHATTER = re.compile(r"Select jobs|Execute \d+ jobs|Finished jobid|RuleException
 log = logging.getLogger("fairteach")
 
 
-def start_logging(step: str, path: str | None = None) -> None:
+def start_logging(step: str, path: Path | None = None) -> None:
     """Progress goes to the terminal and the log file. The workflow quotes errors from the file."""
-    label = " ".join(Path(path).with_suffix("").parts[1:]) if path else step
+    label = " ".join(path.with_suffix("").parts[1:]) if path else step
     terminal = logging.StreamHandler()
     terminal.setFormatter(logging.Formatter(f"[{label}] %(message)s"))
     log.addHandler(terminal)
@@ -67,11 +67,6 @@ def _open(path: Path) -> IO[str]:
     path.parent.mkdir(parents=True, exist_ok=True)
     HELD.append(path.open("a+"))
     return HELD[-1]
-
-
-def wait_for(path: Path) -> None:
-    with suppress(OSError):  # some cluster file systems have no locks
-        fcntl.flock(_open(path), fcntl.LOCK_EX)
 
 
 def join(path: Path) -> bool:

@@ -1,1 +1,0 @@
-"""From raw files to split rows or images."""

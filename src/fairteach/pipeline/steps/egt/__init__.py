@@ -1,1 +1,0 @@
-"""Equal treatment in diffusion and language models."""

@@ -1,1 +1,0 @@
-"""The generator, its counterfactuals and their quality."""

@@ -1,0 +1,167 @@
+"""The steps that make the lecture's tables and figures: examples, case study and experiments."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from fairteach.data.output import write_csv
+from fairteach.data.table import FEATURE, numeric_columns
+from fairteach.egt import examples as mixture
+from fairteach.egt.evaluation import summarise
+from fairteach.egt.settings import Experiment, ImageExperiment, TextExperiment
+from fairteach.errors import InputError
+from fairteach.metrics.audit import audit
+from fairteach.pipeline.data.egt_samples import images_of
+from fairteach.pipeline.data.unsplit import read_whole
+from fairteach.pipeline.evaluation.scores import label_by_score
+from fairteach.pipeline.paper import lecture, treatment
+from fairteach.report import audit as audits
+from fairteach.report import text
+from fairteach.report.figures import as_png, save, styled
+from fairteach.report.render import Captioned, render
+
+# Of each method and group:
+IMAGES_SHOWN = 14
+OTHERS_SHOWN = 2
+
+
+@styled
+def work_examples(
+    steps: int,
+    weight: float,
+    fits: Path,
+    theory: Path,
+    fits_markdown: Path,
+    impossibility_csv: Path,
+    fits_figure: list[Path],
+    cost_figure: list[Path],
+    impossibility_figure: list[Path],
+) -> None:
+    """Fit the lecture's models to the two-group mixture, check its theorems, and draw both."""
+    densities, results = _fit_mixtures(steps, weight)
+    write_csv(results, fits)
+    write_csv(mixture.check_theorems(steps), theory)
+    fits_markdown.write_text(text.markdown(*lecture.fits_table(results)), encoding="utf-8")
+    save(lecture.fits(densities, results), fits_figure)
+    save(lecture.cost(results), cost_figure)
+    differences = np.linspace(0, 0.4, 9)
+    gaps = [mixture.least_worst_gap((0.45 - apart / 2, 0.45 + apart / 2)) for apart in differences]
+    curve = pd.DataFrame({"difference": differences, "least_gap": gaps})
+    write_csv(curve, impossibility_csv)
+    save(lecture.impossibility(curve), impossibility_figure)
+
+
+def _fit_mixtures(steps: int, weight: float) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Fit a model for each objective, and give their densities and their divergences."""
+    models = {"misplaced": mixture.MISPLACED}
+    for name, loss in mixture.objectives(weight).items():
+        models[name] = mixture.fit(loss, steps)
+
+    densities = {"x": mixture.X.flatten().numpy()}
+    for name, log_q in {"target": mixture.TARGET, **models}.items():
+        densities[name] = (log_q.exp() / 2 / mixture.STEP).flatten().numpy()
+
+    lines = []
+    for model, log_q in models.items():
+        for divergence, by_group in mixture.divergences(mixture.TARGET, log_q).items():
+            overall = float(mixture.overall(log_q)[divergence])
+            delta = float(by_group.diff().abs())
+            lines.append((model, divergence, *by_group.tolist(), overall, delta))
+    columns = ["model", "divergence", "left", "right", "overall", "delta"]
+    return pd.DataFrame(densities), pd.DataFrame(lines, columns=columns)
+
+
+@styled
+def study_case(
+    table: Path,
+    score: str,
+    threshold: float,
+    title: str,
+    json: Path,
+    html: Path,
+    figure: list[Path],
+) -> None:
+    """Audit a score that a data set already has, as the lecture does that of COMPAS.
+
+    `html` is a part of a page.
+    """
+    rows = read_whole(table)
+    if score not in numeric_columns(rows.features):
+        raise InputError(f"generative.score must be a numeric feature of {title}, not `{score}`.")
+    scores = rows.features[score].to_numpy()
+    groups = rows.group_names
+    result = audit(rows.label, scores >= threshold, sensitive_features=groups, y_score=scores)
+    json.write_text(audits.as_json(result) + "\n", encoding="utf-8")
+    html.write_text(
+        audits.sections_html(audits.classifier_findings(result), "h3"), encoding="utf-8"
+    )
+    by_score = label_by_score(rows.label, scores, groups)
+    heading = f"{title}: {len(rows):,} rows, flagged where {score} is at least {threshold:g}"
+    save(lecture.case_study(by_score, result.by_group, heading), figure)
+
+
+@styled
+def report_experiment(
+    audits: list[Path],
+    samples: list[Path],
+    experiment: Experiment,
+    title: str,
+    preset: str,
+    test_share: float,
+    csv: Path,
+    summary_csv: Path,
+    markdown: Path,
+    figure: list[Path],
+    html: Path,
+    gallery: Path,
+) -> None:
+    """Write an experiment's tables, figure and report. Only the private `gallery` shows images."""
+    runs = pd.concat(map(pd.read_parquet, audits), ignore_index=True)
+    summary = summarise(runs, test_share)
+    keys = ["method", "seed", "group"]
+    of_first_model = runs[runs["model"] == runs["model"][0]]
+    write_csv(of_first_model[[*keys, *runs.columns.drop(keys)]], csv)
+    write_csv(summary, summary_csv)
+    results = treatment.table(runs, summary, _subject(title, preset, experiment, runs))
+    text.write_markdown(results, markdown)
+    drawing = treatment.figure(runs, summary)
+    save(drawing, figure)
+
+    drawn = pd.read_parquet(samples[0]).dropna(subset="group")
+    drawn["method"] = drawn["method"].map(lambda method: treatment.METHODS[method][0])
+    by_method_and_group = drawn.groupby(["method", "group"], sort=False)
+    examples = None
+    sheet = None
+    if isinstance(experiment, ImageExperiment):
+        strips = {
+            f"{method}\n{group}": images_of(frame[:IMAGES_SHOWN], experiment.side)
+            for (method, group), frame in by_method_and_group
+        }
+        sheet = as_png(treatment.contact_sheet(strips))
+    else:
+        shown = by_method_and_group.head(OTHERS_SHOWN).set_index(["method", "group"]).reset_index()
+        shown.columns = shown.columns.str.removeprefix(FEATURE)
+        examples = Captioned(shown.fillna(""), "The first samples of each method and group.")
+    page = partial(
+        render,
+        "treatment.html",
+        title=f"Equal treatment: {title}",
+        conclusions=treatment.conclusions(runs, summary),
+        results=results,
+        figure=as_png(drawing),
+        gallery=f"../{gallery.parent.as_posix()}/samples.html",
+        examples=examples,
+    )
+    html.write_text(page(sheet=None), encoding="utf-8")
+    gallery.write_text(page(sheet=sheet), encoding="utf-8")
+
+
+def _subject(title: str, preset: str, experiment: Experiment, runs: pd.DataFrame) -> str:
+    size = ""
+    if isinstance(experiment, ImageExperiment):
+        size = f", {experiment.side} pixels, compared on their principal components"
+    if isinstance(experiment, TextExperiment):
+        size = f", {Path(experiment.model).name}, compared on {Path(experiment.embedder).name}"
+    return f"{title} ({runs['trained_on'][0]:,} training samples{size}), {preset} preset."

@@ -1,1 +1,0 @@
-"""From stored predictions to tables, figures and pages."""

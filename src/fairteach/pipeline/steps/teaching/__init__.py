@@ -1,1 +1,0 @@
-"""Teachers, students and peers, up to their predictions."""
