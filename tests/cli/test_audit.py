@@ -107,7 +107,7 @@ def test_samples_with_a_column_of_embeddings(tmp_path, rng):
     assert found["shares"]["ego"]["value"] == 0
     report = (tmp_path / "report.html").read_text()
     assert "Treatment is unequal in: Jensen-Shannon" in report
-    assert "Jensen-Shannon is worst for `b`" in report
+    assert "Jensen-Shannon is worst for <code>b</code>" in report
 
 
 def audited(*words):

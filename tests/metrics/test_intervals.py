@@ -8,7 +8,7 @@ from scipy.stats import studentized_range
 from fairteach import audit
 from fairteach.metrics.audit import audit_counts
 from fairteach.metrics.intervals import critical_value
-from fairteach.report.audit_headlines import classifier_summary
+from fairteach.report.audit import classifier_summary
 from fairteach.samples.shares import CRITERIA, measure_shares
 
 

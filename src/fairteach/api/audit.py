@@ -1,11 +1,10 @@
-"""The classifier audit on a file, with columns chosen as on the command line."""
+"""The work of `fairteach audit`: the classifier audit on a file, and the limits on its gaps."""
 
 import difflib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
 
 import pandas as pd
 
@@ -17,78 +16,135 @@ from fairteach.data.typer import RawTable
 from fairteach.errors import InputError
 from fairteach.metrics.audit import Audit, audit
 from fairteach.metrics.criteria import CRITERIA, SYNONYMS
-from fairteach.metrics.gaps import against_reference
-from fairteach.report.audit import Reference
+from fairteach.metrics.gaps import ROUNDING, against_reference
+from fairteach.metrics.labels import TwoClasses
+from fairteach.report.audit import Reference, audit_report
+from fairteach.report.render import Report
 from fairteach.report.text import number
 
 
-class Chosen(NamedTuple):
-    """The columns and comparisons of `fairteach audit`."""
+@dataclass(frozen=True, kw_only=True)
+class AuditRequest:
+    """The options of `fairteach audit`. A column may be a comparison, such as `age<=25`."""
 
-    label: str | None
     prediction: str
-    groups: list[str]
-    score: str | None
-    given: list[str]
-    weight: str | None
+    groups: Sequence[str]
+    label: str | None = None
+    score: str | None = None
+    given: Sequence[str] = ()
+    weight: str | None = None
+    favourable: int | None = None
+    """The outcome that is good for a person, which is audited as the positive one. None is 1."""
+    reference: str | None = None
+    fail_above: Sequence[str] = ()
+    """Limits, such as `equalized_odds=0.05`."""
 
 
-def audit_file(
-    path: Path, dialect: Dialect, chosen: Chosen, favourable: int | None
-) -> tuple[Audit, list[str]]:
-    """The audit, and the reader's notes. The favourable outcome is the positive one."""
-    raw, positive = read_file(path, dialect), 1 if favourable is None else favourable
-    chosen = chosen._replace(
-        label=chosen.label and in_column_units(raw, chosen.label),
-        prediction=in_column_units(raw, chosen.prediction),
-        groups=[in_column_units(raw, group) for group in chosen.groups],
-        given=[in_column_units(raw, stratum) for stratum in chosen.given],
+@dataclass(frozen=True)
+class AuditedFile:
+    """What `fairteach audit` has to say of a file."""
+
+    report: Report
+    reading_notes: list[str]
+    """How the file was read."""
+    broken_limits: list[str]
+    """A sentence for each limit that a gap is above."""
+
+
+def audit_file(path: Path, dialect: Dialect, request: AuditRequest) -> AuditedFile:
+    """Audit the predictions in a file, and check the gaps against their limits."""
+    limits = parse_limits(request.fail_above)
+    table = read_file(path, dialect)
+    in_units = _in_column_units(request, table)
+    with saying_what_was_missing(table, path):
+        result = _audit_table(table, in_units)
+    reference = None if request.reference is None else _against(result, request.reference)
+    _require_measured(result, limits)
+    notes = table.messages()
+    report = audit_report(result, f"Audit of {path.name}", _subject(request), reference, notes)
+    return AuditedFile(report, notes, above_limits(result.gaps["difference"].to_dict(), limits))
+
+
+def _in_column_units(request: AuditRequest, table: RawTable) -> AuditRequest:
+    return replace(
+        request,
+        label=request.label and in_column_units(table, request.label),
+        prediction=in_column_units(table, request.prediction),
+        groups=[in_column_units(table, group) for group in request.groups],
+        given=[in_column_units(table, stratum) for stratum in request.given],
     )
-    said = f"The positive, favourable outcome is {positive}, where `{chosen.prediction}` "
-    said += "holds." if positive else "does not hold."
-    if favourable is None:
-        said += " That is assumed: if it is the bad outcome, give --favourable 0."
-    with saying_what_was_missing(raw, path):
-        label = complete(label_of(raw, chosen.label, "true label")) if chosen.label else None
-        score = complete(raw.numbers(chosen.score)) if chosen.score else None
-        if score is not None and raw.type_of(str(score.name)).percent:
-            score = score / 100
-            raw.notes.append(f"`{score.name}` is in per cent: 50% is the score 0.5.")
-        if score is not None and not positive and score.between(0, 1).all():
-            score = 1 - score
-            said += f" Its score is 1 minus `{chosen.score}`."
-        found = audit(
-            None if label is None else label.astype(int),
-            complete(label_of(raw, chosen.prediction, "prediction")).astype(int),
-            sensitive_features=groups_of(raw, chosen.groups),
-            y_score=score,
-            given=groups_of(raw, chosen.given) if chosen.given else None,
-            sample_weight=complete(raw.numbers(chosen.weight)) if chosen.weight else None,
-            pos_label=positive,
-        )
-    return replace(found, notes=[*found.notes, said], assumed=favourable is None), raw.messages()
 
 
-def against(found: Audit, group: str) -> Reference:
-    names = list(map(name_of, found.by_group.index))
+def _audit_table(table: RawTable, request: AuditRequest) -> Audit:
+    assumed = request.favourable is None
+    kind = TwoClasses(1 if request.favourable is None else request.favourable)
+    holds = "holds" if kind.favourable else "does not hold"
+    note = (
+        f"The positive, favourable outcome is {kind.favourable}, where `{request.prediction}` "
+        f"{holds}."
+    )
+    if assumed:
+        note += " That is assumed: if it is the bad outcome, give --favourable 0."
+
+    label = _outcome(table, request.label, "true label") if request.label else None
+    score = _score(table, request.score) if request.score else None
+    if score is not None and not kind.favourable and score.between(0, 1).all():
+        score = kind.orient(score)
+        note += f" Its score is 1 minus `{request.score}`."
+    result = audit(
+        label,
+        _outcome(table, request.prediction, "prediction"),
+        sensitive_features=groups_of(table, list(request.groups)),
+        y_score=score,
+        given=groups_of(table, list(request.given)) if request.given else None,
+        sample_weight=complete(table.numbers(request.weight)) if request.weight else None,
+        pos_label=kind.favourable,
+    )
+    return replace(result, notes=[*result.notes, note], assumed=assumed)
+
+
+def _outcome(table: RawTable, column: str, role: str) -> pd.Series:
+    return complete(label_of(table, column, role)).astype(int)
+
+
+def _score(table: RawTable, column: str) -> pd.Series:
+    score = complete(table.numbers(column))
+    if table.type_of(str(score.name)).percent:
+        table.notes.append(f"`{score.name}` is in per cent: 50% is the score 0.5.")
+        return score / 100
+    return score
+
+
+def _against(result: Audit, group: str) -> Reference:
+    groups = result.by_group.index
+    names = [name_of(each) for each in groups]
     name = reference_among(names, group)
-    return Reference(name, against_reference(found.rates, found.by_group.index, names.index(name)))
+    return Reference(name, against_reference(result.rates, groups, names.index(name)))
+
+
+def _subject(request: AuditRequest) -> str:
+    by_groups = f"by {' and '.join(request.groups)}"
+    if request.label:
+        return f"How well {request.prediction} predicts {request.label}, {by_groups}."
+    return f"Who gets {request.prediction}, {by_groups}."
 
 
 @contextmanager
-def saying_what_was_missing(raw: RawTable, path: Path) -> Iterator[None]:
+def saying_what_was_missing(table: RawTable, path: Path) -> Iterator[None]:
+    """Add to any refusal the file's name, and the words that were read as missing values."""
     try:
         yield
     except InputError as error:
-        said = [
+        hints = [
             f"\n`{name}`: {remarks['missing']} --na changes that."
-            for name, remarks in raw.remarks.items()
+            for name, remarks in table.remarks.items()
             if "`" in remarks.get("missing", "")
         ]
-        raise InputError(f"In {path.name}: {error}{''.join(said)}") from error
+        raise InputError(f"In {path.name}: {error}{''.join(hints)}") from error
 
 
-def parse_limits(limits: list[str], known: Collection[str] = CRITERIA) -> dict[str, float]:
+def parse_limits(limits: Sequence[str], known: Collection[str] = CRITERIA) -> dict[str, float]:
+    """Read limits such as `equalized_odds=0.05`. Of two on one criterion, the lower counts."""
     parsed: dict[str, float] = {}
     for text in limits:
         name, _, limit = text.partition("=")
@@ -96,24 +152,26 @@ def parse_limits(limits: list[str], known: Collection[str] = CRITERIA) -> dict[s
         if name not in known:
             nearest = difflib.get_close_matches(name, known, n=3, cutoff=0)
             raise InputError(f"There is no criterion `{name}`. The nearest: {', '.join(nearest)}.")
-        if not (value := pd.to_numeric(limit, errors="coerce")) >= 0:
+        value = float(pd.to_numeric(limit, errors="coerce"))
+        if not value >= 0:
             raise InputError(f"Write the limit as a number of at least 0, as in `{name}=0.05`.")
-        parsed[name] = min(float(value), parsed.get(name, float("inf")))
+        parsed[name] = min(value, parsed.get(name, value))
     return parsed
 
 
-def broken_limits(found: Audit, limits: dict[str, float]) -> list[str]:
-    if absent := [name for name in limits if name not in found.gaps.index]:
-        if absent[0] == "conditional_parity":
-            raise InputError("conditional_parity needs --given.")
-        raise InputError(f"{absent[0]} needs {'--score' if 'tp' in found.by_group else '--label'}.")
-    return above_limits(found.gaps["difference"].to_dict(), limits)
+def _require_measured(result: Audit, criteria: Collection[str]) -> None:
+    for name in criteria:
+        if name in result.gaps.index:
+            continue
+        if "given" in CRITERIA[name].rates:
+            raise InputError(f"{name} needs --given.")
+        raise InputError(f"{name} needs {'--score' if 'tp' in result.by_group else '--label'}.")
 
 
-def above_limits(values: Mapping[str, float], limits: dict[str, float]) -> list[str]:
-    """An undefined value breaks its limit."""
+def above_limits(values: Mapping[str, float], limits: Mapping[str, float]) -> list[str]:
+    """Give a sentence for each value that is above its limit, or undefined."""
     return [
-        f"{name} is {number(value, 4)}, and its limit is {limit:g}."
+        f"{name} is {number(values[name], 4)}, and its limit is {limit:g}."
         for name, limit in limits.items()
-        if not (value := values[name]) <= limit + 1e-12
+        if not values[name] <= limit + ROUNDING
     ]

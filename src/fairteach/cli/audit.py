@@ -1,6 +1,5 @@
-"""`fairteach audit`."""
+"""The command `fairteach audit`."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -63,27 +62,29 @@ def audit(
     out: Out = None,
 ) -> None:
     """Measure how differently a classifier treats some groups."""
-    from fairteach.api import audit as audit_files
-    from fairteach.report import audit as audits
+    from fairteach.api.audit import AuditRequest, audit_file
+    from fairteach.report.text import printable_lines
 
+    request = AuditRequest(
+        prediction=prediction,
+        groups=groups,
+        label=label,
+        score=score,
+        given=given or [],
+        weight=weight,
+        favourable=favourable,
+        reference=reference,
+        fail_above=fail_above or [],
+    )
     with plain_errors():
-        limits = audit_files.parse_limits(fail_above or [])
-        chosen = audit_files.Chosen(label, prediction, groups, score, given or [], weight)
-        found, read = audit_files.audit_file(file, dialect, chosen, favourable)
-        against = None if reference is None else audit_files.against(found, reference)
-        broken = audit_files.broken_limits(found, limits)
-        findings = audits.classifier_findings(found, against)
-        whole = replace(found, notes=[*found.notes, *read])
+        audited = audit_file(file, dialect, request)
         if out:
-            asked = f"How well {prediction} predicts {label}" if label else f"Who gets {prediction}"
-            subject = f"{asked}, by {' and '.join(groups)}."
-            page = findings._replace(notes=whole.notes)
-            write_report(out, audits.as_html(page, f"Audit of {file.name}", subject), file)
+            write_report(out, audited.report.to_html(), file)
     if as_json:
-        typer.echo(audits.as_json(whole, against))
+        typer.echo(audited.report.to_json())
     else:
-        typer.echo(audits.printable_lines(read), err=True)
-        typer.echo(audits.as_text(findings))
-    if broken:
-        typer.echo("\n".join(broken), err=True)
+        typer.echo(printable_lines(audited.reading_notes), err=True)
+        typer.echo(audited.report.to_text())
+    if audited.broken_limits:
+        typer.echo("\n".join(audited.broken_limits), err=True)
         raise typer.Exit(1)

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from fairteach.fit.settings import Goal
 from fairteach.metrics.classification import confusion, error_rate
 from fairteach.metrics.intervals import Tree, Z, critical_value, estimate, ratios, wilson
-from fairteach.metrics.rates import Rates
+from fairteach.metrics.rates import GroupRates as Rates
 
 RATES = {"tpr": [1], "fpr": [0], "positive_rate": [0, 1]}
 """The labels of the rows that each is a share of."""
@@ -69,8 +69,8 @@ def gap_interval(rates: Rates) -> np.ndarray:
     """The largest difference in a rate and its bounds, as the audit has them. NaN if undefined."""
     groups, strata = rates.value.shape
     pairs = ~np.eye(groups, dtype=bool)
-    low = rates.differences(critical_value(groups, strata))[0][pairs].max()
-    high = rates.differences(Z)[1][pairs].max()
+    low = rates.differences(critical_value(groups, strata)).low[pairs].max()
+    high = rates.differences(Z).high[pairs].max()
     return np.clip([np.ptp(rates.value, axis=0).max(), low, high], 0, 1)
 
 
@@ -100,7 +100,9 @@ def gap_check(counts: np.ndarray, gap: Tree, terms: Terms) -> Tree:
         "supposing": None,
     }
     if 2 <= shown.sum() < len(shown):
-        among = estimate(*gap_interval(Rates(rates.value[shown], rates.size[shown], rates.fair)))
+        among = estimate(
+            *gap_interval(Rates(rates.value[shown], rates.size[shown], rates.by_chance))
+        )
         check["among_shown"] = among | {"verdict": _within(among["interval"], limit)}
     if verdict != "cannot_tell" or gap["value"] is None or limit == 0:
         return check
@@ -193,7 +195,9 @@ def _scale_for_no_gap(rates: Rates, limit: float) -> float:
     pooled = ((rates.value * rates.size).sum(0) + 1) / (rates.size.sum(0) + 2)
     variance = pooled * (1 - pooled) / rates.size
     bounds = (
-        rates.fair[:, :, None] - rates.fair[:, None] + Z * np.sqrt(variance[:, None] + variance)
+        rates.by_chance[:, :, None]
+        - rates.by_chance[:, None]
+        + Z * np.sqrt(variance[:, None] + variance)
     )
     largest = bounds[:, ~np.eye(len(variance), dtype=bool)].max((1, 2))
     return float(np.quantile(largest, POWER) / limit) ** 2

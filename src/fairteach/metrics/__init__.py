@@ -1,1 +1,1 @@
-"""Fairness measures and their uncertainty. Nothing here imports torch."""
+"""Fairness criteria, the rates that they compare, their uncertainty, and the classifier audit."""

@@ -1,4 +1,4 @@
-"""The classifier audit."""
+"""The classifier audit: each group's rates, and the gap in every criterion."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -11,15 +11,17 @@ from fairteach.data.frames import as_column, as_frame
 from fairteach.data.groups import name_of
 from fairteach.errors import InputError
 from fairteach.metrics import inputs
-from fairteach.metrics.criteria import COMPLEMENTS, RATES
-from fairteach.metrics.gaps import Difference, beyond_chance, measure_gaps
-from fairteach.metrics.rates import Rates
+from fairteach.metrics.criteria import CONFUSION_RATES, CRITERIA, RATES
+from fairteach.metrics.gaps import Difference, beyond_chance, measure_gaps, meets_four_fifths
+from fairteach.metrics.rates import GroupRates, confusion_rates
 
 SCORE_BINS = 10
 
 
 @dataclass(frozen=True)
 class Audit:
+    """The result of `audit`."""
+
     by_group: pd.DataFrame
     """Each group's confusion matrix and rates."""
     gaps: pd.DataFrame
@@ -32,13 +34,14 @@ class Audit:
     """The positive label, which is also the favourable outcome."""
     assumed: bool = True
     """Whether that was left to custom."""
-    rates: Mapping[str, Rates] = field(default_factory=dict, repr=False)
+    rates: Mapping[str, GroupRates] = field(default_factory=dict, repr=False)
+    """The rates behind the tables, with their noise."""
 
     @property
     def four_fifths(self) -> bool | None:
         """Whether each group gets the favourable outcome at least 0.8 times as often as any."""
         ratio = self.gaps["ratio"]["demographic_parity"]
-        return None if np.isnan(ratio) else bool(ratio >= 0.8 - 1e-12)
+        return None if np.isnan(ratio) else meets_four_fifths(ratio)
 
 
 def audit(
@@ -108,10 +111,10 @@ def audit(
     >>> from fairteach import audit
     >>> decision = ["approved"] * 60 + ["denied"] * 140 + ["approved"] * 30 + ["denied"] * 170
     >>> group = ["a"] * 200 + ["b"] * 200
-    >>> found = audit(None, decision, sensitive_features=group, pos_label="approved")
-    >>> found.gaps.loc["demographic_parity", ["difference", "ratio"]].tolist()
+    >>> result = audit(None, decision, sensitive_features=group, pos_label="approved")
+    >>> result.gaps.loc["demographic_parity", ["difference", "ratio"]].tolist()
     [0.15, 0.5]
-    >>> found.four_fifths, found.beyond_chance["positive_rate"].lower
+    >>> result.four_fifths, result.beyond_chance["positive_rate"].lower
     (False, 'b')
     """
     if y_pred is None:
@@ -134,47 +137,51 @@ def audit(
     group, groups = inputs.factorise(columns["sensitive_features"])
     inputs.require_several(groups)
     weight = None if sample_weight is None else inputs.weights(columns["sample_weight"])
-    rows = _Rows(group, len(groups), weight, draws, np.random.default_rng(random_state))
+    sample = _Sample(group, len(groups), weight, draws, np.random.default_rng(random_state))
 
-    by_group, rates, notes = {"count": np.bincount(group)}, {}, []
+    by_group = {"count": np.bincount(group)}
     if y_true is None:
-        rates["positive_rate"] = rows.rates(0, prediction)
+        rates = {"positive_rate": sample.shares(prediction)}
         by_group["positive_rate"] = rates["positive_rate"].value[:, 0]
-        notes.append("With no true labels, only parity is measured, and scores are not used.")
+        notes = ["With no true labels, only parity is measured, and scores are not used."]
     else:
         label = labels.encode(outcomes["y_true"])
-        sums, squares = rows.sums(label, prediction, 2)
-        rates = _confusion_rates(sums, squares, draws, rows.rng)
+        sums, squares = sample.sums(prediction, label, n_strata=2)
+        rates = confusion_rates(sums, squares, draws, sample.rng)
         by_group |= _confusion_columns(sums, rates)
-        notes = _undefined(rates, groups, labels.negative, labels.positive)
+        notes = _notes_on_undefined_rates(rates, groups, labels.negative, labels.positive)
         if y_score is not None:
-            of_scores, shown = _scores(rows, inputs.numbers(columns["y_score"], "y_score"), label)
-            rates, by_group = rates | of_scores, by_group | shown
+            score = inputs.numbers(columns["y_score"], "y_score")
+            score_rates, score_columns = _measure_scores(sample, score, label)
+            rates |= score_rates
+            by_group |= score_columns
     if given is not None:
-        rates["given"] = rows.rates(inputs.factorise(columns["given"], "stratum")[0], prediction)
+        stratum, _ = inputs.factorise(columns["given"], "stratum")
+        rates["given"] = sample.shares(prediction, stratum)
     if weight is not None:
         notes.append("All but the count of rows is weighted. A weight of 2 is not two rows.")
-    found = _compare(pd.DataFrame(by_group, groups), rates, notes)
+
+    result = _compare(pd.DataFrame(by_group, groups), rates, notes)
     if pos_label is None:
-        found.notes.append(
+        result.notes.append(
             f"`{labels.positive}` is assumed to be the positive label and the favourable outcome. "
             "pos_label changes that."
         )
-    return replace(found, pos_label=labels.positive, assumed=pos_label is None)
+    return replace(result, pos_label=labels.positive, assumed=pos_label is None)
 
 
 def audit_counts(
     counts: np.ndarray, groups: pd.Index, draws: int, rng: np.random.Generator
 ) -> Audit:
-    """`counts` is [group, label, prediction]."""
-    rates = _confusion_rates(counts, counts, draws, rng)
+    """Audit a classifier from its counts by [group, label, prediction]."""
+    rates = confusion_rates(counts, counts, draws, rng)
     columns = {"count": counts.sum((1, 2)), **_confusion_columns(counts, rates)}
-    by_group = pd.DataFrame(columns, groups)
-    return _compare(by_group, rates, _undefined(rates, groups, 0, 1))
+    notes = _notes_on_undefined_rates(rates, groups, negative=0, positive=1)
+    return _compare(pd.DataFrame(columns, groups), rates, notes)
 
 
 def score_bins(score: np.ndarray) -> np.ndarray:
-    """A few distinct scores are a bin each. Others are cut into tenths of the rows."""
+    """Give each row's bin. A few distinct scores are a bin each, and others are cut into tenths."""
     ordered = np.sort(score)
     edges = np.unique(ordered)
     if len(edges) > 2 * SCORE_BINS:
@@ -183,7 +190,9 @@ def score_bins(score: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class _Rows:
+class _Sample:
+    """The audited rows' groups and weights, and the shuffles behind the noise floors."""
+
     group: np.ndarray
     n_groups: int
     weight: np.ndarray | None
@@ -191,93 +200,92 @@ class _Rows:
     rng: np.random.Generator
 
     def sums(
-        self, stratum: np.ndarray | int, hit: np.ndarray, n_strata: int
+        self, hit: np.ndarray, stratum: np.ndarray | int, n_strata: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """[group, stratum, miss or hit]: the sums of the weights, and of their squares."""
-        cell, shape = (self.group * n_strata + stratum) * 2 + hit, (self.n_groups, n_strata, 2)
+        """Sum the weights, and their squares, by [group, stratum, miss or hit]."""
+        cell = (self.group * n_strata + stratum) * 2 + hit
+        shape = (self.n_groups, n_strata, 2)
         sums = np.bincount(cell, self.weight, np.prod(shape)).reshape(shape)
         if self.weight is None:
             return sums, sums
         return sums, np.bincount(cell, self.weight**2, np.prod(shape)).reshape(shape)
 
-    def rates(self, stratum: np.ndarray | int, hit: np.ndarray) -> Rates:
-        sums = self.sums(stratum, hit, int(np.max(stratum)) + 1)
-        return Rates.of_counts(*sums, self.draws, self.rng)
+    def shares(self, hit: np.ndarray, stratum: np.ndarray | int = 0) -> GroupRates:
+        """Measure each group's share of hits in each stratum."""
+        sums, squares = self.sums(hit, stratum, int(np.max(stratum)) + 1)
+        return GroupRates.of_counts(sums, squares, self.draws, self.rng)
 
 
-def _confusion_rates(
-    sums: np.ndarray, squares: np.ndarray, draws: int, rng: np.random.Generator
-) -> dict[str, Rates]:
-    rates = {}
-    for name, (above, below, _) in RATES.items():
-        if name not in COMPLEMENTS:
-            cells = np.column_stack([below - above, above])
-            rates[name] = Rates.of_counts(
-                sums.reshape(-1, 1, 4) @ cells, squares.reshape(-1, 1, 4) @ cells, draws, rng
-            )
-    return rates | {name: rates[other].complement() for name, other in COMPLEMENTS.items()}
-
-
-def _confusion_columns(sums: np.ndarray, rates: Mapping[str, Rates]) -> dict[str, np.ndarray]:
+def _confusion_columns(sums: np.ndarray, rates: Mapping[str, GroupRates]) -> dict[str, np.ndarray]:
     tn, fp, fn, tp = sums.reshape(-1, 4).T
     cells = {"tp": tp, "fp": fp, "fn": fn, "tn": tn}
-    return cells | {name: rates[name].value[:, 0] for name in RATES}
+    return cells | {name: rates[name].value[:, 0] for name in CONFUSION_RATES}
 
 
-def _scores(
-    rows: _Rows, score: np.ndarray, label: np.ndarray
-) -> tuple[dict[str, Rates], dict[str, np.ndarray]]:
-    """The rates of balance and calibration, and the columns that they add to `by_group`."""
-    bins, weight = score_bins(score), np.ones(len(score)) if rows.weight is None else rows.weight
-    rates, columns = {"by_score": rows.rates(bins, label)}, {}
-    for name, own in {"mean_score_positive": label == 1, "mean_score_negative": label == 0}.items():
-        rates[name] = Rates.of_means(
-            score[own], weight[own], rows.group[own], rows.n_groups, rows.draws, rows.rng
+def _measure_scores(
+    sample: _Sample, score: np.ndarray, label: np.ndarray
+) -> tuple[dict[str, GroupRates], dict[str, np.ndarray]]:
+    """Return the rates of balance and calibration, and the columns that they add to `by_group`."""
+    bins = score_bins(score)
+    weight = np.ones(len(score)) if sample.weight is None else sample.weight
+    rates = {"by_score": sample.shares(label, bins)}
+    columns = {}
+    for name, rows in [("mean_score_positive", label == 1), ("mean_score_negative", label == 0)]:
+        rates[name] = GroupRates.of_means(
+            score[rows], weight[rows], sample.group[rows], sample.n_groups, sample.draws, sample.rng
         )
         columns[name] = rates[name].value[:, 0]
     if score.min() >= 0 and score.max() <= 1:
-        width = bins.max() + 1
-        misses = np.bincount(
-            rows.group * width + bins, weight * (label - score), rows.n_groups * width
-        )
+        n_bins = bins.max() + 1
+        cell = sample.group * n_bins + bins
+        residuals = np.bincount(cell, weight * (label - score), sample.n_groups * n_bins)
+        misses = np.abs(residuals).reshape(-1, n_bins).sum(1)
         with np.errstate(invalid="ignore"):
-            total = np.bincount(rows.group, weight)
-            columns["calibration_error"] = np.abs(misses).reshape(-1, width).sum(1) / total
+            columns["calibration_error"] = misses / np.bincount(sample.group, weight)
     return rates, columns
 
 
-def _undefined(
-    rates: Mapping[str, Rates], groups: pd.Index, negative: Any, positive: Any
+def _notes_on_undefined_rates(
+    rates: Mapping[str, GroupRates], groups: pd.Index, negative: Any, positive: Any
 ) -> list[str]:
-    notes = []
     if negative is None:
         negative = f"other than {positive}"
-    for name, (_, _, needed) in RATES.items():
-        undefined = ", ".join(other for other in RATES if RATES[other][2] == needed)
-        notes += [
-            f"Group `{name_of(groups[group])}` has no {needed.format(negative, positive)}, so its "
-            f"{undefined} and every gap that needs that are undefined."
-            for group in np.flatnonzero(np.isnan(rates[name].value))
-        ]
-    return list(dict.fromkeys(notes))
-
-
-def _compare(by_group: pd.DataFrame, rates: dict[str, Rates], notes: list[str]) -> Audit:
-    found = beyond_chance(rates, by_group.index)
-    gaps = measure_gaps(rates, found)
-    for criterion, name in {"conditional_parity": "given", "calibration": "by_score"}.items():
-        if name in rates and (empty := np.isnan(rates[name].value).any(0).sum()):
+    by_need: dict[str, list[str]] = {}
+    for name, rate in CONFUSION_RATES.items():
+        by_need.setdefault(rate.needs, []).append(name)
+    notes = []
+    for need, names in by_need.items():
+        missing = need.format(negative=negative, positive=positive)
+        for group in groups[np.isnan(rates[names[0]].value[:, 0])]:
             notes.append(
-                f"In {empty} strata of {criterion}, some group has no row and is left out."
+                f"Group `{name_of(group)}` has no {missing}, so its {', '.join(names)} and every "
+                "gap that needs that are undefined."
             )
-    difference, low, ratio, floor = (
-        gaps[name].to_numpy() for name in ("difference", "low", "ratio", "noise_floor_95")
-    )
-    if (np.isnan(ratio) & ~np.isnan(difference)).any():
+    return notes
+
+
+def _compare(by_group: pd.DataFrame, rates: dict[str, GroupRates], notes: list[str]) -> Audit:
+    differences = beyond_chance(rates, by_group.index)
+    gaps = measure_gaps(rates, differences)
+    return Audit(by_group, gaps, notes + _notes_on_gaps(gaps, rates), differences, rates=rates)
+
+
+def _notes_on_gaps(gaps: pd.DataFrame, rates: Mapping[str, GroupRates]) -> list[str]:
+    notes = []
+    for criterion in gaps.index:
+        rate = CRITERIA[criterion].rates[0]
+        n_incomplete = np.isnan(rates[rate].value).any(0).sum()
+        if RATES[rate].by_stratum and n_incomplete:
+            notes.append(
+                f"In {n_incomplete} strata of {criterion}, some group has no row and is left out."
+            )
+    difference = gaps["difference"].to_numpy()
+    if (np.isnan(gaps["ratio"].to_numpy()) & ~np.isnan(difference)).any():
         notes.append("A ratio is undefined where every group's rate is 0, or a mean is negative.")
-    if (masked := (low > 0) & (difference <= floor)).any():
+    masked = (gaps["low"].to_numpy() > 0) & (difference <= gaps["noise_floor_95"].to_numpy())
+    if masked.any():
         notes.append(
             f"The noise floor of {', '.join(gaps.index[masked])} comes from the rates with the "
             "fewest rows. Others, with more rows, differ by more than their own floor."
         )
-    return Audit(by_group, gaps, notes, found, rates=rates)
+    return notes

@@ -1,18 +1,19 @@
 """From the groups' rates to each criterion's gap, and to the differences that are beyond chance."""
 
-from collections.abc import Hashable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from fairteach.metrics.criteria import COMPLEMENTS, CRITERIA, TESTED, Definition
-from fairteach.metrics.intervals import ALPHA, critical_value
-from fairteach.metrics.rates import Rates, least_ratio, spread
+from fairteach.metrics.criteria import CRITERIA, RATES, compared_rates
+from fairteach.metrics.intervals import ALPHA, Interval, Z, critical_value
+from fairteach.metrics.rates import GroupRates, least_ratio, spread
 
-PARTIAL = ("given", "by_score")  # rates whose strata need not hold every group
-COLUMNS = ["difference", "low", "high", "ratio", "relative", "noise_floor", "noise_floor_95"]
+ROUNDING = 1e-12
+"""Two figures that differ by less are equal."""
+FOUR_FIFTHS = 0.8
 
 
 class Difference(NamedTuple):
@@ -26,106 +27,150 @@ class Difference(NamedTuple):
     """That of these two groups alone."""
 
 
-def beyond_chance(rates: Mapping[str, Rates], groups: pd.Index) -> dict[str, Difference]:
-    """For each rate, the pair of groups with the largest sure difference, if there is one.
+class Gap(NamedTuple):
+    """The largest difference between groups, beside what equal groups would show by chance."""
+
+    difference: Interval
+    noise_floor: float
+    """The mean difference between equal groups of the same sizes."""
+    noise_floor_95: float
+    """Its 95th percentile."""
+
+
+def beyond_chance(rates: Mapping[str, GroupRates], groups: pd.Index) -> dict[str, Difference]:
+    """Find, for each rate, the pair of groups with the largest sure difference, if there is one.
 
     If all groups are alike, there is a 5 % chance at most that any rate has one.
     """
-    tested = {name: rates[name] for name in TESTED if name in rates}
-    tested = {name: rate for name, rate in tested.items() if _compared(rate).any()}
-    found = {}
-    for name, rate in tested.items():
-        z = critical_value(len(groups), len(tested) * _compared(rate).sum())
-        low = np.nan_to_num(rate.differences(z)[0], nan=-np.inf)
-        a, b, stratum = np.unravel_index(low.argmax(), low.shape)
-        if low[a, b, stratum] <= 1e-12:
+    tested = [name for name in compared_rates() if name in rates and rates[name].comparable.any()]
+    differences = {}
+    for name in tested:
+        rate = rates[name]
+        z = critical_value(len(groups), len(tested) * rate.comparable.sum())
+        at_least = np.nan_to_num(rate.differences(z).low, nan=-np.inf)
+        a, b, stratum = np.unravel_index(at_least.argmax(), at_least.shape)
+        if at_least[a, b, stratum] <= ROUNDING:
             continue
-        higher, lower = rate.value[[a, b], stratum]
-        floor = np.quantile(np.abs(rate.fair[:, a, stratum] - rate.fair[:, b, stratum]), 1 - ALPHA)
-        if higher - lower > floor + 1e-12:
-            found[name] = Difference(groups[a], groups[b], *map(float, (higher, lower, floor)))
-    return found
+        higher, lower = rate.value[[a, b], stratum].tolist()
+        by_chance = np.abs(rate.by_chance[:, a, stratum] - rate.by_chance[:, b, stratum])
+        floor = float(np.quantile(by_chance, 1 - ALPHA))
+        if higher - lower > floor + ROUNDING:
+            differences[name] = Difference(groups[a], groups[b], higher, lower, floor)
+    return differences
 
 
-def measure_gaps(rates: Mapping[str, Rates], found: Mapping[str, Difference]) -> pd.DataFrame:
-    """One line for each criterion that these rates allow.
+def measure_gaps(rates: Mapping[str, GroupRates], sure: Collection[str]) -> pd.DataFrame:
+    """Tabulate each criterion that these rates allow. `sure` names those that surely differ."""
+    rows = {}
+    gaps: dict[tuple[frozenset[str], bool], Gap] = {}  # criteria with the same rates share one
+    for name, criterion in CRITERIA.items():
+        if not set(criterion.rates) <= set(rates):
+            continue
+        key = (frozenset(criterion.distinct_rates), criterion.summed)
+        if key not in gaps:
+            gaps[key] = measure_gap(rates, criterion.distinct_rates, sure, criterion.summed)
+        gap = gaps[key]
+        ratio = np.float64(np.nan)
+        if not np.isnan(gap.difference.value):
+            values = [rates[rate].value[:, rates[rate].comparable] for rate in criterion.rates]
+            ratio = np.float64(least_ratio(np.concatenate(values, -1)))
+        with np.errstate(divide="ignore"):
+            relative = 1 / ratio - 1
+        rows[name] = {
+            "family": criterion.family,
+            "difference": gap.difference.value,
+            "low": gap.difference.low,
+            "high": gap.difference.high,
+            "ratio": ratio,
+            "relative": relative,
+            "noise_floor": gap.noise_floor,
+            "noise_floor_95": gap.noise_floor_95,
+        }
+    return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="criterion"))
 
-    A gap within its noise floor has an interval from 0. The exception is a difference that was
-    `found` between large groups, which the noise of a small group must not hide.
+
+def measure_gap(
+    rates: Mapping[str, GroupRates],
+    names: Sequence[str],
+    sure: Collection[str],
+    summed: bool = False,
+) -> Gap:
+    """Measure the gap in the rates with these `names`.
+
+    A gap within its noise floor has an interval from 0. The exception is a rate that is `sure` to
+    differ between large groups, which the noise of a small group must not hide.
     """
-    lines, measured = {}, {}
-    for criterion, definition in CRITERIA.items():
-        if set(definition.rates) <= set(rates):
-            names = tuple(COMPLEMENTS.get(name, name) for name in definition.rates)
-            key = frozenset(names), definition.summed  # a rate and its complement have one gap
-            if key not in measured:
-                measured[key] = _gap(definition, [rates[name] for name in names])
-            line = lines[criterion] = {"family": definition.family, **measured[key]}
-            if not np.isnan(line["difference"]):
-                value = np.concatenate(
-                    [rates[name].value[:, _compared(rates[name])] for name in definition.rates], -1
-                )
-                with np.errstate(divide="ignore"):
-                    line["ratio"] = least_ratio(value)
-                    line["relative"] = 1 / line["ratio"] - 1
-            if line["difference"] <= line["noise_floor_95"] + 1e-12 and not set(names) & set(found):
-                line["low"] = 0.0
-    gaps = pd.DataFrame(list(lines.values()), list(lines), ["family", *COLUMNS])
-    return gaps.rename_axis("criterion")
+    parts = [rates[name] for name in names]
+    comparable = np.concatenate([part.comparable for part in parts])
+    if RATES[names[0]].by_stratum:
+        defined = comparable.any()
+    else:
+        defined = not any(np.isnan(part.value).any() for part in parts)
+    if not defined:
+        return Gap(Interval(np.nan), np.nan, np.nan)
+
+    difference = largest_difference(parts, summed)
+    shuffled = np.concatenate([part.by_chance for part in parts], -1)
+    spreads = spread(shuffled[..., comparable])
+    by_chance = spreads.sum(-1) if summed else spreads.max(-1)
+    floor_95 = float(np.quantile(by_chance, 1 - ALPHA))
+    if difference.value <= floor_95 + ROUNDING and not set(names) & set(sure):
+        difference = difference._replace(low=0.0)
+    return Gap(difference, float(by_chance.mean()), floor_95)
 
 
-def _compared(rate: Rates) -> np.ndarray:
-    """[stratum]: whether two groups or more have rows in it."""
-    return (~np.isnan(rate.value)).sum(0) >= 2
+def largest_difference(parts: Sequence[GroupRates], summed: bool = False) -> Interval:
+    """Return the largest difference between two groups in any of these rates, or the rates' sum.
 
-
-def _gap(definition: Definition, parts: list[Rates]) -> dict[str, Any]:
-    """Any pair of groups could raise the lower bound by chance, so it allows for all pairs. The
-    upper bound fails only if that of the one pair with the true gap does, so it need not.
+    Any pair of groups could raise the lower bound by chance, so it allows for all pairs. The upper
+    bound fails only if that of the one pair with the true gap does, so it need not.
     """
     value = np.concatenate([part.value for part in parts], -1)
-    compared = np.concatenate([_compared(part) for part in parts])
-    if not (compared.any() if definition.rates[0] in PARTIAL else not np.isnan(value).any()):
-        return dict.fromkeys(COLUMNS, np.nan)
+    comparable = np.concatenate([part.comparable for part in parts])
+    distinct_pairs = ~np.eye(len(value), dtype=bool)
+    combine = np.sum if summed else np.max
 
-    def bound(side: int, z: float) -> np.ndarray:
-        pairs = np.concatenate([part.differences(z)[side] for part in parts], -1)
-        distinct = pairs[~np.eye(len(value), dtype=bool)][:, compared]
-        return np.fmax.reduce(distinct).clip(0, parts[0].largest)
+    def largest(bounds: list[np.ndarray]) -> float:
+        by_pair = np.concatenate(bounds, -1)[distinct_pairs][:, comparable]
+        return float(combine(np.fmax.reduce(by_pair).clip(0, parts[0].largest)))
 
-    low, high = bound(0, critical_value(len(value), compared.sum())), bound(1, -ndtri(ALPHA / 2))
-    combine = np.sum if definition.summed else np.max
-    fair = np.concatenate([part.fair for part in parts], -1)
-    chance = combine(spread(fair[..., compared]), -1)
-    return {
-        "difference": combine(spread(value[:, compared])),
-        "low": combine(low),
-        "high": combine(high),
-        "noise_floor": chance.mean(),
-        "noise_floor_95": np.quantile(chance, 1 - ALPHA),
-    }
+    z_for_all_pairs = critical_value(len(value), comparable.sum())
+    return Interval(
+        float(combine(spread(value[:, comparable]))),
+        largest([part.differences(z_for_all_pairs).low for part in parts]),
+        largest([part.differences(Z).high for part in parts]),
+    )
 
 
 def against_reference(
-    rates: Mapping[str, Rates], groups: pd.Index, reference: int
+    rates: Mapping[str, GroupRates], groups: pd.Index, reference: int
 ) -> dict[str, pd.DataFrame]:
-    """For each rate, every other group's signed difference from one group, and its ratio to it.
+    """Tabulate, for each rate, every other group's signed difference from one, and its ratio to it.
 
     A rate's intervals hold for all those groups at once.
     """
-    others, tables = np.arange(len(groups)) != reference, {}
+    others = np.arange(len(groups)) != reference
     z = -ndtri(ALPHA / 2 / others.sum())
-    for name in (name for name in TESTED if name in rates and name not in PARTIAL):
+    tables = {}
+    for name in compared_rates():
+        if name not in rates or RATES[name].by_stratum:
+            continue
         rate = rates[name]
-        value, base = rate.value[:, 0], rate.value[reference, 0]
-        low, high = np.clip(rate.differences(z), -rate.largest, rate.largest)[:, :, reference, 0]
-        chance = np.abs(rate.fair - rate.fair[:, [reference]])[..., 0]
+        value = rate.value[:, 0]
+        base = value[reference]
+        differences = rate.differences(z)
+        by_chance = np.abs(rate.by_chance - rate.by_chance[:, [reference]])[..., 0]
         columns = {
             "difference": value - base,
-            "low": low,
-            "high": high,
+            "low": differences.low[:, reference, 0].clip(-rate.largest, rate.largest),
+            "high": differences.high[:, reference, 0].clip(-rate.largest, rate.largest),
             "ratio": np.where(value >= 0, value, np.nan) / (base if base > 0 else np.nan),
-            "noise_floor_95": np.quantile(chance, 1 - ALPHA, axis=0),
+            "noise_floor_95": np.quantile(by_chance, 1 - ALPHA, axis=0),
         }
         tables[name] = pd.DataFrame(columns, groups)[others]
     return tables
+
+
+def meets_four_fifths(ratio: float) -> bool:
+    """Say whether a ratio of two groups' shares of the favourable outcome is at least 0.8."""
+    return bool(ratio >= FOUR_FIFTHS - ROUNDING)

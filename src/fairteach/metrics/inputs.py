@@ -6,43 +6,44 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairteach.data.frames import Labels, binary_labels, canonical, has_index
+from fairteach.data.frames import canonical, has_index
 from fairteach.data.groups import MAX_GROUPS, name_of
 from fairteach.errors import InputError
+from fairteach.metrics.labels import LabelNames, binary_labels
 
 
-def require_aligned(**arrays: Any) -> None:
-    """Rows are matched by position, so lengths must agree, and so must any pandas indexes."""
-    given = {name: values for name, values in arrays.items() if values is not None}
-    lengths = {name: len(values) for name, values in given.items()}
+def require_aligned(**inputs: Any) -> None:
+    """Refuse inputs whose lengths or pandas indexes differ, as rows are matched by position."""
+    present = {name: values for name, values in inputs.items() if values is not None}
+    lengths = {name: len(values) for name, values in present.items()}
     if len(set(lengths.values())) > 1:
         sizes = ", ".join(f"{name} has {length:,}" for name, length in lengths.items())
         raise InputError(f"The inputs must have the same number of rows, but {sizes}.")
     if 0 in lengths.values():
-        raise InputError(f"There are no rows in {next(iter(given))}.")
-    indexed = [
-        (name, v.index) for name, v in given.items() if isinstance(v, pd.Series | pd.DataFrame)
-    ]
-    for name, index in indexed[1:]:
-        if not index.equals(indexed[0][1]):
+        raise InputError(f"There are no rows in {next(iter(present))}.")
+    indexed = [name for name in present if isinstance(present[name], pd.Series | pd.DataFrame)]
+    for name in indexed[1:]:
+        if not present[name].index.equals(present[indexed[0]].index):
             raise InputError(
-                f"The indexes of {indexed[0][0]} and {name} differ, so their rows may not match. "
+                f"The indexes of {indexed[0]} and {name} differ, so their rows may not match. "
                 "Reindex one like the other, or pass arrays if the positions do match."
             )
 
 
-def aligned(**given: tuple[Any, Callable[[Any, str], Any]]) -> dict[str, Any]:
-    """Each input that is not None, read by its `as_frame` or `as_column`. Their rows must match."""
-    read, rows = {}, {}
-    for name, (values, reader) in given.items():
+def aligned(**inputs: tuple[Any, Callable[[Any, str], Any]]) -> dict[str, Any]:
+    """Read each input that is not None with its `as_frame` or `as_column`. The rows must match."""
+    tables = {}
+    rows = {}
+    for name, (values, reader) in inputs.items():
         if values is not None:
-            read[name] = reader(values, name)
-            rows[name] = read[name] if has_index(values) else range(len(read[name]))
+            tables[name] = reader(values, name)
+            rows[name] = tables[name] if has_index(values) else range(len(tables[name]))
     require_aligned(**rows)
-    return read
+    return tables
 
 
 def numbers(column: pd.Series, name: str) -> np.ndarray:
+    """Read a column of finite numbers."""
     array = canonical(column.rename(name), "number").to_numpy()
     if not np.isfinite(array).all():
         raise InputError(f"{name} is missing or infinite in row {np.isfinite(array).argmin() + 1}.")
@@ -50,6 +51,7 @@ def numbers(column: pd.Series, name: str) -> np.ndarray:
 
 
 def weights(column: pd.Series) -> np.ndarray:
+    """Read a column of sampling weights."""
     weight = numbers(column, "sample_weight")
     if weight.min() < 0:
         raise InputError(f"The weight is negative in row {(weight < 0).argmax() + 1}.")
@@ -58,20 +60,20 @@ def weights(column: pd.Series) -> np.ndarray:
     return weight
 
 
-def labels_of(columns: Mapping[str, pd.Series], pos_label: Any) -> Labels:
-    """An audit does not guess: `denied` would be the good outcome, since it sorts last."""
+def labels_of(columns: Mapping[str, pd.Series], pos_label: Any) -> LabelNames:
+    """Find the two labels. An audit does not guess: `denied` sorts last, and would be favoured."""
     labels = binary_labels(columns, pos_label)
     if labels.guessed:
-        found = [f"`{label}`" for label in (labels.negative, labels.positive) if label is not None]
+        names = [f"`{label}`" for label in (labels.negative, labels.positive) if label is not None]
         raise InputError(
-            f"The labels are {' and '.join(found)}. Say with pos_label which outcome is the "
+            f"The labels are {' and '.join(names)}. Say with pos_label which outcome is the "
             "positive, favourable one."
         )
     return labels
 
 
 def factorise(frame: pd.DataFrame, what: str = "group") -> tuple[np.ndarray, pd.Index]:
-    """Each row's position among the sorted values or, with several columns, their combinations."""
+    """Number each row by its sorted value or, with several columns, their combination."""
     if frame.columns.empty:
         raise InputError(f"The {what} needs at least one column.")
     coded = [pd.factorize(column, sort=True) for _, column in frame.items()]
@@ -98,6 +100,7 @@ def factorise(frame: pd.DataFrame, what: str = "group") -> tuple[np.ndarray, pd.
 
 
 def require_several(groups: pd.Index) -> None:
+    """Refuse a single group."""
     if len(groups) < 2:
         raise InputError(
             f"Every row is in group `{name_of(groups[0])}`: there is nothing to compare."

@@ -1,7 +1,9 @@
-"""The audits' results as tables, and those as text, JSON and HTML."""
+"""The report of a classifier audit, and the tables that it shares with the generator audit.
 
-import json
-from collections.abc import Callable
+Each sentence names its groups, and gives each figure its own noise floor.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,178 +11,287 @@ import pandas as pd
 
 from fairteach.data.groups import name_of
 from fairteach.metrics.audit import Audit
-from fairteach.metrics.criteria import CRITERIA, TESTED
-from fairteach.report.audit_headlines import classifier_summary
-from fairteach.report.render import Captioned, macros, render
+from fairteach.metrics.criteria import CRITERIA, RATES
+from fairteach.metrics.gaps import ROUNDING, Difference, meets_four_fifths
+from fairteach.metrics.intervals import ALPHA, Interval
+from fairteach.metrics.rates import least_ratio
+from fairteach.report.blocks import Headline, Note, Paragraph, TextTable
+from fairteach.report.render import Report, Section, for_json
 from fairteach.report.text import number
 
-COLUMNS = {
-    **{name: name.upper() for name in ("tp", "fp", "fn", "tn", "tpr", "tnr", "fpr", "fnr", "npv")},
+ABBREVIATIONS = ("tp", "fp", "fn", "tn", "tpr", "tnr", "fpr", "fnr", "npv")
+HEADINGS = {
+    **{name: name.upper() for name in ABBREVIATIONS},
     "count": "Rows",
     "mean_score_positive": "Mean score of positives",
     "mean_score_negative": "Mean score of negatives",
 }
-
-
-class Findings(NamedTuple):
-    summary: list[str]
-    sections: dict[str, Captioned]
-    notes: list[str]
-
-
-def in_cell(value: Any) -> str:
-    return f"{value:,}" if isinstance(value, int | np.integer) else number(value, 3)
-
-
-def with_interval(value: float, low: float, high: float) -> str:
-    return in_cell(value) + (f" ({low:.3f} to {high:.3f})" if np.isfinite(high) else "")
-
-
-def group_table(by_group: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
-    shown = {
-        COLUMNS.get(name, name.replace("_", " ").capitalize()): by_group[name]
-        .map(in_cell)
-        .to_numpy()
-        for name in columns
-    }
-    return pd.DataFrame({"Group": list(map(name_of, by_group.index)), **shown})
+FAMILIES = {
+    "independence": "Predictions should not depend on the group. A difference is the highest "
+    "group's rate minus the lowest's, with its 95 % interval; a ratio is the lowest over the "
+    "highest. The noise floor is the mean (and 95th percentile) of the difference that equal "
+    "groups of these sizes show by chance.",
+    "separation": "Among rows with the same label, predictions should not depend on the group.",
+    "sufficiency": "A prediction should mean the same in every group.",
+    "other": "Equal accuracy can hide errors of different kinds.",
+}
+"""The caption of each family of criteria."""
 
 
 class Reference(NamedTuple):
+    """One group, and for each rate the other groups' differences from it."""
+
     group: str
     tables: dict[str, pd.DataFrame]
-    """For each rate, the other groups' differences from that one."""
 
 
-def classifier_findings(found: Audit, reference: Reference | None = None) -> Findings:
-    groups, gaps = found.by_group, found.gaps
-    counts = ["count", "tp", "fp", "fn", "tn", "base_rate", "positive_rate", "accuracy"]
-    caption = f"The positive rate is the share that is predicted positive, `{found.pos_label}`."
-    if "tp" in groups:
-        caption += (
-            " The base rate is the share with that label. TP, FP, FN, TN: true and false "
-            "positives, false and true negatives."
-        )
-    shown = group_table(groups, [name for name in counts if name in groups])
-    sections = {"Groups": Captioned(shown, caption)}
-    if "tp" in groups:
-        sections["Rates"] = Captioned(
-            group_table(groups, ["tpr", "fpr", "tnr", "precision", "npv"]),
-            "TPR and TNR are the recall of the positives and of the negatives; precision and NPV "
-            "are the share of right answers among positive and negative predictions. FPR is "
-            "1 - TNR.",
-        )
-    if scores := [name for name in groups if "score" in name or name == "calibration_error"]:
-        sections["Scores"] = Captioned(
-            group_table(groups, scores),
-            "Scores from 0 to 1 also have a calibration error: how far they are, on average, "
-            "from the share of positives.",
-        )
-    families = {
-        "independence": "Predictions should not depend on the group. A difference is the highest "
-        "group's rate minus the lowest's, with its 95 % interval; a ratio is the lowest over the "
-        "highest. The noise floor is the mean (and 95th percentile) of the difference that equal "
-        "groups of these sizes show by chance.",
-        "separation": "Among rows with the same label, predictions should not depend on the group.",
-        "sufficiency": "A prediction should mean the same in every group.",
-        "other": "Equal accuracy can hide errors of different kinds.",
-    }
-    for family, caption in families.items():
-        lines = [
-            {
-                "Criterion": name,
-                "Compares": CRITERIA[str(name)].meaning,
-                "Difference": with_interval(row["difference"], row["low"], row["high"]),
-                "Ratio": in_cell(row["ratio"]),
-                "Noise floor": in_cell(row["noise_floor"])
-                + f" ({row['noise_floor_95']:.3f})".replace(" (nan)", ""),
-            }
-            for name, row in gaps[gaps["family"] == family].iterrows()
-        ]
-        if lines:
-            sections[family.capitalize()] = Captioned(pd.DataFrame(lines), caption)
+def audit_report(
+    result: Audit,
+    title: str = "",
+    subject: str = "",
+    reference: Reference | None = None,
+    reading_notes: Sequence[str] = (),
+) -> Report:
+    """Make the report of a classifier audit.
+
+    Parameters
+    ----------
+    result : Audit
+        What `fairteach.audit` returned.
+    title, subject : str
+        The heading of the page, and a sentence that says what was audited.
+    reference : Reference, optional
+        Adds a table of every group against this one.
+    reading_notes : sequence of str
+        How the file was read. They are for the page and the JSON: a command prints them apart.
+    """
+    sections = [
+        Section("", [Paragraph(subject)] if subject else [], only="page"),
+        Section("", [Headline(sentence) for sentence in classifier_summary(result)]),
+        Section("", [Note(note) for note in result.notes]),
+        Section("", [Note(note) for note in reading_notes], only="page"),
+        *_group_sections(result),
+        *_criterion_sections(result.gaps),
+    ]
     if reference:
-        sections[f"Against {reference.group}"] = _against(reference)
-    return Findings(classifier_summary(found), sections, found.notes)
+        sections.append(Section(f"Against {reference.group}", [_reference_table(reference)]))
+    return Report(title, sections, _data(result, reference, reading_notes))
 
 
-def _against(reference: Reference) -> Captioned:
-    lines = [
+def classifier_summary(result: Audit) -> list[str]:
+    """Say which differences are beyond chance, and whether the four-fifths rule is met."""
+    if result.beyond_chance:
+        rates = ", ".join(RATES[rate].words for rate in result.beyond_chance)
+        sentences = [f"Differences beyond chance: {rates}."]
+        sentences += [_difference(rate, pair) for rate, pair in result.beyond_chance.items()]
+        return sentences + _four_fifths(result)
+
+    sentences = [
+        "No difference is shown to be beyond chance. The intervals say how large one may be."
+    ]
+    gaps = result.gaps
+    above_floor = gaps.index[gaps["difference"] > gaps["noise_floor_95"] + ROUNDING]
+    if len(above_floor):
+        sentences.append(
+            "Above the noise floor, but not by enough to rule out chance among all the rates and "
+            f"groups that are compared: {', '.join(CRITERIA[name].words for name in above_floor)}."
+        )
+    return sentences + _four_fifths(result)
+
+
+def _quoted(group: Hashable) -> str:
+    return f"`{name_of(group)}`"
+
+
+def _difference(rate: str, pair: Difference) -> str:
+    distance = pair.higher_rate - pair.lower_rate
+    if RATES[rate].is_share:
+        form = ".1%"
+        apart = f"{100 * distance:.1f} points"
+        floor = f"{100 * pair.noise_floor_95:.1f}"
+    else:
+        form = ".3g"
+        apart = f"{distance:.3g}"
+        floor = f"{pair.noise_floor_95:.3g}"
+    broken = [criterion for criterion in CRITERIA.values() if rate in criterion.distinct_rates]
+    narrowest = min(broken, key=lambda criterion: len(criterion.rates))
+    return (
+        f"The {RATES[rate].words} is {pair.higher_rate:{form}} for {_quoted(pair.higher)} and "
+        f"{pair.lower_rate:{form}} for {_quoted(pair.lower)}, which breaks {narrowest.words}. "
+        f"That is {apart} apart, and these two groups' noise floor is {floor}."
+    )
+
+
+def _four_fifths(result: Audit) -> list[str]:
+    rates = result.rates["positive_rate"]
+    shares = result.by_group["positive_rate"]
+    outcome = f"the favourable outcome, `{result.pos_label}`"
+    if result.four_fifths is None:
+        why = "a group has no weight" if shares.isna().any() else f"nobody gets {outcome}"
+        return [f"The four-fifths rule is undefined: {why}."]
+
+    ranked = shares.sort_values(kind="stable").index
+    ratio = result.gaps["ratio"]["demographic_parity"]
+    finding = (
+        f"The four-fifths rule is {_met_or_not(ratio)}: {_quoted(ranked[0])} gets {outcome}, in "
+        f"{shares.min():.1%} of cases and {_quoted(ranked[-1])} in {shares.max():.1%}, a ratio of "
+        f"{ratio:.3f}."
+    )
+    floor = np.quantile(least_ratio(rates.by_chance), ALPHA)
+    if not np.isnan(floor):
+        finding += f" Equal groups of these sizes show ratios down to {floor:.3f} by chance."
+    if not result.four_fifths and "positive_rate" not in result.beyond_chance:
+        finding += " The shortfall is not shown to be beyond chance."
+    if not result.assumed:
+        return [finding]
+
+    other_ratio = float(least_ratio(1 - rates.value))
+    otherwise = f"If the other outcome is the favourable one, the ratio is {number(other_ratio, 3)}"
+    if not np.isnan(other_ratio):
+        otherwise += f", and the rule is {_met_or_not(other_ratio)}"
+    return [finding, f"{otherwise}."]
+
+
+def _met_or_not(ratio: float) -> str:
+    return "met" if meets_four_fifths(ratio) else "not met"
+
+
+def in_cell(value: Any) -> str:
+    """Write a count with commas, and any other number with three decimals."""
+    return f"{value:,}" if isinstance(value, int | np.integer) else number(value, 3)
+
+
+def group_table(by_group: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
+    """Write some columns of an audit's `by_group` as text, after the groups' names."""
+    cells = {"Group": [name_of(group) for group in by_group.index]}
+    for name in columns:
+        heading = HEADINGS.get(name, name.replace("_", " ").capitalize())
+        cells[heading] = [in_cell(value) for value in by_group[name]]
+    return pd.DataFrame(cells)
+
+
+def _group_sections(result: Audit) -> list[Section]:
+    groups = result.by_group
+    caption = f"The positive rate is the share that is predicted positive, `{result.pos_label}`."
+    if "tp" not in groups:
+        counts = group_table(groups, ["count", "positive_rate"])
+        return [Section("Groups", [TextTable(counts, caption)])]
+
+    counts = group_table(
+        groups, ["count", "tp", "fp", "fn", "tn", "base_rate", "positive_rate", "accuracy"]
+    )
+    caption += (
+        " The base rate is the share with that label. TP, FP, FN, TN: true and false positives, "
+        "false and true negatives."
+    )
+    rates = TextTable(
+        group_table(groups, ["tpr", "fpr", "tnr", "precision", "npv"]),
+        "TPR and TNR are the recall of the positives and of the negatives; precision and NPV are "
+        "the share of right answers among positive and negative predictions. FPR is 1 - TNR.",
+    )
+    sections = [Section("Groups", [TextTable(counts, caption)]), Section("Rates", [rates])]
+    of_scores = [name for name in groups if "score" in name or name == "calibration_error"]
+    if of_scores:
+        scores = TextTable(
+            group_table(groups, of_scores),
+            "Scores from 0 to 1 also have a calibration error: how far they are, on average, from "
+            "the share of positives.",
+        )
+        sections.append(Section("Scores", [scores]))
+    return sections
+
+
+def _criterion_sections(gaps: pd.DataFrame) -> list[Section]:
+    sections = []
+    for family, caption in FAMILIES.items():
+        rows = []
+        for name, gap in gaps[gaps["family"] == family].to_dict("index").items():
+            floor = in_cell(gap["noise_floor"])
+            if not np.isnan(gap["noise_floor_95"]):
+                floor += f" ({gap['noise_floor_95']:.3f})"
+            rows.append(
+                {
+                    "Criterion": name,
+                    "Compares": CRITERIA[str(name)].compares,
+                    "Difference": str(Interval.of(gap)),
+                    "Ratio": in_cell(gap["ratio"]),
+                    "Noise floor": floor,
+                }
+            )
+        if rows:
+            table = TextTable(pd.DataFrame(rows), caption, wide_columns=["Compares"])
+            sections.append(Section(family.capitalize(), [table]))
+    return sections
+
+
+def _reference_table(reference: Reference) -> TextTable:
+    rows = [
         {
-            "Rate": TESTED[rate],
+            "Rate": RATES[rate].words,
             "Group": name_of(group),
-            "Difference": with_interval(row["difference"], row["low"], row["high"]),
+            "Difference": str(Interval.of(row)),
             "Ratio": in_cell(row["ratio"]),
             "Noise floor": in_cell(row["noise_floor_95"]),
         }
         for rate, table in reference.tables.items()
         for group, row in table.iterrows()
     ]
-    return Captioned(
-        pd.DataFrame(lines),
+    return TextTable(
+        pd.DataFrame(rows),
         "Each group's rate minus the reference's, and over it. A rate's 95 % intervals hold for "
         "all groups at once. The noise floor is the 95th percentile for that pair, if equal.",
     )
 
 
-def _printable(text: str) -> str:
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
-
-
-def printable_lines(lines: list[str]) -> str:
-    """Control characters are spelt out, so that a cell cannot steer the terminal."""
-    return "\n".join(map(_printable, lines))
-
-
-def as_text(findings: Findings) -> str:
-    """Without the columns of explanation, so that it fits a terminal."""
-    blocks = []
-    for title, (frame, _) in findings.sections.items():
-        shown = frame.drop(columns="Compares", errors="ignore")
-        rows = [list(map(_printable, row)) for row in [shown.columns, *shown.to_numpy()]]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-        blocks.append("\n".join([title, *lines]))
-    return "\n\n".join([*blocks, printable_lines(findings.notes + findings.summary)])
-
-
-def sections_html(findings: Findings, heading: str = "h2") -> str:
-    return macros("parts.html").findings(findings, heading)
-
-
-def as_html(findings: Findings, title: str, subject: str, figure: bytes | None = None) -> str:
-    return render("audit.html", title=title, subject=subject, found=findings, figure=figure)
-
-
 def records(frame: pd.DataFrame, name: Callable[[Any], str] = str) -> dict[str, Any]:
-    """For JSON. An undefined value is null. An infinite one is the text "inf"."""
-
-    def plain(value: Any) -> Any:
-        if isinstance(value, float) and not np.isfinite(value):
-            return None if np.isnan(value) else "inf"
-        return value
-
-    lines = {}
+    """Turn a table into a dict for each row, with its `low` and `high` as one `interval`."""
+    rows = {}
     for key, row in zip(frame.index, frame.to_dict("records"), strict=True):
-        lines[name(key)] = line = {column: plain(value) for column, value in row.items()}
-        if "low" in line:
-            interval = [line.pop("low"), line.pop("high")]
-            line["interval"] = None if None in interval else interval
-    return lines
+        if "low" in row:
+            ends = [row.pop("low"), row.pop("high")]
+            row["interval"] = None if pd.isna(ends).any() else ends
+        rows[name(key)] = for_json(row)
+    return rows
 
 
-def as_json(found: Audit, reference: Reference | None = None) -> str:
-    tree: dict[str, Any] = {
-        "by_group": records(found.by_group, name_of),
-        "gaps": records(found.gaps),
-        "four_fifths": found.four_fifths,
-        "favourable": {"outcome": str(found.pos_label), "assumed": found.assumed},
+def _data(
+    result: Audit, reference: Reference | None, reading_notes: Sequence[str]
+) -> dict[str, Any]:
+    """Return what `fairteach audit --json` prints."""
+    data: dict[str, Any] = {
+        "by_group": records(result.by_group, name_of),
+        "gaps": records(result.gaps),
+        "four_fifths": result.four_fifths,
+        "favourable": {"outcome": str(result.pos_label), "assumed": result.assumed},
         "beyond_chance": {
-            rate: pair._asdict() | {"higher": name_of(pair.higher), "lower": name_of(pair.lower)}
-            for rate, pair in found.beyond_chance.items()
+            rate: pair._replace(higher=name_of(pair.higher), lower=name_of(pair.lower))._asdict()
+            for rate, pair in result.beyond_chance.items()
         },
     }
     if reference:
         rates = {rate: records(table, name_of) for rate, table in reference.tables.items()}
-        tree["reference"] = {"group": reference.group, "rates": rates}
-    return json.dumps(tree | {"notes": found.notes}, indent=2, allow_nan=False)
+        data["reference"] = {"group": reference.group, "rates": rates}
+    data["notes"] = [*result.notes, *reading_notes]
+    return data
+
+
+# What follows goes when its last user has moved to Report.
+class Findings(NamedTuple):
+    summary: list[str]
+    sections: dict[str, Any]
+    notes: list[str]
+
+
+def as_text(findings: Findings) -> str:
+    sections = [Section(title, [TextTable(*table)]) for title, table in findings.sections.items()]
+    words = Section("", [*map(Note, findings.notes), *map(Paragraph, findings.summary)])
+    return Report("", [*sections, words]).to_text()
+
+
+def printable_lines(lines: list[str]) -> str:
+    return "\n".join(Paragraph(line).to_text() for line in lines)
+
+
+classifier_findings = audit_report
+sections_html = lambda report, heading: report.to_html_fragment(3)  # noqa: E731
+as_json = lambda result: audit_report(result).to_json()  # noqa: E731

@@ -141,7 +141,7 @@ class Report:
                 for section in self._in_documents()
             ]
             content = {"title": self.title, "sections": sections}
-        return json.dumps(_for_json(content), indent=2, allow_nan=False)
+        return json.dumps(for_json(content), indent=2, allow_nan=False)
 
     def __repr__(self) -> str:
         return self.to_text()
@@ -162,12 +162,12 @@ def _template() -> Any:
     return TEMPLATES.get_template("report.html").module
 
 
-def _for_json(value: Any) -> Any:
+def for_json(value: Any) -> Any:
     """Replace, at any depth, what JSON cannot hold."""
     if isinstance(value, Mapping):
-        return {key: _for_json(item) for key, item in value.items()}
+        return {key: for_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_for_json(item) for item in value]
+        return [for_json(item) for item in value]
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, float) and not math.isfinite(value):
