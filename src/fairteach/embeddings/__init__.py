@@ -1,1 +1,5 @@
-"""Pretrained models that turn inputs into numbers, and where their weights come from."""
+"""Pretrained models that turn images and texts into numbers, and where their weights come from.
+
+`embedder` and `weights` import in a bare install. `image_models` and `text_models` import torch,
+and are imported only once the extra `pretrained` is known to be there.
+"""

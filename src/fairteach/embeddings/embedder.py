@@ -1,92 +1,82 @@
-"""A folder of images as the table that `teach` and `predict` work on.
+"""Images or texts in, an array of embeddings out.
 
-Images or texts in, an array out. Torch is imported only for what the cache lacks.
-
-Embeddings on disk, by the hash of their content: one SQLite file for each model.
-
-Each batch is a transaction, so a run that is cut off keeps its work, and runs can share the file.
+Embeddings are cached on disk by the hash of their content, and torch is imported only for what the
+cache lacks.
 """
 
 import hashlib
 import os
 import re
 import sqlite3
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from platformdirs import user_cache_path
-from tqdm import tqdm
+from rich.console import Console
+from rich.progress import track
 
-from fairteach.data.images import ImageArray, ImageSet
+from fairteach.data.images import ImageFiles, ImageSet, ImageSource
 from fairteach.data.storage import file_hash, text_hash
 from fairteach.embeddings import weights
 from fairteach.errors import InputError
-
-PLACE = "FAIRTEACH_CACHE"
-Entry = tuple[np.ndarray, bool]
-"""An embedding, and whether the model read only the start of its text."""
-
-
-@dataclass(frozen=True)
-class Cache:
-    database: sqlite3.Connection
-
-    def get(self, key: bytes) -> Entry | None:
-        found = self.database.execute("SELECT vector, cut FROM entries WHERE key = ?", [key])
-        return next(((np.frombuffer(row[0], "<f4"), row[1]) for row in found.fetchall()), None)
-
-    def put(self, keys: Iterable[bytes], entries: Iterable[Entry]) -> None:
-        rows = [
-            (key, vector.astype("<f4").tobytes(), cut)
-            for key, (vector, cut) in zip(keys, entries, strict=True)
-        ]
-        with self.database:
-            self.database.executemany("INSERT OR IGNORE INTO entries VALUES (?, ?, ?)", rows)
-
-
-@contextmanager
-def open_cache(fingerprint: str) -> Iterator[Cache]:
-    folder = Path(os.environ.get(PLACE) or user_cache_path("fairteach")).expanduser() / "embeddings"
-    path = folder / f"{fingerprint}.sqlite"
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(
-            f"Cannot make the cache {folder}: {error.strerror}. Set {PLACE} to another folder."
-        ) from error
-    try:
-        with closing(sqlite3.connect(path, timeout=120)) as database:
-            database.execute("CREATE TABLE IF NOT EXISTS entries (key PRIMARY KEY, vector, cut)")
-            yield Cache(database)
-    except sqlite3.Error as error:
-        raise InputError(
-            f"Cannot use the cache {path}: {error}. Delete it, or set {PLACE} to another folder."
-        ) from error
-
+from fairteach.extras import require
 
 IMAGE_MODEL = "facebook/dinov2-small@98px+layer4"
 """The last layer sees what a picture shows, and has learnt to ignore blur. The fourth has not."""
 TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-SPELLING = re.compile(r"(?s)(.+?)(?:@([0-9]{1,9})px)?(?:\+layer([0-9]{1,9}))?\Z")
-MIN_SIDE, MAX_SIDE = 16, 1024
-BATCH = 16
-VERSION = "1"  # of how content becomes an embedding. A change leaves older caches unused.
-Encode = Callable[[list[int]], list[Entry]]
+MODEL_NAME = re.compile(
+    r"(?s)(?P<source>.+?)(?:@(?P<side>[0-9]{1,9})px)?(?:\+layer(?P<layer>[0-9]{1,9}))?"
+)
+MIN_SIDE = 16
+MAX_SIDE = 1024
+BATCH_SIZE = 16
+CACHE_VARIABLE = "FAIRTEACH_CACHE"
+CACHE_VERSION = "1"  # of how content becomes an embedding. A change leaves older caches unused.
+PROGRESS_SECONDS = 10  # between two lines of progress, where no bar can be drawn
+
+
+class Embedding(NamedTuple):
+    """The vector of one image or text, and whether the model read only the start of the text."""
+
+    vector: np.ndarray
+    truncated: bool = False
+
+
+EmbedRows = Callable[[list[int]], list[Embedding]]
 
 
 @dataclass(frozen=True)
 class Embedder:
-    """To use one again, store its `name` and `checksum`, and give both to `again`."""
+    """A pretrained model that embeds images or texts.
+
+    Make one with `open`. To use the same one later, store its `name` and `checksum`, and give
+    both to `again`.
+
+    Attributes
+    ----------
+    name : str
+        A name on the hub or an absolute path, with its side and layer if they were given.
+    checksum : str
+        The SHA-256 of its weights.
+    folder : Path
+        Its files on this machine.
+    side : int or None
+        The side at which it sees images, in pixels. None is the model's own.
+    layer : int or None
+        A layer whose mean is appended to an image's embedding.
+    device : {"auto", "cpu", "cuda"}
+        Where it runs.
+    """
 
     name: str
-    """A name on the hub or an absolute path, with its side and layer if they were given."""
     checksum: str
-    """The SHA-256 of the weights' file, or of their files' checksums if there are several."""
     folder: Path
     side: int | None = None
     layer: int | None = None
@@ -94,110 +84,230 @@ class Embedder:
 
     @classmethod
     def open(cls, model: str, checksum: str | None = None, *, device: str = "auto") -> Self:
-        """`model` is a folder or a name on the hub.
+        """Find a model's files, and download them if need be. The model is not loaded yet.
 
-        For images, `NAME@112px` sets their side, and `NAME+layer4` adds that layer's mean.
+        Parameters
+        ----------
+        model : str
+            A folder, or a name on the Hugging Face hub. For images, `NAME@112px` sets their side,
+            and `NAME+layer4` adds that layer's mean.
+        checksum : str, optional
+            Weights with another checksum are refused.
+        device : {"auto", "cpu", "cuda"}
+            Where it will run.
         """
-        if not (match := SPELLING.fullmatch(model)):
-            raise InputError("The model's name is empty. Give a folder, or a name on the hub.")
-        source = match[1]
-        side, layer = (int(number) if number else None for number in match.groups()[1:])
+        source, side, layer = _parse_name(model)
         if side is not None and not MIN_SIDE <= side <= MAX_SIDE:
             raise InputError(f"The side in `{model}` must be {MIN_SIDE} to {MAX_SIDE} pixels.")
         folder = weights.locate(source)
-        found = weights.checksum(folder, source)
-        if checksum is not None and found != checksum:
+        actual = weights.checksum(folder, source)
+        if checksum is not None and actual != checksum:
             raise InputError(
                 f"The weights of `{source}` have changed: their checksum was {checksum}, and is "
-                f"now {found}. Give a folder with the earlier weights as --embed, or teach again."
+                f"now {actual}. Give a folder with the earlier weights as --embed, or teach again."
             )
-        name = str(folder) if Path(source).is_dir() else source
-        return cls(name + model.removeprefix(source), found, folder, side, layer, device)
+        name = str(folder) + model.removeprefix(source) if Path(source).is_dir() else model
+        return cls(name, actual, folder, side, layer, device)
 
     @classmethod
     def again(cls, name: str, checksum: str, moved_to: str | None = None) -> Self:
-        """The same weights, side and layer, from where they were or from another place."""
+        """Open the same weights, side and layer, from where they were or from another place."""
         if moved_to:
-            before, now = (SPELLING.sub(r"\1", each, count=1) for each in (name, moved_to))
-            name = now + name.removeprefix(before)
+            old_source, _, _ = _parse_name(name)
+            new_source, _, _ = _parse_name(moved_to)
+            name = new_source + name.removeprefix(old_source)
         return cls.open(name, checksum)
 
-    def images(self, images: ImageSet | ImageArray) -> np.ndarray:
-        """[image, feature] in float32. Only one image at a time is held at its own size."""
+    def image_files(self, paths: Iterable[str | os.PathLike[str]]) -> np.ndarray:
+        """Embed the image files at these paths, as `images` does."""
+        return self.images(ImageFiles([Path(path) for path in paths]))
 
-        def load(missing: list[int]) -> Encode:
-            images.check(missing)
-            from fairteach.embeddings.image_models import ImageModel
+    def images(self, images: ImageSource) -> np.ndarray:
+        """Embed images. Only one at a time is held at its own size.
 
-            model = ImageModel.load(self)
-            return lambda rows: [(each, False) for each in model(map(images.open, rows))]
-
-        keys = [_key(images.read(row)) for row in _progress(range(len(images)), "Reading")]
-        return self._through_cache("image", keys, range(len(images)), load)[0]
+        Returns
+        -------
+        ndarray of shape (n_images, n_features), in float32
+        """
+        rows = range(len(images))
+        keys = [_cache_key(images.read(row)) for row in _with_progress(rows, "Reading images")]
+        embeddings = self._embed("image", keys, rows, partial(self._load_for_images, images))
+        return np.stack([embedding.vector for embedding in embeddings])
 
     def texts(self, texts: Sequence[str], notes: list[str] | None = None) -> np.ndarray:
-        """[text, feature] in float32. `notes` is told which texts are empty or too long."""
-        texts = [text.strip() for text in texts]
-        if (self.side, self.layer) != (None, None):
+        """Embed texts.
+
+        Parameters
+        ----------
+        texts : sequence of str
+            White space around a text does not count.
+        notes : list of str, optional
+            Gets a note on the texts that are empty, and one on those that are too long.
+
+        Returns
+        -------
+        ndarray of shape (n_texts, n_features), in float32
+        """
+        if self.side is not None or self.layer is not None:
             raise InputError(f"`{self.name}` sets a side or a layer, which only images have.")
-
-        def load(missing: list[int]) -> Encode:
-            from fairteach.embeddings.text_models import TextModel
-
-            model = TextModel.load(self)
-            return lambda rows: model([texts[row] for row in rows])
-
-        keys = [_key(text.encode(errors="replace")) for text in texts]
+        texts = [text.strip() for text in texts]
+        keys = [_cache_key(text.encode(errors="replace")) for text in texts]
         by_length = sorted(range(len(texts)), key=lambda row: len(texts[row]))  # less padding
-        vectors, cut = self._through_cache("text", keys, by_length, load)
-        faults = {
-            "Empty texts are embedded as they are": np.array([not text for text in texts]),
-            "Texts that are too long for the model are embedded by their start": cut,
-        }
-        for fault, has_it in faults.items():
-            if notes is not None and len(rows := np.flatnonzero(has_it)):
-                listed = ", ".join(map(str, rows[:5] + 1)) + (", …" if len(rows) > 5 else "")
-                notes.append(f"{fault}: {len(rows):,} of {len(texts):,} (row {listed}).")
-        return vectors
+        embeddings = self._embed("text", keys, by_length, partial(self._load_for_texts, texts))
+        if notes is not None:
+            notes += _notes_on_texts(texts, embeddings)
+        return np.stack([embedding.vector for embedding in embeddings])
 
-    def _through_cache(
+    def _load_for_images(self, images: ImageSource, missing: list[int]) -> EmbedRows:
+        require("pretrained", "Embedding images")
+        images.check(missing)  # before the import, which takes seconds
+        from fairteach.embeddings.image_models import ImageModel
+
+        model = ImageModel.load(self)
+        return lambda rows: [Embedding(vector) for vector in model(map(images.open, rows))]
+
+    def _load_for_texts(self, texts: Sequence[str], missing: list[int]) -> EmbedRows:
+        require("pretrained", "Embedding texts")
+        from fairteach.embeddings.text_models import TextModel
+
+        model = TextModel.load(self)
+        return lambda rows: model([texts[row] for row in rows])
+
+    def _embed(
         self,
         kind: str,
         keys: list[bytes],
         order: Sequence[int],
-        load: Callable[[list[int]], Encode],
-    ) -> tuple[np.ndarray, np.ndarray]:
+        load_model: Callable[[list[int]], EmbedRows],
+    ) -> list[Embedding]:
+        """Return each key's embedding. Rows that the cache lacks are embedded first, in `order`."""
         if not keys:
             raise InputError(f"There is no {kind} to embed.")
-        settings = map(file_hash, weights.settings_files(self.folder))
-        fingerprint = text_hash(
-            VERSION, kind, self.checksum, f"{self.side} {self.layer}", *settings
-        )
-        with open_cache(fingerprint) as cache:
-            missing = {keys[row]: row for row in order if cache.get(keys[row]) is None}
-            if rows := list(missing.values()):
-                encode = load(rows)
-                with _progress(rows, f"Embedding {kind}s") as bar:
-                    for start in range(0, len(rows), BATCH):
-                        entries = encode(batch := rows[start : start + BATCH])
-                        if not all(np.isfinite(vector).all() for vector, _ in entries):
-                            raise InputError(f"`{self.name}` gives numbers that are not finite.")
-                        cache.put([keys[row] for row in batch], entries)
-                        bar.update(len(batch))
-            vectors, cut = zip(*filter(None, map(cache.get, keys)), strict=True)
-        return np.stack(vectors), np.array(cut, bool)
+        with open_cache(self._fingerprint(kind)) as cache:
+            # Rows with the same content have one key, and are embedded once.
+            row_of_key = {keys[row]: row for row in order if cache.get(keys[row]) is None}
+            missing = list(row_of_key.values())
+            if missing:
+                embed_rows = load_model(missing)
+                starts = range(0, len(missing), BATCH_SIZE)
+                for start in _with_progress(starts, f"Embedding {kind}s"):
+                    batch = missing[start : start + BATCH_SIZE]
+                    embeddings = embed_rows(batch)
+                    if not all(np.isfinite(embedding.vector).all() for embedding in embeddings):
+                        raise InputError(f"`{self.name}` gives numbers that are not finite.")
+                    cache.put([keys[row] for row in batch], embeddings)
+            return [cache[key] for key in keys]
 
-
-def _key(content: bytes) -> bytes:
-    return hashlib.sha256(content).digest()
-
-
-def _progress(rows: Sequence[int], what: str) -> tqdm:
-    """On standard error, once the work has taken two seconds."""
-    return tqdm(rows, what, delay=2, mininterval=2, leave=False, unit="")
+    def _fingerprint(self, kind: str) -> str:
+        """Hash all that an embedding depends on, other than what is embedded."""
+        settings = [file_hash(path) for path in weights.settings_files(self.folder)]
+        return text_hash(CACHE_VERSION, kind, self.checksum, f"{self.side} {self.layer}", *settings)
 
 
 def embedded(images: ImageSet, embedder: Embedder) -> pd.DataFrame:
-    """A row for each image, and a column for each number of its embedding."""
+    """Return a frame with a row for each image, and a column for each number of its embedding."""
     vectors = embedder.images(images).astype(float)
-    return pd.DataFrame(vectors, images.names.index).add_prefix("embedding ")
+    return pd.DataFrame(vectors, index=images.names.index).add_prefix("embedding ")
+
+
+def _parse_name(model: str) -> tuple[str, int | None, int | None]:
+    """Split `SOURCE@112px+layer4` into the source, the side and the layer."""
+    match = MODEL_NAME.fullmatch(model)
+    if match is None:
+        raise InputError("The model's name is empty. Give a folder, or a name on the hub.")
+    side = int(match["side"]) if match["side"] else None
+    layer = int(match["layer"]) if match["layer"] else None
+    return match["source"], side, layer
+
+
+def _notes_on_texts(texts: Sequence[str], embeddings: list[Embedding]) -> list[str]:
+    empty = [row for row, text in enumerate(texts, 1) if not text]
+    truncated = [row for row, embedding in enumerate(embeddings, 1) if embedding.truncated]
+    rows_by_fault = {
+        "Empty texts are embedded as they are": empty,
+        "Texts that are too long for the model are embedded by their start": truncated,
+    }
+    notes = []
+    for fault, rows in rows_by_fault.items():
+        listed = ", ".join(map(str, rows[:5]))
+        if len(rows) > 5:
+            listed += ", …"
+        if rows:
+            notes.append(f"{fault}: {len(rows):,} of {len(texts):,} (row {listed}).")
+    return notes
+
+
+def _with_progress(steps: range, description: str) -> Iterator[int]:
+    """Yield the steps, and show progress on standard error: as a bar, or in a log as lines."""
+    console = Console(stderr=True, force_jupyter=False)
+    if console.is_terminal:
+        yield from track(steps, description, console=console, transient=True)
+        return
+    last_shown = time.monotonic()
+    for n_done, step in enumerate(steps):
+        if time.monotonic() - last_shown >= PROGRESS_SECONDS:
+            console.print(f"{description}: {n_done / len(steps):.0%}")
+            last_shown = time.monotonic()
+        yield step
+
+
+def _cache_key(content: bytes) -> bytes:
+    return hashlib.sha256(content).digest()
+
+
+@dataclass(frozen=True)
+class EmbeddingCache:
+    """The embeddings that one model has made, in an SQLite file, by the hash of their content."""
+
+    database: sqlite3.Connection
+
+    def get(self, key: bytes) -> Embedding | None:
+        """Return the embedding with this key, or None."""
+        query = "SELECT vector, cut FROM entries WHERE key = ?"
+        entries = self.database.execute(query, [key]).fetchall()  # to its end, which frees the lock
+        if not entries:
+            return None
+        vector, truncated = entries[0]
+        return Embedding(np.frombuffer(vector, "<f4"), bool(truncated))
+
+    def __getitem__(self, key: bytes) -> Embedding:
+        embedding = self.get(key)
+        if embedding is None:
+            raise KeyError(key)
+        return embedding
+
+    def put(self, keys: Iterable[bytes], embeddings: Iterable[Embedding]) -> None:
+        """Add a batch as one transaction.
+
+        So a run that is cut off keeps its work, and runs can share the file.
+        """
+        entries = [
+            (key, vector.astype("<f4").tobytes(), truncated)
+            for key, (vector, truncated) in zip(keys, embeddings, strict=True)
+        ]
+        with self.database:
+            self.database.executemany("INSERT OR IGNORE INTO entries VALUES (?, ?, ?)", entries)
+
+
+@contextmanager
+def open_cache(fingerprint: str) -> Iterator[EmbeddingCache]:
+    """Open the cache of one model, under FAIRTEACH_CACHE or else in the user's cache folder."""
+    root = Path(os.environ.get(CACHE_VARIABLE) or user_cache_path("fairteach"))
+    folder = root.expanduser() / "embeddings"
+    path = folder / f"{fingerprint}.sqlite"
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(
+            f"Cannot make the cache {folder}: {error.strerror}. Set {CACHE_VARIABLE} to another "
+            "folder."
+        ) from error
+    try:
+        with closing(sqlite3.connect(path, timeout=120)) as database:
+            database.execute("CREATE TABLE IF NOT EXISTS entries (key PRIMARY KEY, vector, cut)")
+            yield EmbeddingCache(database)
+    except sqlite3.Error as error:
+        raise InputError(
+            f"Cannot use the cache {path}: {error}. Delete it, or set {CACHE_VARIABLE} to another "
+            "folder."
+        ) from error

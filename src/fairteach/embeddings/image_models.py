@@ -4,136 +4,164 @@ import inspect
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
 
-from fairteach.embeddings.loading import SAFELY, full_precision, refusing, settings, transformer
-from fairteach.embeddings.weights import WEIGHTS, require_extra
+from fairteach.embeddings.embedder import Embedder
+from fairteach.embeddings.weights import (
+    SAFELY,
+    WEIGHTS,
+    explaining_failure,
+    full_precision,
+    load_transformer,
+    read_settings,
+)
 from fairteach.training.device import choose_device
 
-if TYPE_CHECKING:
-    from fairteach.embeddings.embedder import Embedder
-
-Prepare = Callable[[Image.Image], Tensor]
+Preprocess = Callable[[Image.Image], Tensor]
 Forward = Callable[[Tensor], Tensor]
 MAX_ASPECT = 16  # a strip would take gigabytes, once its short side is scaled up
 
 
 @dataclass(frozen=True)
 class ImageModel:
-    prepare: Prepare
+    """A loaded model of images. Call it with a batch of them to get a row of numbers for each."""
+
+    preprocess: Preprocess
     forward: Forward
     device: torch.device
 
     @classmethod
-    def load(cls, embedder: "Embedder") -> Self:
-        folder, device = embedder.folder, choose_device(embedder.device)
-        with refusing(embedder.name, "images"):
-            is_timm = "architecture" in settings(folder / "config.json")
-            require_extra("timm" if is_timm else "transformers")
-            read = _of_timm if is_timm else _of_transformers
-            model = cls(*read(folder, embedder.side, embedder.layer, device), device)
+    def load(cls, embedder: Embedder) -> Self:
+        """Load an embedder's model with the library that saved it, and try it out."""
+        device = choose_device(embedder.device)
+        with explaining_failure(embedder.name, "images"):
+            is_timm = "architecture" in read_settings(embedder.folder / "config.json")
+            load = _load_with_timm if is_timm else _load_with_transformers
+            preprocess, forward = load(embedder.folder, embedder.side, embedder.layer, device)
+            model = cls(preprocess, forward, device)
             model._try_out()
         return model
 
     def __call__(self, images: Iterable[Image.Image]) -> np.ndarray:
-        batch = torch.stack([self.prepare(_no_strip(image)) for image in images])
+        batch = torch.stack([self.preprocess(_limit_aspect(image)) for image in images])
         with full_precision():
             batch = batch.to(self.device, memory_format=torch.channels_last)
             return self.forward(batch).cpu().numpy()
 
     def _try_out(self) -> None:
+        """Refuse a model whose images cannot be batched, or whose output is random."""
         square = Image.radial_gradient("L").convert("RGB")
-        if self.prepare(square).shape != self.prepare(square.resize((256, 128))).shape:
+        if self.preprocess(square).shape != self.preprocess(square.resize((256, 128))).shape:
             raise ValueError("it takes each image at its own shape, and not at one size.")
         first, second = self([square, square])
         if not np.allclose(first, second, rtol=1e-3, atol=1e-3):
             raise ValueError("it gives other numbers for the same image each time.")
 
 
-def _no_strip(image: Image.Image) -> Image.Image:
-    width, height = (min(side, MAX_ASPECT * min(image.size)) for side in image.size)
-    if (width, height) == image.size:
+def _limit_aspect(image: Image.Image) -> Image.Image:
+    """Cut a long strip down to its middle."""
+    longest = MAX_ASPECT * min(image.size)
+    if max(image.size) <= longest:
         return image
-    left, top = (image.width - width) // 2, (image.height - height) // 2
+    width = min(image.width, longest)
+    height = min(image.height, longest)
+    left = (image.width - width) // 2
+    top = (image.height - height) // 2
     return image.crop((left, top, left + width, top + height))
 
 
-def _of_timm(
+def _load_with_timm(
     folder: Path, side: int | None, layer: int | None, device: torch.device
-) -> tuple[Prepare, Forward]:
+) -> tuple[Preprocess, Forward]:
     import timm
 
-    if not (folder / WEIGHTS).exists():  # timm would look on, and for pickles
+    if not (folder / WEIGHTS).exists():  # timm would look further, and for pickles
         raise ValueError(f"it has no {WEIGHTS}.")
-    given = settings(folder / "config.json")
-    fixed = side and given.get("pretrained_cfg", given).get("fixed_input_size")
+    config = read_settings(folder / "config.json")
+    has_fixed_size = config.get("pretrained_cfg", config).get("fixed_input_size")
     network: Any = timm.create_model(
-        f"local-dir:{folder}", pretrained=True, num_classes=0, img_size=side if fixed else None
+        f"local-dir:{folder}",
+        pretrained=True,
+        num_classes=0,
+        img_size=side if has_fixed_size else None,
     )
-    how = timm.data.resolve_model_data_config(network, {"img_size": side})
+    data_config = timm.data.resolve_model_data_config(network, {"img_size": side})
     network.eval().to(device, memory_format=torch.channels_last)
 
-    def forward(x: Tensor) -> Tensor:
+    def forward(batch: Tensor) -> Tensor:
         if layer is None:
-            return network(x)
-        last, layers = network.forward_intermediates(x)
-        return torch.cat([network.forward_head(last), _mean_of(layers, layer)], 1)
+            return network(batch)
+        last, layers = network.forward_intermediates(batch)
+        return torch.cat([network.forward_head(last), _layer_mean(layers, layer)], dim=1)
 
-    return timm.data.create_transform(**how), forward
+    return timm.data.create_transform(**data_config), forward
 
 
-def _of_transformers(
+def _load_with_transformers(
     folder: Path, side: int | None, layer: int | None, device: torch.device
-) -> tuple[Prepare, Forward]:
+) -> tuple[Preprocess, Forward]:
     if not any(folder.glob("*processor_config.json")):
         raise ValueError("it has no preprocessor_config.json, so it may be a model of text.")
-    model, lacking = transformer(folder, unused=("pooler", "mask_token"))
+    model, missing_weights = load_transformer(folder, unused=("pooler", "mask_token"))
     if model.config.is_encoder_decoder:
         raise ValueError("it is an encoder with a decoder, and gives no one vector for an image.")
-    run = getattr(model.to(device), "get_image_features", model.forward)  # the first is CLIP's
-    options = {} if layer is None else {"output_hidden_states": True}
+    model.to(device)
+    run = getattr(model, "get_image_features", model.forward)  # the first is CLIP's
+    has_trained_pooler = not any("pooler" in name for name in missing_weights)
+    options = {}
+    if layer is not None:
+        options["output_hidden_states"] = True
     if side and "interpolate_pos_encoding" in inspect.signature(run).parameters:
         options["interpolate_pos_encoding"] = True
-    pools = not any("pooler" in key for key in lacking)
 
-    def forward(x: Tensor) -> Tensor:
-        output = run(pixel_values=x.contiguous(), **options)
-        last = output.last_hidden_state  # tokens, of which the first is the class token, or maps
-        if pools and output.get("pooler_output") is not None:
+    def forward(batch: Tensor) -> Tensor:
+        output = run(pixel_values=batch.contiguous(), **options)
+        last = output.last_hidden_state
+        if has_trained_pooler and output.get("pooler_output") is not None:
             pooled = output.pooler_output.flatten(1)
-        else:
-            pooled = last[:, 0] if last.ndim == 3 else last.mean((2, 3))
+        elif last.ndim == 3:  # tokens, of which the first is the class token
+            pooled = last[:, 0]
+        else:  # feature maps
+            pooled = last.mean(dim=(2, 3))
         if layer is None:
             return pooled
-        return torch.cat([pooled, _mean_of(output.hidden_states[1:], layer)], 1)
+        return torch.cat([pooled, _layer_mean(output.hidden_states[1:], layer)], dim=1)
 
-    return _processor(folder, side), forward
+    return _load_processor(folder, side), forward
 
 
-def _processor(folder: Path, side: int | None) -> Prepare:
-    """At another side, it keeps the proportion of what it resizes to and what it crops."""
+def _load_processor(folder: Path, side: int | None) -> Preprocess:
     from transformers import AutoImageProcessor
 
     processor = AutoImageProcessor.from_pretrained(folder, **SAFELY)
-    own, sizes = processor.to_dict(), {}
-    if side:
-        names = ["size", "crop_size"] if own.get("do_center_crop") else ["size"]
-        scale = side / min(filter(None, own[names[-1]].values()))
-        sizes = {
-            name: {edge: round(length * scale) for edge, length in own[name].items() if length}
-            for name in names
-        }
-    return lambda image: processor(images=image, return_tensors="pt", **sizes)["pixel_values"][0]
+    sizes = _scaled_sizes(processor.to_dict(), side) if side else {}
+
+    def preprocess(image: Image.Image) -> Tensor:
+        return processor(images=image, return_tensors="pt", **sizes)["pixel_values"][0]
+
+    return preprocess
 
 
-def _mean_of(layers: Sequence[Tensor], layer: int) -> Tensor:
-    """Over a layer's tokens, or over its map."""
+def _scaled_sizes(config: dict[str, Any], side: int) -> dict[str, dict[str, int]]:
+    """Scale a processor's sizes to end at `side`. What it resizes to and crops keep their ratio."""
+    steps = ["size", "crop_size"] if config.get("do_center_crop") else ["size"]
+    final_lengths = [length for length in config[steps[-1]].values() if length]
+    scale = side / min(final_lengths)
+    sizes = {}
+    for step in steps:
+        lengths = config[step].items()
+        sizes[step] = {edge: round(length * scale) for edge, length in lengths if length}
+    return sizes
+
+
+def _layer_mean(layers: Sequence[Tensor], layer: int) -> Tensor:
+    """Average a layer, counted from 1, over its tokens or over its feature map."""
     if not 1 <= layer <= len(layers):
         raise ValueError(f"its layers are 1 to {len(layers)}.")
-    x = layers[layer - 1]
-    return x.mean(1) if x.ndim == 3 else x.mean((2, 3))
+    output = layers[layer - 1]
+    return output.mean(dim=1) if output.ndim == 3 else output.mean(dim=(2, 3))

@@ -4,134 +4,194 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import torch
 from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn import functional as F
 
-from fairteach.embeddings.embedder import Entry
-from fairteach.embeddings.loading import SAFELY, full_precision, refusing, settings, transformer
-from fairteach.embeddings.weights import WEIGHTS, require_extra
+from fairteach.embeddings.embedder import Embedder, Embedding
+from fairteach.embeddings.weights import (
+    SAFELY,
+    WEIGHTS,
+    explaining_failure,
+    full_precision,
+    load_transformer,
+    read_settings,
+)
 from fairteach.training.device import choose_device
 
-if TYPE_CHECKING:
-    from fairteach.embeddings.embedder import Embedder
-
+Layer = Callable[[Tensor], Tensor]
 USUAL_TOKENS = 512  # the most that a model reads, unless it was trained on sentences of more
-CHARACTERS = 50  # for each token. What lies beyond is not even split into tokens.
+CHARACTERS_PER_TOKEN = 50  # what lies beyond is not even split into tokens
+
+
+def _last_token(tokens: Tensor, mask: Tensor) -> Tensor:
+    lengths = mask[..., 0].sum(dim=1)
+    return tokens[torch.arange(len(tokens), device=tokens.device), lengths - 1]
+
+
 POOLINGS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
-    "cls": lambda x, mask: x[:, 0],
-    "max": lambda x, mask: x.masked_fill(mask == 0, -torch.inf).amax(1),
-    "mean": lambda x, mask: (x * mask).sum(1) / mask.sum(1),
-    "mean_sqrt_len": lambda x, mask: (x * mask).sum(1) / mask.sum(1).sqrt(),
-    "lasttoken": lambda x, mask: (x * (mask.cumsum(1) == mask.sum(1, True)) * mask).sum(1),
+    "cls": lambda tokens, mask: tokens[:, 0],
+    "max": lambda tokens, mask: tokens.masked_fill(mask == 0, -torch.inf).amax(1),
+    "mean": lambda tokens, mask: (tokens * mask).sum(1) / mask.sum(1),
+    "mean_sqrt_len": lambda tokens, mask: (tokens * mask).sum(1) / mask.sum(1).sqrt(),
+    "lasttoken": _last_token,
 }
-ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"Identity": lambda x: x, "Tanh": torch.tanh}
+"""From [text, token, feature], and a mask [text, token, 1] that is 0 on the padding at the end."""
+ACTIVATIONS: dict[str, Layer] = {"Identity": torch.nn.Identity(), "Tanh": torch.tanh}
 
 
 @dataclass(frozen=True)
 class TextModel:
+    """A loaded model of text. Call it with a batch of texts to get an embedding for each.
+
+    Attributes
+    ----------
+    tokenizer, network
+        As transformers loads them.
+    poolings : list of str
+        Keys of `POOLINGS`, whose results are concatenated.
+    layers : list of callables
+        What is applied after the pooling.
+    max_tokens : int
+        A longer text is embedded by its start.
+    prompt : str
+        What the model expects in front of every text.
+    lower_case : bool
+        Whether it expects lower case.
+    device : torch.device
+        Where it runs.
+    """
+
     tokenizer: Any
     network: Any
     poolings: list[str]
-    layers: list[Callable[[Tensor], Tensor]]
-    """Those after the pooling."""
+    layers: list[Layer]
     max_tokens: int
     prompt: str
     lower_case: bool
     device: torch.device
 
     @classmethod
-    def load(cls, embedder: "Embedder") -> Self:
-        folder, device = embedder.folder, choose_device(embedder.device)
-        with refusing(embedder.name, "texts"):
-            require_extra()
-            from transformers import AutoTokenizer
-
-            if not any(folder.glob("tokenizer*")) and not any(folder.glob("vocab.*")):
-                raise ValueError("it has no tokenizer, so it may be a model of images.")
-            network, _ = transformer(folder, unused=("pooler", "decoder."))
-            network = network.get_encoder() if hasattr(network, "decoder") else network
-            tokenizer = AutoTokenizer.from_pretrained(folder, padding_side="right", **SAFELY)
-            tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
-            reading = settings(folder / "sentence_bert_config.json")
-            positions = getattr(network.config, "max_position_embeddings", USUAL_TOKENS)
-            wanted = reading.get("max_seq_length") or USUAL_TOKENS
-            prompts = settings(folder / "config_sentence_transformers.json")
-            model = cls(
-                tokenizer,
-                network.to(device),
-                *_modules(folder, device),
-                min(wanted, positions, tokenizer.model_max_length),
-                prompts.get("prompts", {}).get(prompts.get("default_prompt_name"), ""),
-                reading.get("do_lower_case", False),
-                device,
-            )
+    def load(cls, embedder: Embedder) -> Self:
+        """Load an embedder's model, and try it out."""
+        device = choose_device(embedder.device)
+        with explaining_failure(embedder.name, "texts"):
+            model = cls._read(embedder.folder, device)
             model(["A first try."])
         return model
 
-    def __call__(self, texts: list[str]) -> list[Entry]:
-        starts = [self._as_read(text[: CHARACTERS * self.max_tokens]) for text in texts]
-        whole = self.tokenizer(starts, verbose=False)["input_ids"]
-        cut = [
-            len(tokens) > self.max_tokens or len(text) > CHARACTERS * self.max_tokens
-            for text, tokens in zip(texts, whole, strict=True)
-        ]
-        # A language model's tokenizer adds no token of its own, and so has none for an empty text.
-        starts = [
-            start if tokens else self.tokenizer.pad_token
-            for start, tokens in zip(starts, whole, strict=True)
-        ]
-        batch = self.tokenizer(
-            starts, padding=True, truncation=True, max_length=self.max_tokens, return_tensors="pt"
-        )
-        ids, mask = (batch[name].to(self.device) for name in ("input_ids", "attention_mask"))
-        with full_precision():
-            tokens = self.network(input_ids=ids, attention_mask=mask).last_hidden_state
-            x = torch.cat([POOLINGS[name](tokens, mask[..., None]) for name in self.poolings], 1)
-            for layer in self.layers:
-                x = layer(x)
-        return list(zip(x.cpu().numpy(), cut, strict=True))
+    @classmethod
+    def _read(cls, folder: Path, device: torch.device) -> Self:
+        from transformers import AutoTokenizer
 
-    def _as_read(self, text: str) -> str:
+        if not any(folder.glob("tokenizer*")) and not any(folder.glob("vocab.*")):
+            raise ValueError("it has no tokenizer, so it may be a model of images.")
+        network, _ = load_transformer(folder, unused=("pooler", "decoder."))
+        if hasattr(network, "decoder"):
+            network = network.get_encoder()
+        tokenizer = AutoTokenizer.from_pretrained(folder, padding_side="right", **SAFELY)
+        tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+
+        config = read_settings(folder / "sentence_bert_config.json")
+        max_tokens = min(
+            config.get("max_seq_length") or USUAL_TOKENS,
+            getattr(network.config, "max_position_embeddings", USUAL_TOKENS),
+            tokenizer.model_max_length,
+        )
+        poolings, layers = _read_modules(folder, device)
+        return cls(
+            tokenizer=tokenizer,
+            network=network.to(device),
+            poolings=poolings,
+            layers=layers,
+            max_tokens=max_tokens,
+            prompt=_read_prompt(folder),
+            lower_case=config.get("do_lower_case", False),
+            device=device,
+        )
+
+    def __call__(self, texts: list[str]) -> list[Embedding]:
+        max_characters = CHARACTERS_PER_TOKEN * self.max_tokens
+        inputs = [self._as_expected(text[:max_characters]) for text in texts]
+        token_ids = self.tokenizer(inputs, verbose=False)["input_ids"]
+        truncated = []
+        for row, text in enumerate(texts):
+            truncated.append(len(token_ids[row]) > self.max_tokens or len(text) > max_characters)
+            # A language model's tokenizer adds no token of its own, so an empty text has none.
+            if not token_ids[row]:
+                inputs[row] = self.tokenizer.pad_token
+        vectors = self._forward(inputs).cpu().numpy()
+        return list(map(Embedding, vectors, truncated))
+
+    def _as_expected(self, text: str) -> str:
         text = self.prompt + text.encode(errors="replace").decode()  # a lone surrogate is no text
         return text.lower() if self.lower_case else text
 
+    def _forward(self, inputs: list[str]) -> Tensor:
+        batch = self.tokenizer(
+            inputs, padding=True, truncation=True, max_length=self.max_tokens, return_tensors="pt"
+        )
+        token_ids = batch["input_ids"].to(self.device)
+        mask = batch["attention_mask"].to(self.device)
+        with full_precision():
+            tokens = self.network(input_ids=token_ids, attention_mask=mask).last_hidden_state
+            pooled = [POOLINGS[name](tokens, mask[..., None]) for name in self.poolings]
+            vectors = torch.cat(pooled, dim=1)
+            for layer in self.layers:
+                vectors = layer(vectors)
+        return vectors
 
-def _modules(
-    folder: Path, device: torch.device
-) -> tuple[list[str], list[Callable[[Tensor], Tensor]]]:
+
+def _read_prompt(folder: Path) -> str:
+    config = read_settings(folder / "config_sentence_transformers.json")
+    prompts = config.get("prompts", {})
+    return prompts.get(config.get("default_prompt_name"), "")
+
+
+def _read_modules(folder: Path, device: torch.device) -> tuple[list[str], list[Layer]]:
+    """Read what sentence-transformers does after the network: the poolings, and then layers."""
     poolings = ["mean"]
-    layers: list[Callable[[Tensor], Tensor]] = []
-    for module in settings(folder / "modules.json"):
-        kind, place = module["type"].rpartition(".")[2], folder / module["path"]
-        how = settings(place / "config.json")
+    layers: list[Layer] = []
+    for module in read_settings(folder / "modules.json"):
+        kind = module["type"].rpartition(".")[2]
+        module_folder = folder / module["path"]
         if kind == "Pooling":
-            poolings = _poolings(how)
+            poolings = _read_poolings(module_folder)
         elif kind == "Normalize":
             layers.append(F.normalize)
         elif kind == "Dense":
-            activation = how["activation_function"].rpartition(".")[2]
-            if activation not in ACTIVATIONS:
-                raise ValueError(f"its activation {activation} is not supported.")
-            held = load_file(place / WEIGHTS)
-            held = {name.removeprefix("linear."): each.to(device) for name, each in held.items()}
-            layers += [partial(F.linear, **held), ACTIVATIONS[activation]]
+            layers += _read_dense(module_folder, device)
         elif kind != "Transformer":
             raise ValueError(f"its module {kind} is not supported.")
     return poolings, layers
 
 
-def _poolings(how: dict[str, Any]) -> list[str]:
-    """Older files have flags, such as `pooling_mode_mean_tokens`, and newer ones have names."""
-    flagged = [key for key, on in how.items() if on and key.startswith("pooling_mode_")]
-    given = how.get("pooling_mode") or flagged
+def _read_dense(folder: Path, device: torch.device) -> list[Layer]:
+    """Read a linear layer and its activation."""
+    activation = read_settings(folder / "config.json")["activation_function"].rpartition(".")[2]
+    if activation not in ACTIVATIONS:
+        raise ValueError(f"its activation {activation} is not supported.")
+    parameters = {
+        name.removeprefix("linear."): tensor.to(device)
+        for name, tensor in load_file(folder / WEIGHTS).items()
+    }
+    return [partial(F.linear, **parameters), ACTIVATIONS[activation]]
+
+
+def _read_poolings(folder: Path) -> list[str]:
+    """Read the names of the poolings. Older files have flags, as `pooling_mode_mean_tokens`."""
+    config = read_settings(folder / "config.json")
+    flags = [key for key, is_on in config.items() if is_on and key.startswith("pooling_mode_")]
+    modes = config.get("pooling_mode") or flags
+    if isinstance(modes, str):
+        modes = [modes]
     names = [
-        name.removeprefix("pooling_mode_").removesuffix("_tokens").removesuffix("_token")
-        for name in ([given] if isinstance(given, str) else given)
+        mode.removeprefix("pooling_mode_").removesuffix("_tokens").removesuffix("_token")
+        for mode in modes
     ]
-    if not names or set(names) - set(POOLINGS):
+    if not names or not set(names) <= set(POOLINGS):
         raise ValueError(f"its pooling ({', '.join(names) or 'none'}) is not supported.")
     return names
