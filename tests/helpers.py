@@ -51,7 +51,7 @@ def drawn_images(n_images, seed=0, device="cpu"):
     """Rows, images, and the true counterfactuals."""
     import torch
 
-    from fairteach.pipeline.data.drawn import draw
+    from fairteach.pipeline.data.causal_models import draw
     from fairteach.training.pixels import Pixels
 
     images, cells = draw(n_images, seed)

@@ -8,11 +8,10 @@ import pytest
 import torch
 from PIL import Image
 
-from fairteach.data.catalogue import read_catalogue, to_rows
 from fairteach.data.folder import Folder, folder_hash
-from fairteach.data.images import crop, write_pixels
 from fairteach.data.settings import SplitSettings
 from fairteach.errors import InputError
+from fairteach.pipeline.data.catalogue import crop, read_catalogue, to_rows, write_pixels
 from fairteach.training.pixels import Pixels, to_bytes, to_floats
 
 NAMES = [f"{number:06}.jpg" for number in range(1, 7)]

@@ -9,7 +9,7 @@ import pytest
 from helpers import fairteach
 from PIL import Image, ImageFilter
 
-from fairteach.pipeline.data.drawn import draw
+from fairteach.pipeline.data.causal_models import draw
 
 pytestmark = [
     pytest.mark.slow,

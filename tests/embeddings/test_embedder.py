@@ -11,7 +11,6 @@ from pretend_gpu import pretend_gpu
 from tiny_models import SIZES, image_model, text_model, write_images
 
 from fairteach.data.images import ImageSet
-from fairteach.embeddings import weights
 from fairteach.embeddings.embedder import Embedder, open_cache
 from fairteach.embeddings.image_models import ImageModel
 from fairteach.errors import InputError
@@ -187,8 +186,8 @@ def test_without_the_hub_or_the_extra_the_message_says_what_to_do(monkeypatch):
     monkeypatch.setattr("huggingface_hub.hf_hub_download", refuse)
     with pytest.raises(InputError, match=r"(?s)no route.*into a folder"):
         Embedder.open("owner/model")
-    monkeypatch.setattr(weights, "find_spec", lambda name: None)
-    with pytest.raises(InputError, match=r"pip install .*\[pretrained\]"):
+    monkeypatch.setattr("fairteach.extras.find_spec", lambda name: None)
+    with pytest.raises(ImportError, match=r"pip install .*\[pretrained\]"):
         Embedder.open("owner/model")
 
 

@@ -11,8 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from fairteach.egt.experiment import Conditional
-from fairteach.embeddings.loading import SAFELY
-from fairteach.embeddings.weights import require_extra
+from fairteach.embeddings.weights import SAFELY, require_extra
 from fairteach.errors import InputError
 from fairteach.training.device import Compute
 

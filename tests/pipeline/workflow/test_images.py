@@ -12,7 +12,7 @@ from safetensors.numpy import save
 from fairteach.baselines.registry import taught_methods
 from fairteach.gft.students import read_images, read_network
 from fairteach.gft.training import predict
-from fairteach.pipeline.data.drawn import draw, write_archive
+from fairteach.pipeline.data.causal_models import draw, write_archive
 from fairteach.training.device import CPU
 
 pytestmark = pytest.mark.xdist_group("images")

@@ -10,12 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairteach.data.catalogue import read_catalogue, to_rows
 from fairteach.data.columns import Columns
 from fairteach.data.files import NO_OPTIONS, read_file
 from fairteach.data.folder import Folder, folder_hash
 from fairteach.data.groups import group_rule, small_groups
-from fairteach.data.images import write_pixels
 from fairteach.data.reading import read_raw_table, split_records, to_records
 from fairteach.data.settings import PARTS, Download, Layout, SplitSettings
 from fairteach.data.simulate import simulate
@@ -24,9 +22,10 @@ from fairteach.data.storage import file_hash
 from fairteach.data.table import FEATURE
 from fairteach.embeddings import weights
 from fairteach.errors import InputError
-from fairteach.pipeline.data.download import captions, download
-from fairteach.pipeline.data.drawn import write_archive
-from fairteach.pipeline.data.egt_samples import group_column, write_parts
+from fairteach.pipeline.data.catalogue import read_catalogue, to_rows, write_pixels
+from fairteach.pipeline.data.causal_models import write_archive
+from fairteach.pipeline.data.download import download
+from fairteach.pipeline.data.egt_samples import captions, group_column, write_parts
 from fairteach.pipeline.data.unsplit import constrained_rows, read_unsplit, write_unsplit
 
 log = logging.getLogger(__name__)
