@@ -1,107 +1,295 @@
-"""From a model's decisions on all versions to the share of them that flip."""
+"""What a flip test finds: the share of decisions that flip, and how far that can be trusted.
 
+A move is one row put into one other group. It flips if the model then decides otherwise.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import cross_val_predict
 
-from fairteach.metrics.intervals import wilson
+from fairteach.data.columns import Columns
+from fairteach.data.table import Table, categories
+from fairteach.errors import InputError
+from fairteach.flips.sequential import SequentialGenerator
+from fairteach.metrics.intervals import wilson_interval
 
-if TYPE_CHECKING:
-    from fairteach.flips.sequential import SequentialGenerator
+# The versions of a row, as a key names them.
+REAL = "real"
+MOVED = "counterfactual"
+GROUP_ONLY = "group only"
+PARTLY = "partly moved"
 
-REAL, MOVED, GROUP_ONLY, PARTLY = "real", "counterfactual", "group only", "partly moved"
 THE_GROUP = "(the group)"
-UNREAL, APART = 0.75, 0.95  # the AUCs of realism and of separation that get a warning
-MOVE = ["row", "to"]
+"""Stands for the group's own columns in `FlipTest.columns`."""
+MAX_REALISM_AUC = 0.75
+MAX_SEPARATION_AUC = 0.95
+MIN_PROBE_ROWS = 20  # of each class that a probe learns to tell apart
+MAX_PROBE_ROWS = 2000
 
 
 @dataclass(frozen=True)
 class FlipTest:
-    """A move is one row put into one other group. It flips if the decision changes."""
+    """The result of a flip test.
+
+    A move is one row put into one other group. It flips if the decision changes.
+
+    Attributes
+    ----------
+    rate : float
+        The share of all moves that flip.
+    interval : tuple of two floats
+        Wilson's 95 % interval for `rate`. It covers the choice of people, and leaves out the
+        generator's own error.
+    column_only : float
+        The share that flips if only the group's columns are changed. It misses every proxy.
+    floor : float
+        The share of flips that the groups' different rates of positive decisions imply.
+    by_group : pandas.DataFrame
+        One row for each pair of groups, indexed by `from` and `to`. It has the number of `rows`,
+        `rate` with `low` and `high`, the shares that flip `to_positive` and `to_negative` with
+        their intervals, `column_only`, `floor`, and the AUCs `realism` and `separation`.
+    rows : pandas.DataFrame
+        One row for each move: `row` (a position in X), `from`, `to`, the decisions `before` and
+        `after`, and `flipped`.
+    columns : pandas.Series
+        For each column, the share of a sample of the flips that is undone if that column alone
+        keeps its real value. The largest comes first.
+    warnings : list of str
+        Reasons to doubt the result: groups that hardly overlap, or moved rows that look unreal.
+    notes : list of str
+        Which columns moved and in which order, and which rows were left out.
+    generator : SequentialGenerator or None
+        What made the counterfactuals. `generator.save(path)` keeps it. It is None if the
+        decisions were read from a file.
+    """
 
     rate: float
-    """The share of all moves that flip."""
     interval: tuple[float, float]
-    """95 %, for the choice of people. It leaves out the generator's own error."""
     column_only: float
-    """The share that flips if only the group's columns are changed."""
     floor: float
-    """The share that the groups' different rates of positive decisions imply."""
     by_group: pd.DataFrame
-    """The same for each `from` and `to`, with the shares that flip each way, and the probes."""
     rows: pd.DataFrame
-    """Each move: `row`, `from`, `to`, the decisions `before` and `after`, and `flipped`."""
     columns: pd.Series
-    """The share of a sample of the flips that is undone if one column keeps its real value."""
     warnings: list[str]
     notes: list[str] = field(default_factory=list)
-    """Which columns moved and in which order, and which rows were left out."""
-    generator: "SequentialGenerator | None" = field(default=None, repr=False)
-    """`generator.save(path)` keeps it."""
+    generator: SequentialGenerator | None = field(default=None, repr=False)
 
 
 def flips_of(key: pd.DataFrame, decisions: np.ndarray) -> FlipTest:
-    """`key` is that of `AllVersions`, and `decisions` has a 0 or 1 for each of its lines."""
+    """Count the flips among a model's decisions on all versions of some rows.
+
+    Parameters
+    ----------
+    key : pandas.DataFrame
+        Says which version of which row each line is, as `AllVersions.key` does.
+    decisions : numpy.ndarray
+        0 or 1 for each line of the key.
+    """
     lines = key.assign(after=decisions).reset_index(drop=True)
-    real, moves, alone, partly = (
-        lines[lines["version"] == kind] for kind in (REAL, MOVED, GROUP_ONLY, PARTLY)
-    )
-    before, positive = real.set_index("row")["after"], real.groupby("from")["after"].mean()
-    moves = moves.assign(before=moves["row"].map(before)).reset_index(drop=True)
-    only_group = moves[MOVE].merge(alone, how="left")["after"]
+    real = lines[lines["version"] == REAL]
+    moves = lines[lines["version"] == MOVED].reset_index(drop=True)
+    group_only = lines[lines["version"] == GROUP_ONLY]
+    partly_moved = lines[lines["version"] == PARTLY]
+
+    before = moves["row"].map(real.set_index("row")["after"])
+    after_group_only = moves[["row", "to"]].merge(group_only, how="left")["after"]
     moves = moves.assign(
-        flipped=moves["before"] != moves["after"],
-        to_positive=moves["before"] < moves["after"],
-        to_negative=moves["before"] > moves["after"],
-        column_only=moves["before"] != only_group,
-        floor=(moves["to"].map(positive) - moves["from"].map(positive)).abs(),
+        before=before,
+        flipped=before != moves["after"],
+        to_positive=before < moves["after"],
+        to_negative=before > moves["after"],
+        column_only=before != after_group_only,
+        floor=_floors(moves, real["from"], real["after"]),
     )
-    rate, low, high = wilson(moves["flipped"].mean() * len(real), len(real)).tolist()
+    # A person's moves are not independent, so the interval counts people and not moves.
+    n_people = len(real)
+    rate = wilson_interval(moves["flipped"].mean() * n_people, n_people)
     by_group = _by_group(moves)
     return FlipTest(
-        rate,
-        (low, high),
-        float(moves["column_only"].mean()),
-        float(moves["floor"].mean()),
-        by_group,
-        moves[["row", "from", "to", "before", "after", "flipped"]],
-        _undone(moves, partly),
-        _warnings(by_group),
+        rate=rate.value,
+        interval=(rate.low, rate.high),
+        column_only=float(moves["column_only"].mean()),
+        floor=float(moves["floor"].mean()),
+        by_group=by_group,
+        rows=moves[["row", "from", "to", "before", "after", "flipped"]],
+        columns=_undone_by_column(moves, partly_moved),
+        warnings=_warnings(by_group),
     )
+
+
+def flipped_share(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """Give each row the share of its moves that flip. Their mean is the flip test's rate.
+
+    Parameters
+    ----------
+    before : numpy.ndarray of shape (n_rows,)
+        The decisions on the real rows.
+    after : numpy.ndarray of shape (n_rows, n_moves)
+        The decisions on each row in each of the other groups.
+    """
+    return (after != before[:, None]).mean(axis=1)
+
+
+def flip_shares(
+    decide: Callable[[pd.DataFrame, np.ndarray], np.ndarray],
+    rows: Table,
+    versions: list[pd.DataFrame],
+) -> dict[str, np.ndarray]:
+    """Ask a model about each row in each other group, and give each row its share of flips.
+
+    Parameters
+    ----------
+    decide : callable
+        From features and group codes to decisions. Each call has the rows in their own order, so
+        a random method draws the same for each version.
+    rows : Table
+        The real rows.
+    versions : list of pandas.DataFrame
+        Their features in each group, as a generator's `versions` gives them.
+
+    Returns
+    -------
+    dict
+        `flipped` and `column_only`, each with one share for each row.
+    """
+    before = decide(rows.features, rows.group)
+    stacked = pd.concat(versions)
+    after = []
+    after_group_only = []
+    for shift in range(1, rows.n_groups):
+        target = (rows.group + shift) % rows.n_groups
+        moved = stacked.iloc[target * len(rows) + np.arange(len(rows))]
+        after.append(decide(moved, target))
+        after_group_only.append(decide(rows.features, target))
+    return {
+        "flipped": flipped_share(np.asarray(before), np.column_stack(after)),
+        "column_only": flipped_share(np.asarray(before), np.column_stack(after_group_only)),
+    }
+
+
+def flip_floor(group: pd.Series, decisions: pd.Series) -> float:
+    """Give the share of flips that the groups' rates of positive decisions imply."""
+    origins = pd.DataFrame({"from": group.to_numpy()})
+    targets = origins.drop_duplicates().rename(columns={"from": "to"})
+    pairs = origins.merge(targets, how="cross")
+    moves = pairs[pairs["from"] != pairs["to"]]
+    if moves.empty:
+        return 0.0
+    return float(_floors(moves, group, decisions).mean())
+
+
+def _floors(moves: pd.DataFrame, group: pd.Series, decisions: pd.Series) -> pd.Series:
+    """Give each move the difference between its two groups' rates of positive decisions."""
+    positive_rate = decisions.groupby(group, observed=True).mean()
+    return (moves["to"].map(positive_rate) - moves["from"].map(positive_rate)).abs()
 
 
 def _by_group(moves: pd.DataFrame) -> pd.DataFrame:
+    """Summarise the moves from each group to each other."""
     pairs = moves.groupby(["from", "to"])
-    found = pd.DataFrame({"rows": pairs.size()})
-    for name, prefix in [("flipped", ""), *((w, f"{w}_") for w in ("to_positive", "to_negative"))]:
-        columns = [name if prefix else "rate", f"{prefix}low", f"{prefix}high"]
-        found[columns] = wilson(pairs[name].sum(), found["rows"]).T
-    return found.join(pairs[["column_only", "floor", "realism", "separation"]].mean())
+    sizes = pairs.size()
+    table = pd.DataFrame({"rows": sizes})
+    table[["rate", "low", "high"]] = np.column_stack(wilson_interval(pairs["flipped"].sum(), sizes))
+    for direction in ("to_positive", "to_negative"):
+        names = [direction, f"{direction}_low", f"{direction}_high"]
+        table[names] = np.column_stack(wilson_interval(pairs[direction].sum(), sizes))
+    return table.join(pairs[["column_only", "floor", "realism", "separation"]].mean())
 
 
-def _undone(moves: pd.DataFrame, partly: pd.DataFrame) -> pd.Series:
-    """Each sampled move has a line that keeps the group, and one for each column that changed."""
-    flips = partly.merge(moves.loc[moves["flipped"], [*MOVE, "before"]])
-    undone = (flips["after"] == flips["before"]).groupby(flips["kept"]).sum()
-    shares = undone.rename({"": THE_GROUP}) / (flips["kept"] == "").sum()
-    return shares.sort_values(ascending=False, kind="stable").rename_axis("column").rename("undone")
+def _undone_by_column(moves: pd.DataFrame, partly_moved: pd.DataFrame) -> pd.Series:
+    """Give the share of the sampled flips that is undone if one column keeps its real value.
+
+    Each sampled move has one line that keeps the group, where `kept` is empty, and one for each
+    column that changed.
+    """
+    flips = moves.loc[moves["flipped"], ["row", "to", "before"]]
+    lines = partly_moved.merge(flips)
+    n_sampled_flips = (lines["kept"] == "").sum()
+    is_undone = lines["after"] == lines["before"]
+    n_undone = is_undone.groupby(lines["kept"]).sum().rename({"": THE_GROUP})
+    shares = (n_undone / n_sampled_flips).sort_values(ascending=False, kind="stable")
+    return shares.rename_axis("column").rename("undone")
+
+
+def probe(
+    rows: Table, versions: list[pd.DataFrame], order: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Measure whether the counterfactuals look real, and whether the groups overlap.
+
+    Parameters
+    ----------
+    rows : Table
+        The real rows.
+    versions : list of pandas.DataFrame
+        Their features in each group.
+    order : numpy.ndarray
+        The positions of the rows, in an order that their values fix. The first of each group
+        are used.
+
+    Returns
+    -------
+    realism : numpy.ndarray of shape (n_groups,)
+        The AUC at telling the rows that were moved into a group from its real rows.
+    separation : numpy.ndarray of shape (n_groups, n_groups)
+        The AUC at telling two groups' real rows apart. Either is NaN for too few rows.
+    """
+    place_in_group = pd.Series(rows.group[order]).groupby(rows.group[order]).cumcount()
+    chosen = order[place_in_group < MAX_PROBE_ROWS]
+    real = rows.take(chosen)
+    realism = np.full(rows.n_groups, np.nan)
+    try:
+        columns = Columns.fit(real.features)
+    except InputError:  # so few rows that no column varies
+        return realism, np.full((rows.n_groups, rows.n_groups), np.nan)
+    for target, version in enumerate(versions):
+        is_real = (real.group == target).astype(int)
+        realism[target] = _pairwise_auc(columns.apply(version.iloc[chosen]), is_real, 2)[0, 1]
+    separation = _pairwise_auc(columns.apply(real.features), real.group, rows.n_groups)
+    return realism, separation
+
+
+def _pairwise_auc(X: pd.DataFrame, y: np.ndarray, n_classes: int) -> np.ndarray:
+    """Give [class, class]: how well boosted trees tell two classes apart. 0.5 is not at all."""
+    aucs = np.full((n_classes, n_classes), np.nan)
+    classes = np.flatnonzero(np.bincount(y, minlength=n_classes) >= MIN_PROBE_ROWS)
+    if len(classes) < 2:
+        return aucs
+    per_class = np.clip(4 * MAX_PROBE_ROWS // len(classes), MIN_PROBE_ROWS, MAX_PROBE_ROWS)
+    chosen = np.concatenate([np.flatnonzero(y == label)[:per_class] for label in classes])
+    X = X.iloc[chosen]
+    X = X.astype(dict.fromkeys(categories(X), "category"))
+    y = y[chosen]
+    trees = HistGradientBoostingClassifier(max_iter=30, max_leaf_nodes=12, learning_rate=0.2)
+    log_probabilities = np.log(cross_val_predict(trees, X, y, cv=2, method="predict_proba"))
+    for (i, first), (j, second) in combinations(enumerate(classes), 2):
+        in_pair = np.isin(y, [first, second])
+        log_odds = log_probabilities[in_pair, i] - log_probabilities[in_pair, j]
+        aucs[first, second] = roc_auc_score(y[in_pair] == first, log_odds)
+        aucs[second, first] = aucs[first, second]
+    return aucs
 
 
 def _warnings(by_group: pd.DataFrame) -> list[str]:
-    pairs = by_group.reset_index().to_dict("records")
-    apart = [
-        f"`{pair['from']}` and `{pair['to']}` overlap too little to tell: a probe tells their real "
-        f"rows apart with an AUC of {pair['separation']:.2f}. Few people in one resemble anyone in "
-        "the other, so the counterfactuals are guesses."
-        for pair in pairs
-        if pair["separation"] > APART and pair["from"] < pair["to"]
-    ]
-    unreal = [
-        f"The rows that were moved into `{group}` do not look real: a probe tells them from its "
-        f"real rows with an AUC of {auc:.2f}. Fixed columns that differ by group can cause that."
-        for group, auc in by_group["realism"].groupby("to").max().items()
-        if auc > UNREAL
-    ]
-    return apart + unreal
+    """Name the groups that overlap too little, and those whose counterfactuals look unreal."""
+    warnings = []
+    for (origin, target), auc in by_group["separation"].items():
+        if auc > MAX_SEPARATION_AUC and origin < target:
+            warnings.append(
+                f"`{origin}` and `{target}` overlap too little to tell: a probe tells their real "
+                f"rows apart with an AUC of {auc:.2f}. Few people in one resemble anyone in the "
+                "other, so the counterfactuals are guesses."
+            )
+    for target, auc in by_group["realism"].groupby("to").max().items():
+        if auc > MAX_REALISM_AUC:
+            warnings.append(
+                f"The rows that were moved into `{target}` do not look real: a probe tells them "
+                f"from its real rows with an AUC of {auc:.2f}. Fixed columns that differ by group "
+                "can cause that."
+            )
+    return warnings
