@@ -6,7 +6,7 @@ from helpers import Interrupt, drawn_images
 
 from fairteach.fit.settings import Goal
 from fairteach.fit.students import Versions, logits
-from fairteach.gft.calibration import REACH, CalibratedTeacher, Calibration, matching_offset
+from fairteach.gft.calibration import MAX_OFFSET, CalibratedTeacher, Calibration, matching_offset
 from fairteach.gft.mix.search import search
 from fairteach.gft.students import ImageVersions
 from fairteach.metrics.classification import confusion, gap
@@ -16,8 +16,8 @@ from fairteach.training.device import CPU
 def test_the_offset_is_the_shift_between_two_classifiers_and_is_bounded(rng):
     head = rng.normal(size=500)
     assert matching_offset(head, head - 0.7) == pytest.approx(-0.7)
-    assert matching_offset(head, head + 50) == REACH
-    assert matching_offset(head, head - 50) == -REACH
+    assert matching_offset(head, head + 50) == MAX_OFFSET
+    assert matching_offset(head, head - 50) == -MAX_OFFSET
 
 
 def test_the_search_makes_the_corrected_student_fair_and_not_the_plain_one(versions, params):

@@ -1,10 +1,6 @@
-"""The files of labelled images and their versions, and of the networks that classify them.
+"""Students that learn by SGD: the versions that they are shown, their networks and their files.
 
-A network that learns by momentum SGD, one batch at a time.
-
-The networks that classify images. Each is a body and a linear head over its features.
-
-Versions that torch can take batches from: a table's, or a set of images.
+Each network that classifies images is a body, followed by a linear head over the body's features.
 """
 
 from abc import ABC, abstractmethod
@@ -28,13 +24,19 @@ from fairteach.training.device import CPU, Compute, device_name
 from fairteach.training.pixels import Pixels, to_floats
 from fairteach.training.state import load_arrays, to_arrays
 
+FEATURES = 32  # that the body of `small_cnn` gives to its head
+
 
 class TensorVersions(ABC):
+    """Labelled rows from which torch takes batches, each row in any of its versions."""
+
     def __init__(
         self, label: np.ndarray, group: np.ndarray, n_groups: int, device: torch.device
     ) -> None:
-        self.label, self.group = (torch.tensor(v, device=device) for v in (label, group))
-        self.n_groups, self.device = n_groups, device
+        self.label = torch.tensor(label, device=device)
+        self.group = torch.tensor(group, device=device)
+        self.n_groups = n_groups
+        self.device = device
         self.cell_sizes = cell_sizes(label, group, n_groups)
 
     def __len__(self) -> int:
@@ -42,43 +44,58 @@ class TensorVersions(ABC):
 
     @abstractmethod
     def show(self, rows: Tensor, version: Tensor) -> Tensor:
-        """Each row as it would be in the group `version`."""
+        """Return each of `rows` as it would be in its group in `version`."""
 
 
 class TableVersions(TensorVersions):
+    """The versions of a table's encoded rows, on the CPU."""
+
     def __init__(self, versions: Versions) -> None:
         super().__init__(versions.label, versions.group, versions.n_groups, torch.device("cpu"))
         self.versions = torch.tensor(versions.features, dtype=torch.float32)
 
     def show(self, rows: Tensor, version: Tensor) -> Tensor:
+        """Return [row, feature], with each row in its `version`."""
         return self.versions[rows, version]
 
 
 class ImageVersions(TensorVersions):
+    """The versions of a set of images, on the device that holds the images.
+
+    Parameters
+    ----------
+    rows : Table
+        The images' labels and groups.
+    real : Pixels
+        The real images.
+    moved : Pixels, optional
+        The counterfactuals, [image, step, ...]: each image moved 1 to K - 1 groups on from its
+        own. Without them, every version is the real image.
+    mirror : bool
+        Whether a random half of the images shown are mirrored.
+    """
+
     def __init__(
         self, rows: Table, real: Pixels, moved: Pixels | None = None, *, mirror: bool = False
     ) -> None:
-        """`moved` is [image, step, ...]: each image 1 to K - 1 groups on from its own.
-
-        Without it, every version is the real image. `mirror` flips half of those shown.
-        """
         super().__init__(rows.label, rows.group, rows.n_groups, real.bytes.device)
-        self.real, self.moved, self.mirror = real, moved, mirror
+        self.real = real
+        self.moved = moved
+        self.mirror = mirror
 
     def show(self, rows: Tensor, version: Tensor) -> Tensor:
+        """Return a batch of images from -1 to 1, each in its `version`."""
         pixels = self.real.bytes.index_select(0, rows)
         if self.moved is not None:
             step = (version - self.group[rows]) % self.n_groups
             position = rows * (self.n_groups - 1) + (step - 1).clamp_min(0)
             moved = self.moved.bytes.flatten(0, 1).index_select(0, position)
-            pixels = torch.where((step == 0)[:, None, None, None], pixels, moved)
+            is_real = step == 0
+            pixels = torch.where(is_real[:, None, None, None], pixels, moved)
         if self.mirror:
             flipped = torch.rand(len(rows), 1, 1, 1, device=self.device) < 0.5
             pixels = torch.where(flipped, pixels.flip(2), pixels)
         return to_floats(pixels)
-
-
-FEATURES = 32
 
 
 class WhitenedConv(nn.Conv2d):
@@ -95,7 +112,9 @@ class WhitenedConv(nn.Conv2d):
         self.register_buffer("whitening", torch.eye(3 * size**2))
 
     def fit(self, images: Tensor) -> None:
-        patches = F.unfold(images, self.kernel_size, stride=self.stride).mT.flatten(0, 1).double()
+        """Estimate the whitening from the patches of `images`."""
+        by_image = F.unfold(images, self.kernel_size, stride=self.stride)
+        patches = by_image.mT.flatten(0, 1).double()
         variances, axes = torch.linalg.eigh(patches.T @ patches / len(patches))
         self.whitening.copy_(axes / (variances + 0.01).sqrt() @ axes.T)
 
@@ -105,12 +124,13 @@ class WhitenedConv(nn.Conv2d):
 
 
 def small_cnn(side: int, outputs: int) -> nn.Sequential:
-    """Three convolutions that shrink the image sixteenfold, and one hidden layer."""
+    """Build three convolutions that shrink the image sixteenfold, and one hidden layer."""
     channels = [32, 48, 64]
-    weighted: list[nn.Module] = [WhitenedConv(channels[0], 6, 4)]
-    weighted += [nn.Conv2d(*pair, 3, 2, 1, bias=False) for pair in pairwise(channels)]
+    convolutions: list[nn.Module] = [WhitenedConv(channels[0], size=6, stride=4)]
+    for before, after in pairwise(channels):
+        convolutions.append(nn.Conv2d(before, after, 3, stride=2, padding=1, bias=False))
     body = nn.Sequential()
-    for convolution, width in zip(weighted, channels, strict=True):
+    for convolution, width in zip(convolutions, channels, strict=True):
         body.extend([convolution, nn.BatchNorm2d(width), nn.ReLU(inplace=True)])
     hidden = nn.Linear(channels[-1] * (side // 16) ** 2, FEATURES, bias=False)
     body.extend([nn.Flatten(), hidden, nn.BatchNorm1d(FEATURES), nn.ReLU()])
@@ -118,31 +138,35 @@ def small_cnn(side: int, outputs: int) -> nn.Sequential:
 
 
 def vgg16(side: int, outputs: int) -> nn.Sequential:
-    """torchvision's, untrained, with the batch normalisation that a rate of 0.1 calls for."""
+    """Build torchvision's VGG-16, with the batch normalisation that a rate of 0.1 calls for."""
     from torchvision.models import vgg16_bn  # takes seconds to import
 
     body = vgg16_bn(num_classes=outputs)
-    return nn.Sequential(body, body.classifier.pop(-1))
+    head = body.classifier.pop(-1)
+    return nn.Sequential(body, head)
 
 
 ARCHITECTURES = {"small_cnn": small_cnn, "vgg16": vgg16}
 
 
 def new_network(kind: Architecture, images: Pixels, seed: int, outputs: int = 1) -> nn.Sequential:
-    """An untrained network for these training images."""
+    """Build an untrained network for these training images."""
     torch.manual_seed(seed)
     network = ARCHITECTURES[kind](images.side, outputs)
     for module in network.modules():
         if isinstance(module, WhitenedConv):
-            module.fit(images[next(images.chunks())].cpu())
+            first_chunk = next(images.chunks())
+            module.fit(images[first_chunk].cpu())
     return network
 
 
 class NetworkStudent:
-    """The network's first output is the logit of the label."""
+    """A network that learns by momentum SGD. Its first output is the logit of the label."""
 
     def __init__(self, network: nn.Module, settings: SgdSettings, compute: Compute = CPU) -> None:
-        self.network, self.settings, self.compute = compute.place(network), settings, compute
+        self.network = compute.place(network)
+        self.settings = settings
+        self.compute = compute
         decay = settings.weight_decay if isinstance(settings, NetworkSettings) else 0
         self.sgd = torch.optim.SGD(
             network.parameters(), momentum=settings.momentum, weight_decay=decay, fused=True
@@ -151,6 +175,7 @@ class NetworkStudent:
         compute.tune(network)
 
     def epochs(self, checkpointer: Checkpointer = no_checkpoints) -> Iterator[int]:
+        """Yield the epochs that remain, and raise a `DivergedError` after one that diverged."""
         for epoch in checkpointer(self.settings.epochs, self):
             self.epoch = epoch
             yield epoch
@@ -158,42 +183,48 @@ class NetworkStudent:
                 raise DivergedError
 
     def through(self, batches: Tensor, uniforms: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-        """This epoch's steps, each with its learning rate set."""
+        """Yield this epoch's rows and uniforms step by step, and set each step's learning rate."""
         for step, draws in enumerate(zip(batches, uniforms, strict=True)):
             done = self.epoch + step / len(batches)
             self.sgd.param_groups[0]["lr"] = self.settings.rate(done, self.settings.epochs)
             yield draws
 
     def outputs(self, x: Tensor) -> Tensor:
+        """Run the network in training mode."""
         return self.compute.run(self.network.train(), x)
 
     @torch.no_grad()
     def predict(self, x: Tensor) -> Tensor:
+        """Run the network in evaluation mode, with no gradient."""
         return self.compute.run(self.network.eval(), x)
 
     def learn(self, x: Tensor, label: Tensor, weight: Tensor | None = None) -> None:
+        """Take one step on the weighted cross-entropy of a batch: line 8 of Algorithm 1."""
         logit = self.outputs(x)[:, 0]
         self.descend(F.binary_cross_entropy_with_logits(logit, label.float(), weight))
 
     def descend(self, loss: Tensor) -> None:
+        """Take one step of SGD on `loss`."""
         self.sgd.zero_grad()
         loss.backward()
         self.sgd.step()
 
     def state(self) -> Arrays:
+        """Return the weights and the momentum, as arrays to store."""
         return to_arrays({"network": self.network, "sgd": self.sgd})
 
     def restore(self, state: Arrays) -> None:
+        """Go on from what `state` returned."""
         load_arrays({"network": self.network, "sgd": self.sgd}, state)
 
 
 def read_images(files: list[Path], compute: Compute) -> tuple[Table, Pixels]:
-    """One part's labels and images."""
+    """Read one part of a split from its two files: the table of labels, and the images."""
     return Table.read(files[0]), Pixels.read(files[1], compute.device)
 
 
 def read_images_of(chosen: Path, files: list[Path], compute: Compute) -> Pixels:
-    """Those of one part's images whose rows are in the table `chosen`, in its order."""
+    """Read those of one part's images whose rows are in the table `chosen`, in its order."""
     rows, images = read_images(files, compute)
     positions = rows.features.index.get_indexer(Table.read(chosen).features.index)
     return Pixels(images.bytes[torch.tensor(positions, device=compute.device)])
@@ -202,21 +233,23 @@ def read_images_of(chosen: Path, files: list[Path], compute: Compute) -> Pixels:
 def read_image_versions(
     files: list[Path], compute: Compute, *, mirror: bool = False
 ) -> ImageVersions:
-    """One part's labels, images and, if there is a third file, counterfactuals."""
-    moved = [Pixels.read(path, compute.device) for path in files[2:]]
-    return ImageVersions(*read_images(files, compute), *moved, mirror=mirror)
+    """Read one part's labels, its images and, if there is a third file, its counterfactuals."""
+    rows, real = read_images(files, compute)
+    moved = Pixels.read(files[2], compute.device) if len(files) > 2 else None
+    return ImageVersions(rows, real, moved, mirror=mirror)
 
 
 def write_network(
     path: Path, student: NetworkStudent, kind: str, side: int, **details: Any
 ) -> None:
+    """Store a student's weights, with all that `read_network` needs to rebuild its network."""
     arrays = to_arrays({"network": student.network})
     shape = {"kind": kind, "side": side, "outputs": len(arrays["network/1.bias"])}
     write_model(path, arrays, network=shape, device=device_name(student.compute.device), **details)
 
 
 def read_network(path: Path, compute: Compute) -> nn.Sequential:
-    """A classifier that no longer learns."""
+    """Read a stored network, as a classifier that no longer learns."""
     arrays, details = read_model(path)
     shape = details["network"]
     network = ARCHITECTURES[shape["kind"]](shape["side"], shape["outputs"])

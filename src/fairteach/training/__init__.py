@@ -1,1 +1,1 @@
-"""What all training needs: the device, saved state, checkpoints and storage."""
+"""What all training with torch needs: a device, images as tensors, and checkpoints."""

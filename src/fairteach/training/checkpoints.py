@@ -1,6 +1,7 @@
-"""Progress lines and checkpoints for a step's long loop.
+"""Checkpoints and progress lines for a long training loop.
 
-How a long loop lets its caller show progress, save it and resume it.
+A loop takes its rounds from a `Checkpointer`, and so needs to know nothing of files. This module
+imports no torch, because every job of the pipeline loads it.
 """
 
 import logging
@@ -15,13 +16,18 @@ from safetensors import SafetensorError
 
 from fairteach.data.storage import Arrays, read_model, write_model
 
+REPORT_SECONDS = 3  # the least time between two progress lines
+log = logging.getLogger(__name__)
+
 
 class Resumable(Protocol):
-    """A loop's state between two rounds. Each round seeds its own random draws."""
+    """A loop whose state can be saved between two rounds. Each round seeds its own draws."""
 
-    def state(self) -> Arrays: ...
+    def state(self) -> Arrays:
+        """Return all that the loop needs in order to go on."""
 
-    def restore(self, state: Arrays) -> None: ...
+    def restore(self, state: Arrays) -> None:
+        """Go on from what `state` returned."""
 
 
 Checkpointer = Callable[[int, Resumable], Iterable[int]]
@@ -29,41 +35,43 @@ Checkpointer = Callable[[int, Resumable], Iterable[int]]
 
 
 def no_checkpoints(total: int, loop: Resumable) -> Iterable[int]:
+    """Run every round and save nothing. This is the default `Checkpointer`."""
     return range(total)
-
-
-REPORT_SECONDS = 3
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A `Checkpointer` that survive a killed process."""
+    """A `Checkpointer` that keeps the loop's state in a file, so that it survives a killed job."""
 
     path: Path
     key: str
     """A hash of the step's code, settings and inputs. A checkpoint with another is discarded."""
     seconds: float
+    """The least time between two saves."""
 
     def __call__(self, total: int, loop: Resumable) -> Iterator[int]:
+        """Yield the rounds that remain, and save the loop's state between them."""
         first = self._resume(loop)
-        started = saved = reported = time.monotonic()
+        started = last_save = last_report = time.monotonic()
         for current in range(first, total):
             yield current
-            done, now = current + 1, time.monotonic()
+            done = current + 1
+            now = time.monotonic()
+            if now - last_save >= self.seconds:
+                self._save(loop, done)
+                last_save = now
             if current == first:  # it may have compiled something, so it says little of the rest
                 started = now
-            if now - saved >= self.seconds:
-                self._save(loop, done)
-                saved = now
-            if first < current < total - 1 and now - reported >= max(
-                REPORT_SECONDS, (now - started) / 20
-            ):
-                left = (now - started) / (current - first) * (total - done)
-                log.info("%d of %d, about %.0f s left", done, total, left)
-                reported = now
+                continue
+            elapsed = now - started
+            report_is_due = now - last_report >= max(REPORT_SECONDS, elapsed / 20)
+            if report_is_due and done < total:
+                seconds_left = elapsed / (current - first) * (total - done)
+                log.info("%d of %d, about %.0f s left", done, total, seconds_left)
+                last_report = now
 
     def _resume(self, loop: Resumable) -> int:
+        """Restore the loop from a usable checkpoint, and return how many rounds are done."""
         if not self.path.exists():
             return 0
         try:
@@ -79,6 +87,7 @@ class Checkpoint:
         return int(details["done"])
 
     def _save(self, loop: Resumable, done: int) -> None:
+        """Replace the checkpoint in one step, so that a kill cannot leave half a file."""
         self.path.parent.mkdir(parents=True, exist_ok=True)
         unfinished = self.path.with_suffix(".unfinished")
         write_model(unfinished, loop.state(), key=self.key, done=done)

@@ -15,18 +15,29 @@ from fairteach.training import gpus
 
 Module = TypeVar("Module", bound=nn.Module)
 
+# Options of `mallopt`, from glibc's malloc.h.
+M_TRIM_THRESHOLD = -1
+M_MMAP_MAX = -4
+
 
 def choose_device(setting: str) -> torch.device:
-    """`auto` takes the CPU only if there is no GPU. One that is there must work."""
-    if setting == "cpu" or not (setting == "cuda" or gpus.given() or torch.cuda.is_available()):
+    """Return the device for the setting `auto`, `cpu` or `cuda`.
+
+    `auto` takes the CPU only if there is no GPU. A GPU that is there but does not work raises an
+    `InputError` that says why.
+    """
+    if setting == "cpu":
+        return torch.device("cpu")
+    expects_gpu = setting == "cuda" or gpus.given() or torch.cuda.is_available()
+    if not expects_gpu:
         return torch.device("cpu")
     try:
         torch.ones(1, device="cuda").add(1).item()  # a GPU can be found, and still have no kernels
     except (RuntimeError, AssertionError) as error:  # the second is a CPU build's
         demand = "`device` is cuda" if setting == "cuda" else "This job was given a GPU"
-        said = str(error).strip().partition("\n")[0]
+        torch_message = str(error).strip().partition("\n")[0]
         raise InputError(
-            f"{demand}, but {_why_no_gpu()}.\ntorch says: {said}\n"
+            f"{demand}, but {_why_no_gpu()}.\ntorch says: {torch_message}\n"
             "Install a build of torch that suits the GPU and its driver (docs/cluster.md), "
             "or set `device: cpu`."
         ) from error
@@ -34,6 +45,7 @@ def choose_device(setting: str) -> torch.device:
 
 
 def _why_no_gpu() -> str:
+    """Return a clause that names the torch build, the driver and the GPU that do not fit."""
     if not torch.backends.cuda.is_built():
         return f"torch {torch.__version__} is a build without CUDA"
     build = f"torch {torch.__version__}, built for CUDA {torch.version.cuda},"
@@ -49,7 +61,10 @@ def _why_no_gpu() -> str:
 
 
 def set_determinism(deterministic: bool) -> None:
-    """For a GPU. If not deterministic, cuDNN times its algorithms and takes the fastest."""
+    """Choose between repeatable and fast algorithms on a GPU.
+
+    If not deterministic, cuDNN times its algorithms and takes the fastest.
+    """
     torch.backends.cudnn.benchmark = not deterministic
     torch.use_deterministic_algorithms(deterministic)
     if deterministic:
@@ -57,41 +72,54 @@ def set_determinism(deterministic: bool) -> None:
 
 
 class MatrixPool(nn.Module):
-    """`AdaptiveAvgPool2d` as two products. VGG has one, and CUDA's own is not deterministic."""
+    """`AdaptiveAvgPool2d` as two matrix products.
+
+    VGG has such a layer, and CUDA's gradient of it is not deterministic.
+    """
 
     def __init__(self, size: Any) -> None:
         super().__init__()
         self.size = (size, size) if isinstance(size, int) else size
 
     def forward(self, x: Tensor) -> Tensor:
-        rows, columns = (
-            F.adaptive_avg_pool1d(torch.eye(old, device=x.device), new).to(x.dtype)
-            for old, new in zip(x.shape[2:], self.size, strict=True)
-        )
+        """Pool [image, channel, row, column] maps to `size`."""
+        rows = self._averaging_matrix(x, x.shape[2], self.size[0])
+        columns = self._averaging_matrix(x, x.shape[3], self.size[1])
         return rows.T @ x @ columns
+
+    @staticmethod
+    def _averaging_matrix(like: Tensor, old_size: int, new_size: int) -> Tensor:
+        identity = torch.eye(old_size, device=like.device)
+        return F.adaptive_avg_pool1d(identity, new_size).to(like.dtype)
 
 
 def device_name(device: torch.device) -> str:
+    """Return the GPU's model name, or else the kind of device."""
     return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
 
 
 def has_native_bf16(device: torch.device) -> bool:
-    """Emulated bf16 is slower than fp32."""
+    """Tell whether the hardware computes in bf16. Emulated bf16 is slower than fp32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def keep_freed_memory() -> None:
-    """glibc gives large blocks back to the system, and each step then faults its pages in anew."""
+    """Stop glibc from giving large freed blocks back to the system.
+
+    Otherwise each training step faults its pages in anew.
+    """
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max = -1, -4  # from malloc.h
-        ctypes.CDLL(None).mallopt(trim_threshold, 2**30)
-        ctypes.CDLL(None).mallopt(mmap_max, 0)
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_TRIM_THRESHOLD, 2**30)
+        libc.mallopt(M_MMAP_MAX, 0)
 
 
 @dataclass(frozen=True)
 class Compute:
+    """A device, with the number format and the memory layout in which networks run on it."""
+
     device: torch.device
     bf16: bool = False
     compile: bool = False
@@ -105,6 +133,19 @@ class Compute:
         compile: bool = False,
         deterministic: bool = False,
     ) -> Self:
+        """Choose the device and the number format, and set this process up for them.
+
+        Parameters
+        ----------
+        device : {"auto", "cpu", "cuda"}
+            See `choose_device`.
+        precision : {"auto", "fp32", "bf16"}
+            `auto` takes bf16 where the hardware has it.
+        compile : bool
+            Whether `tune` compiles networks.
+        deterministic : bool
+            Whether a GPU must give the same result on every run.
+        """
         chosen = choose_device(device)
         keep_freed_memory()
         if chosen.type == "cuda":
@@ -113,6 +154,7 @@ class Compute:
         return cls(chosen, bf16, compile)
 
     def place(self, module: Module) -> Module:
+        """Move `module` to the device and the layout, with deterministic pooling if required."""
         if torch.are_deterministic_algorithms_enabled():
             for name, layer in list(module.named_modules()):
                 if isinstance(layer, nn.AdaptiveAvgPool2d):
@@ -120,16 +162,17 @@ class Compute:
         return module.to(self.device, memory_format=self.layout)  # type: ignore[call-overload]
 
     def tune(self, *modules: nn.Module) -> None:
-        """Compile in place, if asked to. The names of the weights stay as they are."""
+        """Compile the modules in place, if asked to. Their weights keep their names."""
         if self.compile:
             for module in modules:
                 module.compile()
 
     def autocast(self) -> torch.autocast:
+        """Return the context in which a forward pass runs in the chosen number format."""
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)
 
     def run(self, module: nn.Module, *inputs: Tensor) -> Tensor:
-        """A forward pass whose result is fp32, so that losses are."""
+        """Run a forward pass and return its result in fp32, so that losses are in fp32."""
         with self.autocast():
             return module(*inputs).float()
 
@@ -144,6 +187,7 @@ class Hardware:
     deterministic: bool = False
 
     def choose(self) -> Compute:
+        """Return the `Compute` that these settings mean on this machine."""
         return Compute.choose(self.device, self.precision, self.compile, self.deterministic)
 
 

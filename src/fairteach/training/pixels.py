@@ -1,4 +1,7 @@
-"""Images as bytes, [image, row, column, channel], and as the batches that networks take."""
+"""Decoded images as tensors: the bytes that are stored, and the floats that networks take.
+
+No image file is decoded here. `data.images` does that, once, into one NumPy array.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,25 +18,35 @@ CHUNK = 256  # images at a time, where nothing is trained
 
 
 def to_floats(pixels: Tensor) -> Tensor:
-    """[image, channel, row, column] from -1 to 1. In memory that is channels-last already."""
+    """Turn [image, row, column, channel] bytes into [image, channel, row, column] from -1 to 1.
+
+    In memory the result is channels-last already.
+    """
     return pixels.permute(0, 3, 1, 2).float().div_(127.5).sub_(1)
 
 
 def to_bytes(images: Tensor) -> Tensor:
+    """Turn images from -1 to 1 back into bytes. This is the inverse of `to_floats`."""
     return ((images + 1) * 127.5).round().clamp(0, 255).byte().permute(0, 2, 3, 1)
 
 
 def one_hot_groups(rows: Table, device: torch.device) -> Tensor:
+    """Return the rows' groups as a one-hot [row, group] tensor on `device`."""
     return torch.eye(rows.n_groups)[torch.tensor(rows.group)].to(device)
 
 
 @dataclass(frozen=True)
 class Pixels:
+    """Square images as bytes, [image, row, column, channel]. Indexing gives a batch of floats."""
+
     bytes: Tensor
 
     @classmethod
     def read(cls, path: Path, device: torch.device) -> Self:
-        """On a CPU the file stays mapped. A GPU gets all of it once, and no batch is sent later."""
+        """Read a NumPy file of images.
+
+        On a CPU the file stays mapped. A GPU gets all of it once, so no batch is sent later.
+        """
         return cls(torch.from_numpy(np.load(path, mmap_mode="c")).to(device))
 
     def __len__(self) -> int:
@@ -44,8 +57,9 @@ class Pixels:
 
     @property
     def side(self) -> int:
+        """The width and height of an image, in pixels."""
         return self.bytes.shape[-2]
 
     def chunks(self) -> Iterator[Tensor]:
-        """The positions of all images, a few at a time."""
+        """Yield the positions of all images, `CHUNK` at a time."""
         return iter(torch.arange(len(self), device=self.bytes.device).split(CHUNK))

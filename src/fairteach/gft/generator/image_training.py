@@ -1,6 +1,6 @@
-"""The files of image generators. They hold weights and losses, and no image.
+"""What we add to training on images: a guide, and a critic on pretrained features.
 
-What we add to training on images: a guide, and a critic on pretrained features.
+The file of an image generator holds its weights and losses, and no image.
 """
 
 from collections.abc import Callable
@@ -22,18 +22,19 @@ from fairteach.training.pixels import Pixels, one_hot_groups
 from fairteach.training.state import load_arrays, to_arrays
 
 TEMPERATURE = 4  # of the guide's softmax, so that an edit does not stop at the boundary
-SHIFT, NOISE = 1 / 20, 0.1  # how hard images are shaken: a share of the side, and of ±1
+SHIFT = 1 / 20  # the furthest that an image is shifted, as a share of its side
+NOISE = 0.1  # the standard deviation of the noise, on pixels from -1 to 1
 
 
 def shift(x: Tensor, fake: Tensor) -> tuple[Tensor, Tensor]:
-    """The same shift on both. A pattern that fools a network in one place only is then lost."""
+    """Shift both alike, so that a pattern that fools a network in one place only is lost."""
     reach = round(SHIFT * x.shape[2])
     by = torch.randint(-reach, reach + 1, (2,)).tolist()  # on the host, so nothing waits
     return x.roll(by, (2, 3)), fake.roll(by, (2, 3))
 
 
 def shake(x: Tensor, fake: Tensor) -> tuple[Tensor, Tensor]:
-    """The same shift and noise on both, which drown a faint texture."""
+    """Give both the same shift and the same noise, which drown a faint texture."""
     # On a CPU, `randn_like` is eight times slower for channels-last images.
     noise = NOISE * torch.randn(x.numel(), device=x.device).as_strided(x.shape, x.stride())
     x, fake = shift(x, fake)
@@ -41,7 +42,7 @@ def shake(x: Tensor, fake: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def balanced_odds(rows: Table) -> Tensor:
-    """Of drawing each row, so that groups are equally common and have the same rate of the label.
+    """Return odds of drawing each row that make the groups equal in size and in label rate.
 
     No critic then gains by changing the label, and both directions of an edit are learnt alike.
     """
@@ -50,6 +51,24 @@ def balanced_odds(rows: Table) -> Tensor:
 
 
 class ImageTrainer(Trainer):
+    """Trains a generator for images, with the help of two networks that do not learn.
+
+    Parameters
+    ----------
+    networks : ImageNetworks
+        The generator, which is trained in place.
+    rows : Table
+        The images' labels and groups.
+    images : Pixels
+        The training images.
+    guide : callable
+        It gives an image's logit of the label, and then those of the groups.
+    backbone : torch.nn.Module
+        It gives an image's maps after each of three stages.
+    seed : int
+        The seed of the batches and of all noise.
+    """
+
     networks: ImageNetworks
 
     def __init__(
@@ -61,11 +80,10 @@ class ImageTrainer(Trainer):
         backbone: nn.Module,
         seed: int,
     ) -> None:
-        """`guide` gives the logit of the label, then those of the groups, and `backbone` the maps
-        of three stages. Neither learns.
-        """
-        super().__init__(networks, images, one_hot_groups(rows, networks.compute.device), seed)
-        self.guide, self.backbone = guide, networks.compute.place(backbone)
+        groups = one_hot_groups(rows, networks.compute.device)
+        super().__init__(networks, images, groups, seed)
+        self.guide = guide
+        self.backbone = networks.compute.place(backbone)
         self.odds = balanced_odds(rows) if networks.additions.balance_batches else None
         if self.odds is not None:
             self.prior = torch.full_like(self.prior, 1 / rows.n_groups)
@@ -78,37 +96,44 @@ class ImageTrainer(Trainer):
     def _added_terms(
         self, x: Tensor, a: Tensor, target: Tensor, code: Code, fake: Tensor
     ) -> Weighted:
-        weights, shaken = self.networks.settings.weights, self.networks.additions.shake_guide
+        """Add the guide's terms: an edit keeps the label, and reaches the new group."""
+        weights = self.networks.settings.weights
+        shaken = self.networks.additions.shake_guide
         seen_x, seen_fake = shake(x, fake) if shaken else (x, fake)
         with torch.no_grad():
-            label = self.guide(seen_x)[:, 0]
-        after = self.guide(seen_fake)
-        terms = super()._added_terms(x, a, target, code, fake) | {
-            "label": (weights.label, F.smooth_l1_loss(after[:, 0], label)),
-            "group": (weights.group, F.cross_entropy(after[:, 1:] / TEMPERATURE, target)),
-        }
+            label_logit = self.guide(seen_x)[:, 0]
+        fake_logits = self.guide(seen_fake)
+
+        terms = super()._added_terms(x, a, target, code, fake)
+        label_loss = F.smooth_l1_loss(fake_logits[:, 0], label_logit)
+        group_loss = F.cross_entropy(fake_logits[:, 1:] / TEMPERATURE, target)
+        terms["label"] = (weights.label, label_loss)
+        terms["group"] = (weights.group, group_loss)
         if weights.use_backbone:
-            x, fake = shift(x, fake) if shaken else (x, fake)
-            terms |= self._feature_terms(x, a, target, fake, 2 * label.sigmoid() - 1)
+            if shaken:
+                x, fake = shift(x, fake)
+            terms |= self._feature_terms(x, a, target, fake, 2 * label_logit.sigmoid() - 1)
         return terms
 
     def _feature_terms(
         self, x: Tensor, a: Tensor, target: Tensor, fake: Tensor, label: Tensor
     ) -> Weighted:
-        """One update of the feature critic, and then its terms. `label` runs from -1 to 1."""
-        critic, weights = self.networks.feature_critic, self.networks.settings.weights
+        """Update the feature critic, and then return its terms. `label` runs from -1 to 1."""
+        critic = self.networks.feature_critic
+        weights = self.networks.settings.weights
         with self.networks.compute.autocast():
-            real, made = standardise(self.backbone(x), self.backbone(fake))
-        on_real = critic(real, a, label)
-        on_made = critic([maps.detach() for maps in made], target, label)
-        loss = on_real.loss_as_real + on_made.loss_as_fake + on_real.group_loss
+            real_maps, fake_maps = standardise(self.backbone(x), self.backbone(fake))
+        on_real = critic(real_maps, a, label)
+        on_fake = critic([maps.detach() for maps in fake_maps], target, label)
+        loss = on_real.loss_as_real + on_fake.loss_as_fake + on_real.group_loss
         self._descend("feature_critic", loss)
 
-        on_made = critic(made, target, label)
-        distance = torch.stack([F.mse_loss(*pair) for pair in zip(made, real, strict=True)]).mean()
+        on_fake = critic(fake_maps, target, label)
+        by_stage = [F.mse_loss(*pair) for pair in zip(fake_maps, real_maps, strict=True)]
+        distance = torch.stack(by_stage).mean()
         return {
-            "feature_realism": (weights.feature_realism, on_made.loss_as_real),
-            "feature_group": (weights.feature_group, on_made.soft_group_loss),
+            "feature_realism": (weights.feature_realism, on_fake.loss_as_real),
+            "feature_group": (weights.feature_group, on_fake.soft_group_loss),
             "perceptual": (weights.perceptual, distance),
         }
 
@@ -116,11 +141,15 @@ class ImageTrainer(Trainer):
 def read_image_generator(
     path: Path, settings: ImageGeneratorSettings, side: int, n_groups: int, compute: Compute
 ) -> ImageNetworks:
+    """Build the networks for these settings, and load their stored weights."""
     networks = ImageNetworks(side, n_groups, settings, compute)
-    load_arrays({"networks": networks}, read_model(path)[0])
+    arrays, _ = read_model(path)
+    load_arrays({"networks": networks}, arrays)
     return networks
 
 
 def write_image_generator(path: Path, trainer: Trainer, history: History) -> None:
-    arrays, device = to_arrays({"networks": trainer.networks}), device_name(trainer.a.device)
+    """Store the trainer's networks, with the losses of the phase that has just ended."""
+    arrays = to_arrays({"networks": trainer.networks})
+    device = device_name(trainer.a.device)
     write_model(path, arrays, history=history, seed=trainer.seed, device=device)

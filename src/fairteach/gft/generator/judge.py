@@ -1,6 +1,7 @@
-"""How good counterfactual images are to the independent judge, and two edits to compare with.
+"""The independent judge of counterfactual images.
 
-The independent judge: logistic probes on a pretrained backbone that has no part in training.
+It is logistic probes on a pretrained backbone that has no part in training. It measures the learnt
+edits beside two controls: no change at all, and a shift by the groups' mean images.
 """
 
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 import torch
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -33,15 +35,17 @@ Embed = Callable[[Tensor], np.ndarray]
 
 
 def sample(rows: Table, per_cell: int, seed: int) -> np.ndarray:
-    """The positions of at most `per_cell` rows of each group and label, so that rare ones count."""
+    """Draw the positions of at most `per_cell` rows per group and label, so rare ones count."""
     order = np.random.default_rng(seed).permutation(len(rows))
     cells = (2 * rows.group + rows.label)[order]
-    return np.sort(np.concatenate([order[cells == cell][:per_cell] for cell in np.unique(cells)]))
+    chosen = [order[cells == cell][:per_cell] for cell in np.unique(cells)]
+    return np.sort(np.concatenate(chosen))
 
 
 def load_embedder(weights: Path | None, side: int, compute: Compute) -> Embed:
-    """The model whose folder holds `weights`, or else an untrained one."""
-    backbone = compute.place(embedder(weights and weights.parent, side))
+    """Load the model whose folder holds `weights`, or else an untrained one."""
+    folder = weights.parent if weights else None
+    backbone = compute.place(embedder(folder, side))
 
     @torch.no_grad()
     def embed(images: Tensor) -> np.ndarray:
@@ -53,69 +57,84 @@ def load_embedder(weights: Path | None, side: int, compute: Compute) -> Embed:
 
 @dataclass(frozen=True)
 class Probes:
-    """Linear in the backbone's features. They give the logit of the label, then of each group."""
+    """Linear models on the backbone's features, for the label and for the group."""
 
     weight: np.ndarray
     bias: np.ndarray
 
     @classmethod
     def fit(cls, rows: Table, features: np.ndarray) -> Self:
-        """Every group and label weighs the same, so that neither is a hint for the other."""
+        """Fit with every group and label weighing the same, so that neither hints at the other."""
         sizes = rows.cell_sizes
         if not (sizes.sum(0).all() and sizes.sum(1).all()):
             raise InputError("The judge needs training images of every group, and of both labels.")
-        weights = 1 / sizes[rows.group, rows.label]
+        sample_weight = 1 / sizes[rows.group, rows.label]
+        sample_weight = sample_weight / sample_weight.mean()
         scaler = StandardScaler().fit(features)
-        label, group = (
-            logistic_regression(INVERSE_PENALTY, max_iter=1000).fit(
-                scaler.transform(features), truth, weights / weights.mean()
-            )
-            for truth in (rows.label, rows.group)
-        )
+        scaled = scaler.transform(features)
+        label = _probe().fit(scaled, rows.label, sample_weight)
+        group = _probe().fit(scaled, rows.group, sample_weight)
+
         weight = np.vstack([label.coef_, group.coef_]) / scaler.scale_
         bias = np.concatenate([label.intercept_, group.intercept_]) - weight @ scaler.mean_
         if rows.n_groups == 2:  # scikit-learn then gives the second group's logit only
-            weight, bias = np.insert(weight, 1, 0, axis=0), np.insert(bias, 1, 0)
+            weight = np.insert(weight, 1, 0, axis=0)
+            bias = np.insert(bias, 1, 0)
         return cls(weight, bias)
 
     def logits(self, features: np.ndarray) -> np.ndarray:
+        """Return, along the last axis, the logit of the label and then that of each group."""
         return features @ self.weight.T + self.bias
 
     def write(self, path: Path) -> None:
+        """Store the probes in one file."""
         write_model(path, asdict(self))
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        return cls(**read_model(path)[0])
+        """Read the probes that `write` stored."""
+        arrays, _ = read_model(path)
+        return cls(**arrays)
+
+
+def _probe() -> LogisticRegression:
+    return logistic_regression(INVERSE_PENALTY, max_iter=1000)
 
 
 def group_means(rows: Table, images: Pixels) -> Tensor:
-    """Each group's mean image, from 0 to 255."""
+    """Return each group's mean image, from 0 to 255."""
     a = one_hot_groups(rows, images.bytes.device)
     sums = sum(a[chunk].T @ images.bytes[chunk].flatten(1).float() for chunk in images.chunks())
     return (sums / a.sum(0)[:, None]).view(-1, *images.bytes.shape[1:])
 
 
 def shift_by_means(real: Tensor, group: np.ndarray, means: Tensor) -> Tensor:
-    """[image, step, ...], as counterfactuals are: each image plus its new mean, less its own."""
-    own = torch.tensor(group, device=real.device)
-    moved = [
-        (real + means[(own + step) % len(means)] - means[own]).round().clamp(0, 255).byte()
-        for step in range(1, len(means))
-    ]
+    """Add to each image its new group's mean image, less that of its present group.
+
+    The result is [image, step, ...], as counterfactuals are.
+    """
+    origin = torch.tensor(group, device=real.device)
+    moved = []
+    for step in range(1, len(means)):
+        target = (origin + step) % len(means)
+        shifted = real + means[target] - means[origin]
+        moved.append(shifted.round().clamp(0, 255).byte())
     return torch.stack(moved, 1)
 
 
 def by_group(real: np.ndarray, moved: np.ndarray, group: np.ndarray) -> np.ndarray:
-    """[group, image, ...], from what is true of each image and of its [image, step] edits."""
-    steps = np.concatenate([real[:, None], moved], 1)
-    n_groups = steps.shape[1]
-    return steps[np.arange(len(group)), (np.arange(n_groups)[:, None] - group) % n_groups]
+    """Arrange values of real images, and of their [image, step] edits, as [group, image, ...]."""
+    by_step = np.concatenate([real[:, None], moved], 1)
+    n_groups = by_step.shape[1]
+    step_to_group = (np.arange(n_groups)[:, None] - group) % n_groups
+    return by_step[np.arange(len(group)), step_to_group]
 
 
 def embed_versions(embed: Embed, real: np.ndarray, moved: Tensor, group: np.ndarray) -> np.ndarray:
-    """[group, image, feature], from the `real` images' features and their `moved` bytes."""
-    return by_group(real, embed(moved.flatten(0, 1)).reshape(*moved.shape[:2], -1), group)
+    """Return [group, image, feature], from the `real` images' features and the `moved` bytes."""
+    n_images, n_steps = moved.shape[:2]
+    features = embed(moved.flatten(0, 1)).reshape(n_images, n_steps, -1)
+    return by_group(real, features, group)
 
 
 def examine(
@@ -128,34 +147,66 @@ def examine(
     settings: JudgeSettings,
     seed: int,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """`measure` on a sample of `rows`, for each `generator`: ours, and the two controls.
+    """Judge the learnt edits and the two controls, on a sample of the images.
 
-    With it come the judge's logits of every version of every image in the sample.
+    Parameters
+    ----------
+    rows : Table
+        The labels and groups of the held-out images.
+    images, moved : Pixels
+        The images, and their [image, step, ...] counterfactuals.
+    means : Tensor
+        The `group_means` of the training images.
+    embed : callable
+        The backbone, from `load_embedder`.
+    probes : Probes
+        The judge, fitted on that backbone's features.
+    settings : JudgeSettings
+        The size of the sample, and of the mean shift.
+    seed : int
+        The seed of the sample and of the folds.
+
+    Returns
+    -------
+    measures : DataFrame
+        The lines of `measure` for each `generator`: `learned`, `flip_only` and `mean_shift`.
+    logits : DataFrame
+        The judge's logits of every version of every image in the sample.
     """
     chosen = sample(rows, settings.test_images, seed)
-    few, index = rows.take(chosen), torch.tensor(chosen, device=images.bytes.device)
-    stands_for = rows.cell_sizes[few.group, few.label] / few.cell_sizes[few.group, few.label]
+    sampled = rows.take(chosen)
+    index = torch.tensor(chosen, device=images.bytes.device)
+    cell = sampled.group, sampled.label
+    stands_for = rows.cell_sizes[cell] / sampled.cell_sizes[cell]
     real = images.bytes[index]
     features = embed(real)
     edits = {
         "learned": moved.bytes[index],
         "flip_only": real[:, None].expand(-1, rows.n_groups - 1, -1, -1, -1),
-        "mean_shift": shift_by_means(real, few.group, settings.mean_shift * means),
+        "mean_shift": shift_by_means(real, sampled.group, settings.mean_shift * means),
     }
-    measures, logits = {}, {}
+
+    columns = ["label", *(f"group:{group}" for group in rows.groups)]
+    measures = {}
+    logits = {}
     for name, edited in edits.items():
         if name == "flip_only":
             versions = np.stack([features] * rows.n_groups)
         else:
-            versions = embed_versions(embed, features, edited, few.group)
-        change = (edited.float() - real[:, None]).abs().flatten(2).mean(2).cpu().numpy() / 255
-        change = by_group(np.zeros(len(few)), change, few.group)
-        measures[name, seed] = measure(few, versions, probes, change, stands_for, seed)
-        for group, seen in zip(rows.groups, probes.logits(versions), strict=True):
-            columns = ["label", *(f"group:{one}" for one in rows.groups)]
-            logits[name, group] = pd.DataFrame(seen, few.features.index, columns)
+            versions = embed_versions(embed, features, edited, sampled.group)
+        change = _pixel_change(real, edited, sampled.group)
+        measures[name, seed] = measure(sampled, versions, probes, change, stands_for, seed)
+        for group, version_logits in zip(rows.groups, probes.logits(versions), strict=True):
+            logits[name, group] = pd.DataFrame(version_logits, sampled.features.index, columns)
     frame = pd.concat(measures, names=["generator", "seed"]).reset_index(["generator", "seed"])
     return frame, pd.concat(logits, names=["generator", "version"])
+
+
+def _pixel_change(real: Tensor, edited: Tensor, group: np.ndarray) -> np.ndarray:
+    """Return [group, image]: the mean absolute change of a pixel, as a share of the range."""
+    difference = (edited.float() - real[:, None]).abs()
+    by_step = difference.flatten(2).mean(2).cpu().numpy() / 255
+    return by_group(np.zeros(len(real)), by_step, group)
 
 
 def measure(
@@ -166,7 +217,7 @@ def measure(
     weights: np.ndarray,
     seed: int,
 ) -> pd.DataFrame:
-    """One line for each group, about the images that were moved into it.
+    """Return one line of measures for each group, about the images that were moved into it.
 
     `versions` is [group, image, feature]. `change` is [group, image]: the mean absolute change of
     a pixel, as a share of the range. `weights` says how many images each one stands for.
@@ -180,11 +231,13 @@ def measure(
     def mean(values: np.ndarray, among: np.ndarray) -> float:
         return np.average(values[among], weights=weights[among]) if among.any() else np.nan
 
-    logits, positive = probes.logits(versions), rows.label == 1
+    logits = probes.logits(versions)
+    positive = rows.label == 1
     before = logits[rows.group, np.arange(len(rows)), 0] > 0
     lines = []
     for group, name in enumerate(rows.groups):
-        moved, after = rows.group != group, logits[group, :, 0] > 0
+        moved = rows.group != group
+        after = logits[group, :, 0] > 0
         recalls = mean(after, moved & positive), mean(~after, moved & ~positive)
         lines.append(
             {
@@ -203,9 +256,9 @@ def measure(
 
 
 def _realism(features: np.ndarray, moved: np.ndarray, seed: int) -> float:
-    """Cross-validated AUC of a probe at telling edits from real images. NaN with too few."""
+    """Return a probe's cross-validated AUC at telling edits from real images, or else NaN."""
     if min(moved.sum(), (~moved).sum()) < FOLDS:
         return np.nan
-    probe = make_pipeline(StandardScaler(), logistic_regression(INVERSE_PENALTY, max_iter=1000))
+    probe = make_pipeline(StandardScaler(), _probe())
     folds = StratifiedKFold(FOLDS, shuffle=True, random_state=seed)
     return float(cross_val_score(probe, features, moved, cv=folds, scoring="roc_auc").mean())

@@ -1,4 +1,4 @@
-"""How good counterfactuals are, judged on held-out rows by models that took no part in training."""
+"""The quality of a table's counterfactuals, judged by models that took no part in training."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ FOLDS = 5
 
 
 def probe_auc(x: pd.DataFrame, y: np.ndarray, seed: int) -> float:
-    """Cross-validated AUC of boosted trees at telling `y` from `x`. NaN with too few rows."""
+    """Return the cross-validated AUC of boosted trees for `y`, or NaN with too few rows."""
     if min(y.sum(), (~y).sum()) < FOLDS:
         return np.nan
     x = x.astype(dict.fromkeys(categories(x), "category"))
@@ -25,42 +25,50 @@ def probe_auc(x: pd.DataFrame, y: np.ndarray, seed: int) -> float:
 def measure(
     rows: Table, versions: Sequence[pd.DataFrame], codes: pd.DataFrame | None, seed: int
 ) -> pd.DataFrame:
-    """One line for each group, about the rows that were moved into it.
+    """Return one line of measures for each group, about the rows that were moved into it.
 
     `realism_auc`: how well they can be told from the group's real rows; 0.5 is ideal.
     `leakage_auc`: how well the group can be read from `codes`, if there are any; 0.5 is ideal.
     `rank_correlation:COLUMN`: Spearman's with the original, in the worst group of origin.
     `unchanged:COLUMN`: the share that keeps its category.
     """
+    realism = _group_aucs(rows, versions, seed)
+    leakage = [np.nan] * rows.n_groups
+    if codes is not None:
+        leakage = _group_aucs(rows, [codes] * rows.n_groups, seed)
+
     lines = []
-    probed: dict[tuple[int, int], float] = {}
-
-    def probe(x: pd.DataFrame, group: int) -> float:
-        """With two groups, telling one from the rest is telling the other from the rest."""
-        key = id(x), group if rows.n_groups > 2 else 0
-        if key not in probed:
-            probed[key] = probe_auc(x, rows.group != key[1], seed)
-        return probed[key]
-
     for group, (name, version) in enumerate(zip(rows.groups, versions, strict=True)):
         moved = rows.group != group
-        line = {
-            "group": name,
-            "realism_auc": probe(version, group),
-            "leakage_auc": np.nan if codes is None else probe(codes, group),
-        }
-        before, after, origin = rows.features[moved], version[moved], rows.group[moved]
+        before = rows.features[moved]
+        after = version[moved]
+        line = {"group": name, "realism_auc": realism[group], "leakage_auc": leakage[group]}
         for column in numeric_columns(before):
-            line[f"rank_correlation:{column}"] = np.min(
-                [
-                    _spearman(before[column][origin == other], after[column][origin == other])
-                    for other in np.unique(origin)
-                ]
-            )
+            correlation = _worst_rank_correlation(before[column], after[column], rows.group[moved])
+            line[f"rank_correlation:{column}"] = correlation
         for column in categories(before):
             line[f"unchanged:{column}"] = (before[column] == after[column]).mean()
         lines.append(line)
     return pd.DataFrame(lines)
+
+
+def _group_aucs(rows: Table, frames: Sequence[pd.DataFrame], seed: int) -> list[float]:
+    """Return, for each group, how well its frame tells that group's rows from the others."""
+    if rows.n_groups > 2:
+        return [probe_auc(x, rows.group != group, seed) for group, x in enumerate(frames)]
+    # With two groups, telling one from the rest is telling the other from the rest.
+    first = probe_auc(frames[0], rows.group != 0, seed)
+    if frames[1] is frames[0]:
+        return [first, first]
+    return [first, probe_auc(frames[1], rows.group != 0, seed)]
+
+
+def _worst_rank_correlation(before: pd.Series, after: pd.Series, origin: np.ndarray) -> float:
+    """Return the least of the correlations within each group of origin."""
+    correlations = []
+    for group in np.unique(origin):
+        correlations.append(_spearman(before[origin == group], after[origin == group]))
+    return np.min(correlations)
 
 
 def _spearman(before: pd.Series, after: pd.Series) -> float:
@@ -70,12 +78,15 @@ def _spearman(before: pd.Series, after: pd.Series) -> float:
 
 
 def examples(rows: Table, versions: Sequence[pd.DataFrame], per_group: int = 3) -> pd.DataFrame:
-    """Each group's first rows, each followed by its counterfactuals."""
-    keys, lines = [], []
-    for own in range(len(versions)):
-        for row in np.flatnonzero(rows.group == own)[:per_group]:
-            for group in [*range(own, len(versions)), *range(own)]:
-                kind = "real" if group == own else "counterfactual"
+    """Return each group's first rows, each followed by its counterfactuals."""
+    n_groups = len(versions)
+    keys = []
+    lines = []
+    for origin in range(n_groups):
+        for row in np.flatnonzero(rows.group == origin)[:per_group]:
+            for step in range(n_groups):
+                group = (origin + step) % n_groups
+                kind = "real" if group == origin else "counterfactual"
                 keys.append((rows.features.index[row], kind, rows.groups[group]))
                 lines.append(versions[group].iloc[[row]])
     names = ["Source row", "Version", "In group"]

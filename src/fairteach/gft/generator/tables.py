@@ -1,8 +1,7 @@
-"""The neural generator for tables: a transform of the rows, and the networks behind it.
+"""The paper's generator for tables.
 
-The four networks of Figure 1 and the likelihood, for tables.
-
-The neural generator's view of a table, and the way back to valid rows.
+`RowTransform` turns rows into numbers and back into valid rows. `TabularNetworks` are the four
+networks of Figure 1 on those numbers, and `NeuralGenerator` holds the two together.
 """
 
 from copy import deepcopy
@@ -32,12 +31,13 @@ from fairteach.gft.generator.training import Trainer
 from fairteach.gft.settings import AdversarySettings, FinetuneSettings, GeneratorSettings
 from fairteach.training.state import load_arrays, to_arrays
 
-KNOTS = 200
+KNOTS = 200  # of each numeric column's stored distribution
+TEMPERATURE = 0.5  # of the softmax that carries gradients through a sampled category
 
 
 @dataclass(frozen=True)
 class RowTransform:
-    """Numeric columns first, then one block of one-hot columns per categorical column."""
+    """Encodes rows as their numeric columns, then one block of one-hot columns per category."""
 
     columns: list[str]
     marginals: dict[str, Marginal]
@@ -48,30 +48,39 @@ class RowTransform:
 
     @classmethod
     def fit(cls, features: pd.DataFrame, *, ranks: bool) -> Self:
-        numbers = {name: features[name].to_numpy(float) for name in numeric_columns(features)}
-        marginals = {name: Marginal.fit(values, KNOTS) for name, values in numbers.items()}
-        moments = {name: (float(x.mean()), float(x.std()) or 1.0) for name, x in numbers.items()}
-        kept = None if ranks else moments
-        return cls(list(features.columns), marginals, kept, categories(features), len(features))
+        """Learn the columns. With `ranks` numbers become normal scores, and else standardised."""
+        marginals = {}
+        moments = {}
+        for name in numeric_columns(features):
+            values = features[name].to_numpy(float)
+            marginals[name] = Marginal.fit(values, KNOTS)
+            moments[name] = (float(values.mean()), float(values.std()) or 1.0)
+        return cls(
+            columns=list(features.columns),
+            marginals=marginals,
+            moments=None if ranks else moments,
+            categories=categories(features),
+            n_rows=len(features),
+        )
 
     @property
     def block_sizes(self) -> list[int]:
+        """The number of categories of each categorical column."""
         return [len(known) for known in self.categories.values()]
 
     def encode(self, features: pd.DataFrame, uniforms: np.ndarray) -> np.ndarray:
-        """`uniforms` are [numeric column, row]."""
+        """Encode rows. `uniforms`, [numeric column, row], break the ties between ranks."""
         numbers = [
-            self._encode_number(name, features[name].to_numpy(float), own)
-            for name, own in zip(self.marginals, uniforms, strict=True)
+            self._encode_number(name, features[name].to_numpy(float), uniform)
+            for name, uniform in zip(self.marginals, uniforms, strict=True)
         ]
         flags = [one_hot(features[name], known) for name, known in self.categories.items()]
         return np.column_stack([*numbers, *flags]).astype(float)
 
     def decode(self, x: np.ndarray, index: pd.Index) -> pd.DataFrame:
-        """Known categories, and numbers in the observed range, rounded as the data's are."""
-        numbers, *blocks, _ = np.split(
-            x, np.cumsum([len(self.marginals), *self.block_sizes]), axis=1
-        )
+        """Return valid rows: known categories, and numbers in range, rounded as the data's are."""
+        boundaries = np.cumsum([len(self.marginals), *self.block_sizes])[:-1]
+        numbers, *blocks = np.split(x, boundaries, axis=1)
         columns = {
             name: self._decode_number(name, scores)
             for name, scores in zip(self.marginals, numbers.T, strict=True)
@@ -87,7 +96,8 @@ class RowTransform:
         # Equal values are spread over the ranks that they share. A spike, such as the zeros of
         # `capital_gain`, can then grow or shrink smoothly.
         margin = 0.5 / self.n_rows
-        return ndtri(self.marginals[name].rank(values, uniforms).clip(margin, 1 - margin))
+        ranks = self.marginals[name].rank(values, uniforms)
+        return ndtri(ranks.clip(margin, 1 - margin))
 
     def _decode_number(self, name: str, scores: np.ndarray) -> np.ndarray:
         if self.moments:
@@ -96,10 +106,8 @@ class RowTransform:
         return self.marginals[name].quantile(ndtr(scores))
 
 
-TEMPERATURE = 0.5  # of the softmax that carries gradients through a sampled category
-
-
 def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
+    """Build a network with two hidden layers."""
     return nn.Sequential(
         nn.Linear(inputs, hidden),
         nn.LeakyReLU(0.2, inplace=True),
@@ -117,21 +125,23 @@ class Blocks(nn.Module):
 
     def __init__(self, sizes: list[int]) -> None:
         super().__init__()
-        block = torch.tensor([n for n, size in enumerate(sizes) for _ in range(size)]).long()
+        block = torch.tensor(np.repeat(np.arange(len(sizes)), sizes))  # of each one-hot column
         self.register_buffer("block", block, persistent=False)
         self.register_buffer("member", torch.eye(len(sizes))[block], persistent=False)
 
     def sum(self, values: Tensor) -> Tensor:
+        """Return, in every place, the sum of that place's block."""
         return values @ self.member @ self.member.T
 
     def is_largest(self, shares: Tensor) -> Tensor:
+        """Mark the largest of the non-negative `shares` in each block."""
         index = self.block.expand_as(shares)
         largest = torch.zeros_like(shares).scatter_reduce(1, index, shares, "amax")
         return shares == largest.gather(1, index)
 
 
 class TabularNetworks(Networks):
-    """`x` are encoded rows: see `RowTransform`."""
+    """The networks of Figure 1 for rows that a `RowTransform` has encoded."""
 
     settings: GeneratorSettings
 
@@ -139,9 +149,12 @@ class TabularNetworks(Networks):
         self, n_numeric: int, block_sizes: list[int], n_groups: int, settings: GeneratorSettings
     ) -> None:
         super().__init__()
-        self.settings, self.additions = settings, settings.additions
-        self.sizes, self.blocks = [n_numeric, sum(block_sizes)], Blocks(block_sizes)
-        width, hidden = sum(self.sizes), settings.hidden
+        self.settings = settings
+        self.additions = settings.additions
+        self.sizes = [n_numeric, sum(block_sizes)]  # the numbers, then the one-hot columns
+        self.blocks = Blocks(block_sizes)
+        width = sum(self.sizes)
+        hidden = settings.hidden
         # A dimension of U that the decoder does not need is where the group leaks through.
         latent = max(n_numeric, 1) if settings.latent == "auto" else settings.latent
         self.encoder = mlp(width + n_groups, hidden, 2 * latent)
@@ -150,71 +163,87 @@ class TabularNetworks(Networks):
         self.adversary = mlp(latent, hidden, n_groups)
 
     def encode(self, x: Tensor, a: Tensor) -> Code:
+        """Return q(U | X), or q(U | X, A) if the encoder sees the group."""
         seen = a if self.additions.encoder_sees_group else torch.zeros_like(a)
-        return Code(*self.encoder(torch.cat([x, seen], 1)).chunk(2, 1))
+        mean, log_variance = self.encoder(torch.cat([x, seen], 1)).chunk(2, 1)
+        return Code(mean, log_variance)
 
     def reconstruct_and_move(
         self, x: Tensor, a: Tensor, target: Tensor, code: Code, u: Tensor
     ) -> tuple[Tensor, Tensor]:
+        """Reconstruct from the sampled code `u`, and move from the code's mean."""
         decoded = self.decode(torch.cat([u, code.mean, code.mean]), torch.cat([a, a, target]))
-        reconstructed, own, new = decoded.chunk(3)
-        return self.reconstruction_loss(reconstructed, x).mean(), self.counterfactual(x, own, new)
+        reconstructed, before, after = decoded.chunk(3)
+        loss = self.reconstruction_loss(reconstructed, x).mean()
+        return loss, self.counterfactual(x, before, after)
 
     def added_terms(
         self, x: Tensor, a: Tensor, target: Tensor, code: Code, fake: Tensor
     ) -> Weighted:
+        """Return the discrepancy between the groups' codes, and the size of the change to a row."""
         return {
             "mmd": (self.settings.weights.mmd, group_mmd(code.mean, a)),
             "proximity": (self.settings.weights.proximity, (fake - x).abs().sum(1).mean()),
         }
 
     def decode(self, u: Tensor, a: Tensor) -> Tensor:
-        """p(X | U, A): the numbers' means, then the categories' log-probabilities."""
+        """Return p(X | U, A): the numbers' means, then the categories' log-probabilities."""
         means, logits = self.decoder(torch.cat([u, a], 1)).split(self.sizes, 1)
         logits = logits.clamp(-30, 30)
-        return torch.cat([means, logits - self.blocks.sum(logits.exp()).log()], 1)
+        log_p = logits - self.blocks.sum(logits.exp()).log()
+        return torch.cat([means, log_p], 1)
 
     def reconstruction_loss(self, decoded: Tensor, x: Tensor) -> Tensor:
-        """-log p(x | u, a) of each row, up to a constant."""
+        """Compute -log p(x | u, a) for each row, up to a constant: the first term of Eq. 5."""
         n = self.sizes[0]
-        numbers = (decoded[:, :n] - x[:, :n]).square().sum(1) / (2 * self.settings.noise**2)
-        return numbers - self.settings.weights.categorical * (decoded[:, n:] * x[:, n:]).sum(1)
+        gaussian = (decoded[:, :n] - x[:, :n]).square().sum(1) / (2 * self.settings.noise**2)
+        log_p = (decoded[:, n:] * x[:, n:]).sum(1)
+        return gaussian - self.settings.weights.categorical * log_p
 
     def counterfactual(
-        self, x: Tensor, own: Tensor, new: Tensor, uniforms: Tensor | None = None
+        self, x: Tensor, before: Tensor, after: Tensor, uniforms: Tensor | None = None
     ) -> Tensor:
-        """Eq. 3: `x` in a new group, given its code as decoded in its `own` and the `new` one.
+        """Compute Eq. 3: `x` in a new group.
 
+        `before` and `after` are its code as decoded in its present group and in the new one.
         `uniforms` are the categories' noise. In training it is drawn afresh.
         """
-        rows, before, after = (t.split(self.sizes, 1) for t in (x, own, new))
-        numbers = rows[0] + after[0] - before[0] if self.additions.add_difference else after[0]
-        uniforms = torch.rand_like(after[1]) if uniforms is None else uniforms
-        return torch.cat(
-            [numbers, self._move_categories(rows[1], before[1], after[1], uniforms)], 1
-        )
+        numbers, observed = x.split(self.sizes, 1)
+        means_before, log_p_before = before.split(self.sizes, 1)
+        means_after, log_p_after = after.split(self.sizes, 1)
+        if self.additions.add_difference:
+            new_numbers = numbers + means_after - means_before
+        else:
+            new_numbers = means_after
+        if uniforms is None:
+            uniforms = torch.rand_like(log_p_after)
+        new_categories = self._move_categories(observed, log_p_before, log_p_after, uniforms)
+        return torch.cat([new_numbers, new_categories], 1)
 
     def _move_categories(
         self, observed: Tensor, before: Tensor, after: Tensor, uniforms: Tensor
     ) -> Tensor:
-        """Gumbel-max sampling, with a straight-through gradient."""
+        """Draw the new categories by Gumbel-max sampling, with a straight-through gradient."""
         waits = -uniforms.clamp_min(1e-12).log()
         if self.additions.keep_category_noise:
             # Picture a race of exponential clocks with rates p. The observed category rang first,
             # and the others some time later. Keeping that luck, rerun the race at the new rates.
             first = self.blocks.sum(waits * observed)
             waits = first * before.exp() + waits * (1 - observed)
-        odds = ((after - waits.clamp_min(1e-12).log()) / TEMPERATURE).clamp_min(-20).exp()
+        perturbed = after - waits.clamp_min(1e-12).log()
+        odds = (perturbed / TEMPERATURE).clamp_min(-20).exp()
         soft = odds / self.blocks.sum(odds)
-        return self.blocks.is_largest(soft.detach()) + (soft - soft.detach())
+        hard = self.blocks.is_largest(soft.detach())
+        return hard + (soft - soft.detach())
 
 
+# The JSON part of a saved generator: its groups, its transform and its settings.
 ABOUT = TypeAdapter(tuple[list[str], RowTransform, GeneratorSettings])
 
 
 @dataclass(frozen=True)
 class NeuralGenerator:
-    """A `TableGenerator`."""
+    """The paper's generator as a `TableGenerator`, which takes and gives ordinary rows."""
 
     groups: list[str]
     transform: RowTransform
@@ -222,17 +251,21 @@ class NeuralGenerator:
 
     @classmethod
     def untrained(cls, rows: Table, settings: GeneratorSettings, seed: int) -> Self:
+        """Fit the transform to `rows`, and build networks with random weights."""
         torch.manual_seed(seed)
         transform = RowTransform.fit(rows.features, ranks=settings.additions.rank_normalise)
-        return cls._of(list(rows.groups), transform, settings)
+        return cls._with_new_networks(list(rows.groups), transform, settings)
 
     @classmethod
-    def _of(cls, groups: list[str], transform: RowTransform, settings: GeneratorSettings) -> Self:
-        sizes = len(transform.marginals), transform.block_sizes, len(groups)
-        return cls(groups, transform, TabularNetworks(*sizes, settings))
+    def _with_new_networks(
+        cls, groups: list[str], transform: RowTransform, settings: GeneratorSettings
+    ) -> Self:
+        n_numeric = len(transform.marginals)
+        networks = TabularNetworks(n_numeric, transform.block_sizes, len(groups), settings)
+        return cls(groups, transform, networks)
 
     def tensors(self, rows: Table, seed: int) -> tuple[Tensor, Tensor]:
-        """Encoded rows and one-hot groups to train on, on the networks' device."""
+        """Return the encoded rows and one-hot groups to train on, on the networks' device."""
         device = next(self.networks.parameters()).device
         uniforms = np.random.default_rng(seed).random((len(self.transform.marginals), len(rows)))
         x, a = self._encoded(rows, uniforms)
@@ -241,33 +274,37 @@ class NeuralGenerator:
     def train(
         self, rows: Table, adversary: AdversarySettings, finetune: FinetuneSettings, seed: int
     ) -> None:
-        """All three phases. The pipeline runs them as three rules, to the same end."""
-        trainer = Trainer(self.networks, *self.tensors(rows, seed), seed)
+        """Run all three phases. The pipeline runs them as three rules, with the same result."""
+        x, a = self.tensors(rows, seed)
+        trainer = Trainer(self.networks, x, a, seed)
         trainer.pretrain()
         trainer.fit_adversary(adversary)
         trainer.finetune(finetune, adversary)
 
     @torch.no_grad()
     def codes(self, rows: Table, seed: int) -> np.ndarray:
-        """The mean of q(U | X) for each row."""
-        networks, x, a, _ = self._row_by_row(rows, seed)
+        """Return the mean of q(U | X) for each row."""
+        networks, x, a, _ = self._for_inference(rows, seed)
         return networks.encode(x, a).mean.numpy()
 
     @torch.no_grad()
     def versions(self, rows: Table, seed: int) -> list[pd.DataFrame]:
-        networks, x, a, uniforms = self._row_by_row(rows, seed)
+        """Return `rows` as they would be in each group. In its own group, a row is the real one."""
+        networks, x, a, uniforms = self._for_inference(rows, seed)
         u = networks.encode(x, a).mean
-        own = networks.decode(u, a)
+        before = networks.decode(u, a)
         versions = []
         for group, target in enumerate(torch.eye(len(self.groups), dtype=x.dtype)):
-            new = networks.decode(u, target.expand_as(a))
-            moved = networks.counterfactual(x, own, new, uniforms)
+            after = networks.decode(u, target.expand_as(a))
+            moved = networks.counterfactual(x, before, after, uniforms)
             version = self.transform.decode(moved.numpy(), rows.features.index)
-            stays = a[:, group].bool().numpy()
-            versions.append(version.mask(np.tile(stays[:, None], version.shape[1]), rows.features))
+            in_group = a[:, group].bool().numpy()
+            stays_real = np.tile(in_group[:, None], version.shape[1])
+            versions.append(version.mask(stays_real, rows.features))
         return versions
 
     def save(self, path: File, **details: Any) -> None:
+        """Store the generator in one file. `details` go into the file's JSON."""
         about = ABOUT.dump_python(
             (self.groups, self.transform, self.networks.settings), mode="json"
         )
@@ -275,9 +312,10 @@ class NeuralGenerator:
 
     @classmethod
     def load(cls, path: File) -> Self:
+        """Read a generator that `save` stored."""
         about, arrays = read_stored(path, "neural")
         try:
-            generator = cls._of(*ABOUT.validate_python(about))
+            generator = cls._with_new_networks(*ABOUT.validate_python(about))
             load_arrays({"networks": generator.networks}, arrays)
         except (ValueError, RuntimeError) as error:
             raise damaged(path) from error
@@ -287,8 +325,10 @@ class NeuralGenerator:
         a = F.one_hot(torch.tensor(group_codes(rows, self.groups)), len(self.groups))
         return torch.tensor(self.transform.encode(rows.features, uniforms)), a.double()
 
-    def _row_by_row(self, rows: Table, seed: int) -> tuple[TabularNetworks, Tensor, Tensor, Tensor]:
-        """The networks, x, a and the categories' noise.
+    def _for_inference(
+        self, rows: Table, seed: int
+    ) -> tuple[TabularNetworks, Tensor, Tensor, Tensor]:
+        """Return the networks in float64, x, a and the categories' noise, which is each row's own.
 
         A matrix product rounds a row by its place among the others. In float64 that is far too
         little to change a decoded value.

@@ -1,12 +1,11 @@
-"""Two ways to estimate the gradient of Eq. 10, and so to improve the policy.
+"""The teacher's policy π, and two ways to estimate the gradient of Eq. 10 that improves it.
 
-What an episode takes and gives, whichever engine runs it.
+`Draws` and `Outcome` are what an episode takes and gives, whichever engine runs it.
 """
 
 import copy
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from itertools import accumulate
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -16,19 +15,24 @@ from torch.optim import Adam
 
 from fairteach.gft.settings import SgdSettings, TeacherSettings
 
+FINAL_SHARE = 0.1  # of the paired estimator's noise and learning rate, at the last episode
+RECENT = 10  # pairs whose differences in reward give the scale of the latest
+
 
 def make_policy(n_groups: int, hidden: int) -> nn.Sequential:
-    """The d by 15 by n teacher. It maps a row's state (Eq. 11) to one logit per version.
+    """Build the appendix's d by 15 by n teacher, from a row's state to one logit per version.
 
-    The state is the label, the one-hot group, the student's cross-entropy on the real row, and its
-    gap on the real batch. Action k is "show the version in group k": real if k is the row's own.
+    The state (Eq. 11) is the label, the one-hot group, the student's cross-entropy on the real row,
+    and its gap on the real batch. Action k shows the version in group k, which is the real row if
+    the row is in group k.
     """
     return nn.Sequential(nn.Linear(n_groups + 3, hidden), nn.ReLU(), nn.Linear(hidden, n_groups))
 
 
 def pick(shares: Tensor, uniform: Tensor) -> Tensor:
-    """For each row, the version in whose part of the cumulative `shares` its `uniform` falls."""
-    return (shares.cumsum(1)[:, :-1] <= uniform[:, None]).sum(1)
+    """Draw a version for each row: that in whose part of the `shares` its `uniform` falls."""
+    boundaries = shares.cumsum(1)[:, :-1]
+    return (boundaries <= uniform[:, None]).sum(1)
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,7 @@ class Draws:
 
     @classmethod
     def sample(cls, n_rows: int, settings: SgdSettings, rng: np.random.Generator) -> Self:
+        """Draw the batches and the uniforms of one episode on `n_rows` rows."""
         size = min(settings.batch_size, n_rows)
         steps = n_rows // size
         return cls(
@@ -53,24 +58,26 @@ class Draws:
         )
 
     def epoch(self, epoch: int, device: torch.device) -> tuple[Tensor, Tensor]:
-        """[step, slot]: the rows and the uniforms."""
-        rows, uniforms = self.batches[self.order[epoch]], self.uniforms[epoch]
-        return torch.tensor(rows, device=device), torch.tensor(uniforms, device=device)
+        """Return one epoch's rows and uniforms, each [step, slot]."""
+        rows = torch.tensor(self.batches[self.order[epoch]], device=device)
+        uniforms = torch.tensor(self.uniforms[epoch], device=device)
+        return rows, uniforms
 
 
 class Outcome(NamedTuple):
+    """What an episode tells of the policy's actions."""
+
     score: list[np.ndarray]
     """Σ ∇ log π(action | state) over the episode, by parameter. Empty unless scored."""
     choices: np.ndarray
     """[epoch, group, label, version]: how often each version was shown."""
 
 
-FINAL_SHARE = 0.1  # of the paired estimator's noise and learning rate, at the last episode
-RECENT = 10  # pairs whose differences in reward give the scale of the latest
-
-
 class GradientEstimator(ABC):
-    """All that it needs of earlier episodes is their rewards, so it resumes at any episode."""
+    """Improves a policy by Adam, along an estimate of the gradient of Eq. 10.
+
+    All that it needs of earlier episodes is their rewards, so it resumes at any episode.
+    """
 
     scored: bool
     """Whether it needs an episode's Σ ∇ log π."""
@@ -78,12 +85,14 @@ class GradientEstimator(ABC):
     """Adam's first β."""
 
     def __init__(self, policy: nn.Sequential, settings: TeacherSettings, seed: int) -> None:
-        self.policy, self.settings, self.seed = policy, settings, seed
+        self.policy = policy
+        self.settings = settings
+        self.seed = seed
         self.adam = Adam(policy.parameters(), betas=(self.momentum, 0.999), maximize=True)
 
     @abstractmethod
     def explore(self, episode: int) -> tuple[nn.Sequential, np.random.Generator]:
-        """The policy that teaches this episode, and the source of the episode's randomness."""
+        """Return the policy that teaches this episode, and the source of its randomness."""
 
     @abstractmethod
     def update(self, rewards: np.ndarray, outcome: Outcome) -> None:
@@ -97,17 +106,22 @@ class GradientEstimator(ABC):
 
 
 class Reinforce(GradientEstimator):
-    """§4.4: (reward - baseline) Σ ∇ log π, where the baseline is the rewards' moving average."""
+    """The estimator of §4.4: (reward - baseline) Σ ∇ log π, with a moving average as baseline."""
 
-    scored, momentum = True, 0.9
+    scored = True
+    momentum = 0.9
 
     def explore(self, episode: int) -> tuple[nn.Sequential, np.random.Generator]:
+        """Return the policy itself, whose random actions do the exploring."""
         return self.policy, np.random.default_rng([self.seed, episode])
 
     def update(self, rewards: np.ndarray, outcome: Outcome) -> None:
+        """Make the episode's actions likelier if it beat the baseline, and else less likely."""
         baselines = moving_average(rewards, self.settings.baseline_decay)
-        advantage = float(rewards[-1] - baselines[max(len(rewards) - 2, 0)])
-        rate = self.settings.rate(len(rewards) - 1, self.settings.episodes)
+        episode = len(rewards) - 1
+        baseline = baselines[max(episode - 1, 0)]  # of the episodes before this one
+        advantage = float(rewards[episode] - baseline)
+        rate = self.settings.rate(episode, self.settings.episodes)
         self._ascend([advantage * score for score in outcome.score], rate)
 
 
@@ -119,31 +133,41 @@ class Paired(GradientEstimator):
     The last episode, or the last two of an even number, are taught by the policy itself.
     """
 
-    scored, momentum = False, 0.5
+    scored = False
+    momentum = 0.5
 
     def explore(self, episode: int) -> tuple[nn.Sequential, np.random.Generator]:
+        """Return the policy moved along its pair's direction, and the pair's shared draws."""
         policy = copy.deepcopy(self.policy)
         if self._is_paired(episode):
-            step = (-1) ** episode * self.settings.paired.noise * self._share(episode)
+            sign = 1 if episode % 2 == 0 else -1
+            step = sign * self.settings.paired.noise * self._annealing(episode)
             for parameter, part in zip(policy.parameters(), self._direction(episode), strict=True):
                 parameter.detach().add_(torch.from_numpy(step * part).to(parameter.device))
         return policy, np.random.default_rng([self.seed, episode // 2])
 
     def update(self, rewards: np.ndarray, outcome: Outcome) -> None:
+        """After the second episode of a pair, move the policy towards the better of the two."""
         episode = len(rewards) - 1
-        if episode % 2 and self._is_paired(episode):
-            leads = (rewards[0::2] - rewards[1::2])[-RECENT:]
-            lead = float(np.clip(leads[-1] / (np.sqrt(np.mean(leads**2)) or 1), -2, 2))
-            rate = self.settings.paired.learning_rate * self._share(episode)
-            self._ascend([lead * part for part in self._direction(episode)], rate)
+        ends_a_pair = episode % 2 == 1 and self._is_paired(episode)
+        if not ends_a_pair:
+            return
+        differences = (rewards[0::2] - rewards[1::2])[-RECENT:]
+        scale = np.sqrt(np.mean(differences**2)) or 1
+        advantage = float(np.clip(differences[-1] / scale, -2, 2))
+        rate = self.settings.paired.learning_rate * self._annealing(episode)
+        self._ascend([advantage * part for part in self._direction(episode)], rate)
 
     def _is_paired(self, episode: int) -> bool:
         return episode // 2 < (self.settings.episodes - 1) // 2
 
-    def _share(self, episode: int) -> float:
-        return 1 - (1 - FINAL_SHARE) * (episode - episode % 2) / self.settings.episodes
+    def _annealing(self, episode: int) -> float:
+        """Return the share of the first noise and learning rate that this episode's pair gets."""
+        first_of_pair = episode - episode % 2
+        return 1 - (1 - FINAL_SHARE) * first_of_pair / self.settings.episodes
 
     def _direction(self, episode: int) -> list[np.ndarray]:
+        """Return the Gaussian direction of this episode's pair, by parameter."""
         rng = np.random.default_rng([self.seed, episode // 2, 1])
         return [rng.standard_normal(part.shape, np.float32) for part in self.policy.parameters()]
 
@@ -152,5 +176,8 @@ ESTIMATORS: dict[str, type[GradientEstimator]] = {"paired": Paired, "reinforce":
 
 
 def moving_average(rewards: np.ndarray, decay: float) -> np.ndarray:
-    """After each episode. It starts at the first reward."""
-    return np.array(list(accumulate(rewards, lambda mean, new: mean + (1 - decay) * (new - mean))))
+    """Return the rewards' moving average after each episode. It starts at the first reward."""
+    averages = [rewards[0]]
+    for reward in rewards[1:]:
+        averages.append(averages[-1] + (1 - decay) * (reward - averages[-1]))
+    return np.array(averages)

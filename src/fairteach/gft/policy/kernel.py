@@ -1,8 +1,8 @@
 """Algorithm 1 for a linear student, as one compiled function.
 
 Every array has the batch's slots as its last axis, and every inner loop runs along it, so that it
-becomes SIMD instructions. The sizes are compile-time constants. `torch_engine` is the readable
-version, and a test holds the two to the same results.
+becomes SIMD instructions. The sizes are compile-time constants. `engines.TorchEngine` is the
+readable version, and a test holds the two to the same results.
 """
 
 from collections.abc import Callable
@@ -12,13 +12,14 @@ import numpy as np
 from numba import njit
 
 F32 = np.float32
-ZERO, ONE = F32(0), F32(1)
+ZERO = F32(0)
+ONE = F32(1)
 jit = njit(fastmath=True, error_model="numpy", inline="always")
 
 
 @jit
 def exp_minus(t: np.float32) -> np.float32:
-    """exp(-t) for t ≥ 0, to single precision. Unlike libm's, it vectorises."""
+    """Compute exp(-t) for t ≥ 0, to single precision. Unlike libm's, it vectorises."""
     t = min(t, F32(80))
     halvings = np.int32(t * F32(1.442695041) + F32(0.5))
     r = F32(halvings) * F32(0.693147181) - t
@@ -29,7 +30,7 @@ def exp_minus(t: np.float32) -> np.float32:
 
 @jit
 def log1p(t: np.float32) -> np.float32:
-    """log(1 + t) for 0 ≤ t ≤ 1, as 2 artanh(t / (2 + t))."""
+    """Compute log(1 + t) for 0 ≤ t ≤ 1, as 2 artanh(t / (2 + t))."""
     s = t / (F32(2) + t)
     q = s * s
     series = F32(2 / 7) + q * (F32(2 / 9) + q * F32(2 / 11))
@@ -38,9 +39,15 @@ def log1p(t: np.float32) -> np.float32:
 
 @cache
 def compile_episode(slots: int, features: int, groups: int, hidden: int) -> Callable[..., None]:
-    """The episode for these sizes. numba keeps the machine code on disk."""
+    """Compile the episode for these sizes. numba keeps the machine code on disk.
+
+    The arguments are the rows in a batch, the student's features, the groups, and the policy's
+    hidden units. In the loops, `i` is a slot of the batch, `j` a feature, `k` a version, `a` a
+    group, `n` a hidden unit and `s` a line of the state.
+    """
     states = groups + 3
-    loss_line, gap_line = groups + 1, groups + 2
+    loss_line = groups + 1
+    gap_line = groups + 2
 
     def episode(
         versions: np.ndarray,
@@ -59,32 +66,40 @@ def compile_episode(slots: int, features: int, groups: int, hidden: int) -> Call
         score: tuple[np.ndarray, ...],
         choices: np.ndarray,
     ) -> None:
-        """Updates `student` (weights, then bias), fills `choices` and, if `scored`, `score`."""
+        """Update `student` (weights, then bias), and fill `choices` and, if `scored`, `score`."""
         w1, b1, w2, b2 = policy
+
+        # Each row is copied once, into its batch.
         x = np.empty((len(batches), groups, features, slots), F32)
         known = np.zeros((len(batches), 1 + groups, slots), F32)  # label, one-hot group
         for b in range(len(batches)):
             for i in range(slots):
                 row = batches[b, i]
-                known[b, 0, i], known[b, 1 + group[row], i] = label[row], ONE
+                known[b, 0, i] = label[row]
+                known[b, 1 + group[row], i] = ONE
                 for k in range(groups):
                     for j in range(features):
                         x[b, k, j, i] = versions[row, k, j]
 
-        theta, velocity = student.copy(), np.zeros(features + 1, F32)
-        logit, state = np.empty((groups, slots), F32), np.empty((states, slots), F32)
-        flagged, residual = np.empty(slots, F32), np.empty(slots, F32)
-        h, pi = np.empty((hidden, slots), F32), np.empty((groups, slots), F32)
-        action, surprise = np.empty((groups, slots), F32), np.empty((groups, slots), F32)
+        theta = student.copy()
+        velocity = np.zeros(features + 1, F32)
+        logit = np.empty((groups, slots), F32)
+        state = np.empty((states, slots), F32)
+        prediction = np.empty(slots, F32)
+        residual = np.empty(slots, F32)
+        h = np.empty((hidden, slots), F32)
+        pi = np.empty((groups, slots), F32)
+        action = np.empty((groups, slots), F32)
+        d_logit = np.empty((groups, slots), F32)
         # Sums are kept per slot, and added across slots only at the end of an epoch.
-        d_w1, d_w2 = (
-            np.empty((hidden, states + 1, slots), F32),
-            np.empty((hidden + 1, groups, slots), F32),
-        )
+        d_w1 = np.empty((hidden, states + 1, slots), F32)
+        d_w2 = np.empty((hidden + 1, groups, slots), F32)
         shown = np.empty((groups, 2, groups, slots), F32)
 
         for epoch in range(len(order)):
-            d_w1[:], d_w2[:], shown[:] = 0, 0, 0
+            d_w1[:] = 0
+            d_w2[:] = 0
+            shown[:] = 0
             for step in range(order.shape[1]):
                 b = order[epoch, step]
 
@@ -105,21 +120,26 @@ def compile_episode(slots: int, features: int, groups: int, hidden: int) -> Call
                     real = ZERO
                     for k in range(groups):
                         real += state[1 + k, i] * logit[k, i]
-                    flagged[i] = ONE if real > 0 else ZERO
+                    prediction[i] = ONE if real > 0 else ZERO
                     loss = max(real, ZERO) - real * state[0, i] + log1p(exp_minus(abs(real)))
                     state[loss_line, i] = loss
                 gap = ZERO
                 for stratum in range(len(strata)):
-                    negatives, positives = strata[stratum, 0], strata[stratum, 1]
-                    lowest, highest = ONE, ZERO
+                    takes_label_0 = strata[stratum, 0]
+                    takes_label_1 = strata[stratum, 1]
+                    lowest = ONE
+                    highest = ZERO
                     for k in range(groups):
-                        size, hits = ZERO, ZERO
+                        size = ZERO
+                        hits = ZERO
                         for i in range(slots):
-                            member = state[1 + k, i] * (positives if state[0, i] else negatives)
+                            in_stratum = takes_label_1 if state[0, i] else takes_label_0
+                            member = state[1 + k, i] * in_stratum
                             size += member
-                            hits += member * flagged[i]
+                            hits += member * prediction[i]
                         if size > 0:
-                            lowest, highest = min(lowest, hits / size), max(highest, hits / size)
+                            lowest = min(lowest, hits / size)
+                            highest = max(highest, hits / size)
                     spread = max(highest - lowest, ZERO)
                     gap = gap + spread if summed else max(gap, spread)
                 for i in range(slots):
@@ -138,36 +158,39 @@ def compile_episode(slots: int, features: int, groups: int, hidden: int) -> Call
                         for k in range(groups):
                             pi[k, i] += w2[k, n] * h[n, i]
 
-                # A one-hot action from their softmax. `surprise` is ∂ log π(action) / ∂ logits.
+                # A one-hot action from their softmax. `d_logit` is ∂ log π(action) / ∂ logits.
                 for i in range(slots):
-                    top, total = pi[0, i], ZERO
+                    top = pi[0, i]
+                    total = ZERO
                     for k in range(1, groups):
                         top = max(top, pi[k, i])
                     for k in range(groups):
                         pi[k, i] = exp_minus(top - pi[k, i])
                         total += pi[k, i]
-                    left, unchosen = uniforms[epoch, step, i], ONE
+                    left = uniforms[epoch, step, i]
+                    unchosen = ONE
                     for k in range(groups):
                         p = pi[k, i] / total
                         left -= p
                         chosen = unchosen if (left < 0) | (k == groups - 1) else ZERO
                         unchosen -= chosen
-                        action[k, i], surprise[k, i] = chosen, chosen - p
+                        action[k, i] = chosen
+                        d_logit[k, i] = chosen - p
 
                 # Back through the policy. The last line of each layer is its bias.
                 for n in range(hidden if scored else 0):
                     for i in range(slots):
                         back = ZERO
                         for k in range(groups):
-                            back += w2[k, n] * surprise[k, i]
-                            d_w2[n, k, i] += surprise[k, i] * h[n, i]
+                            back += w2[k, n] * d_logit[k, i]
+                            d_w2[n, k, i] += d_logit[k, i] * h[n, i]
                         back = back if h[n, i] > 0 else ZERO
                         for s in range(states):
                             d_w1[n, s, i] += back * state[s, i]
                         d_w1[n, states, i] += back
                 for k in range(groups):
                     for i in range(slots):
-                        d_w2[hidden, k, i] += surprise[k, i]
+                        d_w2[hidden, k, i] += d_logit[k, i]
                     for a in range(groups):
                         for i in range(slots):
                             seen = action[k, i] * state[1 + a, i]
@@ -181,7 +204,8 @@ def compile_episode(slots: int, features: int, groups: int, hidden: int) -> Call
                     for k in range(groups):
                         z += action[k, i] * logit[k, i]
                     e = exp_minus(abs(z))
-                    residual[i] = ((ONE if z > 0 else e) / (ONE + e) - state[0, i]) / F32(slots)
+                    sigmoid = (ONE if z > 0 else e) / (ONE + e)
+                    residual[i] = (sigmoid - state[0, i]) / F32(slots)
                     bias_gradient += residual[i]
                 for k in range(groups):
                     for i in range(slots):
