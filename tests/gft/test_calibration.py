@@ -21,13 +21,16 @@ def test_the_offset_is_the_shift_between_two_classifiers_and_is_bounded(rng):
 
 
 def test_the_search_makes_the_corrected_student_fair_and_not_the_plain_one(versions, params):
-    goal, offsets = Goal(criterion="equalized_odds", max_gap=0.08), np.array([[1.0, 1], [0, 0]])
-    found = search(versions, goal, params.gft_tuned, l2=1, seed=0, offsets=offsets)
-    logit = logits(found.student.parameters, versions.real)
-    corrected, plain = (
-        gap(confusion(versions.label, values > 0, versions.group, 2), goal.criterion)
-        for values in (logit + offsets[versions.group, versions.label], logit)
-    )
+    goal = Goal(criterion="equalized_odds", max_gap=0.08)
+    offsets = np.array([[1.0, 1], [0, 0]])
+    result = search(versions, goal, params.gft_tuned, l2=1, seed=0, offsets=offsets)
+    logit = logits(result.student.parameters, versions.real)
+
+    def gap_of(values):
+        return gap(confusion(versions.label, values > 0, versions.group, 2), goal.criterion)
+
+    corrected = gap_of(logit + offsets[versions.group, versions.label])
+    plain = gap_of(logit)
     assert corrected <= 0.08 < plain
 
 
@@ -36,7 +39,8 @@ def test_a_calibrated_teacher_resumes_on_either_side_of_its_calibration(params, 
     rows, images, _ = drawn_images(200, seed=1)
     features = rng.normal(size=(400, 2, 3)) + np.tile(rows.label, 2)[:, None, None]
     head = Versions(features, np.tile(rows.label, 2), np.tile(rows.group, 2))
-    train, student = ImageVersions(*drawn_images(128)), replace(params.images.student, epochs=1)
+    train = ImageVersions(*drawn_images(128))
+    student = replace(params.images.student, epochs=1)
     goal = Goal(criterion="summed_odds", max_gap=0.1)
     calibration = Calibration(1, head, train, images, student, goal, CPU, seed=0)
 

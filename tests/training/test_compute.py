@@ -98,7 +98,8 @@ def test_the_gpu_preset_has_the_papers_networks_and_keeps_to_its_hours(capsys):
     # torchvision gives VGG-16 15.47 G multiply-adds at 224 pixels, 0.12 G of them in its head.
     forward = 2e9 * (15.35 * (128 / 224) ** 2 + 0.12)
     assert per_image[cost.MIX] == pytest.approx(3 * forward, rel=0.02)
-    planned, rates = cost.jobs(images, cost.CELEBA, 1), cost.h100_rates(images, per_image)
+    planned = cost.jobs(images, cost.CELEBA, 1)
+    rates = cost.h100_rates(images, per_image)
     total = sum(job.copies * cost.hours(job, rates) for job in planned)
     assert 3 < total <= 6
     assert max(cost.hours(job, rates) for job in planned) <= min(2, images.minutes / 60)

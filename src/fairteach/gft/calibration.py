@@ -20,11 +20,18 @@ from fairteach.gft.mix.search import SearchResult, search
 from fairteach.gft.policy.engines import by_policy
 from fairteach.gft.policy.teacher import LinearTeacher
 from fairteach.gft.settings import NetworkSettings, SearchSettings, TeacherSettings
-from fairteach.gft.students import ImageVersions, NetworkStudent, new_network
-from fairteach.gft.training import Steps, by_mix, predict, train_epochs
+from fairteach.gft.students import (
+    ImageVersions,
+    NetworkStudent,
+    Steps,
+    by_mix,
+    new_network,
+    predict,
+    train_epochs,
+)
 from fairteach.metrics.classification import confusion, error_rate, gap
 from fairteach.training.device import Compute
-from fairteach.training.pixels import Pixels
+from fairteach.training.tensors import Pixels
 
 MAX_OFFSET = 4.0  # in logits, either way
 log = logging.getLogger(__name__)

@@ -12,9 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from safetensors import SafetensorError
-
-from fairteach.data.storage import Arrays, read_model, write_model
+from fairteach.data.storage import Arrays, DamagedError, read_model, write_model
 
 REPORT_SECONDS = 3  # the least time between two progress lines
 log = logging.getLogger(__name__)
@@ -76,7 +74,7 @@ class Checkpoint:
             return 0
         try:
             state, details = read_model(self.path)
-        except SafetensorError:
+        except DamagedError:
             log.warning("discarding a damaged checkpoint")
             return 0
         if details["key"] != self.key:

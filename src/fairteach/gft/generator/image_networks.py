@@ -12,10 +12,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from fairteach.gft.generator.backbones import FeatureCritic
-from fairteach.gft.generator.networks import Code, Networks, Weighted
+from fairteach.gft.generator.training import Code, Networks, Weighted
 from fairteach.gft.settings import ImageGeneratorSettings
 from fairteach.training.device import Compute
-from fairteach.training.pixels import to_bytes
+from fairteach.training.tensors import to_bytes
 
 SHRINK = 32  # five layers of stride 2
 MAX_FLOW = 0.1  # the furthest that a pixel moves, where the image runs from -1 to 1

@@ -14,12 +14,10 @@ from fairteach.data.storage import read_model, write_model
 from fairteach.data.table import Table
 from fairteach.gft.generator.backbones import standardise
 from fairteach.gft.generator.image_networks import ImageNetworks
-from fairteach.gft.generator.networks import Code, Weighted
-from fairteach.gft.generator.training import History, Trainer
+from fairteach.gft.generator.training import Code, History, Trainer, Weighted
 from fairteach.gft.settings import ImageGeneratorSettings
 from fairteach.training.device import Compute, device_name
-from fairteach.training.pixels import Pixels, one_hot_groups
-from fairteach.training.state import load_arrays, to_arrays
+from fairteach.training.tensors import Pixels, load_arrays, one_hot_groups, to_arrays
 
 TEMPERATURE = 4  # of the guide's softmax, so that an edit does not stop at the boundary
 SHIFT = 1 / 20  # the furthest that an image is shifted, as a share of its side

@@ -26,7 +26,7 @@ from fairteach.gft.generator.table_quality import FOLDS
 from fairteach.gft.settings import JudgeSettings
 from fairteach.metrics.regression import logistic_regression
 from fairteach.training.device import Compute
-from fairteach.training.pixels import Pixels, one_hot_groups, to_floats
+from fairteach.training.tensors import Pixels, one_hot_groups, to_floats
 
 INVERSE_PENALTY = 0.01  # the probes have about as many features as images
 BATCH = 32

@@ -26,10 +26,9 @@ from fairteach.flips.generators import (
     read_stored,
     write_stored,
 )
-from fairteach.gft.generator.networks import Code, Networks, Weighted, group_mmd
-from fairteach.gft.generator.training import Trainer
+from fairteach.gft.generator.training import Code, Networks, Trainer, Weighted, group_mmd
 from fairteach.gft.settings import AdversarySettings, FinetuneSettings, GeneratorSettings
-from fairteach.training.state import load_arrays, to_arrays
+from fairteach.training.tensors import load_arrays, to_arrays
 
 KNOTS = 200  # of each numeric column's stored distribution
 TEMPERATURE = 0.5  # of the softmax that carries gradients through a sampled category

@@ -33,6 +33,7 @@ from fairteach.gft.mix.search import (
 )
 from fairteach.gft.settings import RefitSettings, SearchSettings
 from fairteach.metrics.classification import confusion, nearly_constant
+from fairteach.metrics.resampling import deal_folds
 
 NEGLIGIBLE = 0.05  # a version with less of its row's weight is not worth a line of training data
 
@@ -105,7 +106,8 @@ class Refitter:
         self.versions = versions
         self.refits = refits
         self.seed = seed
-        self.fold = _stratified_folds(versions, refits.folds, seed)
+        cell = versions.group * 2 + versions.label
+        self.fold = deal_folds(len(versions), refits.folds, seed, strata=[cell])
         self.plain = plain_mix(versions.cell_sizes, goal.objective)
 
         version_logits = self._cross_fitted_logits(self.plain, versions.features)
@@ -198,14 +200,6 @@ def _rank(result: SearchResult, goal: Goal, settings: SearchSettings) -> tuple[b
     is_constant = bool(nearly_constant(result.counts))
     misses_goal = not result.meets(goal, spare_small=True)
     return is_constant, misses_goal, loss(result.counts[None], goal, settings, spare_small=True)[0]
-
-
-def _stratified_folds(versions: Versions, n_folds: int, seed: int) -> np.ndarray:
-    """Return each row's fold. The rows of each group and label are dealt out in turn."""
-    cell = versions.group * 2 + versions.label
-    shuffle = np.random.default_rng(seed).random(len(versions))
-    order = np.lexsort([shuffle, cell])
-    return order.argsort() % n_folds
 
 
 def _calibrating_scale(version_logits: np.ndarray, versions: Versions, mix: np.ndarray) -> float:

@@ -1,26 +1,32 @@
 """Two engines that run an episode of Algorithm 1, behind one interface.
 
-`TorchEngine` is the algorithm in plain PyTorch, for any student that gives one logit per row.
-`KernelEngine` calls the compiled kernel, which does the same for a linear student, much faster.
+`TorchEngine` is the algorithm in plain PyTorch, for any student that gives one logit per row: read
+it first. `KernelEngine` does the same for a linear student in one compiled function, much faster.
+A test holds the two to the same results.
 """
 
 import copy
-from functools import partial
+from collections.abc import Callable
+from functools import cache, partial
 
 import numpy as np
 import torch
+from numba import njit
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from fairteach.fit.students import Versions
 from fairteach.gft.policy.estimators import Draws, Outcome, pick
-from fairteach.gft.policy.kernel import compile_episode
 from fairteach.gft.settings import SgdSettings
-from fairteach.gft.students import NetworkStudent, TensorVersions
-from fairteach.gft.training import Steps
+from fairteach.gft.students import NetworkStudent, Steps, TensorVersions
 from fairteach.metrics.classification import STRATA, SUMMED, Criterion
 from fairteach.training.device import CPU, Compute
+
+F32 = np.float32
+ZERO = F32(0)
+ONE = F32(1)
+jit = njit(fastmath=True, error_model="numpy", inline="always")
 
 
 class TorchEngine:
@@ -148,3 +154,228 @@ class KernelEngine:
         )
         vector_to_parameters(torch.from_numpy(weights), student.parameters())
         return Outcome(list(score) if scored else [], choices)
+
+
+@jit
+def exp_minus(t: np.float32) -> np.float32:
+    """Compute exp(-t) for t ≥ 0, to single precision. Unlike libm's, it vectorises."""
+    t = min(t, F32(80))
+    halvings = np.int32(t * F32(1.442695041) + F32(0.5))
+    r = F32(halvings) * F32(0.693147181) - t
+    series = F32(1 / 24) + r * (F32(1 / 120) + r * F32(1 / 720))
+    series = ONE + r * (ONE + r * (F32(1 / 2) + r * (F32(1 / 6) + r * series)))
+    return series * np.int32((127 - halvings) << 23).view(np.float32)
+
+
+@jit
+def log1p(t: np.float32) -> np.float32:
+    """Compute log(1 + t) for 0 ≤ t ≤ 1, as 2 artanh(t / (2 + t))."""
+    s = t / (F32(2) + t)
+    q = s * s
+    series = F32(2 / 7) + q * (F32(2 / 9) + q * F32(2 / 11))
+    return s * (F32(2) + q * (F32(2 / 3) + q * (F32(2 / 5) + q * series)))
+
+
+@cache
+def compile_episode(slots: int, features: int, groups: int, hidden: int) -> Callable[..., None]:
+    """Compile the episode for these sizes. numba keeps the machine code on disk.
+
+    Every array has the batch's slots as its last axis, and every inner loop runs along it, so that
+    it becomes SIMD instructions. The sizes are compile-time constants.
+
+    The arguments are the rows in a batch, the student's features, the groups, and the policy's
+    hidden units. In the loops, `i` is a slot of the batch, `j` a feature, `k` a version, `a` a
+    group, `n` a hidden unit and `s` a line of the state.
+    """
+    states = groups + 3
+    loss_line = groups + 1
+    gap_line = groups + 2
+
+    def episode(
+        versions: np.ndarray,
+        label: np.ndarray,
+        group: np.ndarray,
+        strata: np.ndarray,
+        summed: bool,
+        batches: np.ndarray,
+        order: np.ndarray,
+        uniforms: np.ndarray,
+        rates: np.ndarray,
+        momentum: np.float32,
+        student: np.ndarray,
+        policy: tuple[np.ndarray, ...],
+        scored: bool,
+        score: tuple[np.ndarray, ...],
+        choices: np.ndarray,
+    ) -> None:
+        """Update `student` (weights, then bias), and fill `choices` and, if `scored`, `score`."""
+        w1, b1, w2, b2 = policy
+
+        # Each row is copied once, into its batch.
+        x = np.empty((len(batches), groups, features, slots), F32)
+        known = np.zeros((len(batches), 1 + groups, slots), F32)  # label, one-hot group
+        for b in range(len(batches)):
+            for i in range(slots):
+                row = batches[b, i]
+                known[b, 0, i] = label[row]
+                known[b, 1 + group[row], i] = ONE
+                for k in range(groups):
+                    for j in range(features):
+                        x[b, k, j, i] = versions[row, k, j]
+
+        theta = student.copy()
+        velocity = np.zeros(features + 1, F32)
+        logit = np.empty((groups, slots), F32)
+        state = np.empty((states, slots), F32)
+        prediction = np.empty(slots, F32)
+        residual = np.empty(slots, F32)
+        h = np.empty((hidden, slots), F32)
+        pi = np.empty((groups, slots), F32)
+        action = np.empty((groups, slots), F32)
+        d_logit = np.empty((groups, slots), F32)
+        # Sums are kept per slot, and added across slots only at the end of an epoch.
+        d_w1 = np.empty((hidden, states + 1, slots), F32)
+        d_w2 = np.empty((hidden + 1, groups, slots), F32)
+        shown = np.empty((groups, 2, groups, slots), F32)
+
+        for epoch in range(len(order)):
+            d_w1[:] = 0
+            d_w2[:] = 0
+            shown[:] = 0
+            for step in range(order.shape[1]):
+                b = order[epoch, step]
+
+                # The student's logit on every version.
+                for k in range(groups):
+                    for i in range(slots):
+                        logit[k, i] = theta[features]
+                    for j in range(features):
+                        weight = theta[j]
+                        for i in range(slots):
+                            logit[k, i] += weight * x[b, k, j, i]
+
+                # Eq. 11: label, group, cross-entropy on the real row, gap on the real batch.
+                for s in range(1 + groups):
+                    for i in range(slots):
+                        state[s, i] = known[b, s, i]
+                for i in range(slots):
+                    real = ZERO
+                    for k in range(groups):
+                        real += state[1 + k, i] * logit[k, i]
+                    prediction[i] = ONE if real > 0 else ZERO
+                    loss = max(real, ZERO) - real * state[0, i] + log1p(exp_minus(abs(real)))
+                    state[loss_line, i] = loss
+                gap = ZERO
+                for stratum in range(len(strata)):
+                    takes_label_0 = strata[stratum, 0]
+                    takes_label_1 = strata[stratum, 1]
+                    lowest = ONE
+                    highest = ZERO
+                    for k in range(groups):
+                        size = ZERO
+                        hits = ZERO
+                        for i in range(slots):
+                            in_stratum = takes_label_1 if state[0, i] else takes_label_0
+                            member = state[1 + k, i] * in_stratum
+                            size += member
+                            hits += member * prediction[i]
+                        if size > 0:
+                            lowest = min(lowest, hits / size)
+                            highest = max(highest, hits / size)
+                    spread = max(highest - lowest, ZERO)
+                    gap = gap + spread if summed else max(gap, spread)
+                for i in range(slots):
+                    state[gap_line, i] = gap
+
+                # The policy's logits.
+                for k in range(groups):
+                    for i in range(slots):
+                        pi[k, i] = b2[k]
+                for n in range(hidden):
+                    for i in range(slots):
+                        total = b1[n]
+                        for s in range(states):
+                            total += w1[n, s] * state[s, i]
+                        h[n, i] = max(total, ZERO)
+                        for k in range(groups):
+                            pi[k, i] += w2[k, n] * h[n, i]
+
+                # A one-hot action from their softmax. `d_logit` is ∂ log π(action) / ∂ logits.
+                for i in range(slots):
+                    top = pi[0, i]
+                    total = ZERO
+                    for k in range(1, groups):
+                        top = max(top, pi[k, i])
+                    for k in range(groups):
+                        pi[k, i] = exp_minus(top - pi[k, i])
+                        total += pi[k, i]
+                    left = uniforms[epoch, step, i]
+                    unchosen = ONE
+                    for k in range(groups):
+                        p = pi[k, i] / total
+                        left -= p
+                        chosen = unchosen if (left < 0) | (k == groups - 1) else ZERO
+                        unchosen -= chosen
+                        action[k, i] = chosen
+                        d_logit[k, i] = chosen - p
+
+                # Back through the policy. The last line of each layer is its bias.
+                for n in range(hidden if scored else 0):
+                    for i in range(slots):
+                        back = ZERO
+                        for k in range(groups):
+                            back += w2[k, n] * d_logit[k, i]
+                            d_w2[n, k, i] += d_logit[k, i] * h[n, i]
+                        back = back if h[n, i] > 0 else ZERO
+                        for s in range(states):
+                            d_w1[n, s, i] += back * state[s, i]
+                        d_w1[n, states, i] += back
+                for k in range(groups):
+                    for i in range(slots):
+                        d_w2[hidden, k, i] += d_logit[k, i]
+                    for a in range(groups):
+                        for i in range(slots):
+                            seen = action[k, i] * state[1 + a, i]
+                            shown[a, 0, k, i] += seen * (ONE - state[0, i])
+                            shown[a, 1, k, i] += seen * state[0, i]
+
+                # One step of momentum SGD on the chosen versions.
+                bias_gradient = ZERO
+                for i in range(slots):
+                    z = ZERO
+                    for k in range(groups):
+                        z += action[k, i] * logit[k, i]
+                    e = exp_minus(abs(z))
+                    sigmoid = (ONE if z > 0 else e) / (ONE + e)
+                    residual[i] = (sigmoid - state[0, i]) / F32(slots)
+                    bias_gradient += residual[i]
+                for k in range(groups):
+                    for i in range(slots):
+                        action[k, i] *= residual[i]
+                for j in range(features):
+                    gradient = ZERO
+                    for i in range(slots):
+                        for k in range(groups):
+                            gradient += action[k, i] * x[b, k, j, i]
+                    velocity[j] = momentum * velocity[j] + gradient
+                velocity[features] = momentum * velocity[features] + bias_gradient
+                for j in range(features + 1):
+                    theta[j] -= rates[epoch] * velocity[j]
+
+            for n in range(hidden):
+                for s in range(states):
+                    score[0][n, s] += d_w1[n, s].sum()
+                score[1][n] += d_w1[n, states].sum()
+            for k in range(groups):
+                for n in range(hidden):
+                    score[2][k, n] += d_w2[n, k].sum()
+                score[3][k] += d_w2[hidden, k].sum()
+                for a in range(groups):
+                    for y in range(2):
+                        choices[epoch, a, y, k] = shown[a, y, k].sum()
+        for j in range(features + 1):
+            student[j] = theta[j]
+
+    # The name gives each size its own cache files. numba does not lock an index that jobs share.
+    episode.__qualname__ = f"episode_{slots}_{features}_{groups}_{hidden}"
+    return njit(fastmath=True, error_model="numpy", cache=True)(episode)

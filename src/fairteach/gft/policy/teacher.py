@@ -18,8 +18,7 @@ from fairteach.fit.students import Versions, logits
 from fairteach.gft.policy.engines import KernelEngine, TorchEngine
 from fairteach.gft.policy.estimators import ESTIMATORS, Draws, Outcome, make_policy, moving_average
 from fairteach.gft.settings import NetworkSettings, TeacherSettings
-from fairteach.gft.students import ImageVersions, TableVersions, new_network
-from fairteach.gft.training import predict
+from fairteach.gft.students import ImageVersions, TableVersions, new_network, predict
 from fairteach.metrics.classification import (
     STRATA,
     SUMMED,
@@ -30,8 +29,7 @@ from fairteach.metrics.classification import (
 )
 from fairteach.training.checkpoints import Checkpointer, no_checkpoints
 from fairteach.training.device import Compute
-from fairteach.training.pixels import Pixels
-from fairteach.training.state import Parts, load_arrays, to_arrays
+from fairteach.training.tensors import Parts, Pixels, load_arrays, to_arrays
 
 SLOPE = 0.4  # about what the last of a gap costs in log-likelihood, for each unit of the first gap
 STEP = 0.02  # the most that log λ changes in an episode

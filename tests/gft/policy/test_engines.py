@@ -34,18 +34,20 @@ def always_real(n_groups):
 def test_the_engines_agree(params, rng, criterion, n_groups, batch_size):
     versions = simulated_versions(500, n_groups=n_groups)
     settings = replace(params.gft.student, epochs=4, batch_size=batch_size)
-    draws, policy = Draws.sample(len(versions), settings, rng), make_policy(n_groups, 15)
+    draws = Draws.sample(len(versions), settings, rng)
+    policy = make_policy(n_groups, 15)
     plain = nn.Linear(versions.features.shape[2], 1)
-    fused, untaught = copy.deepcopy(plain), plain.weight.clone()
+    fused = copy.deepcopy(plain)
+    untaught = plain.weight.clone()
 
     expected = TorchEngine(TableVersions(versions), settings, criterion).teach(plain, policy, draws)
-    found = KernelEngine(versions, settings, criterion).teach(fused, policy, draws)
+    outcome = KernelEngine(versions, settings, criterion).teach(fused, policy, draws)
 
     assert (plain.weight - untaught).abs().max() > 0.5
     torch.testing.assert_close(fused.state_dict(), plain.state_dict(), atol=1e-4, rtol=0)
-    np.testing.assert_array_equal(found.choices, expected.choices)
-    for ours, theirs in zip(found.score, expected.score, strict=True):
-        np.testing.assert_allclose(ours, theirs, atol=1e-4 * np.abs(theirs).max())
+    np.testing.assert_array_equal(outcome.choices, expected.choices)
+    for actual, theirs in zip(outcome.score, expected.score, strict=True):
+        np.testing.assert_allclose(actual, reference, atol=1e-4 * np.abs(reference).max())
 
 
 def test_on_real_rows_the_sgd_student_is_scikit_learns(params, versions, rng):
@@ -53,12 +55,12 @@ def test_on_real_rows_the_sgd_student_is_scikit_learns(params, versions, rng):
     student = nn.Linear(versions.features.shape[2], 1)
     draws = Draws.sample(len(versions), settings, rng)
     KernelEngine(versions, settings, "equalized_odds").teach(student, always_real(2), draws)
-    ours = student(torch.tensor(versions.real).float()).sigmoid().detach().numpy().ravel()
-    theirs = (
+    actual = student(torch.tensor(versions.real).float()).sigmoid().detach().numpy().ravel()
+    reference = (
         LogisticRegression().fit(versions.real, versions.label).predict_proba(versions.real)[:, 1]
     )
-    assert np.abs(ours - theirs).mean() < 0.005
-    assert ((ours > 0.5) == (theirs > 0.5)).mean() > 0.99
+    assert np.abs(actual - reference).mean() < 0.005
+    assert ((actual > 0.5) == (reference > 0.5)).mean() > 0.99
 
 
 def test_the_torch_engine_teaches_any_module(params, versions, rng):

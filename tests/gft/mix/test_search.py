@@ -40,37 +40,41 @@ def test_the_student_of_a_mix_is_scikit_learns_with_those_weights(rng):
 @pytest.mark.parametrize("n_groups", [2, 3])
 def test_the_tuned_mix_meets_its_tolerance_on_new_rows(params, criterion, n_groups):
     versions = simulated_versions(8000, n_groups=n_groups)
-    found = search(
+    result = search(
         versions, Goal(criterion=criterion, max_gap=0.08), params.gft_tuned, l2=1, seed=0
     )
     plain_error, plain_gap = on_new_rows(untaught(versions), criterion, n_groups)
-    error, taught_gap = on_new_rows(found.student.parameters, criterion, n_groups)
+    error, taught_gap = on_new_rows(result.student.parameters, criterion, n_groups)
     assert taught_gap <= 0.08
     assert plain_gap > 0.15
     assert error < plain_error + 0.07
     np.testing.assert_allclose(
-        MixedLogistic(versions, 1).fit(found.mix), found.student.parameters, atol=1e-4
+        MixedLogistic(versions, 1).fit(result.mix), result.student.parameters, atol=1e-4
     )
 
 
 def test_without_swaps_only_real_rows_get_weight_and_the_summed_gap_is_met(versions, params):
     goal = Goal(criterion="summed_odds", max_gap=0.12)
-    found = search(versions, goal, params.gft_tuned, l2=1, seed=0, swap=False)
-    assert ((found.mix > 0) == real(versions.cell_sizes)).all()
-    assert on_new_rows(found.student.parameters, "summed_odds")[1] < 0.12
+    result = search(versions, goal, params.gft_tuned, l2=1, seed=0, swap=False)
+    assert ((result.mix > 0) == real(versions.cell_sizes)).all()
+    assert on_new_rows(result.student.parameters, "summed_odds")[1] < 0.12
     assert on_new_rows(untaught(versions), "summed_odds")[1] > 0.25
 
 
 def test_a_looser_tolerance_buys_accuracy(versions, params):
-    tight, loose = (
-        search(
-            versions,
-            Goal(criterion="equalized_odds", max_gap=limit),
-            params.gft_tuned,
-            l2=1,
-            seed=0,
-        )
-        for limit in (0.05, 1)
+    tight = search(
+        versions,
+        Goal(criterion="equalized_odds", max_gap=0.05),
+        params.gft_tuned,
+        l2=1,
+        seed=0,
+    )
+    loose = search(
+        versions,
+        Goal(criterion="equalized_odds", max_gap=1),
+        params.gft_tuned,
+        l2=1,
+        seed=0,
     )
     assert error_rate(loose.counts) < error_rate(tight.counts)
     assert gap(loose.counts, "equalized_odds") > gap(tight.counts, "equalized_odds")
@@ -82,12 +86,10 @@ def test_a_penalty_that_is_too_low_rises_until_the_tolerance_is_met(versions, pa
 
 
 def test_many_groups(params):
-    versions, goal = (
-        simulated_versions(8000, n_groups=6),
-        Goal(criterion="equalized_odds", max_gap=0.1),
-    )
-    found = search(versions, goal, params.gft_tuned, l2=1, seed=0)
-    assert on_new_rows(found.student.parameters, n_groups=6)[1] < 0.12
+    versions = simulated_versions(8000, n_groups=6)
+    goal = Goal(criterion="equalized_odds", max_gap=0.1)
+    result = search(versions, goal, params.gft_tuned, l2=1, seed=0)
+    assert on_new_rows(result.student.parameters, n_groups=6)[1] < 0.12
     assert on_new_rows(untaught(versions), n_groups=6)[1] > 0.14
 
 
@@ -113,13 +115,16 @@ def test_rows_that_are_not_constrained_train_the_student_too(rng):
     ids=lambda student: type(student).__name__,
 )
 def test_any_student_with_sample_weights_is_taught(versions, params, student):
-    goal, rows = Goal(criterion="equalized_odds", max_gap=0.08), simulated_versions(20_000, seed=9)
+    goal = Goal(criterion="equalized_odds", max_gap=0.08)
+    rows = simulated_versions(20_000, seed=9)
     mix_search = MixSearch(
         SklearnStudent(student), versions, goal, params.gft_tuned, params.refits, l2=1, seed=0
     )
-    before, after = (
-        confusion(rows.label, fitted.scores(rows.real) > 0.5, rows.group, 2)
-        for fitted in (mix_search.untaught(), mix_search.teach().student)
-    )
+
+    def counts(fitted):
+        return confusion(rows.label, fitted.scores(rows.real) > 0.5, rows.group, 2)
+
+    before = counts(mix_search.untaught())
+    after = counts(mix_search.teach().student)
     assert gap(after, "equalized_odds") < 0.1 < 0.15 < gap(before, "equalized_odds")
     assert error_rate(after) < error_rate(before) + 0.05

@@ -37,19 +37,21 @@ def trained(params):
 
 def faults(versions):
     """Where counterfactuals of held-out rows are far from the causal model's own."""
-    rows, found = simulated_table(**HELD_OUT), set()
+    rows = simulated_table(**HELD_OUT)
+    wrong = set()
     for group, (made, true) in enumerate(zip(versions, true_versions(**HELD_OUT), strict=True)):
-        made, true = made[rows.group != group], true[rows.group != group]
+        made = made[rows.group != group]
+        true = true[rows.group != group]
         for column in ("age", "income", "hours"):
             if (made[column] - true[column]).abs().mean() > 0.15 * true[column].std():
-                found.add(column)
+                wrong.add(column)
         if (made["region"] == true["region"]).mean() < 0.9:
-            found.add("region")
+            wrong.add("region")
         # One row's new job is not determined by what is observed, but the shares are.
         shares = made["job"].value_counts(normalize=True) - true["job"].value_counts(normalize=True)
         if shares.abs().max() > 0.08:
-            found.add("job")
-    return found
+            wrong.add("job")
+    return wrong
 
 
 @pytest.mark.slow
@@ -63,7 +65,8 @@ def test_a_generator_that_copies_its_input_does_not():
 
 @pytest.mark.slow
 def test_quality_tells_the_truth_from_a_copy_and_from_a_shuffle(rng):
-    rows, true = simulated_table(1500), true_versions(1500)
+    rows = simulated_table(1500)
+    true = true_versions(1500)
     noise = pd.DataFrame(rng.normal(size=(1500, 2)))
     shuffled = [version.sample(frac=1, random_state=0).set_axis(version.index) for version in true]
     ideal = measure(rows, true, noise, seed=0)
@@ -85,8 +88,8 @@ def test_versions_are_valid_rows_and_real_in_their_own_group(params, columns, ad
     switches = TableAdditions(**dict.fromkeys(asdict(params.generator.additions), additions))
     generator = train(rows, params, epochs=3, steps_per_epoch="all", additions=switches)
     for group, version in enumerate(generator.versions(rows, seed=0)):
-        own = rows.group == group
-        pd.testing.assert_frame_equal(version[own], rows.features[own])
+        in_group = rows.group == group
+        pd.testing.assert_frame_equal(version[in_group], rows.features[in_group])
         for column in columns:
             observed = rows.features[column]
             if column == "job":
@@ -106,7 +109,8 @@ def finetuned(params, checkpointer=lambda total, loop: range(total)):
 def test_an_interrupted_phase_ends_the_same(params):
     interrupt = Interrupt(after=2)
     finetuned(params, interrupt)
-    (resumed, resumed_history), (whole, history) = finetuned(params, interrupt), finetuned(params)
+    resumed, resumed_history = finetuned(params, interrupt)
+    whole, history = finetuned(params)
     assert torch.equal(resumed, whole)
     assert resumed_history == history
 

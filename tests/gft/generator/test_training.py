@@ -51,7 +51,8 @@ def image_trainer(settings):
 
 def batch(trainer):
     torch.manual_seed(1)
-    x, a = trainer.x[torch.arange(len(trainer.a))], trainer.a
+    x = trainer.x[torch.arange(len(trainer.a))]
+    a = trainer.a
     with torch.no_grad():
         code = trainer.networks.encode(x, a)
         return x, a, code, trainer.networks.reconstruct_and_move(x, a, 1 - a, code, code.mean)[1]
@@ -63,18 +64,22 @@ def chance_of(logits, a):
 
 def feature_logits(trainer, x, fake, group):
     """For the real and the edited maps: [real in `group`, logit of each group], over all heads."""
-    label, found = 2 * trainer.guide(x)[:, 0].sigmoid() - 1, []
+    label = 2 * trainer.guide(x)[:, 0].sigmoid() - 1
+    outputs = []
     for stages in standardise(trainer.backbone(x), trainer.backbone(fake)):
         heads = zip(trainer.networks.feature_critic.heads, stages, strict=True)
         logits = [head(maps, group, label) for head, maps in heads]
-        found.append((sum(real.mean() for real, _ in logits), sum(groups for _, groups in logits)))
-    return found
+        outputs.append(
+            (sum(real.mean() for real, _ in logits), sum(groups for _, groups in logits))
+        )
+    return outputs
 
 
 @torch.no_grad()
 def fault(trainer, term):
     """What `term` is there to lower."""
-    nets, (x, a, code, fake) = trainer.networks, batch(trainer)
+    nets = trainer.networks
+    x, a, code, fake = batch(trainer)
     match term:
         case "reconstruction" if code.skip is not None:
             return (nets.decoder(code.mean, code.skip, a) - x).abs().mean()

@@ -19,7 +19,8 @@ from fairteach.training.device import CPU, Compute
 
 
 def finetuned(params, checkpointer=no_checkpoints, additions=None):
-    images, (rows, pixels, _) = params.images, drawn_images(40)
+    images = params.images
+    rows, pixels, _ = drawn_images(40)
     settings = replace(
         images.generator,
         width=2,
@@ -37,10 +38,11 @@ def finetuned(params, checkpointer=no_checkpoints, additions=None):
 
 @pytest.mark.slow
 def test_every_addition_can_be_turned_off(params):
-    on, ours = asdict(params.images.generator.additions), finetuned(params)
+    on = asdict(params.images.generator.additions)
+    with_all = finetuned(params)
     for name in on:
         changed = finetuned(params, additions=ImageAdditions(**on | {name: False}))
-        assert not torch.equal(changed, ours), name
+        assert not torch.equal(changed, with_all), name
 
 
 def test_an_interrupted_phase_ends_the_same(params):
@@ -58,7 +60,7 @@ def test_the_paper_preset_has_the_layers_of_table_5():
 
     def layers(network):
         kinds = nn.Conv2d | nn.ConvTranspose2d
-        found = [layer for layer in network.modules() if isinstance(layer, kinds)]
+        convolutions = [layer for layer in network.modules() if isinstance(layer, kinds)]
         return [(layer.kernel_size[0], layer.out_channels, layer.stride[0]) for layer in found]
 
     down = [(4, channels, 2) for channels in (64, 128, 256, 512, 1024)]
@@ -70,7 +72,8 @@ def test_the_paper_preset_has_the_layers_of_table_5():
 
 def test_the_editor_starts_by_changing_nothing_and_can_be_left_out(params):
     rows, pixels, _ = drawn_images(4)
-    x, a = pixels[torch.arange(4)], torch.eye(2)[rows.group]
+    x = pixels[torch.arange(4)]
+    a = torch.eye(2)[rows.group]
     networks = ImageNetworks(32, 2, params.images.generator, CPU)
     assert torch.equal(networks.counterfactuals(x, a)[:, 0], pixels.bytes)
 
@@ -84,7 +87,8 @@ def test_the_editor_starts_by_changing_nothing_and_can_be_left_out(params):
 
 
 def test_a_flow_of_whole_pixels_is_a_shift():
-    images, flow = torch.rand(1, 3, 8, 8), torch.tensor([2, -1]).view(1, 2, 1, 1) * 2 / 8
+    images = torch.rand(1, 3, 8, 8)
+    flow = torch.tensor([2, -1]).view(1, 2, 1, 1) * 2 / 8
     moved = warp(images, flow.expand(1, 2, 8, 8))
     torch.testing.assert_close(moved[..., 1:, :-2], images[..., :-1, 2:])
 
@@ -99,7 +103,8 @@ def test_the_gradient_of_a_flow_is_the_slope_of_the_image():
 
 
 def test_balanced_batches_have_equal_groups_with_one_rate_of_the_label():
-    label, group = np.array([1, 0, 0, 0, 0, 0, 1, 0]), np.array([0] * 6 + [1] * 2)
+    label = np.array([1, 0, 0, 0, 0, 0, 1, 0])
+    group = np.array([0] * 6 + [1] * 2)
     odds = balanced_odds(Table(None, label, group, ("a", "b"))).numpy()
     shares = np.bincount(2 * group + label, odds) / odds.sum()
     assert shares == pytest.approx([3 / 8, 1 / 8, 3 / 8, 1 / 8])
@@ -108,10 +113,8 @@ def test_balanced_batches_have_equal_groups_with_one_rate_of_the_label():
 @pytest.mark.parametrize("bf16", [False, True])
 def test_three_groups_train_in_either_precision(params, bf16):
     rows, pixels, _ = drawn_images(12)
-    rows, compute = (
-        replace(rows, group=np.arange(12) % 3, groups=tuple("abc")),
-        Compute(CPU.device, bf16),
-    )
+    rows = replace(rows, group=np.arange(12) % 3, groups=tuple("abc"))
+    compute = Compute(CPU.device, bf16)
     settings = replace(
         params.images.generator, width=2, editor_width=2, epochs=1, steps_per_epoch=1
     )

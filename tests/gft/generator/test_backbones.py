@@ -39,7 +39,8 @@ def test_without_the_hub_the_message_points_to_a_folder(tmp_path, monkeypatch):
 
 
 def test_untrained_backbones_are_always_the_same_and_draw_nothing():
-    x, state = torch.rand(2, 3, 32, 32), torch.get_rng_state()
+    x = torch.rand(2, 3, 32, 32)
+    state = torch.get_rng_state()
     first = vision.embedder(None, 32)(x), vision.resnet_stages(None)(x)
     assert torch.equal(state, torch.get_rng_state())
     torch.manual_seed(5)
@@ -51,7 +52,9 @@ def test_the_stages_are_those_of_torchvision(tmp_path):
     from torchvision.models import resnet18
     from torchvision.transforms.functional import normalize
 
-    net, x, seen = resnet18(), torch.rand(4, 3, 32, 32), []
+    net = resnet18()
+    x = torch.rand(4, 3, 32, 32)
+    seen = []
     net(x)  # gives the batch normalisations something to fold
     save_file(net.state_dict(), path := tmp_path / "model.safetensors")
     for layer in (net.layer1, net.layer2, net.layer3):

@@ -37,7 +37,8 @@ def vector(policy):
 
 
 def test_the_reward_is_the_log_likelihood_and_more_for_a_smaller_gap(params, rng):
-    logit, label = rng.normal(size=50), rng.integers(2, size=50)
+    logit = rng.normal(size=50)
+    label = rng.integers(2, size=50)
     likelihood = log_likelihood(logit, label)
     assert likelihood == pytest.approx(-log_loss(label, 1 / (1 + np.exp(-logit))))
     assert reward(likelihood, 0.3, 0, params.gft) == likelihood
@@ -45,7 +46,8 @@ def test_the_reward_is_the_log_likelihood_and_more_for_a_smaller_gap(params, rng
 
 
 def test_the_target_is_a_standard_error_inside_the_tolerance_and_never_under_half():
-    counts, goal = np.full((2, 2, 2), 2500), Goal(criterion="equalized_odds", max_gap=0.05)
+    counts = np.full((2, 2, 2), 2500)
+    goal = Goal(criterion="equalized_odds", max_gap=0.05)
     assert target_gap(counts, goal, 1) == pytest.approx(0.05 - np.sqrt(2 * 0.25 / 5000))
     assert target_gap(counts // 100, goal, 1) == 0.025
 
@@ -61,7 +63,8 @@ def test_a_pair_shares_its_draws_and_mirrors_its_policies_and_the_last_is_plain(
 
 
 def test_paired_episodes_find_the_top_of_a_known_reward(params):
-    policy, rewards = make_policy(2, 1), []
+    policy = make_policy(2, 1)
+    rewards = []
     estimator = Paired(policy, replace(params.gft, episodes=400), seed=0)
     for episode in range(400):
         rewards.append(-(vector(estimator.explore(episode)[0]) - 1).square().sum().item())
@@ -71,8 +74,10 @@ def test_paired_episodes_find_the_top_of_a_known_reward(params):
 
 @pytest.mark.slow
 def test_the_tolerance_sets_the_weight_and_is_met_on_new_rows(params):
-    tight, loose = (taught(params.gft, max_gap=limit, episodes=200) for limit in (0.08, 0.5))
-    (error, tight_gap), (_, loose_gap) = (on_new_rows(t.student) for t in (tight, loose))
+    tight = taught(params.gft, max_gap=0.08, episodes=200)
+    loose = taught(params.gft, max_gap=0.5, episodes=200)
+    error, tight_gap = on_new_rows(tight.student)
+    _, loose_gap = on_new_rows(loose.student)
     assert tight_gap < 0.08 < 0.15 < loose_gap
     assert error < 0.21
     assert tight.history["fairness_weight"][-1] > loose.history["fairness_weight"][-1]
@@ -94,19 +99,17 @@ def test_reinforce_narrows_the_gap_at_the_weight_that_it_is_given(versions, para
 
 @pytest.mark.parametrize("estimator", ["paired", "reinforce"])
 def test_both_engines_train_the_same_teacher(params, estimator):
-    kernel, plain = (
-        taught(params.gft, 450, epochs=2, episodes=5, engine=engine, estimator=estimator)
-        for engine in ("kernel", "torch")
-    )
+    kernel = taught(params.gft, 450, epochs=2, episodes=5, engine="kernel", estimator=estimator)
+    plain = taught(params.gft, 450, epochs=2, episodes=5, engine="torch", estimator=estimator)
     np.testing.assert_allclose(kernel.student, plain.student, atol=1e-4)
     torch.testing.assert_close(vector(kernel.policy), vector(plain.policy), atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize(("estimator", "after"), [("paired", 4), ("paired", 5), ("reinforce", 5)])
 def test_an_interrupted_teacher_ends_the_same(params, estimator, after):
-    whole, stopped, resumed = (
-        teacher(params.gft, 600, episodes=10, estimator=estimator) for _ in range(3)
-    )
+    whole = teacher(params.gft, 600, episodes=10, estimator=estimator)
+    stopped = teacher(params.gft, 600, episodes=10, estimator=estimator)
+    resumed = teacher(params.gft, 600, episodes=10, estimator=estimator)
     interrupt = Interrupt(after)
     whole.learn()
     stopped.learn(interrupt)

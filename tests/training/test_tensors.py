@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from fairteach.training.state import load_arrays, to_arrays
+from fairteach.training.tensors import load_arrays, to_arrays
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
@@ -18,7 +18,8 @@ def test_training_with_two_parameter_groups_goes_on_exactly(dtype):
         parts["adam"].step()
         return parts["layer"].state_dict()
 
-    first, second = fresh(0), fresh(1)
+    first = fresh(0)
+    second = fresh(1)
     learn(first)
     load_arrays(second, to_arrays(first))
     torch.testing.assert_close(learn(second), learn(first), rtol=0, atol=0)

@@ -11,12 +11,19 @@ from fairteach.data.table import Table
 from fairteach.errors import InputError
 from fairteach.fit.settings import Goal
 from fairteach.gft.policy.teacher import NetworkTeacher
-from fairteach.gft.students import ImageVersions, NetworkStudent, WhitenedConv, new_network
-from fairteach.gft.training import by_mix, predict, train_epochs
+from fairteach.gft.students import (
+    ImageVersions,
+    NetworkStudent,
+    WhitenedConv,
+    by_mix,
+    new_network,
+    predict,
+    train_epochs,
+)
 from fairteach.metrics.classification import confusion, error_rate, gap
 from fairteach.training.checkpoints import no_checkpoints
 from fairteach.training.device import CPU
-from fairteach.training.pixels import Pixels, to_floats
+from fairteach.training.tensors import Pixels, to_floats
 
 
 def taught(params, method, n_images=2000, checkpointer=no_checkpoints, compute=CPU):
@@ -34,10 +41,12 @@ def taught(params, method, n_images=2000, checkpointer=no_checkpoints, compute=C
 def test_true_counterfactuals_and_weights_both_close_the_gap(params, method, bf16):
     rows, images, _ = drawn_images(3000, seed=1)
     compute = replace(CPU, bf16=bf16)
-    plain, fair = (
-        confusion(rows.label, predict(student.network, images, CPU)[:, 0] > 0, rows.group, 2)
-        for student in (taught(params, "real"), taught(params, method, compute=compute))
-    )
+
+    def counts(student):
+        return confusion(rows.label, predict(student.network, images, CPU)[:, 0] > 0, rows.group, 2)
+
+    plain = counts(taught(params, "real"))
+    fair = counts(taught(params, method, compute=compute))
     assert gap(fair, "summed_odds") < 0.15
     assert gap(plain, "summed_odds") > 0.35
     assert error_rate(fair) < 0.19  # the bar alone allows 0.159
@@ -46,7 +55,8 @@ def test_true_counterfactuals_and_weights_both_close_the_gap(params, method, bf1
 def test_an_interrupted_student_ends_the_same(params):
     interrupt = Interrupt(after=2)
     taught(params, "balanced", 200, interrupt)
-    resumed, whole = taught(params, "balanced", 200, interrupt), taught(params, "balanced", 200)
+    resumed = taught(params, "balanced", 200, interrupt)
+    whole = taught(params, "balanced", 200)
     np.testing.assert_equal(resumed.state(), whole.state())
 
 
@@ -64,13 +74,15 @@ def test_with_three_groups_each_version_is_the_one_asked_for(rng):
     pixels = shade.byte()[..., None, None, None].expand(12, 3, 2, 2, 3).contiguous()
     rows = Table(None, group % 2, group, ("a", "b", "c"))
     versions = ImageVersions(rows, Pixels(pixels[:, 0]), Pixels(pixels[:, 1:]))
-    asked, version = (torch.tensor(rng.integers(n, size=40)) for n in (12, 3))
+    asked = torch.tensor(rng.integers(12, size=40))
+    version = torch.tensor(rng.integers(3, size=40))
     expected = (10 * asked + version).byte()[:, None, None, None].expand(40, 2, 2, 3)
     assert torch.equal(versions.show(asked, version), to_floats(expected))
 
 
 def test_the_whitened_kernel_is_a_plain_one_on_whitened_patches():
-    x, layer = drawn_images(50)[1][torch.arange(50)], WhitenedConv(4, 6, 4)
+    x = drawn_images(50)[1][torch.arange(50)]
+    layer = WhitenedConv(4, 6, 4)
     layer.fit(x)
     patches = layer.whitening @ F.unfold(x, 6, padding=1, stride=4)
     expected = layer.weight.flatten(1) @ patches
@@ -85,10 +97,13 @@ def test_the_teacher_of_whole_networks_learns_and_resumes(params, estimator):
         settings = replace(params.images.gft, episodes=3, estimator=estimator)
         goal = Goal(criterion="summed_odds", max_gap=0.1)
         student = replace(params.images.student, epochs=2)
-        versions, validation = ImageVersions(*drawn_images(256)), drawn_images(200, seed=1)[:2]
+        versions = ImageVersions(*drawn_images(256))
+        validation = drawn_images(200, seed=1)[:2]
         return NetworkTeacher(versions, validation, settings, student, goal, CPU, seed=0)
 
-    whole, resumed, interrupt = teacher(), teacher(), Interrupt(after=1)
+    whole = teacher()
+    resumed = teacher()
+    interrupt = Interrupt(after=1)
     whole.learn()
     teacher().learn(interrupt)
     resumed.learn(interrupt)

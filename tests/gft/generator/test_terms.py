@@ -8,7 +8,7 @@ from sklearn.metrics import mutual_info_score
 from torch.distributions import Normal, kl_divergence
 from torch.nn import functional as F
 
-from fairteach.gft.generator import networks as losses
+from fairteach.gft.generator import training as losses
 from fairteach.gft.generator.tables import RowTransform, TabularNetworks
 
 
@@ -33,19 +33,21 @@ def test_kl_is_that_of_torch_distributions():
 
 def test_mutual_information_is_exact_for_a_perfect_adversary():
     joint = np.array([[30, 20], [5, 45]])  # two equally likely codes, by group
-    logits, prior = torch.tensor(joint).log(), torch.tensor(joint.sum(0) / joint.sum())
+    logits = torch.tensor(joint).log()
+    prior = torch.tensor(joint.sum(0) / joint.sum())
     expected = mutual_info_score(None, None, contingency=joint)
     assert losses.mutual_information(logits, prior).item() == pytest.approx(expected, abs=1e-6)
 
 
 @pytest.mark.parametrize(("slope", "penalty"), [([3.0, 4.0], 16), ([0.3, 0.4], 0)])
 def test_the_gradient_penalty_of_a_linear_critic(slope, penalty):
-    found = losses.gradient_penalty(lambda x: x @ torch.tensor(slope), *torch.randn(2, 9, 2))
-    assert found.item() == pytest.approx(penalty)
+    computed = losses.gradient_penalty(lambda x: x @ torch.tensor(slope), *torch.randn(2, 9, 2))
+    assert computed.item() == pytest.approx(penalty)
 
 
 def test_mmd_of_two_points_has_its_closed_form():
-    u, a = torch.tensor([[0.0], [2.0]]), torch.eye(2)
+    u = torch.tensor([[0.0], [2.0]])
+    a = torch.eye(2)
     estimate = np.mean([losses.group_mmd(u, a) for _ in range(500)])
     assert estimate == pytest.approx((1 - np.exp(-0.5)) / 2, rel=0.05)
 
@@ -54,8 +56,9 @@ def test_categories_follow_the_new_odds_and_change_no_more_than_they_must(params
     before, after = torch.tensor([[0.7, 0.3], [0.4, 0.6]])
     x = F.one_hot(torch.multinomial(before, 40_000, replacement=True)).float()
     networks = TabularNetworks(0, [2], 2, params.generator)
-    own, new = before.log().expand_as(x), after.log().expand_as(x)
-    moved = networks.counterfactual(x, own, new)
+    log_before = before.log().expand_as(x)
+    log_after = after.log().expand_as(x)
+    moved = networks.counterfactual(x, log_before, log_after)
     torch.testing.assert_close(moved.mean(0), after, atol=0.01, rtol=0)
     assert (moved != x).any(1).float().mean() == pytest.approx(0.3, abs=0.01)
-    assert torch.equal(networks.counterfactual(x, own, own), x)
+    assert torch.equal(networks.counterfactual(x, log_before, log_before), x)

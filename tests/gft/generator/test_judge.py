@@ -11,14 +11,14 @@ from sklearn.preprocessing import StandardScaler
 from fairteach.data.table import Table
 from fairteach.errors import InputError
 from fairteach.gft.generator import judge
-from fairteach.gft.generator import judge as quality
 from fairteach.metrics.regression import logistic_regression
 from fairteach.training.device import CPU
-from fairteach.training.pixels import Pixels
+from fairteach.training.tensors import Pixels
 
 
 def table(label, group):
-    label, group = np.array(label), np.array(group)
+    label = np.array(label)
+    group = np.array(group)
     return Table(
         pd.DataFrame(index=range(len(label))), label, group, tuple("abc"[: max(group) + 1])
     )
@@ -58,11 +58,13 @@ def test_a_judge_needs_both_labels():
 
 
 def test_shares_are_weighted_and_count_positives_apart():
-    rows, as_they_are = table([1, 0, 0, 0], [0, 0, 0, 1]), judge.Probes(np.eye(3), np.zeros(3))
+    rows = table([1, 0, 0, 0], [0, 0, 0, 1])
+    as_they_are = judge.Probes(np.eye(3), np.zeros(3))
     as_a = [[1, 1, 0], [1, 1, 0], [-1, 1, 0], [-1, 0, 1]]
     as_b = [[1, 0, 1], [-1, 0, 1], [-1, 1, 0], [-1, 0, 1]]
-    versions, weights = np.array([as_a, as_b]), np.array([1, 3, 6, 1])
-    measured = quality.measure(rows, versions, as_they_are, np.zeros((2, 4)), weights, seed=0)
+    versions = np.array([as_a, as_b])
+    weights = np.array([1, 3, 6, 1])
+    measured = judge.measure(rows, versions, as_they_are, np.zeros((2, 4)), weights, seed=0)
     into_a, into_b = measured.to_dict("records")
     assert (into_b["flipped"], into_b["label_kept_positive"]) == (0.4, 0.25)
     assert (into_b["label_kept_negative"], into_b["label_accuracy"], into_b["positives"]) == (
@@ -75,30 +77,33 @@ def test_shares_are_weighted_and_count_positives_apart():
 
 
 def test_the_mean_shift_reaches_every_other_group():
-    rows, shades = table([0] * 4, [0, 1, 2, 2]), torch.tensor([10, 100, 150, 250]).byte()
+    rows = table([0] * 4, [0, 1, 2, 2])
+    shades = torch.tensor([10, 100, 150, 250]).byte()
     images = Pixels(shades.view(4, 1, 1, 1))
-    moved = quality.shift_by_means(images.bytes, rows.group, quality.group_means(rows, images))
-    versions = quality.by_group(shades.numpy(), moved.flatten(1).numpy(), rows.group)
+    moved = judge.shift_by_means(images.bytes, rows.group, judge.group_means(rows, images))
+    versions = judge.by_group(shades.numpy(), moved.flatten(1).numpy(), rows.group)
     assert versions.tolist() == [[10, 10, 0, 60], [100, 100, 50, 150], [200, 200, 150, 250]]
 
 
 def test_the_judge_tells_true_edits_from_none_and_from_lost_labels(params):
-    (train, seen, _), (rows, images, true) = drawn_images(1500, seed=1), drawn_images(400)
+    train, seen, _ = drawn_images(1500, seed=1)
+    rows, images, true = drawn_images(400)
     embed = judge.load_embedder(None, 32, CPU)
-    probes, means = judge.Probes.fit(train, embed(seen.bytes)), quality.group_means(train, seen)
+    probes = judge.Probes.fit(train, embed(seen.bytes))
+    means = judge.group_means(train, seen)
     settings = replace(params.images.independent_judge, test_images=40)
 
     def examined(moved):
-        found, _ = quality.examine(rows, images, moved, means, embed, probes, settings, seed=0)
-        return found.set_index("generator")
+        measures, _ = judge.examine(rows, images, moved, means, embed, probes, settings, seed=0)
+        return measures.set_index("generator")
 
-    found = examined(true)
-    assert (found.loc["learned", ["flipped", "label_kept_positive"]] > 0.85).all(axis=None)
-    assert (found.loc["flip_only", ["flipped", "pixel_change"]] == 0).all(axis=None)
-    assert (found["realism_auc"]["learned"] < 0.7).all()
-    assert (found["realism_auc"]["flip_only"] > 0.99).all()
+    measures = examined(true)
+    assert (measures.loc["learned", ["flipped", "label_kept_positive"]] > 0.85).all(axis=None)
+    assert (measures.loc["flip_only", ["flipped", "pixel_change"]] == 0).all(axis=None)
+    assert (measures["realism_auc"]["learned"] < 0.7).all()
+    assert (measures["realism_auc"]["flip_only"] > 0.99).all()
     # The groups' mean images differ in the label's bar too, so this control loses positives.
-    assert found["label_kept_positive"]["mean_shift"].min() < 0.85
+    assert measures["label_kept_positive"]["mean_shift"].min() < 0.85
 
     true.bytes[:, :, 2:8, 4:28] = 0
     assert (examined(true)["label_kept_positive"]["learned"] < 0.1).all()
