@@ -61,7 +61,9 @@ def test_the_paper_preset_has_the_layers_of_table_5():
     def layers(network):
         kinds = nn.Conv2d | nn.ConvTranspose2d
         convolutions = [layer for layer in network.modules() if isinstance(layer, kinds)]
-        return [(layer.kernel_size[0], layer.out_channels, layer.stride[0]) for layer in found]
+        return [
+            (layer.kernel_size[0], layer.out_channels, layer.stride[0]) for layer in convolutions
+        ]
 
     down = [(4, channels, 2) for channels in (64, 128, 256, 512, 1024)]
     assert layers(networks.encoder) == layers(networks.critic) == down

@@ -46,7 +46,7 @@ def test_the_engines_agree(params, rng, criterion, n_groups, batch_size):
     assert (plain.weight - untaught).abs().max() > 0.5
     torch.testing.assert_close(fused.state_dict(), plain.state_dict(), atol=1e-4, rtol=0)
     np.testing.assert_array_equal(outcome.choices, expected.choices)
-    for actual, theirs in zip(outcome.score, expected.score, strict=True):
+    for actual, reference in zip(outcome.score, expected.score, strict=True):
         np.testing.assert_allclose(actual, reference, atol=1e-4 * np.abs(reference).max())
 
 
