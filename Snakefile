@@ -28,10 +28,7 @@ rule all:
         [other_edits(name) for name in P.built if P.images.edit_all],
         rules.metrics.output,
         rules.index.output,
-        # A version holds no stale result.
-        built_before([*TARGETS["ablations"], *TARGETS["generative"], *EGT_PAGES])
-        if UNDER_DVC
-        else [],
+        built_by_earlier_runs(),
 
 
 include: "workflow/rules/guards.smk"

@@ -16,9 +16,9 @@ from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torchvision import transforms
 from torchvision.datasets import ImageFolder
 
-from fairteach import cost
 from fairteach.data.storage import describe_machine
 from fairteach.gft.students import NetworkStudent, new_network
+from fairteach.pipeline import cost
 from fairteach.pipeline.config.loading import load
 from fairteach.pipeline.config.schema import Images
 from fairteach.training.device import Compute, choose_device, device_name

@@ -20,33 +20,39 @@ EXCERPT = re.compile(r"(<!-- published: (\S+) -->\n).*?(<!-- end -->)", re.DOTAL
 
 
 def pages() -> list[Path]:
+    """List the pages that may show a published table."""
     return [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def with_current_tables(page: str) -> str:
+    """Replace each marked excerpt in a page's text by the published file that it names."""
+
     def excerpt(match: re.Match[str]) -> str:
-        return match[1] + (PUBLISHED / match[2]).read_text(encoding="utf-8") + match[3]
+        start, file, end = match.groups()
+        return start + (PUBLISHED / file).read_text(encoding="utf-8") + end
 
     return EXCERPT.sub(excerpt, page)
 
 
 def belongs(file: str, target: str, built: list[str]) -> bool:
-    """Whether `target` makes the file. Any other file in the results may be out of date."""
-    name, _, kind = file.partition(".")[0].partition("-")
+    """Tell whether `target` makes the file. Any other file in the results may be out of date."""
+    stem = file.partition(".")[0]
+    name, _, kind = stem.partition("-")
     if name == "egt":
         return target == EXPERIMENTS.get(kind.removesuffix("-summary"))
     if kind in ("ablations", "treatment", "egt"):
         return target == f"{name}_ablations" or (target == "ablations" and name in built)
-    return target == name or name in {"all": [*built, "generative"], "frontier": built}.get(
-        target, []
-    )
+    names_by_target = {"all": [*built, "generative"], "frontier": built}
+    return name == target or name in names_by_target.get(target, [])
 
 
 def main() -> None:
+    """Publish the results of the targets on the command line, or of `all`."""
     params = load(ROOT / "params.yaml")
     if params.preset != "default":
         sys.exit(f"Only the default preset is published, and params.yaml has `{params.preset}`.")
-    results, targets = ROOT / Path(params.results).expanduser(), sys.argv[1:] or ["all"]
+    results = ROOT / Path(params.results).expanduser()
+    targets = sys.argv[1:] or ["all"]
     for folder in FOLDERS:
         (PUBLISHED / folder).mkdir(parents=True, exist_ok=True)
         for path in (results / "default" / folder).glob("*"):

@@ -74,7 +74,7 @@ class Project:
             *sections, name = key.split("__")
             section = tree
             for part in sections:
-                section = section[part]
+                section = section.setdefault(part, {})
             section[name] = value
         yaml.dump(tree, path)
 

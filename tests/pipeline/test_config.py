@@ -1,9 +1,13 @@
+import re
+import runpy
+
 import pandas as pd
 import pytest
 from ruamel.yaml import YAML
 
 from fairteach.errors import InputError
-from fairteach.pipeline.config.loading import DEFAULTS, load, template
+from fairteach.pipeline.config.loading import DEFAULTS, PRESETS, load, template
+from fairteach.pipeline.project import ROOT
 
 MINE = "{source: {file: a.csv}, layout: {label: y, group: g, features: [x]}}"
 
@@ -18,11 +22,38 @@ def load_text(tmp_path):
     return _load
 
 
-@pytest.mark.parametrize("preset", ["default", "quick", "paper", "test"])
-def test_the_file_that_init_writes_has_every_key_and_leaves_sizes_to_the_preset(load_text, preset):
+@pytest.mark.parametrize("preset", sorted(path.stem for path in PRESETS.glob("*.yaml")))
+def test_the_file_that_init_writes_leaves_sizes_to_the_preset(load_text, preset):
     assert load_text(template(), preset=preset) == load(overrides={"preset": preset})
-    written, shipped = (YAML(typ="safe").load(text) for text in (template(), DEFAULTS))
-    assert set(pd.json_normalize(written)) == set(pd.json_normalize(shipped))
+
+
+def test_the_checkout_has_that_file_and_it_fits_on_a_screen():
+    assert (ROOT / "params.yaml").read_text(encoding="utf-8") == template()
+    assert len(template().partition("\nmethods:")[0].splitlines()) <= 24
+
+
+def keys_of(text):
+    return set(pd.json_normalize(YAML(typ="safe").load(text)))
+
+
+def test_it_has_the_keys_that_the_docs_set_through_dvc():
+    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    examples = {key for page in pages for key in re.findall(r" -S ([\w.]+)=", page.read_text())}
+    assert "gft.fairness_weight" in examples
+    assert examples <= keys_of(template())
+
+
+def test_the_settings_page_is_current_and_has_every_key():
+    page = (ROOT / "docs" / "settings.md").read_text(encoding="utf-8")
+    assert page == runpy.run_path(str(ROOT / "scripts" / "generate.py"))["settings_page"]()
+    listed = re.findall(r"(?m)^\| `([\w.]+)`", page)
+    pattern = "|".join(re.escape(key).replace("NAME", r"\w+") for key in listed)
+    assert [key for key in keys_of(DEFAULTS) if not re.fullmatch(rf"({pattern})(\..+)?", key)] == []
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("tests/promises/*/params.yaml")), ids=str)
+def test_the_file_of_each_release_stays_valid(path):
+    assert load(path).built == ["adult", "compas"]
 
 
 def test_the_paper_preset_is_the_appendix():

@@ -6,8 +6,8 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from fairteach import cost
 from fairteach.gft.students import NetworkStudent, new_network
+from fairteach.pipeline import cost
 from fairteach.pipeline.config.loading import load
 from fairteach.training.device import CPU, Compute
 

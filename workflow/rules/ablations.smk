@@ -1,4 +1,4 @@
-# What each part buys. config/ablations.py lists the changes, and the other rules make them.
+# What each part buys. config/schema.py lists the changes, and the other rules make them.
 
 
 def ablation_predictions(w):

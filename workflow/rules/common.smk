@@ -81,6 +81,7 @@ STEP = "{PYTHON:q} -m fairteach.pipeline {params.step} {params.settings:q} {para
 
 
 def any_of(names):
+    """A pattern for a wildcard that matches these names, and nothing if there is none."""
     return "|".join(re.escape(str(name)) for name in names) or "(?!)"
 
 
@@ -102,7 +103,7 @@ def settings_of(w):
 
 
 def setting(w, name):
-    """One of pipeline/job_settings.py, such as `goal` or `dataset.layout`."""
+    """One of `jobs.dataset_settings`, such as `goal` or `dataset.layout`."""
     return reduce(dict.__getitem__, name.split("."), settings_of(w))
 
 
@@ -120,11 +121,13 @@ def needs(mem_mb, minutes, gpu=False, network=False):
     """On images, a job that runs a `network` takes the sizes under `images`, and the GPU."""
 
     def first_try(w):
-        large = (network(w) if callable(network) else network) and on_images(w)
-        n = int((gpu or large) and setting(w, "hardware.device") != "cpu")
-        if large:
-            return Request(mem_mb=P.images.mem_mb, minutes=P.images.minutes, gpu=n)
-        return Request(mem_mb=mem_mb, minutes=minutes, gpu=n)
+        runs_network = network(w) if callable(network) else network
+        is_large = runs_network and on_images(w)
+        takes_gpu = (gpu or is_large) and setting(w, "hardware.device") != "cpu"
+        n_gpus = 1 if takes_gpu else 0
+        if is_large:
+            return Request(mem_mb=P.images.mem_mb, minutes=P.images.minutes, gpu=n_gpus)
+        return Request(mem_mb=mem_mb, minutes=minutes, gpu=n_gpus)
 
     return asks(first_try)
 

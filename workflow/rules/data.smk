@@ -5,15 +5,15 @@ def raw_files(name):
     return sources.raw_files(name, P.datasets[name], HOME)
 
 
-def own_source(w):
+def users_source(w):
     name = w.get("dataset") or w.egt
-    return or_stop(sources.own_source, name, P.datasets[name], HOME)
+    return or_stop(sources.users_source, name, P.datasets[name], HOME)
 
 
 # It counts by its content, wherever it lies and whatever its date.
-OWN_SOURCE = {
-    "watch": lambda w: folder_hash(own_source(w)) if own_source(w) else "",
-    "extras": lambda w: {"raw": str(own_source(w))} if own_source(w) else {},
+USERS_SOURCE = {
+    "watch": lambda w: folder_hash(users_source(w)) if users_source(w) else "",
+    "extras": lambda w: {"raw": str(users_source(w))} if users_source(w) else {},
 }
 
 
@@ -64,7 +64,7 @@ rule preprocess:
     resources:
         **needs(mem_mb=1000, minutes=5),
     params:
-        **step("data.preprocess", lambda w: setting(w, "dataset"), **OWN_SOURCE),
+        **step("data.preprocess", lambda w: setting(w, "dataset"), **USERS_SOURCE),
     shell:
         STEP
 
@@ -93,7 +93,7 @@ rule catalogue:
     resources:
         **needs(mem_mb=2000, minutes=20),
     params:
-        **step("data.list_images", lambda w: setting(w, "dataset.images"), **OWN_SOURCE),
+        **step("data.list_images", lambda w: setting(w, "dataset.images"), **USERS_SOURCE),
     shell:
         STEP
 
@@ -110,7 +110,7 @@ rule crop:
     resources:
         **needs(mem_mb=P.images.mem_mb, minutes=P.images.minutes),
     params:
-        **step("data.crop_images", lambda w: setting(w, "dataset.images"), **OWN_SOURCE),
+        **step("data.crop_images", lambda w: setting(w, "dataset.images"), **USERS_SOURCE),
     shell:
         STEP
 

@@ -35,7 +35,7 @@ use rule preprocess as egt_preprocess with:
     log:
         "logs/egt/{egt}/preprocess.log",
     params:
-        **step("data.preprocess", lambda w: EGT[w.egt].settings, **OWN_SOURCE),
+        **step("data.preprocess", lambda w: EGT[w.egt].settings, **USERS_SOURCE),
 
 
 rule egt_parts:

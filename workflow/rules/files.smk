@@ -78,8 +78,9 @@ def every(pattern, **values):
     def files(w):
         seeds = P.seeds_of(w.dataset)
         runs = ["by_group"] if on_images(w) else seeds
-        given = {"ablation": "", "seed": seeds, "run": runs, "folder": folder(w.dataset, "models")}
-        return list(dict.fromkeys(expand(pattern, dataset=w.dataset, **(given | values))))
+        usual = {"ablation": "", "seed": seeds, "run": runs, "folder": folder(w.dataset, "models")}
+        names = expand(pattern, dataset=w.dataset, **(usual | values))
+        return list(dict.fromkeys(names))
 
     return files
 

@@ -5,9 +5,11 @@ from fairteach.embeddings.weights import UNTRAINED, WEIGHTS
 
 def backbone(role):
     """As an input: its weights, and the files beside them. An untrained one has none."""
+    if getattr(P.images.backbones, role) == UNTRAINED:
+        return {}
     files = sources.backbone_files(role)
-    main = {"backbone": files.pop(WEIGHTS), "unnamed": list(files.values())}
-    return {} if getattr(P.images.backbones, role) == UNTRAINED else main
+    weights = files.pop(WEIGHTS)
+    return {"backbone": weights, "unnamed": list(files.values())}
 
 
 def fetch_step(role, model):
@@ -60,17 +62,20 @@ rule image_classifier:
 
 
 def later_phases_off(w):
+    """A step runs the last phase whose settings it is given."""
     return dict.fromkeys(PHASES[PHASES.index(w.phase) + 1 :])
 
 
 def phase_inputs(w):
     if on_images(w):
         files = {"rows": rows(w, "train"), "guide": classifier(w, "guide")}
-        files |= backbone("critic") if P.images.generator.weights.use_backbone else {}
+        if P.images.generator.weights.use_backbone:
+            files |= backbone("critic")
     else:
         files = {"rows": rows(w, "known")[0]}
-    earlier = PHASES[: PHASES.index(w.phase)]
-    return files | ({"weights": generator(w, earlier[-1])} if earlier else {})
+    if w.phase != PHASES[0]:
+        files["weights"] = generator(w, PHASES[PHASES.index(w.phase) - 1])
+    return files
 
 
 rule generator:

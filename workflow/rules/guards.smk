@@ -12,7 +12,7 @@ def protect_results():
 
 if IS_MAIN:
     logger.addFilter(logs.worth_showing)
-    if logs.join(RESULTS / ".snakemake" / "runs"):
+    if versioning.join_runs(RESULTS):
         snakemake_internals.remove_locks(RESULTS)  # no run that took them is alive
     versioning.prepare(RESULTS)
     if UNDER_DVC and built_by_name():
@@ -20,7 +20,8 @@ if IS_MAIN:
             f"{RESULTS} has results of {built_by_name()[0]}, which is under `skip`. DVC would "
             "record them, up to date or not. Take it out of `skip`, or move those results away."
         )
-    if UNDER_DVC and (moved := versioning.set_aside(RESULTS, is_output)):
+    moved = versioning.set_aside(RESULTS, is_output) if UNDER_DVC else []
+    if moved:
         logger.warning(f"Moved to set-aside/, as no rule makes them now: {len(moved)} results.")
     or_stop(versioning.check_results, RESULTS, HOME, is_output)
 

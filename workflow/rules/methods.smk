@@ -5,6 +5,7 @@ METHOD_FILE = "data/{dataset}/{seed}/{purpose}/{name}.parquet"
 
 @cache
 def method_code(name):
+    """A hash of an estimator's code. Ours counts by what it uses, and a user's by whole files."""
     estimator = P.methods[name].estimator
     module_name, _, class_name = estimator.partition(":")
     try:
@@ -36,10 +37,16 @@ def is_fitted(w):
 
 def method_inputs(w):
     """On images, a peer learns from Base1's scores of the validation images."""
-    parts = ["validation-predictions", "predictions"] if on_images(w) else ["known", "test"]
-    known, test = (f"data/{w.dataset}/{w.seed}/{part}.parquet" for part in parts)
-    flips = {"examined": examiner(w)} if w.purpose == "methods" and not on_images(w) else {}
-    return {"known": known, "test": test, **flips} if is_fitted(w) else {"test": test}
+    folder = f"data/{w.dataset}/{w.seed}"
+    if on_images(w):
+        known = f"{folder}/validation-predictions.parquet"
+        return {"known": known, "test": f"{folder}/predictions.parquet"}
+    files = {"test": f"{folder}/test.parquet"}
+    if is_fitted(w):
+        files["known"] = f"{folder}/known.parquet"
+        if w.purpose == "methods":
+            files["examined"] = examiner(w)
+    return files
 
 
 def method_needs(w):

@@ -16,10 +16,9 @@ def with_frontier():
 
 
 def trained_models(w):
-    teachers = [name for name, m in taught_methods(images=on_images(w)).items() if m.teacher]
     networks = every(STUDENT, method=IMAGE_METHODS)(w) if on_images(w) else []
     phases = every(rules.generator.output, phase=PHASES)(w)
-    return [*phases, *every(TEACHER, method=teachers)(w), *networks]
+    return [*phases, *every(TEACHER, method=teachers_of(w))(w), *networks]
 
 
 def results_code(w):
@@ -52,9 +51,11 @@ def page_inputs(w):
 def page_settings(w):
     name, notebook = page_of(w)
     if notebook == "generative":
-        title, indexed = "Fairness in generative modelling", WITH_LECTURE
+        title = "Fairness in generative modelling"
+        indexed = WITH_LECTURE
     else:
-        title, indexed = f"{SETTINGS[name]['title']}: {NOTEBOOKS[notebook]}", name in P.built
+        title = f"{SETTINGS[name]['title']}: {NOTEBOOKS[notebook]}"
+        indexed = name in P.built
     frontier = notebook == "results" and name in with_frontier()
     return {"dataset": name, "title": title, "indexed": indexed, "with_frontier": frontier}
 
@@ -65,7 +66,8 @@ def pages(*names):
 
 def built_by_name():
     """Skipped data sets that have results. The index links to them, and does not run them."""
-    return [n for n in P.datasets if n not in P.built and (RESULTS / pages(n)[0]).exists()]
+    skipped = [name for name in P.datasets if name not in P.built]
+    return [name for name in skipped if (RESULTS / pages(name)[0]).exists()]
 
 
 use rule gather as provenance with:

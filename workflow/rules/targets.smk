@@ -27,8 +27,10 @@ def frontier_files(name):
     return dataset_files(name) if P.frontier.tuned_mix else alone
 
 
-def built_before(files):
-    return [file for file in files if (RESULTS / file).exists()]
+def built_by_earlier_runs():
+    """Under DVC, `all` updates what was built by name too, so that no version is stale."""
+    files = [*TARGETS["ablations"], *TARGETS["generative"], *EGT_PAGES]
+    return [file for file in files if UNDER_DVC and (RESULTS / file).exists()]
 
 
 TARGETS = {
@@ -39,16 +41,17 @@ TARGETS = {
 }
 
 
+def is_taken(target):
+    return target == "all" or target in TARGETS or snakemake_internals.is_rule(workflow, target)
+
+
 for name in P.datasets:
-    own = {name: dataset_files(name), f"{name}_ablations": ablation_files(name)}
+    of_dataset = {name: dataset_files(name), f"{name}_ablations": ablation_files(name)}
     if other_edits(name):
-        own[f"{name}_edits"] = other_edits(name)
-    if any(
-        target in {*TARGETS, "all"} or snakemake_internals.is_rule(workflow, target)
-        for target in own
-    ):
+        of_dataset[f"{name}_edits"] = other_edits(name)
+    if any(map(is_taken, of_dataset)):
         stop(f"`{name}` is the name of a rule. Give that data set another name in params.yaml.")
-    TARGETS |= own
+    TARGETS |= of_dataset
 
 
 EGT_PAGES = expand(rules.egt_report.output.html, egt=EGT)

@@ -9,6 +9,11 @@ def taught_by(kind):
     return [name for name, method in METHODS.items() if method.teacher == kind]
 
 
+def teachers_of(w):
+    methods = taught_methods(images=on_images(w))
+    return [name for name, method in methods.items() if method.teacher]
+
+
 def teacher_step(w):
     if w.method == "fixed_mixes":
         return "teachers.fit_fixed_mixes"
@@ -76,9 +81,13 @@ def students(w):
     elif on_images(w):
         methods = list(IMAGE_METHODS)
     else:
-        teachers = [name for name, m in taught_methods(images=False).items() if m.teacher]
-        methods = ["fixed_mixes", *teachers]
+        methods = ["fixed_mixes", *teachers_of(w)]
     return expand(STUDENT if on_images(w) else TEACHER, method=methods, **w)
+
+
+def flip_test_rows(w):
+    """Only the plain run's test predictions get a flip test."""
+    return {"examined": examiner(w)} if w.scored == "predictions" and not w.ablation else {}
 
 
 rule features:
@@ -148,9 +157,7 @@ rule student:
 
 rule predict:
     input:
-        unpack(
-            lambda w: {} if w.ablation or w.scored != "predictions" else {"examined": examiner(w)}
-        ),
+        unpack(flip_test_rows),
         rows=lambda w: rows(w, "test" if w.scored == "predictions" else "validation"),
         models=students,
     output:

@@ -1,12 +1,12 @@
-"""`fairteach run`."""
+"""The command `fairteach run`, which starts the pipeline."""
 
-import os
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from fairteach.pipeline.project import ROOT
+from fairteach.cli.options import plain_errors
+from fairteach.extras import require
+from fairteach.pipeline.project import run_workflow
 
 
 def run(
@@ -27,18 +27,6 @@ def run(
     ] = None,
 ) -> None:
     """Bring the results up to date, with the params.yaml in this folder if there is one."""
-    profiles = ROOT / "workflow" / "profiles"
-    command = list(arguments or [])
-    command += ["--snakefile", str(ROOT / "Snakefile")]
-    command += ["--workflow-profile", str(profiles / "default" / "config.yaml")]
-    if profile:
-        ours = profiles / profile
-        command += [
-            "--profile",
-            str(ours) if ours.is_dir() and not Path(profile).exists() else profile,
-        ]
-    if preset:
-        os.environ["FAIRTEACH_PRESET"] = preset  # a second --config would replace the user's
-    from snakemake.cli import main  # in this process, where Ctrl-C gives no traceback
-
-    main(command)
+    with plain_errors():
+        require("pipeline", "`fairteach run`")
+    run_workflow(arguments or [], preset, profile)

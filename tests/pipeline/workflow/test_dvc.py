@@ -54,6 +54,12 @@ def test_a_clone_an_experiment_and_an_old_commit(project, push_and_clone):
     assert "mix_students" in clone.planned()
 
 
+def test_dvc_sees_a_key_that_the_file_did_not_have(project):
+    assert "up to date" in project.run("dvc", "status")
+    project.set(gft_tuned__penalty=1.0)
+    assert "gft_tuned" in project.run("dvc", "status")
+
+
 def test_private_raw_files_are_not_pushed_and_a_clone_does_without(
     project, push_and_clone, server, tmp_path
 ):
@@ -121,9 +127,9 @@ def test_an_experiment_keeps_a_run_that_dvc_never_recorded(project, tmp_path):
         return {path: path.read_bytes() for path in files}
 
     before = contents()
-    assert "gft.engine" in study.run("dvc", "exp", "run", "-S", "gft.engine=typo", fails=True)
+    assert "gft.engine" in study.run("dvc", "exp", "run", "-S", "++gft.engine=typo", fails=True)
     assert contents() == before
-    ran = jobs(study.run("dvc", "exp", "run", "-S", "gft.engine=kernel"))
+    ran = jobs(study.run("dvc", "exp", "run", "-S", "++gft.engine=kernel"))
     assert "generator" not in ran
     assert "results/test/tables" in (study.folder / "dvc.lock").read_text()
 

@@ -1,4 +1,5 @@
-# Every setting, with its default. `fairteach init` writes params.yaml from this file.
+# Every setting, with its default. `make generated` writes docs/settings.md from this file, and the
+# comment after a key is its meaning there. `fairteach init` copies the data sets.
 
 preset: default # default | quick | gpu | paper | confirm | test. Each has its own folder under `results`.
 results: results # may be anywhere, such as a scratch disk
@@ -9,34 +10,33 @@ deterministic: false # true: a GPU gives the same result every time, and may be 
 threads: 1 # for a job that trains or runs a network. More can change a result's last digits.
 checkpoint_seconds: 30 # how often a long step saves its progress
 max_minutes: null # the most that a job asks of a cluster. Unset, retries grow to a day
-max_mem_mb: null # and to 64000
+max_mem_mb: null # likewise. Unset, retries grow to 64000
 warm_start: true # on Linux, local jobs fork from a process that has the libraries imported
 download_folder: null # a folder that already holds the raw files; it is tried first
 
-criterion: equalized_odds # or equal_opportunity, or demographic_parity
+criterion: equalized_odds # what the teachers and peers make equal across groups
 
 split:
   test: 0.25 # of all rows
   validation: 0.2 # of the other rows; they give `gft` its reward
 
 generator: # for tables: phase a of §4.3, and what the three phases share
-  epochs: 40
+  epochs: 40 # each of `generator.steps_per_epoch` steps
   steps_per_epoch: 12 # `all` is one pass over the training rows.
-  batch_size: 256
+  batch_size: 256 # examples in a step
   learning_rate: 0.004 # for Adam. It goes with the batch size and the number of steps.
   latent: auto # the size of U. auto: one for each numeric column
   hidden: 64 # the width of each network's two hidden layers
   noise: 0.2 # the decoder's standard deviation on numeric columns
-  weights: # 0 turns a term off
-    kl: 1.0
-    wgan: 1.0
-    gradient_penalty: 10.0
-    attribute: 0.05
-    l2: 1.0e-5
-    # Ours. As published, they are 1, 0 and 0.
-    categorical: 0.3 # on the likelihood of the categorical columns
-    mmd: 200.0 # makes the groups' codes alike
-    proximity: 0.5 # L1 distance between a row and its counterfactual
+  weights: # of the terms of the loss. 0 turns a term off.
+    kl: 1.0 # the KL divergence of the codes from their prior
+    wgan: 1.0 # the critic's Wasserstein term
+    gradient_penalty: 10.0 # on the critic's gradient
+    attribute: 0.05 # Eq. 9: the critic should see the new group in a generated example
+    l2: 1.0e-5 # on the squares of the weights
+    categorical: 0.3 # ours, and 1 as published: on the likelihood of the categorical columns
+    mmd: 200.0 # ours, and 0 as published: makes the groups' codes alike
+    proximity: 0.5 # ours, and 0 as published: the L1 distance between a row and its counterfactual
   additions: # ours; docs/method.md explains each. As published, all are false.
     rank_normalise: true
     encoder_sees_group: true
@@ -47,20 +47,20 @@ generator: # for tables: phase a of §4.3, and what the three phases share
     anneal: true
 
 adversary: # phase b
-  epochs: 10
+  epochs: 10 # each of `generator.steps_per_epoch` steps
   learning_rate: 0.02 # for SGD with momentum 0.9
 
 finetune: # phase c
   epochs: 20 # 0 skips the phase.
   learning_rate: 0.001
   mutual_information: 20.0 # the weight of Eq. 6
-  egt: none # or minmax, or regularised: train for equalized generative treatment
+  egt: none # how to train for equalized generative treatment
   egt_weight: 1.0 # λ, if regularised
 
 gft: # the paper's teacher
   estimator: paired # of the gradient. paired: explores in the policy's parameters | reinforce
-  episodes: 400
-  hidden: 15
+  episodes: 400 # students that the teacher teaches while it learns
+  hidden: 15 # the width of the policy's hidden layer
   fairness_weight: auto # λ in Eq. 4. auto: it follows from the data set's `max_gap`
   caution: 1.0 # standard errors below `max_gap` that an automatic λ aims for
   epsilon: 0.1 # keeps log(gap + ε) finite
@@ -74,21 +74,21 @@ gft: # the paper's teacher
   decay_at: [0.9] # that rate is divided by 10 at these shares of the episodes
   baseline_decay: 0.9 # of the moving average of the reward, with reinforce
   published: # the method `gft_published`: reinforce, on validation rows, with these changes
-    episodes: 500
+    episodes: 500 # students that the teacher teaches while it learns
     epochs: 20 # of a linear student
     fairness_weight: 0.01
     epsilon: 0.01
-  engine: kernel # or torch: the same algorithm, hundreds of times slower
+  engine: kernel # torch runs the same algorithm, hundreds of times slower
   student: # logistic regression by SGD, new in each episode
-    epochs: 10
-    batch_size: 64
+    epochs: 10 # passes over the training rows
+    batch_size: 64 # examples in a step
     learning_rate: 0.1
-    decay_at: [0.5, 0.75]
-    momentum: 0.9
+    decay_at: [0.5, 0.75] # the rate is divided by 10 at these shares of the run
+    momentum: 0.9 # of SGD
 
 gft_tuned: # our teacher. Its tolerance is each data set's `max_gap`.
-  generations: 30
-  population: 128
+  generations: 30 # of the search for a mix
+  population: 128 # mixes that are tried in a generation
   penalty: 0.5 # error charged for each unit of gap above the tolerance
   caution: 2.0 # standard errors that a measured gap must stay below the tolerance
   evenness: 0.0 # error charged for each unit of variance in the rows' weights
@@ -108,8 +108,8 @@ images: # for image data sets, in place of the sections above; docs/images.md ha
   side: 64 # pixels; a multiple of 32
   precision: auto # bf16 where the device has it natively | bf16 | fp32
   compile: false # torch.compile. It takes a while to start, so it pays in long runs only.
-  mem_mb: 4000 # and
-  minutes: 60 # what a job that trains a network first asks of a cluster
+  mem_mb: 4000 # the memory that a job which trains a network first asks of a cluster
+  minutes: 60 # and the time
   edit_all: false # Whether `all` also trains a generator for each of `also_edit`.
   backbones: # each a name on the Hugging Face hub, a folder, or `untrained`: a tiny stand-in
     critic: timm/resnet18.a1_in1k # a ResNet-18, which helps to train the generator
@@ -128,12 +128,11 @@ images: # for image data sets, in place of the sections above; docs/images.md ha
       gradient_penalty: 10.0
       attribute: 1.0
       l2: 1.0e-6
-      # Ours. As published, they are 0.
-      proximity: 1.0
-      label: 3.0 # the guide should see the same label in a counterfactual
-      group: 2.0 # and the new group
+      proximity: 1.0 # ours, like the five below, and 0 as published: the L1 distance of a counterfactual
+      label: 3.0 # ours: the guide should see the same label in a counterfactual
+      group: 2.0 # ours: the guide should see the new group in it
       feature_realism: 3.0 # to the feature critic, it should be a real image of that group
-      feature_group: 6.0 # and of that group sooner than of another
+      feature_group: 6.0 # to that critic, it should be of that group sooner than of another
       perceptual: 0.4 # the backbone's feature maps should change little
     additions: # As published, all are false.
       add_difference: true
@@ -162,19 +161,19 @@ images: # for image data sets, in place of the sections above; docs/images.md ha
     epochs: 4
     batch_size: 64
     learning_rate: 0.03
-    decay_at: []
+    decay_at: [] # the rate is divided by 10 at these shares of the run
     one_cycle: true # the rate rises for a tenth of the run, and then falls to 0
     momentum: 0.9
-    weight_decay: 0.002
+    weight_decay: 0.002 # of SGD
   student:
-    network: small_cnn # or vgg16
+    network: small_cnn
     epochs: 4
     batch_size: 64
     learning_rate: 0.03
-    decay_at: []
+    decay_at: [] # the rate is divided by 10 at these shares of the run
     one_cycle: true
     momentum: 0.9
-    weight_decay: 0.002
+    weight_decay: 0.002 # of SGD
   route: fast # `gft` learns on a linear head over frozen features | full: on whole networks
   head_rows: 40000 # the most images whose features the head learns from
   calibrations: 1 # networks that a teacher on the head trains, to correct the head by them
@@ -192,7 +191,7 @@ images: # for image data sets, in place of the sections above; docs/images.md ha
       noise: 0.2
       learning_rate: 0.06
     learning_rate: 0.001
-    decay_at: [0.9]
+    decay_at: [0.9] # the rate is divided by 10 at these shares of the run
     baseline_decay: 0.9
     published:
       episodes: 500
@@ -204,7 +203,7 @@ images: # for image data sets, in place of the sections above; docs/images.md ha
       epochs: 4
       batch_size: 64
       learning_rate: 0.1
-      decay_at: [0.5, 0.75]
+      decay_at: [0.5, 0.75] # the rate is divided by 10 at these shares of the run
       momentum: 0.9
   gft_tuned:
     generations: 30
@@ -216,8 +215,8 @@ images: # for image data sets, in place of the sections above; docs/images.md ha
     converged: 0.0
   bias_levels: [0.6, 0.75, 0.9, 0.98] # Figure 2: the share with label 1 in one group, 0 in the other
   debias: # Figure 3
-    pretraining_epochs: 2
-    teaching_epochs: 1
+    pretraining_epochs: 2 # on the biased mix
+    teaching_epochs: 1 # by each teacher, after that
     learning_rate: 0.01
     checks: 10 # times that the gap is measured
 
@@ -225,7 +224,7 @@ generative: # the lecture's examples
   steps: 200 # for each fit
   weight: 100.0 # λ of the squared penalties
   dataset: compas # The case study is left out if `datasets` lacks it.
-  score: decile_score
+  score: decile_score # the column that the case study audits
   threshold: 5 # from which a row is flagged
 
 egt: # equal treatment in generative models. Each entry is a target; docs/egt.md has more
@@ -237,19 +236,19 @@ egt: # equal treatment in generative models. Each entry is a target; docs/egt.md
         features: [age, workclass, education, education_num, marital_status, occupation, relationship, sex, capital_gain, capital_loss, hours_per_week, native_country]
     min_group: 500 # training rows. A smaller group is left out.
     denoisers: [gaussian, softmax] # The first carries the table, and the second is shown beside it.
-    width: 128
-    sampling_steps: 20
+    width: 128 # of the denoiser
+    sampling_steps: 20 # of the diffusion, to draw a sample
     training:
       steps: 1500 # of ordinary training
       continued_steps: 300 # for each method, and for each group's specialist
-      batch_size: 255
+      batch_size: 255 # examples in a step
       learning_rate: 0.005 # for Adam, at its peak
-      continued_rate: 0.002
+      continued_rate: 0.002 # the peak rate of the continued steps
       weight: 0.25 # λ of `regularised`
       checks: 15 # times that `calibrated` measures the validation losses, and moves its weights
       check_size: 1024 # the most validation samples of a group in a check
       samples: 1000 # drawn for each group
-      samples_without_group: 2000
+      samples_without_group: 2000 # drawn with no group asked for
   celeba_diffusion: # takes `seeds`, `precision`, `mem_mb` and `minutes` from `images`
     dataset: celeba # any images under `datasets`
     group: Eyeglasses # one of their attributes
@@ -272,8 +271,8 @@ egt: # equal treatment in generative models. Each entry is a target; docs/egt.md
     model: EleutherAI/pythia-14m # a causal language model on the Hugging Face hub, or a folder
     embedder: sentence-transformers/all-MiniLM-L6-v2 # the audit's
     file: null # your own table of texts and groups, in place of Multi30k
-    text: text # its columns
-    group: group
+    text: text # its column of texts
+    group: group # its column of groups
     shares: # of Multi30k's training lines
       English: 0.85
       German: 0.10
@@ -293,11 +292,11 @@ egt: # equal treatment in generative models. Each entry is a target; docs/egt.md
       samples_without_group: 200
 
 ablations: # `fairteach run ablations`
-  egt: minmax # or regularised: what is compared with `finetune` as set above
+  egt: minmax # what is compared with `finetune` as set above
   max_samples: 2000 # a group and side, in the audit of a generator
 
 frontier: # `fairteach run frontier`
-  students: [logistic, boosted_trees, logistic_without_group] # or boosted_trees_without_group
+  students: [logistic, boosted_trees, logistic_without_group] # each gets a frontier of its own
   tolerances: [0.01, 0.025, 0.044, 0.08, 0.15] # of the tuned mix, and of a method with none of its own
   gaps: [0.028, 0.031, 0.041, 0.044] # where verdicts are given, besides multiples of the noise floor
   tuned_mix: true # false: no search and no generator. The target then makes tables, and no report.

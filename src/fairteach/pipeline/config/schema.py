@@ -1,7 +1,4 @@
-"""The ablations. Each is the tuned mix with one thing changed, and a value of a wildcard.
-
-The schema of params.yaml.
-"""
+"""The schema of params.yaml, and what each ablation changes in it."""
 
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -53,11 +50,15 @@ Levels = Annotated[
 ]
 
 
-class Section(BaseModel):
+class SettingsGroup(BaseModel):
+    """Settings that cannot be changed, and that refuse an unknown key."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
-class SourceSettings(Section):
+class SourceSettings(SettingsGroup):
+    """Where a data set's files come from."""
+
     download: Download | None = None
     file: str | None = None
     simulate: int | None = Field(None, ge=100)
@@ -66,7 +67,9 @@ class SourceSettings(Section):
     images_of: Name | None = None
 
 
-class DatasetSettings(Section):
+class DatasetSettings(SettingsGroup):
+    """An entry under `datasets`: a table with its `layout`, or `images`."""
+
     title: str | None = None
     source: SourceSettings
     layout: Layout | None = None
@@ -83,27 +86,33 @@ class DatasetSettings(Section):
             raise ValueError("give `layout` for a table or `images` for images, and not both")
         kinds = ["download"]
         kinds += ["folder", "draw", "images_of"] if self.images else ["file", "simulate"]
-        given = {kind for kind, value in self.source if value}
-        if not given <= set(kinds) or len(given - {"folder"} or given) != 1:
+        sources = {kind for kind, value in self.source if value}
+        # A folder may stand beside another source, as the user's copy of a download.
+        main_sources = sources - {"folder"} or sources
+        if not sources <= set(kinds) or len(main_sources) != 1:
             raise ValueError(f"under source, give exactly one of: {', '.join(kinds)}")
-        if self.images and self.source.images_of:
-            own = [
-                key for key in ("table", "part", "crop", "subset_of") if getattr(self.images, key)
-            ]
-            if own := [*own, *given - {"images_of"}]:
-                raise ValueError(
-                    f"move `{own[0]}` to {self.source.images_of}, whose images it uses"
-                )
-        if unknown := sorted(self.paper.keys() - METHODS.keys()):
-            raise ValueError(f"`paper` names {unknown[0]}, and takes: {', '.join(METHODS)}")
+        owner = self.source.images_of
+        if self.images and owner:
+            keys = ("table", "part", "crop", "subset_of")
+            misplaced = [key for key in keys if getattr(self.images, key)]
+            misplaced += sources - {"images_of"}
+            if misplaced:
+                raise ValueError(f"move `{misplaced[0]}` to {owner}, whose images it uses")
+        unknown = self.paper.keys() - METHODS.keys()
+        if unknown:
+            raise ValueError(f"`paper` names {min(unknown)}, and takes: {', '.join(METHODS)}")
         return self
 
 
-class Logistic(Section):
+class Logistic(SettingsGroup):
+    """The logistic student of the tuned mix and of every baseline."""
+
     l2: PositiveFloat
 
 
-class Generative(Section):
+class Generative(SettingsGroup):
+    """The lecture's examples and case study."""
+
     steps: PositiveInt
     weight: NonNegativeFloat
     dataset: str
@@ -111,30 +120,40 @@ class Generative(Section):
     threshold: float
 
 
-class EqualTreatment(Section):
+class EqualTreatment(SettingsGroup):
+    """The three experiments on equal treatment, by the names of their targets."""
+
     diffusion: TableExperiment
     celeba_diffusion: ImageExperiment
     language: TextExperiment
 
 
-class Ablations(Section):
+class Ablations(SettingsGroup):
+    """What the target `ablations` compares."""
+
     egt: Literal["minmax", "regularised"]
     max_samples: int = Field(ge=30)
 
 
-class Frontier(Section):
+class Frontier(SettingsGroup):
+    """The students and tolerances of the target `frontier`."""
+
     students: Annotated[list[FrontierStudent], Field(min_length=1), AfterValidator(_distinct)]
     tolerances: Annotated[list[NonNegativeFloat], Field(min_length=1), AfterValidator(_distinct)]
     gaps: list[PositiveFloat]
     tuned_mix: bool
 
 
-class Backbones(Section):
+class Backbones(SettingsGroup):
+    """The two pretrained models: each a name on the hub, a folder, or `untrained`."""
+
     critic: str = Field(min_length=1)
     judge: str = Field(min_length=1)
 
 
-class Images(Section):
+class Images(SettingsGroup):
+    """What image data sets take in place of the top-level sections of the same names."""
+
     seeds: Seeds
     side: int = Field(ge=32, le=512, multiple_of=32)
     precision: Literal["auto", "fp32", "bf16"]
@@ -164,7 +183,9 @@ class Images(Section):
         return self
 
 
-class Params(Section):
+class Params(SettingsGroup):
+    """All settings of a run. docs/settings.md explains each."""
+
     preset: str
     results: str = Field(min_length=1)
     seeds: Seeds
@@ -199,18 +220,20 @@ class Params(Section):
         if not self.datasets:
             raise ValueError("`datasets` is empty")
         for name, dataset in self.datasets.items():
-            if owner := dataset.source.images_of:
-                entry = self.datasets.get(owner)
-                if not (entry and entry.images) or entry.source.images_of:
-                    raise ValueError(
-                        f"datasets.{name} takes the images of {owner}, which must be an entry "
-                        f"with images of its own. Add that, or remove {name}"
-                    )
-        for name in self.methods:
-            ours = METHODS.get(name)
-            if ours and ours.mix and self.methods[name].scores_only:
+            owner = dataset.source.images_of
+            if not owner:
+                continue
+            entry = self.datasets.get(owner)
+            if entry is None or not entry.images or entry.source.images_of:
+                raise ValueError(
+                    f"datasets.{name} takes the images of {owner}, which must be an entry "
+                    f"with images of its own. Add that, or remove {name}"
+                )
+        for name, method in self.methods.items():
+            shipped = METHODS.get(name)
+            if shipped and shipped.mix and method.scores_only:
                 raise ValueError(f"`{name}` has its own network on images. Remove `scores_only`")
-            if ours and not (ours.peer or ours.teacher == "direct"):
+            if shipped and not (shipped.peer or shipped.teacher == "direct"):
                 raise ValueError(f"`{name}` is a method of ours. Give yours another name")
         return self
 
@@ -220,26 +243,33 @@ class Params(Section):
 
         One that uses the images of a skipped data set is skipped too.
         """
-        wanted = [name for name in self.datasets if not {name, self.owner_of(name)} & {*self.skip}]
+        wanted = [
+            name
+            for name in self.datasets
+            if name not in self.skip and self.owner_of(name) not in self.skip
+        ]
         return wanted or list(self.datasets)
-
-    def owner_of(self, dataset: str) -> str:
-        """The entry that reads its files: itself, unless it has `source.images_of`."""
-        return self.datasets[dataset].source.images_of or dataset
 
     @property
     def tables(self) -> list[str]:
+        """The data sets that are tables."""
         return [name for name, dataset in self.datasets.items() if dataset.layout]
 
+    def owner_of(self, dataset: str) -> str:
+        """Name the entry that reads a data set's files: itself, or its `source.images_of`."""
+        return self.datasets[dataset].source.images_of or dataset
+
     def methods_of(self, dataset: str) -> dict[str, MethodEntry]:
-        return {
-            name: method
-            for name, method in self.methods.items()
-            if (self.datasets[dataset].layout or (method.scores_only and method.estimator))
-            and (method.datasets is None or dataset in method.datasets)
-        }
+        """Give the entries under `methods` that run on a data set."""
+        methods = {}
+        for name, method in self.methods.items():
+            can_run = dataset in self.tables or (method.scores_only and method.estimator)
+            if can_run and (method.datasets is None or dataset in method.datasets):
+                methods[name] = method
+        return methods
 
     def seeds_of(self, dataset: str) -> list[int]:
+        """Give a data set's seeds. Images have their own."""
         return self.images.seeds if self.datasets[dataset].images else self.seeds
 
 
@@ -252,20 +282,22 @@ ABLATIONS = {
     "real_only": "teacher",
     **dict.fromkeys(get_args(CriterionName), "teacher"),
 }
-"""The first stage that each changes. It shares the files of earlier ones with the plain run."""
+"""Each ablation is the tuned mix with one thing changed, and a value of a wildcard. This has the
+first stage that it changes. It shares the files of earlier ones with the plain run."""
 
 
 def changes(ablation: str | None, stage: str) -> bool:
+    """Tell whether an ablation has its own files at a stage."""
     return ablation is not None and STAGES.index(ABLATIONS[ablation]) <= STAGES.index(stage)
 
 
 def changed_settings(ablation: str | None, settings: dict[str, Any]) -> dict[str, Any]:
-    """The sections that differ. Other ablations differ in their inputs."""
+    """Give the sections that an ablation changes. Some change only their jobs' inputs."""
     if ablation == "published":
-        ours = settings["generator"]
-        weights = ours["weights"] | {"categorical": 1.0, "mmd": 0.0, "proximity": 0.0}
-        additions = dict.fromkeys(ours["additions"], False)
-        return {"generator": ours | {"weights": weights, "additions": additions}}
+        generator = settings["generator"]
+        weights = generator["weights"] | {"categorical": 1.0, "mmd": 0.0, "proximity": 0.0}
+        additions = dict.fromkeys(generator["additions"], False)
+        return {"generator": generator | {"weights": weights, "additions": additions}}
     if ablation == "egt":
         return {"finetune": settings["finetune"] | {"egt": settings["ablations"]["egt"]}}
     if ablation in get_args(CriterionName):

@@ -1,4 +1,4 @@
-"""The experiments under `egt`, as the workflow plans them."""
+"""Plan the experiments under `egt`: their files, models, seeds and settings."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +14,10 @@ from fairteach.pipeline.runtime.versioning import require_dvc_can_see
 
 @dataclass(frozen=True)
 class Plan:
+    """One experiment, as the rules need it."""
+
     target: str
+    """Its key under `egt`."""
     dataset: str | None
     """None for texts."""
     models: list[str]
@@ -25,70 +28,89 @@ class Plan:
     request: Resources
 
     def job(self, wildcards: Any) -> Tree:
-        seed = wildcards.get("seed", "0")
-        return self.settings | {"model": wildcards.get("model"), "seed": int(seed)}
+        """Give the settings of the job with these wildcards."""
+        seed = int(wildcards.get("seed", "0"))
+        return self.settings | {"model": wildcards.get("model"), "seed": seed}
 
 
 def plans(params: Params) -> dict[str, Plan]:
-    """By the name of their files. One whose data set is not under `datasets` is left out."""
-    plain = params.model_dump(mode="json")
-    hardware = {"device": params.device, "deterministic": params.deterministic}
-    found = {}
+    """Plan each experiment whose data set is under `datasets`, by the name of its files."""
+    by_name = {"captions": _plan(params, "language", None, ["transformer"])}
+    table = params.egt.diffusion.dataset
+    if table in params.tables:
+        denoisers = list(params.egt.diffusion.denoisers)
+        by_name[table] = _plan(params, "diffusion", table, denoisers)
+    images = params.egt.celeba_diffusion.dataset
+    if images in params.datasets and images not in params.tables:
+        by_name[images] = _plan(params, "celeba_diffusion", images, ["unet"])
+    return by_name
 
-    def add(name: str, target: str, dataset: str | None, models: list[str], **more: Any) -> None:
-        own = plain["egt"][target]
-        facts = dataset_settings(params, dataset) if dataset else {}
-        seeds = params.seeds_of(dataset) if dataset else params.images.seeds
-        settings = own | {
-            "experiment": own,
-            "title": facts.get("title", "Your texts" if own.get("file") else "Multi30k"),
-            "hardware": facts.get("hardware", hardware | {"precision": params.images.precision}),
-            "test_share": params.split.test if dataset in params.tables else 0,
+
+def _plan(params: Params, target: str, dataset: str | None, models: list[str]) -> Plan:
+    experiment = params.egt.model_dump(mode="json")[target]
+    settings = experiment | {"experiment": experiment, "test_share": 0}
+    if dataset:
+        seeds = params.seeds_of(dataset)
+        of_dataset = dataset_settings(params, dataset)
+        settings["title"] = of_dataset["title"]
+        settings["hardware"] = of_dataset["hardware"]
+        if dataset in params.tables:
+            settings["test_share"] = params.split.test
+            changes = experiment["layouts"].get(dataset, {})
+            settings["layout"] = _layout(of_dataset["dataset"]["layout"], changes)
+    else:
+        seeds = params.images.seeds
+        settings["title"] = "Your texts" if experiment["file"] else "Multi30k"
+        settings["hardware"] = {
+            "device": params.device,
+            "deterministic": params.deterministic,
+            "precision": params.images.precision,
         }
-        gpu, sizes = int(settings["hardware"]["device"] != "cpu"), params.images
-        request = Resources(mem_mb=sizes.mem_mb, minutes=sizes.minutes, gpu=gpu)
-        found[name] = Plan(target, dataset, models, seeds, settings | more, request)
+    gpus = 0 if settings["hardware"]["device"] == "cpu" else 1
+    request = Resources(mem_mb=params.images.mem_mb, minutes=params.images.minutes, gpu=gpus)
+    return Plan(target, dataset, models, seeds, settings, request)
 
-    add("captions", "language", None, ["transformer"])
-    if (table := params.egt.diffusion).dataset in params.tables:
-        changes = plain["egt"]["diffusion"]["layouts"].get(table.dataset, {})
-        layout = plain["datasets"][table.dataset]["layout"]
-        layout |= {key: value for key, value in changes.items() if value}
-        layout["min_group"] = 1  # the experiment has its own rule for small groups
-        add(table.dataset, "diffusion", table.dataset, list(table.denoisers), layout=layout)
-    if (images := params.egt.celeba_diffusion.dataset) in {*params.datasets} - {*params.tables}:
-        add(images, "celeba_diffusion", images, ["unet"])
-    return found
+
+def _layout(of_dataset: Tree, changes: Tree) -> Tree:
+    """Change a data set's layout for an experiment, which has its own rule for small groups."""
+    return of_dataset | {key: value for key, value in changes.items() if value} | {"min_group": 1}
 
 
 def pretrained_models(params: Params, plan: Plan, home: Path) -> Tree:
-    """For texts, the two `models`: each a name on the hub, or the whole path of a folder."""
-    names = {role: getattr(params.egt.language, role) for role in ("model", "embedder")}
-    places = {role: home / Path(name).expanduser() for role, name in names.items()}
-    found = {role: str(path) if path.is_dir() else names[role] for role, path in places.items()}
-    return {"models": {} if plan.dataset else found}
+    """Give the extra `models`. Texts have two, each a name on the hub or a folder's whole path."""
+    models = {}
+    if plan.dataset is None:
+        for role in ("model", "embedder"):
+            name = getattr(params.egt.language, role)
+            folder = home / Path(name).expanduser()
+            models[role] = str(folder) if folder.is_dir() else name
+    return {"models": models}
 
 
 def models_hash(params: Params, plan: Plan, home: Path) -> str:
-    """A model in a folder counts by its content."""
+    """Hash the content of the models that are folders."""
     models = map(Path, pretrained_models(params, plan, home)["models"].values())
     return folder_hash(*filter(Path.is_absolute, models))
 
 
 def text_files(params: Params, plan: Plan, home: Path) -> Tree:
-    """The `extras` of the step that makes the parts. A file of the user's is `raw`."""
+    """Give the extras of the step that splits texts. A file of the user's is `raw`."""
     if plan.dataset:
         return {}
-    folder, file = params.download_folder, params.egt.language.file
-    found = {"folder": folder and str(home / Path(folder).expanduser())}
+    extras = pretrained_models(params, plan, home) | {"folder": None}
+    if params.download_folder:
+        extras["folder"] = str(home / Path(params.download_folder).expanduser())
+    file = params.egt.language.file
     if file:
-        if not (path := home / Path(file).expanduser()).is_file():
+        path = home / Path(file).expanduser()
+        if not path.is_file():
             raise InputError(f"There is no file {file}. Correct egt.language.file.")
         require_dvc_can_see(path, home, "data")
-        found["raw"] = str(path)
-    return found | pretrained_models(params, plan, home)
+        extras["raw"] = str(path)
+    return extras
 
 
 def texts_hash(params: Params, plan: Plan, home: Path) -> str:
+    """Hash the user's file of texts, if there is one."""
     raw = text_files(params, plan, home).get("raw")
     return folder_hash(Path(raw)) if raw else ""

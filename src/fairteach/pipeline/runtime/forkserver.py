@@ -36,7 +36,7 @@ LIBRARIES = [
 
 
 def start() -> subprocess.Popen[bytes]:
-    """The server ends when the result's `stdin` is closed, as it is when the caller ends."""
+    """Start a server. It ends when its `stdin` is closed, as it is when the caller ends."""
     os.environ[ADDRESS] = f"{tempfile.mkdtemp()}/socket"
     return subprocess.Popen(
         [sys.executable, "-m", "fairteach.pipeline.runtime.forkserver"],
@@ -49,9 +49,10 @@ def start() -> subprocess.Popen[bytes]:
 
 
 def hand_over() -> None:
-    """Has the server run this command, and exits as that did. Returns if no server is ready."""
+    """Have the server run this command, and exit as that did. Return if no server is ready."""
     with socket.socket(socket.AF_UNIX) as server:
-        if ADDRESS not in os.environ or server.connect_ex(os.environ.pop(ADDRESS)):
+        address = os.environ.pop(ADDRESS, None)
+        if address is None or server.connect_ex(address) != 0:
             return
         socket.send_fds(server, [b"."], [1, 2])
         command = [sys.argv, sys.path, str(Path.cwd()), dict(os.environ)]
@@ -61,8 +62,11 @@ def hand_over() -> None:
 
 
 class _Step(socketserver.StreamRequestHandler):
+    """Runs one command in a forked process, with the output and environment of its caller."""
+
     def handle(self) -> None:
-        for number, descriptor in enumerate(socket.recv_fds(self.request, 1, 2)[1], 1):
+        _, descriptors, _, _ = socket.recv_fds(self.request, 1, 2)
+        for number, descriptor in enumerate(descriptors, 1):
             os.dup2(descriptor, number)
         sys.argv, sys.path, folder, environment = json.loads(self.rfile.readline())
         _exit_after(lambda: self.request.recv(1))  # the command was killed
@@ -84,6 +88,8 @@ class _Server(socketserver.ForkingMixIn, socketserver.UnixStreamServer):
 
 
 def _exit_after(wait: Callable[[], object]) -> None:
+    """End this process as soon as `wait` returns, in a thread of its own."""
+
     def watch() -> None:
         with suppress(OSError):
             wait()
@@ -92,7 +98,7 @@ def _exit_after(wait: Callable[[], object]) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-if __name__ == "__main__":
+def _serve() -> None:
     address = os.environ[ADDRESS]
 
     def caller_is_gone() -> None:
@@ -108,3 +114,7 @@ if __name__ == "__main__":
     gc.freeze()
     gc.enable()
     _Server(address, _Step).serve_forever()
+
+
+if __name__ == "__main__":
+    _serve()

@@ -1,9 +1,4 @@
-"""How a rule tells its step what to do, and which changes run it again.
-
-What a job asks of a cluster: memory, time, GPUs, and the partition that has them.
-
-What a job may be told: the settings as they apply to its data set and wildcards.
-"""
+"""Work out what each job is told, which changes run it again, and what it asks of a cluster."""
 
 import json
 from collections.abc import Callable, Mapping
@@ -14,39 +9,45 @@ from fairteach.baselines.registry import METHODS
 from fairteach.baselines.settings import MethodSettings, Resources
 from fairteach.fit.settings import BLIND
 from fairteach.metrics.classification import SUMMED
-from fairteach.pipeline.config.schema import Params, changed_settings
+from fairteach.pipeline.config.schema import DatasetSettings, Params, changed_settings
 from fairteach.pipeline.runtime import fingerprints
 
 Tree = dict[str, Any]
-NO_RESULT_NEEDS = {"results", "skip", "threads", "checkpoint_seconds", "warm_start", "mem_mb"}
-NO_RESULT_NEEDS |= {"minutes", "download_folder", "generative", "ablations", "refits"}
-NO_RESULT_NEEDS |= {"max_minutes", "max_mem_mb", "egt"}
+LEFT_OUT_OF_PROVENANCE = {
+    *("results", "skip", "download_folder", "threads", "checkpoint_seconds", "warm_start"),
+    *("mem_mb", "minutes", "max_mem_mb", "max_minutes"),
+    *("generative", "egt", "ablations", "refits"),
+}
+"""The settings on which no table of a data set depends."""
+USUAL_CAPS = {"runtime": 1440, "mem_mb": 64_000}
 
 
 def dataset_settings(params: Params, name: str) -> Tree:
-    """For images, the sections under `images` take the place of those of the same name."""
-    dataset, plain = params.datasets[name], params.model_dump(mode="json")
-    images, entry = plain.pop("images"), plain.pop("datasets")[name]
-    methods, owner = params.methods_of(name), params.datasets[params.owner_of(name)]
-    plain["methods"] = {method: plain["methods"][method] for method in methods}
-    sections = plain | (images if dataset.images else {}) | {"dataset": entry}
+    """Give all that the steps of a data set may ask for, by the names of their parameters.
 
-    summed = dataset.summed_gap and params.criterion == "equalized_odds"
-    criterion = SUMMED if summed else params.criterion
-    device = params.device if dataset.gpu or params.device != "auto" else "cpu"
-    hardware = {"device": device, "deterministic": params.deterministic and device != "cpu"}
-    number_format = {"precision": images["precision"], "compile": images["compile"]}
-    sizes = {key: images[key] for key in ("side", "route")}
-    sizes |= {key: images["student"][key] for key in ("network", "epochs")}
-    sizes["judge"] = images["backbones"]["judge"]
-    titles = {key: method.title for key, method in METHODS.items()}
+    For images, the sections under `images` take the place of those of the same name.
+    """
+    dataset = params.datasets[name]
+    methods = params.methods_of(name)
+    sections = params.model_dump(mode="json")
+    images = sections.pop("images")
+    entry = sections.pop("datasets")[name]
+    sections["methods"] = {method: sections["methods"][method] for method in methods}
+    if dataset.images:
+        sections |= images
+    sections["dataset"] = entry
+
+    is_odds = params.criterion == "equalized_odds"
+    criterion = SUMMED if is_odds and dataset.summed_gap else params.criterion
+    shipped_titles = {key: method.title for key, method in METHODS.items()}
+    owner = params.datasets[params.owner_of(name)]
     return sections | {
-        "params": {key: value for key, value in sections.items() if key not in NO_RESULT_NEEDS},
+        "params": {key: sections[key] for key in sections if key not in LEFT_OUT_OF_PROVENANCE},
         "title": dataset.title or name,
-        "titles": {key: method.title or titles.get(key, key) for key, method in methods.items()},
+        "titles": {key: methods[key].title or shipped_titles.get(key, key) for key in methods},
         "table_tolerances": table_tolerances(params, name),
-        "paper": entry["paper"] if params.criterion == "equalized_odds" else {},
-        "images": sizes if dataset.images else None,
+        "paper": entry["paper"] if is_odds else {},
+        "images": _image_sizes(params) if dataset.images else None,
         "criterion": criterion,
         "objective": dataset.objective,
         "goal": {
@@ -54,44 +55,76 @@ def dataset_settings(params: Params, name: str) -> Tree:
             "max_gap": dataset.max_gap,
             "objective": dataset.objective,
         },
-        "sees_group": bool(dataset.layout and not dataset.layout.hide_group),
+        "sees_group": _sees_group(dataset),
         "mirror": bool(dataset.images and dataset.images.mirror),
-        "crop": owner.images and owner.images.crop,
+        "crop": owner.images.crop if owner.images else None,
         "l2": params.logistic.l2,
         "max_samples": params.ablations.max_samples,
         "test_share": params.split.test,
-        "hardware": hardware | (number_format if dataset.images else {}),
+        "hardware": _hardware(params, dataset),
     }
 
 
+def _sees_group(dataset: DatasetSettings) -> bool:
+    return dataset.layout is not None and not dataset.layout.hide_group
+
+
+def _image_sizes(params: Params) -> Tree:
+    """Give what the captions say of a run on images."""
+    images = params.images
+    return {
+        "side": images.side,
+        "route": images.route,
+        "network": images.student.network,
+        "epochs": images.student.epochs,
+        "judge": images.backbones.judge,
+    }
+
+
+def _hardware(params: Params, dataset: DatasetSettings) -> Tree:
+    device = params.device
+    if device == "auto" and not dataset.gpu:
+        device = "cpu"
+    hardware: Tree = {"device": device, "deterministic": params.deterministic and device != "cpu"}
+    if dataset.images:
+        hardware["precision"] = params.images.precision
+        hardware["compile"] = params.images.compile
+    return hardware
+
+
 def job_settings(settings: Tree, wildcards: Mapping[str, str]) -> Tree:
-    """One generator of images serves every student's seed, and has the seed 0."""
+    """Add a job's wildcards to its data set's settings, and apply its ablation.
+
+    One generator of images serves every student's seed, and has the seed 0.
+    """
     ablation = wildcards.get("ablation", "").removesuffix("/") or None
     seed = wildcards.get("seed") or wildcards.get("run", "")
-    others = {key: value for key, value in wildcards.items() if key != "dataset"}
-    own = {"ablation": ablation, "seed": int(seed) if seed.isdigit() else 0}
-    return settings | changed_settings(ablation, settings) | others | own
+    of_job: Tree = {key: value for key, value in wildcards.items() if key != "dataset"}
+    of_job["ablation"] = ablation
+    of_job["seed"] = int(seed) if seed.isdigit() else 0
+    return settings | changed_settings(ablation, settings) | of_job
 
 
 def table_tolerances(params: Params, dataset: str) -> dict[str, str]:
-    """What each method is asked for in the table. A peer's own units are named."""
+    """Say in words what each method is asked for in the table. A peer's own units are named."""
     entry = params.datasets[dataset]
-    aim, gft = f"{entry.max_gap:g}", params.images.gft if entry.images else params.gft
-    said = {name: aim for name, method in METHODS.items() if method.teacher == "search"}
-    said["gft"] = aim if gft.fairness_weight == "auto" else f"λ {gft.fairness_weight:g}"
-    said["gft_published"] = f"λ {gft.published.fairness_weight:g}"
+    max_gap = f"{entry.max_gap:g}"
+    gft = params.images.gft if entry.images else params.gft
+    words = {name: max_gap for name, method in METHODS.items() if method.teacher == "search"}
+    words["gft"] = max_gap if gft.fairness_weight == "auto" else f"λ {gft.fairness_weight:g}"
+    words["gft_published"] = f"λ {gft.published.fairness_weight:g}"
     for name, method in params.methods_of(dataset).items():
         if method.tolerance in method.parameters:
-            said[name] = f"{method.tolerance} {method.parameters[method.tolerance]}"
+            words[name] = f"{method.tolerance} {method.parameters[method.tolerance]}"
         elif method.tolerance:
-            said[name] = aim if name in METHODS else f"{method.tolerance} {aim}"
+            words[name] = max_gap if name in METHODS else f"{method.tolerance} {max_gap}"
         elif name == "thresholds":
-            said[name] = "0"
-    return said
+            words[name] = "0"
+    return words
 
 
 def methods_for(params: Params, dataset: str, purpose: str) -> list[str]:
-    """The entries under `methods:` that run for a purpose.
+    """Name the entries under `methods:` that run for a purpose.
 
     `methods` is the table. `curve` is for the claims: the entries that we ship, at every tolerance
     with the table's student. `frontier` is all that the frontier needs besides.
@@ -99,52 +132,65 @@ def methods_for(params: Params, dataset: str, purpose: str) -> list[str]:
     methods = params.methods_of(dataset)
     if purpose == "methods":
         return list(methods)
-    names = [name for name in methods if methods[name].frontier and dataset in params.tables]
-    return [name for name in names if purpose == "frontier" or name in METHODS]
+    if dataset not in params.tables:
+        return []
+    names = [name for name, method in methods.items() if method.frontier]
+    if purpose == "curve":
+        return [name for name in names if name in METHODS]
+    return names
 
 
 def method_settings(params: Params, dataset: str, name: str, purpose: str) -> Tree:
-    """For an entry under `methods:`. An aided peer runs at the tolerances of `direct`."""
-    method, entry = params.methods[name], params.datasets[dataset]
-    blind = "" if entry.layout and not entry.layout.hide_group else BLIND
-    in_table = purpose == "methods"
+    """Give the settings of the job that runs an entry under `methods:` for a purpose."""
+    method = params.methods[name]
+    entry = params.datasets[dataset]
+    suffix = "" if _sees_group(entry) else BLIND
     if method.predictions:
-        return {"student": method.student + blind, "nearest": entry.max_gap if in_table else None}
-    tolerances: list[Any] = [None]
-    if method.tolerance and in_table:
-        tolerances = [method.parameters.get(method.tolerance, entry.max_gap)]
-    elif method.tolerance:
-        tolerances = method.tolerances or params.frontier.tolerances
-    students = [f"logistic{blind}"]
+        nearest = entry.max_gap if purpose == "methods" else None
+        return {"student": method.student + suffix, "nearest": nearest}
+
+    students = [f"logistic{suffix}"]
     if purpose == "frontier":
-        done = students if name in methods_for(params, dataset, "curve") else []
-        students = [student for student in params.frontier.students if student not in done]
-    points = [{"name": name, "tolerance": at} for at in tolerances]
-    for key, variant in METHODS.items():
-        if variant.variant_of == name and method.tolerance and not in_table:
-            ours = params.methods["direct"].tolerances or params.frontier.tolerances
-            points += [{"name": key, "tolerance": at, "aids": variant.aids} for at in ours]
+        on_curve = students if name in methods_for(params, dataset, "curve") else []
+        students = [student for student in params.frontier.students if student not in on_curve]
     return {
         "spec": {field.name: getattr(method, field.name) for field in fields(MethodSettings)},
         "students": students,
-        "points": points,
+        "points": _points(params, entry, name, purpose),
         "on_scores": bool(entry.images),
     }
 
 
-USUAL_CAPS = {"runtime": 1440, "mem_mb": 64_000}
+def _points(params: Params, dataset: DatasetSettings, name: str, purpose: str) -> list[Tree]:
+    """List an entry's fits. On a curve, an aided peer runs at the tolerances of `direct` too."""
+    method = params.methods[name]
+    if not method.tolerance:
+        return [{"name": name, "tolerance": None}]
+    if purpose == "methods":
+        tolerance = method.parameters.get(method.tolerance, dataset.max_gap)
+        return [{"name": name, "tolerance": tolerance}]
+    tolerances = method.tolerances or params.frontier.tolerances
+    points: list[Tree] = [{"name": name, "tolerance": at} for at in tolerances]
+    of_direct = params.methods["direct"].tolerances or params.frontier.tolerances
+    for key, variant in METHODS.items():
+        if variant.variant_of == name:
+            points += [{"name": key, "tolerance": at, "aids": variant.aids} for at in of_direct]
+    return points
 
 
 def cap(params: Params, resource: str, first_try: int) -> int:
-    """The user's cap binds every try. The usual one only stops a request from growing."""
-    chosen = {"runtime": params.max_minutes, "mem_mb": params.max_mem_mb}[resource]
-    return chosen or max(USUAL_CAPS[resource], first_try)
+    """Give the most that a job may ask for.
+
+    The user's cap binds every try. The usual one only stops a request from growing.
+    """
+    users_cap = {"runtime": params.max_minutes, "mem_mb": params.max_mem_mb}[resource]
+    return users_cap or max(USUAL_CAPS[resource], first_try)
 
 
 def rule_resources(
     first_try: Callable[[Any], Resources], params: Params, profile: Callable[..., Any]
 ) -> dict[str, Callable[..., Any]]:
-    """A rule's `resources`, from what the first try of a job with given wildcards needs.
+    """Make a rule's `resources`, from what the first try of a job with given wildcards needs.
 
     `profile(name, wildcards, ...)` is one of the profile's default resources, or None.
     """
@@ -178,27 +224,41 @@ def rule_resources(
 def step_params(
     settings_of: Callable[[Any], dict[str, Any]],
     options: dict[str, Any],
-    module: Any,
+    step: Any,
     more: Any = None,
     extras: Any = None,
     watch: Any = "",
 ) -> dict[str, Any]:
-    """The `params` of a rule that runs `fairteach.pipeline.steps.<module>`. Rules call it `step`.
+    """Make the `params` of a rule that runs a step. Rules call this `step`, without the first two.
 
-    The step is given those of its job's settings, and of `more`, that its `main` names. A change
-    to them, to the step's code or to `watch` reruns it. A change to `extras` does not, so they hold
-    what differs between machines. Each of the last four may be a function of the wildcards.
+    Each of the last four may be a function of the wildcards.
+
+    Parameters
+    ----------
+    settings_of : callable
+        From the wildcards to the job's settings. The step is given those that it names, and a
+        change to one of these reruns it, as does a change to its code.
+    options : dict
+        What the runner needs, and which changes no result.
+    step : str
+        Such as `data.split`.
+    more : dict, optional
+        Further settings.
+    extras : dict, optional
+        Arguments whose change reruns nothing, since they differ between machines.
+    watch : str, optional
+        A change to it reruns the step. It is usually the hash of a file in `extras`.
     """
 
     def value(item: Any, wildcards: Any) -> Any:
         return item(wildcards) if callable(item) else item
 
     def code(wildcards: Any) -> str:
-        return fingerprints.step_hash(value(module, wildcards))
+        return fingerprints.step_hash(value(step, wildcards))
 
     def tracked(wildcards: Any) -> str:
         known = settings_of(wildcards) | (value(more, wildcards) or {})
-        names = fingerprints.step_settings(value(module, wildcards))
+        names = fingerprints.step_settings(value(step, wildcards))
         return json.dumps({name: known[name] for name in names if name in known}, sort_keys=True)
 
     # Snakemake does not track a parameter that is a function of `input` or `output`.
@@ -214,4 +274,4 @@ def step_params(
         }
         return json.dumps(job | options)
 
-    return {"step": module, "code": code, "watch": watch, "settings": tracked, "files": untracked}
+    return {"step": step, "code": code, "watch": watch, "settings": tracked, "files": untracked}

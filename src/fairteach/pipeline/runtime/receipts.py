@@ -1,4 +1,4 @@
-"""What each job really read and wrote. Snakemake records only what it planned.
+"""Record what each job really read and wrote. Snakemake records only what it planned.
 
 A receipt has an output's checksum, the parameters that its job ran with, and the checksums of the
 user's code that it opened. It lies under receipts/, by the output's own path.
@@ -22,10 +22,12 @@ SOURCES: dict[str, str] = {}
 
 
 def path_of(output: str | Path) -> Path:
+    """Give the path of an output's receipt."""
     return Path(FOLDER, f"{output}.json")
 
 
 def write(output: Path, written: Path, params: list[str]) -> None:
+    """Write the receipt of `output`, whose content is still in the file `written`."""
     path_of(output).parent.mkdir(parents=True, exist_ok=True)
     receipt = {"sha256": file_hash(written), "params": params, "sources": SOURCES}
     path_of(output).write_text(json.dumps(receipt, sort_keys=True))
@@ -34,7 +36,7 @@ def write(output: Path, written: Path, params: list[str]) -> None:
 def vouches(
     folder: Path, output: str, checksum: str, planned: Callable[[str], bool], home: Path
 ) -> bool:
-    """Whether `output` is what its job wrote, with the `planned` parameters and today's code."""
+    """Tell whether `output` is what its job wrote, with `planned` parameters and today's code."""
     try:
         receipt = json.loads((folder / path_of(output)).read_bytes())
         return (
@@ -59,20 +61,23 @@ def watch_sources(home: Path) -> None:
         str(PACKAGE),
         str(Path.cwd()),
     ]
-    others = [Path(folder) for folder in libraries if not home.is_relative_to(folder)]
+    ignored = [Path(folder) for folder in libraries if not home.is_relative_to(folder)]
 
     def on_event(event: str, arguments: tuple[Any, ...]) -> None:
-        if event != "open" or isinstance(arguments[0], int) or arguments[2] & os.O_ACCMODE:
+        if event != "open":
             return
-        path = Path(os.path.abspath(os.fsdecode(arguments[0])))  # noqa: PTH100, keeps links
-        if "site-packages" in path.parts or any(map(path.is_relative_to, others)):
+        file, _, flags = arguments
+        if isinstance(file, int) or flags & os.O_ACCMODE != os.O_RDONLY:
+            return
+        path = Path(os.path.abspath(os.fsdecode(file)))  # noqa: PTH100, keeps links
+        if "site-packages" in path.parts or any(map(path.is_relative_to, ignored)):
             return
         if path.parent.name == "__pycache__" and path.suffix == ".pyc":
             raise FileNotFoundError(path)
         at_home = path.is_relative_to(home)
         name = str(path.relative_to(home) if at_home else path)
-        own = at_home and not name.startswith(".")
-        if name not in SOURCES and (own or path.suffix == ".py") and path.is_file():
+        is_users = at_home and not name.startswith(".")
+        if name not in SOURCES and (is_users or path.suffix == ".py") and path.is_file():
             SOURCES[name] = ""  # hashing opens it again
             SOURCES[name] = _hash(path)
 

@@ -13,25 +13,27 @@ from typing import Any
 
 
 def is_main_process(workflow: Any) -> bool:
-    """A cluster's jobs read the Snakefile too."""
+    """Tell the process that the user started from a cluster's jobs, which read the rules too."""
     return bool(workflow.is_main_process)
 
 
 def requested_targets(workflow: Any) -> set[str]:
-    """Known only once the Snakefile is read, so to input functions."""
+    """Give the targets. Only input functions may ask, since they run once the rules are read."""
     return set(workflow.dag_settings.targets) if workflow.dag_settings else set()
 
 
 def is_rule(workflow: Any, name: str) -> bool:
+    """Tell whether a rule has this name."""
     return bool(workflow.is_rule(name))
 
 
 def local_jobs(workflow: Any) -> int:
-    """How many jobs a run that has started will run on this machine."""
+    """Count the jobs that a run which has started will run on this machine."""
     return len(list(workflow.dag.needrun_jobs())) if workflow.local_exec else 0
 
 
 def tune_scheduler(workflow: Any, gpus: int | None) -> None:
+    """Start jobs as fast as they come, and no more on this machine's GPUs than there are."""
     # With a limit, each finished job adds a timer that wakes the scheduler every second for good.
     workflow.scheduler.job_rate_limiter = None
     if workflow.local_exec and gpus:
@@ -40,12 +42,13 @@ def tune_scheduler(workflow: Any, gpus: int | None) -> None:
 
 
 def default_resource(workflow: Any, name: str, wildcards: Any, **job: Any) -> Any:
-    """What the profile's `default-resources` give a job, if anything."""
+    """Evaluate what the profile's `default-resources` give a job, if anything."""
     resource = workflow.resource_settings._parsed_default_resources.get(name)
     return resource.evaluate(wildcards, rulename="", async_run=workflow.async_run, **job).value
 
 
 def mend_slurm(workflow: Any, cap: Callable[[str, int], int]) -> None:
+    """Put a SlurmWatch around the executor, if that is the Slurm plugin's."""
     executor = workflow.scheduler._executor
     if type(executor).__module__ == "snakemake_executor_plugin_slurm":
         SlurmWatch(executor, sys.modules[type(executor).__module__], cap)
@@ -63,18 +66,22 @@ class SlurmWatch:
     """Answers in a row. A job may show such a state on its way back into the queue."""
 
     def __init__(self, executor: Any, plugin: Any, cap: Callable[[str, int], int]) -> None:
-        self.executor, self.cap = executor, cap
+        self.executor = executor
+        self.cap = cap
         self.states: dict[str, str] | None = None
         self.doubts: Counter[str] = Counter()
         self.dates_before: dict[Any, list[int | None]] = {}
-        self._submit, executor.run_job = executor.run_job, self.submit
-        self._check, executor.check_active_jobs = executor.check_active_jobs, self.check
-        self._query, plugin.query_job_status = plugin.query_job_status, self.query
+        self._submit = executor.run_job
+        self._check = executor.check_active_jobs
+        self._query = plugin.query_job_status
+        executor.run_job = self.submit
+        executor.check_active_jobs = self.check
+        plugin.query_job_status = self.query
         plugin.get_min_job_age = lambda: sys.maxsize  # or it turns to sacct, database or none
         executor._preemption_warning = True  # it would promise that Slurm resumes the job
 
     def submit(self, job: Any) -> None:
-        """A group asks for the sum of its members' needs, which no rule can cap."""
+        """Submit a job. A group asks for the sum of its members' needs, which no rule can cap."""
         if job.is_group():
             for name in {"runtime", "mem_mb"}.intersection(job.resources.keys()):
                 most = self.cap(name, max(member.resources.get(name, 0) for member in job.jobs))
@@ -83,12 +90,14 @@ class SlurmWatch:
         self._submit(job)
 
     async def query(self, command: str, logger: Any) -> tuple[dict[str, str], float]:
+        """Ask Slurm for the jobs' states, and take no answer for no news."""
         self.states, seconds = await self._query(command, logger)
         if self.states is None:
             logger.warning("Slurm does not say how the jobs are doing. It will be asked again.")
         return self.states or {}, seconds or 0.0
 
     async def check(self, submitted: list[Any]) -> AsyncIterator[Any]:
+        """Yield the jobs that are still active, and choose how long to wait for them."""
         async for info in self._check(submitted):
             if not self.settle(info):
                 yield info
@@ -128,16 +137,18 @@ def _dates(job: Any) -> list[int | None]:
 
 
 def is_output(workflow: Any, name: str) -> bool:
+    """Tell whether some rule makes this file, and as more than a log."""
     bookkeeping = name.startswith(("logs/", "benchmarks/"))
     return not bookkeeping and any(rule.is_producer(name) for rule in workflow.rules)
 
 
 def remove_locks(folder: Path) -> None:
+    """Remove the locks that Snakemake left in a results folder."""
     shutil.rmtree(folder / ".snakemake" / "locks", ignore_errors=True)
 
 
 class Record:
-    """How Snakemake made one output. A killed run may leave it empty."""
+    """Snakemake's record of how it made one output. A killed run may leave it empty."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -151,24 +162,28 @@ class Record:
 
     @property
     def input_checksums(self) -> dict[str, str]:
+        """The SHA-256 that each input had."""
         recorded = self._facts.get("input_checksums") or {}
         return {name: checksum.rpartition(":")[2] for name, checksum in recorded.items()}
 
     def has_parameter(self, value: str) -> bool:
+        """Tell whether one of the job's `params` had this value."""
         return repr(value) in (self._facts.get("params") or [])
 
     def mark_stale(self) -> None:
-        """Snakemake reruns a job whose list of inputs has changed."""
+        """Have the job run again, as Snakemake does when its list of inputs has changed."""
         stale = {"record_format_version": 6, **self._facts, "input": ["(stale)"]}
         if stale != self._facts:
             self.path.write_text(json.dumps(stale))
 
 
 def read_records(folder: Path) -> dict[str, Record]:
+    """Give the record of each output in a results folder."""
     return {name: Record(path) for name, path in _by_output(folder, "metadata").items()}
 
 
 def unfinished_outputs(folder: Path) -> set[str]:
+    """Name the outputs whose jobs began and did not end."""
     return set(_by_output(folder, "incomplete"))
 
 

@@ -1,4 +1,4 @@
-"""Where a data set's raw files and a pretrained backbone lie."""
+"""Find the raw files of a data set, and those of a pretrained backbone."""
 
 import os
 from contextlib import suppress
@@ -14,21 +14,22 @@ DOWNLOADS = "private/.downloads"
 """Second names for downloaded files. Snakemake deletes a job's outputs before it runs it again."""
 
 
-def own_folder(name: str, dataset: DatasetSettings, home: Path) -> Path | None:
-    """The folder of images that the user names, or has put in data/ to save the download."""
+def users_folder(name: str, dataset: DatasetSettings, home: Path) -> Path | None:
+    """Find the folder of images that the user names, or has put in data/ to save the download."""
     if dataset.source.folder:
         return home / Path(dataset.source.folder).expanduser()
     usual = home / "data" / name
     return usual if dataset.images and dataset.source.download and usual.exists() else None
 
 
-def own_source(name: str, dataset: DatasetSettings, home: Path) -> Path | None:
-    """The user's own file or folder, if the data set has one."""
+def users_source(name: str, dataset: DatasetSettings, home: Path) -> Path | None:
+    """Find the user's own file or folder, if the data set has one."""
     file = dataset.source.file
-    path = home / Path(file).expanduser() if file else own_folder(name, dataset, home)
+    path = home / Path(file).expanduser() if file else users_folder(name, dataset, home)
     if path is None:
         return None
-    if not (path.is_file() if file else path.exists()):
+    exists = path.is_file() if file else path.exists()
+    if not exists:
         key = "file" if file else "folder"
         raise InputError(f"There is no {key} {file or path}. Correct datasets.{name}.source.{key}.")
     require_dvc_can_see(path, home, "data")
@@ -36,9 +37,9 @@ def own_source(name: str, dataset: DatasetSettings, home: Path) -> Path | None:
 
 
 def raw_files(name: str, dataset: DatasetSettings, home: Path) -> list[str]:
-    """The files that the workflow fetches or draws. A user's own file stays where it is."""
+    """List the files that the workflow fetches or draws. A user's own file stays where it is."""
     source = dataset.source
-    if own_folder(name, dataset, home):
+    if users_folder(name, dataset, home):
         return []
     if source.draw:
         return [f"raw/{name}/drawn.zip"]
@@ -49,6 +50,7 @@ def raw_files(name: str, dataset: DatasetSettings, home: Path) -> list[str]:
 
 
 def keep_downloads(results: Path, name: str, files: list[str]) -> None:
+    """Link a data set's downloaded files into DOWNLOADS, where the next download finds them."""
     for file in map(results.joinpath, files):
         if file.exists():
             kept = results / DOWNLOADS / name / file.name
@@ -58,12 +60,13 @@ def keep_downloads(results: Path, name: str, files: list[str]) -> None:
 
 
 def backbone_files(role: str) -> dict[str, str]:
+    """Give the place among the results of each file of the `critic` or the `judge`."""
     names = {"critic": weights.TIMM_FILES, "judge": weights.VISION_FILES}[role]
     return {name: f"private/backbones/{role}/{name}" for name in names}
 
 
 def backbone_identity(role: str, model: str, home: Path) -> str:
-    """A model of the hub counts by its name. A folder counts by its content, wherever it lies."""
+    """Identify a model of the hub by its name, and a folder by its content, wherever it lies."""
     folder = home / Path(model).expanduser()
     if not folder.is_dir():
         return model
