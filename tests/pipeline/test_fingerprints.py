@@ -93,7 +93,8 @@ def test_no_step_counts_for_another():
 
 
 def test_the_kernel_counts_for_the_policy_alone():
-    users = [step for step in all_steps() if any(".kernel." in name for name in used_by(step))]
+    kernel = "fairteach.gft.policy.engines.exp_minus"
+    users = [step for step in all_steps() if kernel in used_by(step)]
     assert users == ["teachers.learn_policy"]
 
 

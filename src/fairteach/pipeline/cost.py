@@ -28,12 +28,18 @@ from fairteach.gft.generator.image_training import ImageTrainer
 from fairteach.gft.generator.training import Trainer
 from fairteach.gft.policy.engines import by_policy
 from fairteach.gft.policy.estimators import make_policy
-from fairteach.gft.students import ARCHITECTURES, ImageVersions, NetworkStudent, new_network
-from fairteach.gft.training import by_mix, shuffled
+from fairteach.gft.students import (
+    ARCHITECTURES,
+    ImageVersions,
+    NetworkStudent,
+    by_mix,
+    new_network,
+    shuffled,
+)
 from fairteach.pipeline.config.loading import load
 from fairteach.pipeline.config.schema import Images
 from fairteach.training.device import CPU, Compute, device_name
-from fairteach.training.pixels import Pixels
+from fairteach.training.tensors import Pixels
 
 CELEBA = 162_770  # training images
 Run = Callable[[], object]

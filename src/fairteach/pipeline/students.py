@@ -10,14 +10,13 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from safetensors import SafetensorError
 from scipy.special import expit
 
 from fairteach.data.columns import Columns
 from fairteach.data.images import ImageSet, central_square
 from fairteach.data.reading import Reading, to_records
 from fairteach.data.selection import compared_values
-from fairteach.data.storage import read_details
+from fairteach.data.storage import DamagedError, read_details
 from fairteach.data.table import Table
 from fairteach.errors import InputError
 from fairteach.fit.model import Model
@@ -36,7 +35,7 @@ class PipelineStudent:
     def read(cls, path: Path) -> Self:
         try:
             details = read_details(path)
-        except (OSError, SafetensorError, TypeError, KeyError) as error:
+        except (OSError, DamagedError) as error:
             raise InputError(
                 f"{path} is no model of the pipeline. Give a student from its results, or the "
                 "folder that `fairteach teach` wrote."
@@ -81,10 +80,9 @@ class PipelineStudent:
         """Each image's score. They are cropped as the training images were."""
         import torch
 
-        from fairteach.gft.students import read_network
-        from fairteach.gft.training import predict
+        from fairteach.gft.students import predict, read_network
         from fairteach.training.device import Compute
-        from fairteach.training.pixels import CHUNK, Pixels
+        from fairteach.training.tensors import CHUNK, Pixels
 
         crop, side, compute = self._crop(), self.details["network"]["side"], Compute.choose("auto")
         images.check(rows := pd.RangeIndex(len(images)))

@@ -40,7 +40,7 @@ def test_a_setting_reruns_what_depends_on_it(project, setting, rules):
     [
         ("src/fairteach/metrics/intervals.py", "0.975", "0.95", {"method"} | STUDENT),
         ("src/fairteach/fit/stored.py", "np.int64", "int", set()),
-        ("src/fairteach/gft/policy/kernel.py", "F32(80)", "F32(70)", {"gft"} | TEACHER),
+        ("src/fairteach/gft/policy/engines.py", "F32(80)", "F32(70)", {"gft"} | TEACHER),
         (
             "src/fairteach/baselines/fixed_mixes.py",
             "or 1",

@@ -28,17 +28,17 @@ from fairteach.gft.settings import (
 from fairteach.gft.stored import write_versions
 from fairteach.gft.students import (
     NetworkStudent,
+    as_judge,
     new_network,
     read_image_versions,
     read_images,
     read_network,
+    train_epochs,
     write_network,
 )
-from fairteach.gft.training import as_judge, train_epochs
 from fairteach.training.checkpoints import Checkpointer
 from fairteach.training.device import Hardware, device_name
-from fairteach.training.pixels import one_hot_groups
-from fairteach.training.state import load_arrays
+from fairteach.training.tensors import load_arrays, one_hot_groups
 
 GUIDE_SEED = 1002  # not that of a student
 

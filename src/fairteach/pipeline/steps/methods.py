@@ -18,11 +18,13 @@ from fairteach.data.settings import Dialect
 from fairteach.data.table import Table
 from fairteach.errors import InputError
 from fairteach.fit.settings import FrontierStudent, Goal, make_classifier, parse_student
-from fairteach.gft.mix.refitting import MixSearch, named_student
+from fairteach.fit.students import named_student
+from fairteach.flips.result import flip_shares
+from fairteach.gft.mix.refitting import MixSearch
 from fairteach.gft.settings import RefitSettings, SearchSettings
 from fairteach.gft.stored import read_encoded_versions, read_versions
 from fairteach.metrics.classification import Criterion, Objective
-from fairteach.pipeline.evaluation.predictions import Runs, flip_shares, read_logits, write_runs
+from fairteach.pipeline.evaluation.predictions import Runs, read_logits, write_runs
 from fairteach.pipeline.runtime import receipts
 from fairteach.pipeline.runtime.versioning import require_dvc_can_see
 

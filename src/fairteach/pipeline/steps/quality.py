@@ -28,7 +28,7 @@ from fairteach.report.render import gallery
 from fairteach.samples.audit import audit_samples
 from fairteach.samples.verdict import LARGEST
 from fairteach.training.device import CPU, Hardware
-from fairteach.training.pixels import Pixels, one_hot_groups
+from fairteach.training.tensors import Pixels, one_hot_groups
 
 FACES_PER_LABEL = 4
 

@@ -24,19 +24,23 @@ from fairteach.gft.settings import DebiasSettings, NetworkSettings
 from fairteach.gft.stored import read_students, read_versions, write_versions
 from fairteach.gft.students import (
     NetworkStudent,
+    by_mix,
+    frozen_rows,
     new_network,
+    predict,
     read_image_versions,
     read_images,
     read_images_of,
     read_network,
+    train_epochs,
+    train_in_stages,
     write_network,
 )
-from fairteach.gft.training import by_mix, frozen_rows, predict, train_epochs, train_in_stages
 from fairteach.metrics.classification import Criterion, confusion, error_rate, gap
-from fairteach.pipeline.evaluation.predictions import Runs, flip_shares, write_runs
+from fairteach.pipeline.evaluation.predictions import Runs, write_runs
 from fairteach.training.checkpoints import Checkpointer
 from fairteach.training.device import Compute, Hardware
-from fairteach.training.pixels import Pixels
+from fairteach.training.tensors import Pixels
 
 
 @dataclass(frozen=True)
@@ -204,6 +208,8 @@ def _run(method: str, logit: np.ndarray) -> dict[str, Any]:
 
 
 def _linear_runs(path: Path, table: Table, examined: Path | None) -> Runs:
+    from fairteach.flips.result import flip_shares  # training a network needs no scikit-learn
+
     students, encoder = read_students(path)
     x = encoder.matrix(table.features, table.group)
     versions = read_versions(examined, table) if examined else None
@@ -225,6 +231,8 @@ def _decide(
 def _network_run(
     path: Path, rows: list[Path], examined: Path | None, compute: Compute
 ) -> dict[str, Any]:
+    from fairteach.flips.result import flipped_share
+
     method = read_details(path)["method"]
     network = read_network(path, compute)
     _, images = read_images(rows, compute)
@@ -233,5 +241,5 @@ def _network_run(
     if examined and METHODS[method].real_only:
         moved = Pixels.read(examined, compute.device)
         after = predict(network, Pixels(moved.bytes.flatten(0, 1)), compute)[:, 0] > 0
-        run["flipped"] = (after.reshape(len(moved), -1) != run["prediction"][:, None]).mean(1)
+        run["flipped"] = flipped_share(run["prediction"], after.reshape(len(moved), -1))
     return run
