@@ -1,15 +1,14 @@
 """The sequential generator: Eq. 3 by abduction, action and prediction, one column at a time.
 
-An order for the columns, where the user gives none.
-
-Columns in which the groups do not differ come first, and never move. The others take the order
-with the highest penalised likelihood: given its causes, a column is simple noise around a curve,
-and given its effects it seldom is.
+Where the user gives no order, columns in which the groups do not differ come first, and never move.
+The others take the order with the highest penalised likelihood: given its causes, a column is
+simple noise around a curve, and given its effects it seldom is.
 """
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import Self
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -17,93 +16,51 @@ from pydantic import TypeAdapter
 from threadpoolctl import threadpool_limits
 
 from fairteach.data.table import Table
-from fairteach.flips.columns import Column, Mechanism, fit_mechanism
-from fairteach.flips.conditionals import Side
 from fairteach.flips.generators import (
+    FORMAT,
     File,
     RowNoise,
-    canonical_rows,
-    damaged,
     group_codes,
     read_stored,
     row_keys,
     write_stored,
 )
-from fairteach.flips.regression import GROUP, Basis
+from fairteach.flips.mechanisms import Mechanism, MechanismForm, fit_mechanism, mechanism_forms
+from fairteach.flips.regression import GROUP, ColumnBasis, Parents, Regressors, group_atoms
 
-Fit = Callable[[str, frozenset[str]], tuple[set[str], float]]
-"""For a column and its possible parents: those that it needs, and its score."""
+SEARCH_ROWS = 4000  # on which an order is searched
+SEARCH_FITS = 100
+# The mechanisms learn from this many values in all, but from at least so many rows.
+FIT_CELLS = 200_000
+MIN_FIT_ROWS = 8000
+CHUNK_ROWS = 50_000  # that are moved at once
 
-
-@dataclass
-class Scores:
-    """Remembers fits. One stands for any smaller set of parents that has all that it needed."""
-
-    fit: Fit
-    known: dict[str, list[tuple[frozenset[str], set[str], float]]] = field(default_factory=dict)
-    n_fits: int = 0
-
-    def __call__(self, name: str, parents: Iterable[str]) -> tuple[set[str], float]:
-        offered = frozenset(parents) - {name}
-        for tried, needed, score in self.known.setdefault(name, []):
-            if needed - {GROUP} <= offered <= tried:
-                return needed, score
-        needed, score = self.fit(name, offered)
-        self.known[name].append((offered, needed, score))
-        self.n_fits += 1
-        return needed, score
-
-
-def unaffected(names: Sequence[str], fixed: Sequence[str], scores: Scores) -> list[str]:
-    """Those that are independent of the group, both alone and given the others like them."""
-    alone = [name for name in names if GROUP not in scores(name, fixed)[0]]
-    return [name for name in alone if GROUP not in scores(name, [*fixed, *alone])[0]]
-
-
-def best_order(
-    names: Sequence[str], first: Sequence[str], scores: Scores, max_fits: int
-) -> list[str]:
-    """Hill climbing: put one column at a time in its best place, while the fits last."""
-
-    def total(order: list[str]) -> float:
-        return sum(scores(name, [*first, *order[:n]])[1] for n, name in enumerate(order))
-
-    def gain(name: str) -> float:
-        return scores(name, [*first, *names])[1] - scores(name, first)[1]
-
-    if not 1 < len(names) <= max_fits / 3:
-        return list(names)
-    order = sorted(names, key=gain)  # what others explain best is most likely an effect
-    best, improved = total(order), True
-    while improved:
-        improved = False
-        for reach in range(1, len(order)):
-            for start in range(len(order)):
-                for end in (start - reach, start + reach):
-                    if scores.n_fits >= max_fits:
-                        return order
-                    if 0 <= end < len(order):
-                        other = order.copy()
-                        other.insert(end, other.pop(start))
-                        if (score := total(other)) > best + 1e-6:
-                            order, best, improved = other, score, True
-    return order
-
-
-SEARCH_ROWS, SEARCH_FITS = 4000, 100
-FIT_CELLS, FIT_ROWS = 200_000, 8000  # mechanisms learn from this many values, and at least rows
-CHUNK = 50_000  # rows that are moved at once
+ColumnValues = dict[str, np.ndarray]
+"""Each column as floats with NaN, or as text with None."""
 
 
 @dataclass(frozen=True)
 class SequentialGenerator:
-    """A `TableGenerator`. Features are floats and text, with NaN for a missing value."""
+    """A `TableGenerator` that moves each column given those before it.
+
+    Features are floats and text, with NaN for a missing value. The names of the fields, here and
+    in the classes that they hold, are the keys of a saved generator.
+
+    Attributes
+    ----------
+    groups : list of str
+        The names of the groups that it knows.
+    columns : dict of str to ColumnBasis
+        All columns, in the order in which they are moved.
+    mechanisms : dict of str to Mechanism
+        The models of the columns that can change.
+    fixed : list of str
+        The columns that it was told never to change.
+    """
 
     groups: list[str]
-    columns: dict[str, Column]
-    """In the order in which they are moved."""
+    columns: dict[str, ColumnBasis]
     mechanisms: dict[str, Mechanism]
-    """Of the columns that can change."""
     fixed: list[str]
 
     @classmethod
@@ -115,129 +72,253 @@ class SequentialGenerator:
         order: Sequence[str] = (),
         max_fits: int = SEARCH_FITS,
     ) -> Self:
-        """The same for any order of rows or columns, and with all rows repeated.
+        """Learn how the columns depend on the group and on each other.
 
-        The columns in `order` follow the `fixed` ones. An order is found for any others.
+        The result is the same for any order of rows or columns, and with all rows repeated.
+
+        Parameters
+        ----------
+        rows : Table
+            The rows to learn from. Their labels are not read.
+        fixed : sequence of str, default=()
+            Columns that never change.
+        order : sequence of str, default=()
+            Columns that move first, in this order. An order is found for any others.
+        max_fits : int, default=100
+            The most fits to spend on finding that order.
         """
-        rows = rows.take(canonical_rows(row_keys(rows.features, rows.group_names)))
-        codes = rows.group
-        values = {name: _array(rows.features[name]) for name in sorted(rows.features.columns)}
-        columns = {name: Column.fit(column) for name, column in values.items()}
+        rows = _in_canonical_order(rows)
+        values = _column_values(rows.features, sorted(rows.features.columns))
+        columns = {name: ColumnBasis.fit(values[name]) for name in values}
         fixed = sorted(fixed)
-        given = [name for name in order if name not in fixed]
-        free = [name for name in columns if name not in {*fixed, *given}]
-        forms = {name: columns[name].forms(values[name]) for name in [*given, *free]}
-
-        def learner(n_rows: int) -> "_Learner":
-            return _Learner(columns, forms, values, codes, _sample(codes, n_rows))
+        ordered = [name for name in order if name not in fixed]
+        free = [name for name in columns if name not in {*fixed, *ordered}]
+        forms = {name: mechanism_forms(columns[name], values[name]) for name in [*ordered, *free]}
 
         with threadpool_limits(1):  # the order of a sum depends on the threads
-            search = learner(SEARCH_ROWS)
-            still = unaffected(free, fixed, Scores(search.score))
-            large = learner(max(FIT_CELLS // max(len(forms) - len(still), 1), FIT_ROWS))
-            if large.n_rows > search.n_rows:  # more rows show smaller differences
-                still = [name for name in still if GROUP not in large.fit(name, fixed)[0].parents]
-            first, rest = [*fixed, *still], [name for name in free if name not in still]
-            moving = [*given, *best_order(rest, [*first, *given], Scores(search.score), max_fits)]
-            mechanisms: dict[str, Mechanism] = {}
-            for place, name in enumerate(moving):
-                mechanism = large.fit(name, [*first, *moving[:place]], ordinal=True)[0]
-                if mechanism.parents & {GROUP, *mechanisms}:
-                    mechanisms[name] = mechanism
-        ordered = {name: columns[name] for name in [*first, *moving]}
-        return cls(list(rows.groups), ordered, mechanisms, fixed)
+            small = _MechanismFitter(columns, forms, values, rows.group, SEARCH_ROWS)
+            unaffected = _OrderSearch(small).unaffected(free, fixed)
+
+            n_moving = max(len(forms) - len(unaffected), 1)
+            n_rows = max(FIT_CELLS // n_moving, MIN_FIT_ROWS)
+            large = _MechanismFitter(columns, forms, values, rows.group, n_rows)
+            if large.n_rows > small.n_rows:  # more rows show smaller differences
+                unaffected = [name for name in unaffected if not large.needs_group(name, fixed)]
+
+            staying = [*fixed, *unaffected]
+            unordered = [name for name in free if name not in unaffected]
+            best_order = _OrderSearch(small).best_order(unordered, [*staying, *ordered], max_fits)
+            moving = [*ordered, *best_order]
+            mechanisms = large.fit_in_order(moving, staying)
+
+        columns = {name: columns[name] for name in [*staying, *moving]}
+        return cls(list(rows.groups), columns, mechanisms, fixed)
 
     def versions(self, rows: Table, seed: int) -> list[pd.DataFrame]:
-        features, codes = rows.features, group_codes(rows, self.groups)
-        keys = row_keys(features[list(self.columns)], rows.group_names)
-        real = {name: _array(features[name]) for name in self.columns}
+        """Give the rows as they would be in each of `groups`.
+
+        In its own group, a row is the real one. A row's versions depend on its values, its group
+        and the seed, and on no other row.
+        """
+        group = group_codes(rows, self.groups)
+        keys = row_keys(rows.features[list(self.columns)], rows.group_names)
+        real = _column_values(rows.features, self.columns)
         versions = []
         for target in range(len(self.groups)):
             moved = {name: real[name].copy() for name in self.mechanisms}
-            others = np.flatnonzero(codes != target)
-            for start in range(0, len(others), CHUNK):
-                chunk = others[start : start + CHUNK]
-                part = {name: column[chunk] for name, column in real.items()}
-                new = self._move(part, codes[chunk], target, RowNoise(keys[chunk], seed))
-                for name, column in moved.items():
-                    column[chunk] = new[name]
-            version = features.copy()
-            for name, column in moved.items():
-                version[name] = pd.Series(column, features.index, features[name].dtype)
+            outsiders = np.flatnonzero(group != target)
+            for start in range(0, len(outsiders), CHUNK_ROWS):
+                chunk = outsiders[start : start + CHUNK_ROWS]
+                noise = RowNoise(keys[chunk], seed)
+                moved_chunk = self._move(_take(real, chunk), group[chunk], target, noise)
+                for name in moved:
+                    moved[name][chunk] = moved_chunk[name]
+            version = rows.features.copy()
+            for name in moved:
+                version[name] = pd.Series(moved[name], version.index, version[name].dtype)
             versions.append(version)
         return versions
 
-    def _move(
-        self, values: dict[str, np.ndarray], group: np.ndarray, target: int, noise: RowNoise
-    ) -> dict[str, np.ndarray]:
-        parents = set().union(*(each.parents for each in self.mechanisms.values())) - {GROUP}
-        atoms = {name: self.columns[name].atoms(values[name]) for name in parents}
-        targets, n_groups = np.full(len(group), target), len(self.groups)
-        old = Side(atoms | {GROUP: _flags(group, n_groups)}, group)
-        new = Side(after := atoms | {GROUP: _flags(targets, n_groups)}, targets)
-        moved = {}
-        for name, mechanism in self.mechanisms.items():
-            moved[name] = mechanism.move(name, values[name], old, new, noise)
-            if name in parents:
-                after[name] = self.columns[name].atoms(moved[name])
-        return moved
-
     def save(self, path: File) -> None:
-        """Coefficients, quantiles, and the values that five rows or more share."""
-        write_stored(path, "sequential", TypeAdapter(type(self)).dump_python(self, mode="json"), {})
+        """Write its coefficients, quantiles, and the values that five rows or more share."""
+        about = TypeAdapter(type(self)).dump_python(self, mode="json")
+        write_stored(path, "sequential", about, arrays={})
 
     @classmethod
     def load(cls, path: File) -> Self:
+        """Read a file that `save` wrote."""
         about, _ = read_stored(path, "sequential")
-        try:
+        with FORMAT.reading(path):
             return TypeAdapter(cls).validate_python(about)
-        except ValueError as error:
-            raise damaged(path) from error
+
+    def _move(
+        self, values: ColumnValues, group: np.ndarray, target: int, noise: RowNoise
+    ) -> ColumnValues:
+        """Give the columns that can change, for some rows that move into the group `target`."""
+        parents: set[str] = set()
+        for mechanism in self.mechanisms.values():
+            parents |= mechanism.parents - {GROUP}
+        atoms = {name: self.columns[name].atoms(values[name]) for name in parents}
+        new_group = np.full(len(group), target)
+        old_atoms = atoms | {GROUP: group_atoms(group, len(self.groups))}
+        new_atoms = atoms | {GROUP: group_atoms(new_group, len(self.groups))}
+
+        old = Parents(old_atoms, group)
+        moved = {}
+        for name, mechanism in self.mechanisms.items():
+            new = Parents(new_atoms, new_group)
+            moved[name] = mechanism.move(name, values[name], old, new, noise)
+            if name in parents:
+                new_atoms[name] = self.columns[name].atoms(moved[name])
+        return moved
 
 
-class _Learner:
-    """Fits mechanisms on some of the rows."""
+def _in_canonical_order(rows: Table) -> Table:
+    """Shuffle the rows so that a table, reordered or repeated as a whole, gives the same ones."""
+    keys = row_keys(rows.features, rows.group_names)
+    _, first_rows, counts = np.unique(keys, return_index=True, return_counts=True)
+    n_copies_of_table = np.gcd.reduce(counts)
+    positions = np.repeat(first_rows, counts // n_copies_of_table)
+    return rows.take(np.random.default_rng(0).permutation(positions))
+
+
+def _column_values(features: pd.DataFrame, names: Iterable[str]) -> ColumnValues:
+    values = {}
+    for name in names:
+        if pd.api.types.is_numeric_dtype(features[name]):
+            values[name] = features[name].to_numpy(float)
+        else:
+            values[name] = features[name].to_numpy(object, na_value=None)
+    return values
+
+
+def _take(values: ColumnValues, rows: np.ndarray) -> ColumnValues:
+    return {name: column[rows] for name, column in values.items()}
+
+
+class _MechanismFitter:
+    """Fits mechanisms on at most `n_rows` of the rows."""
 
     def __init__(
         self,
-        columns: dict[str, Column],
-        forms: dict[str, list],
-        values: dict[str, np.ndarray],
+        columns: dict[str, ColumnBasis],
+        forms: dict[str, list[MechanismForm]],
+        values: ColumnValues,
         group: np.ndarray,
-        rows: np.ndarray,
+        n_rows: int,
     ) -> None:
-        self.forms, self.group, self.n_rows = forms, group[rows], len(rows)
-        self.values = {name: column[rows] for name, column in values.items()}
-        atoms = {name: column.atoms(self.values[name]) for name, column in columns.items()}
+        # The groups take turns, so that a small one is used whole.
+        turn = pd.Series(group).groupby(group).cumcount().to_numpy()
+        sample = np.argsort(turn, kind="stable")[:n_rows]
+        self.n_rows = len(sample)
+        self.forms = forms
+        self.values = _take(values, sample)
+        self.group = group[sample]
+
         n_groups = group.max() + 1
-        leading = [(GROUP, n) for n in range(1 if n_groups == 2 else min(n_groups, 6))]
-        leading += [(name, n) for name in columns for n in range(columns[name].n_leading)]
-        self.basis = Basis(atoms | {GROUP: _flags(self.group, n_groups)}, leading)
+        n_leading_groups = 1 if n_groups == 2 else min(n_groups, 6)
+        atoms = {GROUP: group_atoms(self.group, n_groups)}
+        leading = [(GROUP, index) for index in range(n_leading_groups)]
+        for name, column in columns.items():
+            atoms[name] = column.atoms(self.values[name])
+            leading += [(name, index) for index in range(column.n_leading)]
+        self.regressors = Regressors(atoms, leading)
 
     def fit(
-        self, name: str, parents: Sequence[str], *, ordinal: bool = False
+        self, name: str, parents: Iterable[str], *, try_ordinal: bool = False
     ) -> tuple[Mechanism, float]:
-        basis = self.basis.of(parents)
-        return fit_mechanism(
-            self.forms[name], self.values[name], basis, self.group, ordinal=ordinal
-        )
+        """Give a column's best mechanism on these possible parents, and its score."""
+        values = self.values[name]
+        regressors = self.regressors.of_columns(parents)
+        fits = [
+            fit_mechanism(form, values, regressors, self.group, try_ordinal=try_ordinal)
+            for form in self.forms[name]
+        ]
+        return max(fits, key=lambda fit: fit[1])
 
-    def score(self, name: str, parents: frozenset[str]) -> tuple[set[str], float]:
-        mechanism, score = self.fit(name, sorted(parents))
-        return mechanism.parents, score
+    def needs_group(self, name: str, parents: Iterable[str]) -> bool:
+        """Say whether a column depends on the group, given these others."""
+        mechanism, _ = self.fit(name, parents)
+        return GROUP in mechanism.parents
+
+    def fit_in_order(self, names: list[str], first: list[str]) -> dict[str, Mechanism]:
+        """Fit each column given `first` and those before it. Keep those that the group reaches."""
+        mechanisms: dict[str, Mechanism] = {}
+        for place, name in enumerate(names):
+            mechanism, _ = self.fit(name, [*first, *names[:place]], try_ordinal=True)
+            if mechanism.parents & {GROUP, *mechanisms}:
+                mechanisms[name] = mechanism
+        return mechanisms
 
 
-def _array(column: pd.Series) -> np.ndarray:
-    if pd.api.types.is_numeric_dtype(column):
-        return column.to_numpy(float)
-    return column.to_numpy(object, na_value=None)
+class _ScoredFit(NamedTuple):
+    """The parents that a column was offered, those that it needed, and the score of that fit."""
+
+    offered: set[str]
+    needed: set[str]
+    score: float
 
 
-def _flags(group: np.ndarray, n_groups: int) -> np.ndarray:
-    return ((np.arange(n_groups)[:, None] == group) - 1 / n_groups).astype(np.float32)
+class _OrderSearch:
+    """Compares orders of columns, and remembers its fits."""
+
+    def __init__(self, fitter: _MechanismFitter) -> None:
+        self.fitter = fitter
+        self.fits: dict[str, list[_ScoredFit]] = defaultdict(list)
+        self.n_fits = 0
+
+    def unaffected(self, names: list[str], fixed: list[str]) -> list[str]:
+        """List those that are independent of the group, alone and given the others like them."""
+        alone = [name for name in names if GROUP not in self._fit(name, fixed).needed]
+        return [name for name in alone if GROUP not in self._fit(name, [*fixed, *alone]).needed]
+
+    def best_order(self, names: list[str], first: list[str], max_fits: int) -> list[str]:
+        """Order the columns that follow `first` by hill climbing, while the fits last."""
+        if not 1 < len(names) <= max_fits / 3:
+            return names
+
+        def gain_from_others(name: str) -> float:
+            return self._fit(name, [*first, *names]).score - self._fit(name, first).score
+
+        order = sorted(names, key=gain_from_others)  # what others explain best is likely an effect
+        best_score = self._score(order, first)
+        improved = True
+        while improved:
+            improved = False
+            for start, end in _relocations(len(order)):
+                if self.n_fits >= max_fits:
+                    return order
+                candidate = order.copy()
+                candidate.insert(end, candidate.pop(start))
+                score = self._score(candidate, first)
+                if score > best_score + 1e-6:
+                    order = candidate
+                    best_score = score
+                    improved = True
+        return order
+
+    def _score(self, order: list[str], first: list[str]) -> float:
+        """Give the penalised log-likelihood of the columns in this order."""
+        fits = [self._fit(name, [*first, *order[:place]]) for place, name in enumerate(order)]
+        return sum(fit.score for fit in fits)
+
+    def _fit(self, name: str, parents: list[str]) -> _ScoredFit:
+        """Fit a column, unless an earlier fit was offered all these parents and needed no other."""
+        offered = set(parents) - {name}
+        for earlier in self.fits[name]:
+            if earlier.needed - {GROUP} <= offered <= earlier.offered:
+                return earlier
+        mechanism, score = self.fitter.fit(name, offered)
+        fit = _ScoredFit(offered, mechanism.parents, score)
+        self.fits[name].append(fit)
+        self.n_fits += 1
+        return fit
 
 
-def _sample(group: np.ndarray, n_rows: int) -> np.ndarray:
-    """The first rows of each group in turn, so that a small group is used whole."""
-    turn = pd.Series(group).groupby(group).cumcount().to_numpy()
-    return np.argsort(turn, kind="stable")[:n_rows]
+def _relocations(n_places: int) -> Iterator[tuple[int, int]]:
+    """List each way to take a column from one place to another, the shortest first."""
+    for distance in range(1, n_places):
+        for start in range(n_places):
+            for end in (start - distance, start + distance):
+                if 0 <= end < n_places:
+                    yield start, end
