@@ -58,10 +58,8 @@ def ran(tmp_path_factory):
     """The results folder, and each job that asked for a GPU, with what it ran there."""
     project = Project.create(tmp_path_factory.mktemp("pretend"))
     (project.folder / "params.yaml").write_text(json.dumps(TINY))
-    fast, full = (
-        plan(project, *files, "--config", f"images={{route: {route}}}")
-        for route, files in PLANS.items()
-    )
+    fast = plan(project, *PLANS["fast"], "--config", "images={route: fast}")
+    full = plan(project, *PLANS["full"], "--config", "images={route: full}")
     teachers = [job for job in full if job.step == "teachers.learn_policy"]
     return project.results, run_here(project, fast + teachers)
 
@@ -126,7 +124,8 @@ def test_vggs_pooling_is_replaced_by_an_equal_one_for_determinism():
     network = nn.Sequential(nn.AdaptiveAvgPool2d((7, 7)))
     expected = network(maps)
     with pretend_gpu():
-        compute, x = Compute.choose("cuda", deterministic=True), maps.cuda().requires_grad_()
+        compute = Compute.choose("cuda", deterministic=True)
+        x = maps.cuda().requires_grad_()
         assert not torch.backends.cudnn.benchmark
         with pytest.raises(RuntimeError, match="deterministic"):
             network(x).sum().backward()

@@ -1,7 +1,7 @@
 """Students that learn by SGD: their versions, their networks, their training and their files.
 
 Each network that classifies images is a body, followed by a linear head over the body's features.
-What it is shown comes from its `Steps`: `by_mix`, `as_judge`, or `engines.by_policy`. `frozen_rows`
+What it is shown comes from its `Steps`: `by_mix`, `as_guide`, or `engines.by_policy`. `frozen_rows`
 turns images into rows of a body's features, so that a teacher can learn on the head alone.
 """
 
@@ -290,7 +290,7 @@ def by_mix(student: NetworkStudent, versions: TensorVersions, mix: np.ndarray) -
     return steps
 
 
-def as_judge(student: NetworkStudent, versions: TensorVersions, weights: np.ndarray) -> Steps:
+def as_guide(student: NetworkStudent, versions: TensorVersions, weights: np.ndarray) -> Steps:
     """Return steps that teach the label and the group from real images.
 
     The network's first output learns the label, and the others the group. `weights` are by

@@ -2,7 +2,7 @@
 
 from fairteach.gft.students import (
     Steps,
-    as_judge,
+    as_guide,
     by_mix,
     frozen_rows,
     predict,
@@ -13,7 +13,7 @@ from fairteach.gft.students import (
 
 __all__ = [
     "Steps",
-    "as_judge",
+    "as_guide",
     "by_mix",
     "frozen_rows",
     "predict",

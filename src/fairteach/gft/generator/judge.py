@@ -34,7 +34,7 @@ Embed = Callable[[Tensor], np.ndarray]
 """From images as bytes to [image, feature]."""
 
 
-def sample(rows: Table, per_cell: int, seed: int) -> np.ndarray:
+def stratified_sample(rows: Table, per_cell: int, seed: int) -> np.ndarray:
     """Draw the positions of at most `per_cell` rows per group and label, so rare ones count."""
     order = np.random.default_rng(seed).permutation(len(rows))
     cells = (2 * rows.group + rows.label)[order]
@@ -173,7 +173,7 @@ def examine(
     logits : DataFrame
         The judge's logits of every version of every image in the sample.
     """
-    chosen = sample(rows, settings.test_images, seed)
+    chosen = stratified_sample(rows, settings.test_images, seed)
     sampled = rows.take(chosen)
     index = torch.tensor(chosen, device=images.bytes.device)
     cell = sampled.group, sampled.label

@@ -13,14 +13,14 @@ import numpy as np
 from scipy import special
 from sklearn.linear_model import Ridge
 
-from fairteach.fit.settings import Goal, make_classifier
+from fairteach.fit.settings import Goal
 from fairteach.fit.students import (
     LogisticStudent,
     MixedLogistic,
-    SklearnStudent,
     Student,
     Versions,
     logits,
+    named_student,  # noqa: F401  until its importers take it from `fit.students`
 )
 from fairteach.gft.mix.search import (
     CrossEntropyMethod,
@@ -36,13 +36,6 @@ from fairteach.metrics.classification import confusion, nearly_constant
 from fairteach.metrics.resampling import deal_folds
 
 NEGLIGIBLE = 0.05  # a version with less of its row's weight is not worth a line of training data
-
-
-def named_student(name: str, l2: float, seed: int) -> Student:
-    """Return the untrained student that has this name in the settings."""
-    if name == "logistic":
-        return LogisticStudent(l2=l2)
-    return SklearnStudent(make_classifier(name, l2, seed))
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ from fairteach.gft.settings import (
 from fairteach.gft.stored import write_versions
 from fairteach.gft.students import (
     NetworkStudent,
-    as_judge,
+    as_guide,
     new_network,
     read_image_versions,
     read_images,
@@ -59,7 +59,7 @@ def train_guide(
     versions = read_image_versions(train, compute, mirror=mirror)
     network = new_network(judge.network, versions.real, GUIDE_SEED, outputs=1 + versions.n_groups)
     guide = NetworkStudent(network, judge, compute)
-    steps = as_judge(guide, versions, reweighing(versions.cell_sizes).sum(2))
+    steps = as_guide(guide, versions, reweighing(versions.cell_sizes).sum(2))
     train_epochs(guide, steps, np.arange(0, len(versions), 2), GUIDE_SEED, checkpointer)
     write_network(model, guide, judge.network, versions.real.side)
 

@@ -15,7 +15,7 @@ from fairteach.gft.generator.judge import (
     examine,
     group_means,
     load_embedder,
-    sample,
+    stratified_sample,
 )
 from fairteach.gft.generator.table_quality import examples, measure
 from fairteach.gft.generator.tables import NeuralGenerator
@@ -75,7 +75,7 @@ def train_judge(
     """Fit the independent judge's probes, on a sample of real training images."""
     compute = hardware.choose()
     rows, images = read_images(train, compute)
-    positions = sample(rows, independent_judge.train_images, seed)
+    positions = stratified_sample(rows, independent_judge.train_images, seed)
     embed = load_embedder(backbone, independent_judge.side, compute)
     features = embed(images.bytes[torch.tensor(positions, device=compute.device)])
     Probes.fit(rows.take(positions), features).write(model)
@@ -127,7 +127,7 @@ def audit_images(
     labels_file, images_file, moved_file = test
     compute = hardware.choose()
     rows = Table.read(labels_file)
-    positions = sample(rows, independent_judge.test_images, seed)
+    positions = stratified_sample(rows, independent_judge.test_images, seed)
     rows = rows.take(positions)
     index = torch.tensor(positions, device=compute.device)
     images = Pixels.read(images_file, compute.device).bytes[index]
