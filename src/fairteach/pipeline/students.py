@@ -1,6 +1,7 @@
-"""A student that the pipeline trained, made ready for new rows or images.
+"""Open a student that the pipeline trained, for new rows or images.
 
 Its file lies in `models/DATASET/SEED/` of a results folder, which says how its data were read.
+A table's student needs no extra, so nothing that does is imported at the top.
 """
 
 import json
@@ -19,6 +20,7 @@ from fairteach.data.selection import compared_values
 from fairteach.data.storage import DamagedError, read_details
 from fairteach.data.table import Table
 from fairteach.errors import InputError
+from fairteach.extras import require
 from fairteach.fit.model import Model
 from fairteach.fit.stored import Stored
 from fairteach.fit.students import LogisticStudent
@@ -28,11 +30,14 @@ from fairteach.pipeline.data.unsplit import read_unsplit
 
 @dataclass(frozen=True)
 class PipelineStudent:
+    """A file of the pipeline that holds one network, or the logistic students of a table."""
+
     path: Path
     details: dict[str, Any]
 
     @classmethod
     def read(cls, path: Path) -> Self:
+        """Open the file, and refuse one that holds a generator or only a teacher."""
         try:
             details = read_details(path)
         except (OSError, DamagedError) as error:
@@ -40,34 +45,40 @@ class PipelineStudent:
                 f"{path} is no model of the pipeline. Give a student from its results, or the "
                 "folder that `fairteach teach` wrote."
             ) from error
-        student = cls(path, details)
-        if not student.is_network and ("methods" not in details or student._on_images()):
+        if "network" in details and "method" in details:
+            return cls(path, _with_crop(path, details))
+        if "methods" not in details or _Place.of(path).has_images:
             raise InputError(
                 f"{path} holds no student. Take one from models/DATASET/SEED/ or, for images, "
                 "from its folder students/."
             )
-        return student
+        return cls(path, details)
 
     @property
     def is_network(self) -> bool:
-        return "network" in self.details and "method" in self.details
+        """Whether it takes images."""
+        return "network" in self.details
 
-    def on_table(self, method: str | None) -> Stored:
-        """The columns are read and prepared as those of its training rows were."""
+    def on_table(self, method: str | None = None) -> Stored:
+        """Give a method's student as a model, which reads rows as its training rows were read.
+
+        `method` may be left out if the file has only one.
+        """
         students, encoder = read_students(self.path)
         if not method and len(students) == 1:
             (method,) = students
         if method not in students:
             raise InputError(f"Choose a student with --method. There is: {', '.join(students)}.")
-        results, dataset, seed = self._place()
-        known = Table.read(_existing(results / "data" / dataset / seed / "known.parquet"))
+        place = _Place.of(self.path)
+        known = Table.read(place.file(f"data/{place.dataset}/{place.seed}/known.parquet"))
         try:
-            raw, layout = read_unsplit(_existing(results / "data" / dataset / "table.parquet"))
+            raw, layout = read_unsplit(place.file(f"data/{place.dataset}/table.parquet"))
         except KeyError as error:
             raise InputError(
-                f"{results} does not say how its table was read. Run the pipeline again."
+                f"{place.results} does not say how its table was read. Run the pipeline again."
             ) from error
-        raw = raw.fitted(rows := known.features.index)
+        rows = known.features.index
+        raw = raw.fitted(rows)
         records = to_records(raw, layout)
         columns = Columns.fit(records.features.loc[rows], raw.kinds(records.features))
         model = Model(columns, encoder, LogisticStudent(students[method]), [])
@@ -77,47 +88,63 @@ class PipelineStudent:
         )
 
     def on_images(self, images: ImageSet) -> np.ndarray:
-        """Each image's score. They are cropped as the training images were."""
+        """Score each image. They are cropped as the training images were."""
+        require("torch", "A network of the pipeline")
         import torch
 
         from fairteach.gft.students import predict, read_network
         from fairteach.training.device import Compute
         from fairteach.training.tensors import CHUNK, Pixels
 
-        crop, side, compute = self._crop(), self.details["network"]["side"], Compute.choose("auto")
-        images.check(rows := pd.RangeIndex(len(images)))
-        network, logits = read_network(self.path, compute), []
+        crop = self.details["crop"]
+        side = self.details["network"]["side"]
+        compute = Compute.choose("auto")
+        rows = pd.RangeIndex(len(images))
+        images.check(rows)
+        network = read_network(self.path, compute)
+        logits = []
         for first in rows[::CHUNK]:
-            squares = [central_square(images.open(row), crop, side) for row in rows[first:][:CHUNK]]
+            chunk = rows[first : first + CHUNK]
+            squares = [central_square(images.open(row), crop, side) for row in chunk]
             pixels = Pixels(torch.from_numpy(np.stack(squares)).to(compute.device))
             logits.append(predict(network, pixels, compute)[:, 0].astype(float))
         return expit(np.concatenate(logits))
 
-    def _place(self) -> tuple[Path, str, str]:
-        """Its results folder, data set and seed."""
-        parents = self.path.absolute().parents
-        for seed, dataset, models in zip(parents, parents[1:], parents[2:], strict=False):
-            if models.name == "models" and seed.name.isdigit():
-                return models.parent, dataset.name, seed.name
+
+@dataclass(frozen=True)
+class _Place:
+    """Where a student's file lies."""
+
+    results: Path
+    dataset: str
+    seed: str
+
+    @classmethod
+    def of(cls, path: Path) -> Self:
+        for folder in path.absolute().parents:
+            models = folder.parent.parent
+            if models.name == "models" and folder.name.isdigit():
+                return cls(models.parent, folder.parent.name, folder.name)
         raise InputError(
-            f"Leave {self.path.name} in models/DATASET/SEED/ of its results folder, which says "
+            f"Leave {path.name} in models/DATASET/SEED/ of its results folder, which says "
             "how its data were read."
         )
 
-    def _on_images(self) -> bool:
-        results, dataset, _ = self._place()
-        return (results / "private" / f"{dataset}-images").exists()
+    @property
+    def has_images(self) -> bool:
+        return (self.results / "private" / f"{self.dataset}-images").exists()
 
-    def _crop(self) -> int | None:
-        """A student of the first release has it only in its run's provenance."""
-        if "crop" in self.details:
-            return self.details["crop"]
-        results, dataset, _ = self._place()
-        provenance = json.loads(_existing(results / "provenance" / f"{dataset}.json").read_bytes())
-        return provenance["params"]["dataset"]["images"]["crop"]
+    def file(self, name: str) -> Path:
+        path = self.results / name
+        if not path.is_file():
+            raise InputError(f"The student needs {path}. Run the pipeline again, or `dvc pull`.")
+        return path
 
 
-def _existing(path: Path) -> Path:
-    if not path.is_file():
-        raise InputError(f"The student needs {path}. Run the pipeline again, or `dvc pull`.")
-    return path
+def _with_crop(path: Path, details: dict[str, Any]) -> dict[str, Any]:
+    """Migrate a network of the first release, whose crop is only in its run's provenance."""
+    if "crop" in details:
+        return details
+    place = _Place.of(path)
+    provenance = json.loads(place.file(f"provenance/{place.dataset}.json").read_bytes())
+    return details | {"crop": provenance["params"]["dataset"]["images"]["crop"]}
