@@ -2,6 +2,7 @@ import pytest
 
 from fairteach.pipeline.project import PACKAGE
 from fairteach.pipeline.runtime.fingerprints import (
+    RUNNER,
     all_steps,
     code_hash,
     imported_files,
@@ -90,6 +91,12 @@ def test_no_step_counts_for_another():
     names = {f"fairteach.pipeline.steps.{step}" for step in all_steps()}
     for step in all_steps():
         assert names & used_by(step).keys() == {f"fairteach.pipeline.steps.{step}"}
+
+
+def test_a_new_export_or_another_log_line_reruns_nothing():
+    used = used_code([RUNNER])
+    assert "fairteach.pipeline.runtime.runner.run" in used
+    assert [name for name in used if name.endswith(("HOMES", "LOG_LINE"))] == []
 
 
 def test_the_kernel_counts_for_the_policy_alone():

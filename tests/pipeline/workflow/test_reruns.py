@@ -12,7 +12,7 @@ FINETUNE = {"generator", "counterfactuals", "quality", "gft", "mix_students"} | 
 
 def test_nothing_reruns_for_comments_dates_or_settings_that_change_no_result(project):
     project.edit("src/fairteach/data/table.py", "import numpy", "# A comment.\n\nimport numpy")
-    project.edit("src/fairteach/data/table.py", "what every stage works on", "another docstring")
+    project.edit("src/fairteach/data/table.py", "Rows with a label", "Another docstring")
     project.edit("workflow/rules/teaching.smk", "rule gft:", "# A comment.\nrule gft:")
     project.set(checkpoint_seconds=5, download_folder="elsewhere", datasets__adult__max_gap=0.5)
     project.set(gft__episodes=20)  # the preset's value
@@ -38,16 +38,23 @@ def test_a_setting_reruns_what_depends_on_it(project, setting, rules):
 @pytest.mark.parametrize(
     ("file", "old", "new", "rules"),
     [
-        ("src/fairteach/metrics/intervals.py", "0.975", "0.95", {"method"} | STUDENT),
+        ("src/fairteach/metrics/intervals.py", "ALPHA = 0.05", "ALPHA = 0.1", TABLES),
         ("src/fairteach/fit/stored.py", "np.int64", "int", set()),
         ("src/fairteach/gft/policy/engines.py", "F32(80)", "F32(70)", {"gft"} | TEACHER),
         (
             "src/fairteach/baselines/fixed_mixes.py",
             "or 1",
             "or 2",
-            {"gft", "mix_students", "method"} | TEACHER,
+            {"gft", "mix_students"} | TEACHER,
         ),
-        ("src/fairteach/report/templates/page.html", "56rem", "50rem", {"notebook", "index"}),
+        (
+            "src/fairteach/pipeline/steps/teachers.py",
+            "encoder, {})",
+            "encoder, dict())",
+            {"mix_students"} | STUDENT,
+        ),
+        ("src/fairteach/pipeline/steps/data.py", "%d images", "%d pictures", set()),
+        ("src/fairteach/report/templates/report.html", "56rem", "50rem", {"notebook", "index"}),
         ("notebooks/results.ipynb", "Error and gap", "Results", {"notebook", "index"}),
     ],
 )

@@ -21,6 +21,8 @@ from fairteach.pipeline.runtime.outlines import ON_IMPORT, Outline, outline
 
 STEPS = PACKAGE / "pipeline" / "steps"
 RUNNER = "fairteach.pipeline.__main__.main"
+BOOKKEEPING = ("fairteach.pipeline.runtime.fingerprints.", "fairteach.pipeline.runtime.logs.")
+"""The runner uses these modules, which can change no result."""
 RESULT_STAGES = ("data", "generator", "quality", "teachers", "students", "methods")
 NOTEBOOK_IMPORT = re.compile(
     r"(?m)^(?:from fairteach\S* import (?:\([^)]*\)|.*)|import fairteach.*)"
@@ -87,7 +89,7 @@ def used_code(names: Iterable[str], root: Path = PACKAGE.parent) -> dict[str, st
     pending = list(names)
     while pending:
         name = _at_home(pending.pop())
-        if name in seen:
+        if name in seen or name.startswith(BOOKKEEPING):
             continue
         seen.add(name)
         module, attribute = _split_name(name, root)

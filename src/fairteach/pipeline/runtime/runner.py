@@ -15,7 +15,7 @@ from pydantic import TypeAdapter
 
 from fairteach.data.folder import folder_hash
 from fairteach.data.storage import file_hash, text_hash
-from fairteach.errors import InputError
+from fairteach.errors import InputError, MissingExtraError
 from fairteach.pipeline.project import PACKAGE
 from fairteach.pipeline.runtime import logs, receipts
 from fairteach.pipeline.runtime.fingerprints import notebook_hash, step_hash
@@ -34,7 +34,7 @@ def run_job(
     try:
         gpus.claim(files.get("gpus", 0))
         run(step, settings, files)
-    except (InputError, OSError) as error:
+    except (InputError, MissingExtraError, OSError) as error:
         log.error("%s", error)
         sys.exit(1)
     except Exception:

@@ -22,6 +22,7 @@ from fairteach.data.storage import file_hash
 from fairteach.data.table import FEATURE
 from fairteach.embeddings import weights
 from fairteach.errors import InputError
+from fairteach.extras import require
 from fairteach.pipeline.data.catalogue import read_catalogue, to_rows, write_pixels
 from fairteach.pipeline.data.causal_models import write_archive
 from fairteach.pipeline.data.download import download
@@ -49,8 +50,8 @@ def simulate_raw(count: int, raw: list[Path]) -> None:
 
 def fetch_backbone(model: str, role: str, names: list[str], files: list[Path]) -> None:
     """Put a pretrained model's files among the results, where jobs with no network find them."""
-    if role == "judge":
-        weights.require_extra()  # now, and not once the generator is trained
+    if role == "judge":  # now, and not once the generator is trained
+        require("pretrained", "The independent judge")
     weights.fetch(model, dict(zip(names, files, strict=True)))
 
 
@@ -152,7 +153,7 @@ def split_texts(
     raw: Path | None = None,
 ) -> None:
     """Split the user's texts in `raw`, or else Multi30k, and put `models` in the hub's cache."""
-    weights.require_extra()
+    require("pretrained", "The experiment on texts")
     for name in models.values():
         weights.checksum(weights.locate(name), name)
     if raw is None:
