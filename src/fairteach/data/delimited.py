@@ -1,8 +1,7 @@
-"""Rows that sum up other rows, as spreadsheets and reports add them.
+"""The rows of a CSV file or its like, the header among them, and one name for each column.
 
-A table's header, and one name for each of its columns.
-
-The rows of a CSV file, or of its like.
+What cannot be read raises a ValueError whose message is a clause, such as "it is not text". The
+caller puts the file's name in front.
 """
 
 import csv
@@ -13,238 +12,231 @@ from collections.abc import Iterator
 from itertools import chain, islice
 
 import clevercsv
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 from bs4 import UnicodeDammit
 
-from fairteach.data import spelling
+from fairteach.data.frames import TEXT
 from fairteach.data.settings import HEAD, Dialect, Limits
+from fairteach.data.totals import totals_rows as totals_rows
 
-SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 Row = list[str]
+SEPARATOR_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
+LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]++")
+LONG_LINE = 2**24  # characters: too many to split into cells first and count afterwards
+CELLS_AT_ONCE = 500_000  # as Python's strings, which take six times the memory of Arrow's
+MAX_COPIES = 20  # that joins leave of one column. With more, the header is itself a row of data.
 
 
 def text_rows(
     content: bytes, dialect: Dialect, usual: Dialect, limits: Limits, notes: list[str]
 ) -> tuple[Iterator[Row], str]:
-    """The rows, with their cells as they are written, and the separator."""
-    if encoding := dialect.encoding:
-        text = content.decode(encoding).removeprefix("\ufeff")
-    else:
-        decoded = UnicodeDammit(content, user_encodings=["utf-8", usual.encoding or "windows-1252"])
-        text, encoding = decoded.unicode_markup or "", decoded.original_encoding
-        if decoded.contains_replacement_characters:
-            notes.append("Some characters could not be decoded. Give the file's --encoding.")
+    """Split delimited text into rows.
+
+    Parameters
+    ----------
+    content : bytes
+        The file.
+    dialect : Dialect
+        Its encoding, separator and comment mark. The first two are detected if they are None.
+    usual : Dialect
+        Its encoding is preferred for a file that is not UTF-8.
+    limits : Limits
+        A larger table is refused before it takes up memory.
+    notes : list of str
+        Gets a note on how the file was read.
+
+    Returns
+    -------
+    rows : iterator of list of str
+        With their cells as they are written.
+    separator : str
+    """
+    text, encoding = _decode(content, dialect.encoding, usual.encoding, notes)
     if "\0" in text:
         raise ValueError("it is not text. Give its --encoding, or save it as UTF-8.")
     if re.match(r"\s*<(!doctype html|html|\?xml)", text[:200], re.IGNORECASE):
         raise ValueError("it is a web page or XML. Save the table in it as CSV.")
-    limits.require(rows=max(text.count("\n"), text.count("\r")) - HEAD)
+    n_lines = max(text.count("\n"), text.count("\r"))
+    limits.require(rows=n_lines - HEAD)
     if dialect.comment:
-        text = re.sub(rf"(?<![^\r\n]){re.escape(dialect.comment)}[^\r\n]*(\r\n?|\n)?", "", text)
-    head = "".join(islice(io.StringIO(text[:20_000], newline=None), HEAD))
-    separator = dialect.separator or _detect_separator(head)
-    between = SEPARATORS.get(separator, f"`{separator}`")
-    notes.append(f"Read as {encoding} text, with {between} between cells.")
+        comment_line = rf"(?<![^\r\n]){re.escape(dialect.comment)}[^\r\n]*(\r\n?|\n)?"
+        text = re.sub(comment_line, "", text)
+    separator = dialect.separator or _detect_separator(text)
+    separator_name = SEPARATOR_NAMES.get(separator, f"`{separator}`")
+    notes.append(f"Read as {encoding} text, with {separator_name} between cells.")
     limits.require(cells=text.count(separator))
-    return _rows(text, separator, limits), separator
+    return _parse_rows(text, separator, limits), separator
 
 
-def _rows(text: str, separator: str, limits: Limits) -> Iterator[Row]:
-    """Strictly, or one stray quote would swallow the rows after it. Spaces may pad the quotes."""
-    if ' "' in text or '" ' in text:
-        edge, padding = rf"{re.escape(separator)}\r\n", "" if separator == " " else " *+"
-        quoted = rf'(?<![^{edge}]){padding}("[^"]*+(?:""[^"]*+)*+"){padding}(?![^{edge}])'
-        text = re.sub(quoted, r"\1", text)
+def _decode(
+    content: bytes, encoding: str | None, preferred: str | None, notes: list[str]
+) -> tuple[str, str | None]:
+    """Return the text and its encoding, which is detected unless it is given."""
+    if encoding:
+        return content.decode(encoding).removeprefix("\ufeff"), encoding
+    decoded = UnicodeDammit(content, user_encodings=["utf-8", preferred or "windows-1252"])
+    if decoded.contains_replacement_characters:
+        notes.append("Some characters could not be decoded. Give the file's --encoding.")
+    return decoded.unicode_markup or "", decoded.original_encoding
+
+
+def _detect_separator(text: str) -> str:
+    first_lines = islice(io.StringIO(text[:20_000], newline=None), HEAD)
+    detected = clevercsv.Detector().detect("".join(first_lines), delimiters=list(SEPARATOR_NAMES))
+    if detected is None:
+        raise ValueError("it is unclear what separates its cells. Say so with --sep.")
+    return detected.delimiter or ","
+
+
+def _parse_rows(text: str, separator: str, limits: Limits) -> Iterator[Row]:
+    """Parse strictly, or one stray quote would swallow the rows after it."""
+    text = _unpad_quotes(text, separator)
     csv.field_size_limit(max(len(text), csv.field_size_limit()))
-    lines = _lines(text, separator, limits)
+    lines = _split_lines(text, separator, limits)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=separator == " ", strict=True)
-    line = 0
+    n_lines_read = 0
     try:
         for row in reader:
             limits.require(columns=len(row))
             yield row
-            line = reader.line_num
+            n_lines_read = reader.line_num
     except csv.Error as error:
-        raise ValueError(f"a quote in line {line + 1} is not closed properly: {error}.") from error
+        raise ValueError(
+            f"a quote in line {n_lines_read + 1} is not closed properly: {error}."
+        ) from error
 
 
-def _lines(text: str, separator: str, limits: Limits) -> Iterator[str]:
-    for match in re.finditer(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]++", text):
+def _unpad_quotes(text: str, separator: str) -> str:
+    """Remove the spaces around quoted cells, which a strict parser would refuse."""
+    if separator == " " or (' "' not in text and '" ' not in text):
+        return text
+    within_cell = rf"[^{re.escape(separator)}\r\n]"
+    quoted = r'"[^"]*+(?:""[^"]*+)*+"'
+    return re.sub(rf"(?<!{within_cell}) *+({quoted}) *+(?!{within_cell})", r"\1", text)
+
+
+def _split_lines(text: str, separator: str, limits: Limits) -> Iterator[str]:
+    for match in LINE.finditer(text):
         line = match[0]
-        if len(line) > 2**24:  # too long to split first and count afterwards
+        if len(line) > LONG_LINE:
             limits.require(columns=line.count(separator) + 1)
         yield line
 
 
-def _detect_separator(sample: str) -> str:
-    found = clevercsv.Detector().detect(sample, delimiters=list(SEPARATORS))
-    if found is None:
-        raise ValueError("it is unclear what separates its cells. Say so with --sep.")
-    return found.delimiter or ","
+def below_header(rows: Iterator[Row], dialect: Dialect, notes: list[str]) -> pd.DataFrame:
+    """Make a frame of text from the rows of a file or a sheet, without the empty ones.
 
-
-MAX_COPIES = 20  # that joins leave of one column. With more, the header is itself a row of data.
-AT_ONCE = 500_000  # cells that are Python's strings, which take six times the memory of Arrow's
-
-
-def below_header(rows: Iterator[list[str]], dialect: Dialect, notes: list[str]) -> pd.DataFrame:
-    """The header is the first row that is about as wide and as full as those below it.
-
-    A column with no name is called by its position, and is left out if it is empty too.
+    The names come from the header, or from `dialect`. A column with no name is called by its
+    position, and is left out if it is empty too.
     """
     rows = (row for row in rows if any(map(str.strip, row)))
-    if not (head := list(islice(rows, HEAD))):
+    head = list(islice(rows, HEAD))
+    if not head:
         return pd.DataFrame()
-    width = Counter(map(len, reversed(head))).most_common(1)[0][0]
-    filled = [sum(bool(cell.strip()) for cell in row) for row in head]
+    widths = Counter(len(row) for row in reversed(head))  # so that the later rows win a tie
+    usual_width, _ = widths.most_common(1)[0]
     if dialect.header is True:
-        start = next(line for line, count in enumerate(filled) if count > max(filled) / 2)
-        if len(head[start]) < width - 1:
-            start = [len(row) for row in head].index(width)
-        if start:
-            notes.append(f"Left out {start} title rows above the header.")
-        names, head = head[start], head[start + 1 :]
+        n_titles = _find_header(head, usual_width)
+        if n_titles:
+            notes.append(f"Left out {n_titles} title rows above the header.")
+        names = head[n_titles]
+        head = head[n_titles + 1 :]
     else:
-        names = dialect.header or [""] * width
-    cells = _frame(_of_width(chain(head, rows), len(names)), len(names))
-    used = [i for i, name in enumerate(names) if name.strip() or (cells[i].str.strip() != "").any()]
-    return cells[used].set_axis(
-        [names[i] if names[i].strip() else f"c{i + 1}" for i in used], axis=1
-    )
+        names = dialect.header or [""] * usual_width
+
+    cells = _to_frame(_require_width(chain(head, rows), len(names)), len(names))
+    kept = {}
+    for position, name in enumerate(names):
+        if name.strip():
+            kept[position] = name
+        elif (cells[position].str.strip() != "").any():
+            kept[position] = f"c{position + 1}"
+    return cells[list(kept)].set_axis(list(kept.values()), axis=1)
 
 
-def _of_width(rows: Iterator[list[str]], width: int) -> Iterator[list[str]]:
-    for line, row in enumerate(rows):
-        if len(row) != width and (len(row) < width or "".join(row[width:]).strip()):
-            raise ValueError(
-                f"data row {line + 1}, which starts `{row[0][:30]}`, has {len(row)} cells, and the "
-                f"header has {width}. Correct or remove that row, or check --sep."
-            )
-        del row[width:]
+def _find_header(head: list[Row], usual_width: int) -> int:
+    """Return the position of the first row that is about as wide and as full as those below it."""
+    n_filled = [len([cell for cell in row if cell.strip()]) for row in head]
+    first_full = next(line for line, count in enumerate(n_filled) if count > max(n_filled) / 2)
+    if len(head[first_full]) >= usual_width - 1:
+        return first_full
+    return [len(row) for row in head].index(usual_width)
+
+
+def _require_width(rows: Iterator[Row], width: int) -> Iterator[Row]:
+    """Drop empty cells beyond the header's width, and refuse any other row of another width."""
+    for number, row in enumerate(rows, 1):
+        if len(row) != width:
+            if len(row) < width or "".join(row[width:]).strip():
+                raise ValueError(
+                    f"data row {number}, which starts `{row[0][:30]}`, has {len(row)} cells, and "
+                    f"the header has {width}. Correct or remove that row, or check --sep."
+                )
+            del row[width:]
         yield row
 
 
-def _frame(rows: Iterator[list[str]], width: int) -> pd.DataFrame:
-    cells, parts = chain.from_iterable(rows), []
-    while part := list(islice(cells, AT_ONCE // width * width)):
-        parts.append(pa.array(part, pa.large_string()))
-    columns = (
-        pa.chunked_array([part[i::width] for part in parts], pa.large_string())
-        for i in range(width)
-    )
-    return pd.DataFrame({i: pd.array(column, "str") for i, column in enumerate(columns)})
-
-
-def distinct(names: list[str]) -> list[str]:
-    """A name that is there already gets its position added."""
-    found: dict[str, None] = {}
-    for position, name in enumerate(names, 1):
-        while name in found:
-            name += f".{position}"
-        found[name] = None
-    return list(found)
+def _to_frame(rows: Iterator[Row], width: int) -> pd.DataFrame:
+    """Collect rows of one width into columns of Arrow's strings, named by their positions."""
+    cells = chain.from_iterable(rows)
+    chunk_size = CELLS_AT_ONCE // width * width  # whole rows
+    chunks = []
+    while chunk := list(islice(cells, chunk_size)):
+        chunks.append(pa.array(chunk, pa.large_string()))
+    columns = {}
+    for position in range(width):
+        column = pa.chunked_array([chunk[position::width] for chunk in chunks], pa.large_string())
+        columns[position] = TEXT.__from_arrow__(column)
+    return pd.DataFrame(columns)
 
 
 def tidy(names: pd.Index) -> list[str]:
+    """Reduce the white space in names to single spaces. An empty name becomes `c` and a number."""
     return [" ".join(name.split()) or f"c{position}" for position, name in enumerate(names, 1)]
 
 
+def distinct(names: list[str]) -> list[str]:
+    """Make names unique: one that is there already gets its position added."""
+    taken: dict[str, None] = {}  # a set that keeps its order
+    for position, name in enumerate(names, 1):
+        while name in taken:
+            name += f".{position}"
+        taken[name] = None
+    return list(taken)
+
+
 def with_own_names(cells: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
-    """A column that repeats another is left out. If they share only a name, neither keeps it."""
-    names, kept = tidy(cells.columns), list(range(cells.shape[1]))
-    for name in [name for name, count in Counter(names).items() if count > 1]:
-        first, *others = places = [place for place in kept if names[place] == name]
-        copies = (cells.iloc[:, first].equals(cells.iloc[:, place]) for place in others)
-        if len(others) <= MAX_COPIES and all(copies):
-            kept = [place for place in kept if place not in others]
-            notes.append(f"The column `{name}` is there {len(places)} times, and is read once.")
+    """Give each column a tidy name that no other has.
+
+    A column that repeats another is left out. If columns share only their name, none keeps it, so
+    that no one is taken for another.
+    """
+    names = tidy(cells.columns)
+    positions_by_name: dict[str, list[int]] = {}
+    for position, name in enumerate(names):
+        positions_by_name.setdefault(name, []).append(position)
+
+    copies: set[int] = set()
+    for name, positions in positions_by_name.items():
+        if len(positions) == 1:
             continue
-        for place in places:
-            names[place] = f"{name}.{place + 1}"
-        now = ", ".join(f"`{names[place]}`" for place in places[:5])
-        notes.append(f"`{name}` is the name of {len(places)} columns, now called {now}.")
-    return cells.iloc[:, kept].set_axis(distinct([names[place] for place in kept]), axis=1)
+        if _are_copies(cells, positions):
+            copies.update(positions[1:])
+            notes.append(f"The column `{name}` is there {len(positions)} times, and is read once.")
+            continue
+        for position in positions:
+            names[position] = f"{name}.{position + 1}"
+        listed = ", ".join(f"`{names[position]}`" for position in positions[:5])
+        notes.append(f"`{name}` is the name of {len(positions)} columns, now called {listed}.")
+
+    kept = [position for position in range(len(names)) if position not in copies]
+    return cells.iloc[:, kept].set_axis(distinct([names[position] for position in kept]), axis=1)
 
 
-TOTAL = "totals?|totale|totaal|totaux|sum|summe|summa|suma|som|gesamt|razem|итого|合计|合計|总计"
-SUBTOTAL = rf"(?i)((.* )?(sub-?|zwischen|gesamt)?({TOTAL})|({TOTAL}) .*) ?:?"
-SUMMARY = r"(?i)(average|avg|mean|median|count|overall|all|durchschnitt|moyenne) ?:?"
-FOOTER, MAX_SUBTOTALS = 3, 2000  # rows
-
-
-def totals_rows(cells: pd.DataFrame) -> list[int]:
-    """Their positions. A word such as Total is not enough, since it may be a category."""
-    labelled = _subtotals(cells)
-    body = rest = cells.drop(index=labelled) if labelled else cells
-    for _ in range(FOOTER):
-        if len(body) < 3 or not _sums_up(body.iloc[-1], body.iloc[:-1]):
-            break
-        body = body.iloc[:-1]
-    footer = rest.index[len(body) :].tolist()
-    if footer and not labelled:  # the footer may have hidden the pattern
-        labelled = _subtotals(body)
-    return sorted([*labelled, *footer])
-
-
-def _sums_up(last: pd.Series, above: pd.DataFrame) -> bool:
-    """A label and one more sign of a summary, or without a label, sums that cannot be chance."""
-    words = last[last.str.fullmatch(SUBTOTAL) | last.str.fullmatch(SUMMARY)]
-    labels = [name for name, word in words.items() if not (above[name] == word).any()]
-    # Only a number that is larger than the first ones above it is worth summing a column for.
-    first = np.vstack([last, above.head(20 + 2000 // len(last))])
-    sizes = np.abs(_numbers(pd.Series(first.ravel(), dtype="str"))).reshape(first.shape)
-    large = last.index[sizes[0] > np.fmax.reduce(sizes[1:])]
-    if not labels and large.empty:
+def _are_copies(cells: pd.DataFrame, positions: list[int]) -> bool:
+    """Tell whether the columns at these positions read the same, whatever their types."""
+    if len(positions) > 1 + MAX_COPIES:
         return False
-    least = 2 if labels else 5
-    sums = sum(_is_sum(last[name], _numbers(above[name]), least) for name in large)
-    gap = any((above[name] != "").all() for name in last.index[last == ""])
-    if not labels:
-        return sums + gap >= 2 and sums > 0
-    # A person whose rating is Average may lack a value too, but shares words with other rows.
-    others = last[np.isnan(_numbers(last)) & (last != "")].drop(words.index)
-    gap = gap and not any((above[name] == word).any() for name, word in others.items())
-    return sums > 0 or gap or any(not np.isnan(_numbers(above[name])).any() for name in labels)
-
-
-def _subtotals(cells: pd.DataFrame) -> list[int]:
-    """Labelled rows, if each sums up the rows since the one before, or else all the others."""
-    for _, column in cells.items():
-        if not column.str.contains(TOTAL, case=False).any():
-            continue
-        places = np.flatnonzero(column.str.fullmatch(SUBTOTAL))
-        if not 0 < len(places) <= min(MAX_SUBTOTALS, len(cells) / 2):
-            continue
-        starts = [0, *places[:-1] + 1]
-        for _, other in cells.items():
-            numbers = _numbers(other)
-            ordinary = np.delete(numbers, places)
-            runs = [numbers[start:place] for start, place in zip(starts, places, strict=True)]
-            # A run of one row proves nothing, unless most runs are longer.
-            longer = sum(np.count_nonzero(np.nan_to_num(run)) > 1 for run in runs)
-            least = 1 if longer >= max(len(runs) / 2, 2) else 5
-            if all(
-                _is_sum(other.iloc[place], run, least) or _is_sum(other.iloc[place], ordinary, 5)
-                for run, place in zip(runs, places, strict=True)
-            ):
-                return cells.index[places].tolist()
-    return []
-
-
-def _is_sum(cell: str, numbers: np.ndarray, least: int) -> bool:
-    """Of at least that many terms, and to within the rounding of what is shown."""
-    terms = numbers[np.isfinite(numbers) & (numbers != 0)]
-    if len(terms) < least:
-        return False
-    total = _numbers(pd.Series([cell]))[0]
-    return bool(abs(terms.sum() - total) <= (1e-4 * abs(total) if (terms % 1).any() else 0))
-
-
-def _numbers(cells: pd.Series) -> np.ndarray:
-    """With whichever decimal mark suits most cells. NaN where a cell is no number."""
-    spelt = spelling.bare(pd.Index(cells))
-    mark = [*spelling.sure_marks(spelt), "."][0]
-    numbers = spelling.digits_of(spelt, mark).astype(float).to_numpy()
-    return np.where(np.abs(numbers) < 1e150, numbers, np.nan)
+    texts = [cells.iloc[:, position].astype(TEXT).fillna("") for position in positions]
+    return all(texts[0].equals(text) for text in texts[1:])

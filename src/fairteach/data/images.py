@@ -74,11 +74,10 @@ def _to_eight_bits(image: Image.Image) -> Image.Image:
     values = np.asarray(image)
     low = values.min()
     high = values.max()
-    # Either kind may hold bytes that were saved in a wider type.
-    if image.mode == "F":
-        white = 255 if 2 <= high <= 255 else 1
-    else:
-        white = 255 if high <= 255 else 65_535
+    is_float = image.mode == "F"
+    white = 1 if is_float else 65_535
+    if high <= 255 and (high >= 2 or not is_float):
+        white = 255  # bytes that were saved in a wider type
     if not -0.01 * white <= low <= high <= 1.01 * white:
         raise InputError(
             f"has values from {low:g} to {high:g}, so it is unclear which is black and which white"

@@ -1,6 +1,8 @@
-"""A user's table written out again, with its cells as they were.
+"""Writing files and tables.
 
-Outputs that appear whole or not at all, and that replace nothing of the user's.
+An output appears whole or not at all, and replaces nothing of the user's. A user's table is
+written out again with its cells as they were. No CSV file holds a cell that a spreadsheet would
+evaluate as a formula.
 """
 
 import json
@@ -12,70 +14,79 @@ from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
+from pandas.api.types import infer_dtype
 from pyarrow import csv, parquet
 
 from fairteach.data.files import PARQUET
+from fairteach.data.frames import TEXT
 from fairteach.errors import InputError
 
-
-def moved_aside(theirs: Collection[str], ours: Collection[str]) -> dict[str, str]:
-    """New names for the user's columns that have a name that we need: `input_` goes in front."""
-    renamed: dict[str, str] = {}
-    for name in (name for name in theirs if name in ours):
-        new = name
-        while new in theirs:
-            new = f"input_{new}"
-        renamed[name] = new
-    return renamed
-
-
-def beside(theirs: pd.DataFrame, ours: pd.DataFrame) -> pd.DataFrame:
-    """The user's columns, then ours."""
-    renamed = moved_aside(theirs.columns, ours.columns)
-    return pd.concat([theirs.rename(columns=renamed), ours], axis=1)
+SEPARATORS = {".csv": ",", ".tsv": "\t"}
+FORMULA_START = r"'*[=+\-@\t\r]"  # with apostrophes in front too, so that escaping can be undone
+SIGNED_AMOUNT = r"[+-][\d., %$€£¥]*([eE][+-]?\d+)?"
 
 
 @contextmanager
 def whole_file(path: Path, *inputs: Path) -> Iterator[Path]:
-    """Gives another name to write to. The file gets its own once that has succeeded."""
-    if path.exists() and any(each.exists() and path.samefile(each) for each in inputs):
+    """Give another path to write to, which becomes `path` once the block has succeeded.
+
+    An output that is one of the `inputs` is refused.
+    """
+    if path.exists() and any(file.exists() and path.samefile(file) for file in inputs):
         raise InputError(f"--out would overwrite {path}, which is an input. Choose another name.")
-    with _staged(path) as staging:
-        yield staging / "new"
-        (staging / "new").replace(path)
+    with _staging_folder(path) as staging:
+        new = staging / "new"
+        yield new
+        new.replace(path)
+
+
+@contextmanager
+def whole_folder(folder: Path, outputs: Collection[set[str]]) -> Iterator[Path]:
+    """Give an empty folder to write to, which becomes `folder` once the block has succeeded.
+
+    `outputs` says what may be replaced, as for `require_replaceable`.
+    """
+    require_replaceable(folder, outputs)
+    folder = folder.resolve()
+    with _staging_folder(folder) as staging:
+        new = staging / "new"
+        old = staging / "old"
+        new.mkdir()
+        yield new
+        try:
+            if folder.exists():
+                folder.rename(old)
+            new.rename(folder)
+        finally:
+            if old.exists() and not folder.exists():
+                old.rename(folder)
 
 
 def require_replaceable(folder: Path, outputs: Collection[set[str]]) -> None:
-    """A folder may be new, empty, or hold just the files of an earlier run: one of `outputs`."""
+    """Refuse a folder unless it is new, is empty, or holds just the files of an earlier run.
+
+    Parameters
+    ----------
+    folder : Path
+        The output folder.
+    outputs : collection of sets of str
+        Each set has the names of the files that one kind of run leaves.
+    """
     if folder.resolve() == Path.cwd() or (folder.exists() and not folder.is_dir()):
         raise InputError(f"--out must name a folder of its own, and {folder} is not one.")
-    with _staged(folder.resolve()):  # so that a place that cannot be written fails at once
+    with _staging_folder(folder.resolve()):  # so that a place that cannot be written fails at once
         names = {path.name for path in folder.glob("*")} - {".DS_Store"}
     if names and names not in outputs:
-        foreign = min(names.difference(*outputs) or names)
+        foreign = names.difference(*outputs) or names
         raise InputError(
-            f"{folder} holds {foreign}, and is not just the output of an earlier run. "
+            f"{folder} holds {min(foreign)}, and is not just the output of an earlier run. "
             "Choose another --out, or move that away."
         )
 
 
 @contextmanager
-def whole_folder(folder: Path, outputs: Collection[set[str]]) -> Iterator[Path]:
-    require_replaceable(folder, outputs)
-    with _staged(folder := folder.resolve()) as staging:
-        (staging / "new").mkdir()
-        yield staging / "new"
-        try:
-            if folder.exists():
-                folder.rename(staging / "old")
-            (staging / "new").rename(folder)
-        finally:
-            if (staging / "old").exists() and not folder.exists():
-                (staging / "old").rename(folder)
-
-
-@contextmanager
-def _staged(path: Path) -> Iterator[Path]:
+def _staging_folder(path: Path) -> Iterator[Path]:
+    """Make a hidden folder beside `path`, so that a rename from it stays on one file system."""
     staging = path.parent / f".unfinished.{os.getpid()}.{path.name}"
     try:
         staging.mkdir(parents=True, exist_ok=True)
@@ -86,10 +97,27 @@ def _staged(path: Path) -> Iterator[Path]:
         shutil.rmtree(staging, ignore_errors=True)
 
 
-SEPARATORS = {".csv": ",", ".tsv": "\t"}
+def moved_aside(input_names: Collection[str], added_names: Collection[str]) -> dict[str, str]:
+    """Rename the user's columns that have the name of an added one: `input_` goes in front."""
+    renamed = {}
+    for name in input_names:
+        if name not in added_names:
+            continue
+        new_name = name
+        while new_name in input_names:
+            new_name = f"input_{new_name}"
+        renamed[name] = new_name
+    return renamed
+
+
+def beside(inputs: pd.DataFrame, added: pd.DataFrame) -> pd.DataFrame:
+    """Join the user's columns and the added ones, which keep their names."""
+    renamed = moved_aside(inputs.columns, added.columns)
+    return pd.concat([inputs.rename(columns=renamed), added], axis=1)
 
 
 def require_table_name(out: Path) -> None:
+    """Refuse a name that does not say in which format to write a table."""
     if out.suffix.lower() not in (*SEPARATORS, ".parquet"):
         raise InputError(f"--out must end in .csv, .tsv or .parquet, and is {out.name}.")
 
@@ -102,99 +130,140 @@ def write_table(
     separator: str | None = None,
     renamed: dict[str, str] | None = None,
 ) -> list[str]:
-    """To `path`, in the format that `out` names. Gives notes on cells that could not stay.
+    """Write a user's table out again, with its cells as they were.
 
-    A .csv gets the `separator` of its source, if one is given.
+    Parameters
+    ----------
+    table : pyarrow.Table
+        The user's columns, and any that were added.
+    path : Path
+        Where to write, as `whole_file` gives it.
+    out : Path
+        The file's final name, whose ending chooses the format.
+    source : Path
+        The file that the table was read from.
+    separator : str, optional
+        That of the source. An output with the same ending gets it too.
+    renamed : dict of str to str, optional
+        The new names of the source's columns, as `moved_aside` gives them.
+
+    Returns
+    -------
+    list of str
+        A note for each column in which some cells could not stay as they were.
     """
-    if (kind := out.suffix.lower()) in SEPARATORS:
-        own = kind == source.suffix.lower() and separator
-        return _write_text(table, path, own or SEPARATORS[kind])
-    parquet.write_table(_with_pandas_types(table, source, renamed or {}), path)
-    return []
-
-
-def _with_pandas_types(table: pa.Table, path: Path, renamed: dict[str, str]) -> pa.Table:
-    """What pandas noted of the input's columns. Without it, it reads Int64 back as floats."""
-    noted = parquet.read_schema(path).pandas_metadata if path.suffix.lower() in PARQUET else None
-    if not noted:
-        return table
-    names = {name: name for name in table.column_names} | renamed
-    columns = [
-        column | dict.fromkeys(["name", "field_name"], names[column["field_name"]])
-        for column in noted["columns"]
-        if column.get("field_name") in names
-    ]
-    noted |= {"columns": columns, "index_columns": [], "column_indexes": []}
-    return table.replace_schema_metadata({"pandas": json.dumps(noted)})
-
-
-def _write_text(table: pa.Table, path: Path, separator: str) -> list[str]:
-    """Gives a note for each column in which a cell could not stay as it was."""
-    frame = pd.DataFrame({name: _cells(table[name]) for name in table.column_names})
+    ending = out.suffix.lower()
+    if ending not in SEPARATORS:
+        parquet.write_table(_with_pandas_types(table, source, renamed or {}), path)
+        return []
+    if not separator or ending != source.suffix.lower():
+        separator = SEPARATORS[ending]
+    frame = pd.DataFrame({name: _to_exact_series(table[name]) for name in table.column_names})
     write_csv(frame, path, exact=True, separator=separator)
-    counts = {name: is_formula(text).sum() for name, text in frame.select_dtypes("str").items()}
-    return [
-        f"`{name}`: {count:,} cells have an apostrophe in front, as a spreadsheet would take them "
-        "for formulas. A .parquet output keeps them as they are."
-        for name, count in counts.items()
-        if count
-    ]
+    return _notes_on_formulas(frame)
 
 
-def _cells(column: pa.ChunkedArray) -> pd.Series:
-    """pandas would round long integers beside missing ones, and shorten long lists."""
+def _with_pandas_types(table: pa.Table, source: Path, renamed: dict[str, str]) -> pa.Table:
+    """Carry over what pandas noted of the source's columns, or it reads Int64 back as floats."""
+    if source.suffix.lower() not in PARQUET:
+        return table
+    metadata = parquet.read_schema(source).pandas_metadata
+    if not metadata:
+        return table
+    new_names = {name: name for name in table.column_names} | renamed
+    columns = []
+    for column in metadata["columns"]:
+        if column.get("field_name") in new_names:
+            name = new_names[column["field_name"]]
+            columns.append(column | {"name": name, "field_name": name})
+    metadata |= {"columns": columns, "index_columns": [], "column_indexes": []}
+    return table.replace_schema_metadata({"pandas": json.dumps(metadata)})
+
+
+def _to_exact_series(column: pa.ChunkedArray) -> pd.Series:
+    """Convert a column for a CSV file.
+
+    Left to itself, pandas would round long integers beside missing ones, and shorten long lists.
+    """
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
     if pa.types.is_nested(column.type):
-        cells = column.to_pylist()
-        text = [v if v is None else json.dumps(v, ensure_ascii=False, default=str) for v in cells]
-        return pd.Series(text, dtype="str")
-    return (column.cast(pa.string()) if pa.types.is_integer(column.type) else column).to_pandas()
+        return pd.Series([_to_json(cell) for cell in column.to_pylist()], dtype=TEXT)
+    if pa.types.is_integer(column.type):
+        column = column.cast(pa.string())
+    return column.to_pandas()
 
 
-FORMULA = r"'*[=+\-@\t\r]"  # what a spreadsheet would evaluate
+def _to_json(cell: object) -> str | None:
+    return None if cell is None else json.dumps(cell, ensure_ascii=False, default=str)
 
 
-def _on_text(frame: pd.DataFrame, change: Callable[[pd.Series], pd.Series]) -> pd.DataFrame:
-    frame = frame.copy()
-    for name, values in frame.select_dtypes("str").items():
-        frame[name] = change(values)
-    return frame
-
-
-def is_formula(text: pd.Series) -> pd.Series:
-    """A signed amount, such as -5% or -$1 200, is none."""
-    return text.str.match(FORMULA) & ~text.str.fullmatch(r"[+-][\d., %$€£¥]*([eE][+-]?\d+)?")
-
-
-def _defuse(text: pd.Series) -> pd.Series:
-    return text.mask(is_formula(text), "'" + text)
+def _notes_on_formulas(frame: pd.DataFrame) -> list[str]:
+    notes = []
+    for name, column in frame.items():
+        if _holds_text(column) and (count := _is_formula(column.astype(TEXT)).sum()):
+            notes.append(
+                f"`{name}`: {count:,} cells have an apostrophe in front, as a spreadsheet would "
+                "take them for formulas. A .parquet output keeps them as they are."
+            )
+    return notes
 
 
 def write_csv(
     frame: pd.DataFrame, path: Path, *, exact: bool = False, separator: str = ","
 ) -> None:
-    """Text that looks like a formula gets an apostrophe in front. An undefined number is empty."""
-    _on_text(frame.infer_objects(), _defuse).to_csv(
-        path,
-        sep=separator,
-        header=list(_defuse(frame.columns.to_series())),
-        index=False,
-        float_format=None if exact else "%.6g",
+    """Write a frame without its index.
+
+    Text that looks like a formula gets an apostrophe in front, and an undefined number is empty.
+    Floats get six significant digits, unless they must be `exact`.
+    """
+    _escape_frame(frame).to_csv(
+        path, sep=separator, index=False, float_format=None if exact else "%.6g"
     )
 
 
 def write_large_csv(frame: pd.DataFrame, path: Path) -> None:
-    """As an exact `write_csv`, and ten times as fast. All text is quoted, and 1.0 is 1."""
-    table = pa.Table.from_pandas(_on_text(frame.infer_objects(), _defuse), preserve_index=False)
-    csv.write_csv(table.rename_columns(list(_defuse(frame.columns.to_series()))), path)
+    """Write as an exact `write_csv` does, ten times as fast. All text is quoted, and 1.0 is 1."""
+    csv.write_csv(pa.Table.from_pandas(_escape_frame(frame), preserve_index=False), path)
 
 
 def read_csv(path: Path) -> pd.DataFrame:
-    frame = pd.read_csv(path, dtype={"group": str}, keep_default_na=False, na_values=[""])
-    return _on_text(frame, as_written)
+    """Read what `write_csv` wrote. Only an empty cell is missing, and a `group` is always text."""
+    frame = pd.read_csv(path, dtype={"group": TEXT}, keep_default_na=False, na_values=[""])
+    return _map_text_columns(frame, as_written)
 
 
 def as_written(text: pd.Series) -> pd.Series:
-    """Without the apostrophes that `write_csv` put in front."""
-    return text.str.replace(f"^'({FORMULA})", r"\1", regex=True)
+    """Remove the apostrophes that `write_csv` put in front of formulas."""
+    return text.str.replace(f"^'({FORMULA_START})", r"\1", regex=True)
+
+
+def _escape_frame(frame: pd.DataFrame) -> pd.DataFrame:
+    escaped = _map_text_columns(frame.infer_objects(), _escape_formulas)
+    escaped.columns = pd.Index(_escape_formulas(pd.Series(frame.columns, dtype=TEXT)))
+    return escaped
+
+
+def _escape_formulas(text: pd.Series) -> pd.Series:
+    return text.mask(_is_formula(text), "'" + text)
+
+
+def _is_formula(text: pd.Series) -> pd.Series:
+    """Mark what a spreadsheet would evaluate. A signed amount, such as -5% or -$1 200, is none."""
+    return text.str.match(FORMULA_START) & ~text.str.fullmatch(SIGNED_AMOUNT)
+
+
+def _map_text_columns(
+    frame: pd.DataFrame, change: Callable[[pd.Series], pd.Series]
+) -> pd.DataFrame:
+    """Return a copy of a frame in which each column of text is changed."""
+    changed = frame.copy()
+    for position, (_, column) in enumerate(frame.items()):
+        if _holds_text(column):
+            changed.isetitem(position, change(column.astype(TEXT)))
+    return changed
+
+
+def _holds_text(column: pd.Series) -> bool:
+    """Tell text by its values, since pandas 2 gives it the dtype `object`."""
+    return infer_dtype(column, skipna=True) == "string"

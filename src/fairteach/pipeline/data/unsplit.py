@@ -1,6 +1,6 @@
-"""A data set between preprocessing and its splits: the columns of its layout, still as text.
+"""A data set between preprocessing and its splits: the columns of its layout, not yet typed.
 
-Each split has other training rows, and those alone say what the text means.
+Each split has other training rows, and those alone say what the cells mean.
 """
 
 import json
@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from pydantic import TypeAdapter
 
+from fairteach.data.frames import TEXT
 from fairteach.data.groups import constrained
 from fairteach.data.reading import Records, to_records
 from fairteach.data.selection import source_of
@@ -20,44 +21,74 @@ from fairteach.data.typer import RawTable
 
 
 def write_unsplit(raw: RawTable, layout: Layout, records: Records, path: Path) -> None:
-    """No other column is kept. Of `split_by`, which may name people, only a number is."""
+    """Write the cells of the records' features, label and groups to Parquet, with their layout.
+
+    No other column is kept. Of `split_by`, which may name people, only a number is.
+    """
     features = list(records.features)
-    used = [*features, *(source_of(raw, each) for each in [layout.label, *layout.groups])]
-    cells = raw.cells.loc[records.unit.index, list(dict.fromkeys(used))]
+    sources = [source_of(raw, column) for column in [layout.label, *layout.groups]]
+    used = list(dict.fromkeys([*features, *sources]))
+    cells = raw.cells.loc[records.unit.index, used]
     if layout.split_by and raw.name(layout.split_by) not in cells:
-        cells[raw.name(layout.split_by)] = records.unit.astype(int).astype("str")
+        cells[raw.name(layout.split_by)] = records.unit.astype(int).astype(TEXT)
+
+    # What the layout drops, keeps and replaces has been done, and must not be done again.
     categorical = [name for name in map(raw.name, layout.categorical) if name in cells]
-    layout = replace(
+    remaining_layout = replace(
         layout, features=features, categorical=categorical, drop=[], keep={}, replace={}
     )
-    others = replace(raw, cells=raw.cells.drop(columns=used)).decimal_marks
-    facts = {
-        "layout": TypeAdapter(Layout).dump_python(layout, mode="json"),
+    # The columns that are left out may be all that shows the file's decimal mark.
+    other_marks = replace(raw, cells=raw.cells.drop(columns=used)).decimal_marks
+    reading = {
+        "layout": TypeAdapter(Layout).dump_python(remaining_layout, mode="json"),
         "separator": raw.separator,
-        "decimal": others[0] if len(others) == 1 else None,
+        "decimal": other_marks[0] if len(other_marks) == 1 else None,
     }
-    cells.attrs = {"reading": json.dumps(facts)}
+    cells.attrs = {"reading": json.dumps(reading)}
     cells.to_parquet(path)
 
 
 def read_unsplit(path: Path) -> tuple[RawTable, Layout]:
+    """Read what `write_unsplit` wrote."""
     cells = pd.read_parquet(path)
-    facts = json.loads(cells.attrs.pop("reading"))
-    layout = TypeAdapter(Layout).validate_python(facts["layout"])
-    return RawTable(cells, layout, facts["separator"], usual_decimal=facts["decimal"]), layout
+    reading = json.loads(cells.attrs.pop("reading"))
+    layout = TypeAdapter(Layout).validate_python(reading["layout"])
+    raw = RawTable(cells, layout, reading["separator"], usual_decimal=reading["decimal"])
+    return raw, layout
 
 
 def constrained_rows(
     records: Records, deciding: np.ndarray, min_group: int
 ) -> tuple[Table, np.ndarray, list[str]]:
-    """The rows of the groups that are large among the `deciding` rows, their mask, and notes."""
+    """Keep the rows of the groups that are large enough to be constrained.
+
+    Parameters
+    ----------
+    records : Records
+        All rows.
+    deciding : ndarray of bool
+        The rows among which a group's size is counted.
+    min_group : int
+        The smallest size.
+
+    Returns
+    -------
+    rows : Table
+    kept : ndarray of bool
+        Which of the records those are.
+    notes : list of str
+        On the groups that were left out.
+    """
     groups, notes = constrained(records.label[deciding], records.group[deciding], min_group)
     kept = records.group.isin(groups).to_numpy()
-    return Table.of(records.features[kept], records.label[kept], records.group[kept]), kept, notes
+    rows = Table.of(records.features[kept], records.label[kept], records.group[kept])
+    return rows, kept, notes
 
 
 def read_whole(path: Path) -> Table:
-    """For a study that holds no rows out."""
+    """Read an unsplit data set as one table, for a study that holds no rows out."""
     raw, layout = read_unsplit(path)
     records = to_records(raw, layout)
-    return constrained_rows(records, np.ones(len(records.label), bool), layout.min_group)[0]
+    every_row = np.ones(len(records.label), bool)
+    rows, _, _ = constrained_rows(records, every_row, layout.min_group)
+    return rows
