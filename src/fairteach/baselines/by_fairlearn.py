@@ -1,198 +1,82 @@
 """The paper's in-processing and post-processing peers, from fairlearn. Both predict at random.
 
-Reductions for a whole curve, from one pool of classifiers.
-
-A classifier's best response to Lagrange multipliers does not depend on the bound. So all bounds can
-share those fits, where `ExponentiatedGradient` makes some 30 for each. What is left is its linear
-programming step: mix the pool, fit the best response to the mixture's multipliers, and repeat.
+A whole curve of reductions comes from one pool of classifiers. A classifier's best response to
+Lagrange multipliers does not depend on the bound, so all bounds can share those fits, where
+`ExponentiatedGradient` makes some 30 for each. What is left is its linear programming step: mix the
+pool, fit the best response to the mixture's multipliers, and repeat.
 """
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from fairlearn import reductions
 from fairlearn.postprocessing import ThresholdOptimizer
 
-from fairteach.baselines.direct import Remembering, direct_teacher, goal_of
-from fairteach.baselines.mixtures import Program
+from fairteach.baselines.direct import CachedStudent, direct_teacher, goal_of
+from fairteach.baselines.mixtures import MixtureProgram, both_labels
 from fairteach.data.table import cell_sizes
+from fairteach.errors import InputError
 from fairteach.fit.direct import DirectTeacher
 from fairteach.fit.students import Scorer, SklearnStudent, Student
 from fairteach.metrics.classification import SUMMED, Criterion
 
-ROUNDS = 20  # the most for one bound
-GAIN = 1e-4  # a response that would save less error ends them. fairlearn stops at about 1e-3
-ALIKE = 0.05  # weights that differ by less than this share get the same response
-
-Oracle = Callable[[np.ndarray], tuple[Scorer, np.ndarray]]
-"""From the cost of flagging a row, by [group, label], in false alarms, to a fit and its flags."""
+MAX_ROUNDS = 20  # for one bound
+LEAST_GAIN = 1e-4  # a response that would save less error ends them. fairlearn stops at about 1e-3
+ALIKE = 0.05  # costs that differ by less than this share get the same response
 
 
-@dataclass(frozen=True)
-class Constant:
-    score: float
+class _Parity(NamedTuple):
+    """A criterion in fairlearn's terms."""
 
-    def scores(self, x: np.ndarray) -> np.ndarray:
-        return np.full(len(x), self.score)
-
-
-@dataclass(frozen=True)
-class RandomChoice:
-    members: list[tuple[Scorer, float]]
-    """Each with its probability."""
-
-    def predict_proba(self, x: np.ndarray) -> np.ndarray:
-        chance = np.sum([share * (member.scores(x) > 0.5) for member, share in self.members], 0)
-        return np.column_stack([1 - chance, chance]).clip(0, 1)
-
-    def predict(self, x: np.ndarray, random_state: int) -> np.ndarray:
-        return np.random.default_rng(random_state).random(len(x)) < self.predict_proba(x)[:, 1]
+    moment: Any
+    """For `ExponentiatedGradient`."""
+    name: str
+    """For `ThresholdOptimizer`."""
 
 
-def by_weights(estimator: Any, x: np.ndarray, cell: np.ndarray) -> Oracle:
-    """fairlearn's: a row has the label that costs less, and the difference as its weight."""
-
-    def respond(costs: np.ndarray) -> tuple[Scorer, np.ndarray]:
-        label, weight = (costs[cell] < 0).astype(int), abs(costs[cell])
-        fitted: Scorer = Constant(label[0])
-        if np.ptp(label):
-            fitted = Remembering(estimator).fit_rows(x, label, sample_weight=weight / weight.mean())
-        return fitted, fitted.scores(x) > 0.5
-
-    return respond
-
-
-def by_smoothed_error(teacher: DirectTeacher) -> Oracle:
-    """Direct teaching's own optimiser, with the multipliers' costs in place of its constraints."""
-
-    def respond(costs: np.ndarray) -> tuple[Scorer, np.ndarray]:
-        rule = teacher.best_response(costs.reshape(-1, 2))
-        return rule.student, rule.logits > 0
-
-    return respond
-
-
-class Pool:
-    """It starts with the two constant classifiers, so that every bound can be met."""
-
-    def __init__(
-        self, oracle: Oracle, label: np.ndarray, group: np.ndarray, programs: list[Program]
-    ) -> None:
-        self.oracle, self.cell = oracle, 2 * group + label
-        self.sizes = cell_sizes(label, group, group.max() + 1).ravel()
-        self.members: list[Scorer] = [Constant(0), Constant(1)]
-        self.flagged = np.outer([0.0, 1.0], np.ones(len(self.sizes)))
-        self.tried: list[np.ndarray] = []
-        for program in sorted(programs, key=lambda program: -program.goal.max_gap):
-            self._grow(program)
-
-    def mixture(self, program: Program) -> RandomChoice:
-        shares = program.solve(self.flagged).shares
-        return RandomChoice([(self.members[n], shares[n]) for n in np.flatnonzero(shares > 1e-12)])
-
-    def _grow(self, program: Program) -> None:
-        plain = program.prices
-        false_alarms = self.sizes * plain[0] / self.sizes[0]
-        self._add_response(plain / false_alarms)
-        for _ in range(ROUNDS):
-            prices = program.solve(self.flagged).prices
-            before = (self.flagged @ prices).min()
-            for times in (1, 2, 5):  # as in fairlearn, since a response is not exact
-                self._add_response((plain + times * (prices - plain)) / false_alarms)
-                if (self.flagged @ prices).min() < before - GAIN:
-                    break
-            else:
-                return
-
-    def _add_response(self, costs: np.ndarray) -> None:
-        if not any(np.allclose(costs, other, ALIKE, ALIKE) for other in self.tried) and costs.any():
-            member, predictions = self.oracle(costs)
-            self.tried.append(costs)
-            self.members.append(member)
-            shares = np.bincount(self.cell, predictions, len(self.sizes)) / self.sizes
-            self.flagged = np.vstack([self.flagged, shares])
-
-
-CONSTRAINTS: dict[Criterion, tuple[Any, str]] = {
-    "equalized_odds": (reductions.EqualizedOdds, "equalized_odds"),
-    SUMMED: (reductions.EqualizedOdds, "equalized_odds"),
-    "equal_opportunity": (reductions.TruePositiveRateParity, "true_positive_rate_parity"),
-    "demographic_parity": (reductions.DemographicParity, "demographic_parity"),
+PARITIES: dict[Criterion, _Parity] = {
+    "equalized_odds": _Parity(reductions.EqualizedOdds, "equalized_odds"),
+    SUMMED: _Parity(reductions.EqualizedOdds, "equalized_odds"),
+    "equal_opportunity": _Parity(reductions.TruePositiveRateParity, "true_positive_rate_parity"),
+    "demographic_parity": _Parity(reductions.DemographicParity, "demographic_parity"),
 }
 
 
-@dataclass
-class Reductions:
-    """`ExponentiatedGradient`. Its bound is on each group's distance from the overall rate."""
-
-    aids: ClassVar = ("cautious", "smoothed")
-
-    estimator: Any
-    fairness: Criterion
-    difference_bound: float = 0.01
-    balanced: bool = False
-    pooled: bool = True
-    """Whether the points of a curve share their fits. If not, fairlearn makes each one."""
-    our_student: Student | None = None
-
-    def fit(self, x: np.ndarray, y: np.ndarray, sensitive_features: np.ndarray) -> Self:
-        constraint = CONSTRAINTS[self.fairness][0](difference_bound=self.difference_bound)
-        costs = {"fp": y.mean(), "fn": 1 - y.mean()} if self.balanced else None
-        self.fitted = reductions.ExponentiatedGradient(
-            self.estimator, constraint, objective=reductions.ErrorRate(costs=costs)
+def _parity(criterion: Criterion) -> _Parity:
+    if criterion not in PARITIES:
+        raise InputError(
+            f"The peers from fairlearn have no form of the criterion `{criterion}`. Choose "
+            "another criterion, or leave `reductions` and `thresholds` out of `methods:`."
         )
-        self.fitted.fit(x, y, sensitive_features=sensitive_features)
-        return self
-
-    def fit_each(
-        self, x: np.ndarray, y: np.ndarray, group: np.ndarray, changes: list[dict[str, Any]]
-    ) -> Iterator[Any]:
-        """With the aid `cautious`, the bound is a gap. `smoothed` changes the members' fit."""
-        sizes = cell_sizes(y, group, group.max() + 1)
-
-        def program(change: dict[str, Any]) -> Program:
-            bound = change.get("difference_bound", self.difference_bound)
-            goal = goal_of(self.fairness, bound, self.balanced)
-            return Program(sizes, goal, "cautious" if "cautious" in change else "overall")
-
-        @cache
-        def pool(smoothed: bool) -> Pool:
-            programs = [program(one) for one in changes if ("smoothed" in one) == smoothed]
-            oracle = by_weights(self.estimator, x, 2 * group + y)
-            if smoothed:
-                student = self.our_student or SklearnStudent(self.estimator)
-                teacher = direct_teacher(student, x, y, group, programs[0].goal)
-                oracle = by_smoothed_error(teacher)
-            return Pool(oracle, y, group, programs)
-
-        for change in changes:
-            if self.pooled or "cautious" in change:
-                yield pool("smoothed" in change).mixture(program(change))
-            else:
-                yield replace(self, **change).fit(x, y, group)
-
-    def predict(self, x: np.ndarray, random_state: int) -> np.ndarray:
-        return self.fitted.predict(x, random_state=random_state)
-
-    def predict_proba(self, x: np.ndarray) -> np.ndarray:
-        return self.fitted._pmf_predict(x)
+    return PARITIES[criterion]
 
 
 @dataclass
 class Thresholds:
-    """`ThresholdOptimizer`, which asks for exact parity."""
+    """fairlearn's `ThresholdOptimizer`, which asks for exact parity.
+
+    Parameters
+    ----------
+    estimator : scikit-learn classifier
+        The student, whose probabilities are post-processed.
+    fairness : str
+        The criterion.
+    balanced : bool, default False
+        Whether to minimise the balanced error.
+    """
 
     estimator: Any
     fairness: Criterion
     balanced: bool = False
 
     def fit(self, x: np.ndarray, y: np.ndarray, sensitive_features: np.ndarray) -> Self:
+        """Fit the student, and each group's thresholds."""
         self.fitted = ThresholdOptimizer(
             estimator=self.estimator,
-            constraints=CONSTRAINTS[self.fairness][1],
+            constraints=_parity(self.fairness).name,
             objective="balanced_accuracy_score" if self.balanced else "accuracy_score",
             predict_method="predict_proba",
         )
@@ -202,8 +86,199 @@ class Thresholds:
     def predict(
         self, x: np.ndarray, sensitive_features: np.ndarray, random_state: int
     ) -> np.ndarray:
-        options = {"sensitive_features": sensitive_features, "random_state": random_state}
-        return self.fitted.predict(x, **options)
+        """Draw a prediction for each row."""
+        return self.fitted.predict(
+            x, sensitive_features=sensitive_features, random_state=random_state
+        )
 
     def predict_proba(self, x: np.ndarray, sensitive_features: np.ndarray) -> np.ndarray:
+        """Return the chance of each prediction, by [row, label]."""
         return self.fitted._pmf_predict(x, sensitive_features=sensitive_features)
+
+
+@dataclass
+class Reductions:
+    """fairlearn's `ExponentiatedGradient`, and a faster way to a whole curve of it.
+
+    Parameters
+    ----------
+    estimator : scikit-learn classifier
+        The student, whose `fit` must take sample weights.
+    fairness : str
+        The criterion.
+    difference_bound : float, default 0.01
+        The bound on each group's distance from the overall rate, so the gap can be twice that.
+    balanced : bool, default False
+        Whether to minimise the balanced error.
+    pooled : bool, default True
+        Whether the points of a curve share their fits. If not, fairlearn makes each one.
+    our_student : Student, optional
+        The same student in the form that direct teaching takes, for the aid `smoothed`.
+    """
+
+    aids: ClassVar = ("cautious", "smoothed")
+
+    estimator: Any
+    fairness: Criterion
+    difference_bound: float = 0.01
+    balanced: bool = False
+    pooled: bool = True
+    our_student: Student | None = None
+
+    def fit(self, x: np.ndarray, y: np.ndarray, sensitive_features: np.ndarray) -> Self:
+        """Run fairlearn's own algorithm."""
+        moment = _parity(self.fairness).moment(difference_bound=self.difference_bound)
+        costs = {"fp": y.mean(), "fn": 1 - y.mean()} if self.balanced else None
+        self.fitted = reductions.ExponentiatedGradient(
+            self.estimator, moment, objective=reductions.ErrorRate(costs=costs)
+        )
+        self.fitted.fit(x, y, sensitive_features=sensitive_features)
+        return self
+
+    def fit_each(
+        self, x: np.ndarray, y: np.ndarray, group: np.ndarray, changes: list[dict[str, Any]]
+    ) -> Iterator[Any]:
+        """Yield a fitted model for each change of `difference_bound` and of the aids.
+
+        With the aid `cautious`, the bound is on the gap, with direct teaching's safety margin.
+        With `smoothed`, the pool's classifiers come from direct teaching's optimiser.
+        """
+        sizes = cell_sizes(y, group, group.max() + 1)
+        cell = 2 * group + y
+
+        def program_of(change: dict[str, Any]) -> MixtureProgram:
+            bound = change.get("difference_bound", self.difference_bound)
+            goal = goal_of(self.fairness, bound, self.balanced)
+            return MixtureProgram(sizes, goal, "cautious" if "cautious" in change else "overall")
+
+        @cache
+        def pool_of(smoothed: bool) -> _Pool:
+            sharing = [change for change in changes if ("smoothed" in change) == smoothed]
+            programs = [program_of(change) for change in sharing]
+            if smoothed:
+                student = self.our_student or SklearnStudent(self.estimator)
+                teacher = direct_teacher(student, x, y, group, programs[0].goal)
+                oracle = _by_smoothed_error(teacher)
+            else:
+                oracle = _by_weights(self.estimator, x, cell)
+            pool = _Pool(oracle, cell, sizes.ravel())
+            for program in sorted(programs, key=lambda each: each.goal.max_gap, reverse=True):
+                pool.grow(program)
+            return pool
+
+        for change in changes:
+            if self.pooled or "cautious" in change:
+                yield pool_of("smoothed" in change).best_choice(program_of(change))
+            else:
+                yield replace(self, **change).fit(x, y, group)
+
+    def predict(self, x: np.ndarray, random_state: int) -> np.ndarray:
+        """Draw a prediction for each row."""
+        return self.fitted.predict(x, random_state=random_state)
+
+    def predict_proba(self, x: np.ndarray) -> np.ndarray:
+        """Return the chance of each prediction, by [row, label]."""
+        return self.fitted._pmf_predict(x)
+
+
+@dataclass(frozen=True)
+class RandomChoice:
+    """A model that leaves each row to one of its members, at random."""
+
+    members: list[tuple[Scorer, float]]
+    """Each classifier, with its probability."""
+
+    def predict_proba(self, x: np.ndarray) -> np.ndarray:
+        """Return the chance of each prediction, by [row, label]."""
+        chance = np.zeros(len(x))
+        for member, probability in self.members:
+            chance[member.scores(x) > 0.5] += probability
+        return both_labels(chance)
+
+    def predict(self, x: np.ndarray, random_state: int) -> np.ndarray:
+        """Draw a prediction for each row."""
+        return np.random.default_rng(random_state).random(len(x)) < self.predict_proba(x)[:, 1]
+
+
+@dataclass(frozen=True)
+class _Constant:
+    score: float
+
+    def scores(self, x: np.ndarray) -> np.ndarray:
+        return np.full(len(x), self.score)
+
+
+BestResponse = Callable[[np.ndarray], tuple[Scorer, np.ndarray]]
+"""Takes what predicting 1 costs for a row of each cell, in false positives. Returns the classifier
+with the least cost, and its predictions for the training rows."""
+
+
+def _by_weights(estimator: Any, x: np.ndarray, cell: np.ndarray) -> BestResponse:
+    """Respond as fairlearn does: a row gets the cheaper label, and the saving as its weight."""
+
+    def respond(costs: np.ndarray) -> tuple[Scorer, np.ndarray]:
+        label = (costs[cell] < 0).astype(int)
+        weight = np.abs(costs[cell])
+        model: Scorer
+        if label.min() == label.max():
+            model = _Constant(label[0])
+        else:
+            student = CachedStudent(estimator)
+            model = student.fit_rows(x, label, sample_weight=weight / weight.mean())
+        return model, model.scores(x) > 0.5
+
+    return respond
+
+
+def _by_smoothed_error(teacher: DirectTeacher) -> BestResponse:
+    """Respond by direct teaching's optimiser, with the costs in place of its constraints."""
+
+    def respond(costs: np.ndarray) -> tuple[Scorer, np.ndarray]:
+        rule = teacher.best_response(costs.reshape(-1, 2))
+        return rule.student, rule.logits > 0
+
+    return respond
+
+
+class _Pool:
+    """The best responses so far. It starts with the two constants, so that any bound can be met."""
+
+    def __init__(self, respond: BestResponse, cell: np.ndarray, sizes: np.ndarray) -> None:
+        self.respond = respond
+        self.cell = cell
+        self.sizes = sizes
+        self.members: list[Scorer] = [_Constant(0), _Constant(1)]
+        self.rates = np.stack([np.zeros(len(sizes)), np.ones(len(sizes))])  # [member, cell]
+        self.answered: list[np.ndarray] = []
+
+    def best_choice(self, program: MixtureProgram) -> RandomChoice:
+        """Return the mixture of the members that solves the program."""
+        mixture = program.solve(self.rates)
+        return RandomChoice([(self.members[n], mixture.probabilities[n]) for n in mixture.chosen])
+
+    def grow(self, program: MixtureProgram) -> None:
+        """Add best responses to the program's multipliers, for as long as they do better."""
+        plain = program.error_costs
+        # Dividing by this turns a whole cell's cost into one row's, in false positives.
+        unit = self.sizes * plain[0] / self.sizes[0]
+        self._add_response(plain / unit)
+        for _ in range(MAX_ROUNDS):
+            costs = program.solve(self.rates).costs
+            before = (self.rates @ costs).min()
+            for boost in (1, 2, 5):  # of the multipliers, as in fairlearn: no response is exact
+                self._add_response((plain + boost * (costs - plain)) / unit)
+                if (self.rates @ costs).min() < before - LEAST_GAIN:
+                    break
+            else:
+                return
+
+    def _add_response(self, costs: np.ndarray) -> None:
+        if not costs.any():
+            return
+        if any(np.allclose(costs, earlier, rtol=ALIKE, atol=ALIKE) for earlier in self.answered):
+            return
+        member, predictions = self.respond(costs)
+        positives = np.bincount(self.cell, weights=predictions, minlength=len(self.sizes))
+        self.answered.append(costs)
+        self.members.append(member)
+        self.rates = np.vstack([self.rates, positives / self.sizes])

@@ -1,19 +1,83 @@
-"""Fits and applies anyone's estimator. It is given only what its signatures ask for."""
+"""Anyone's estimator as a method: its entry under `methods:`, and how it is fitted and applied.
+
+A class is given only what its signatures ask for. docs/methods.md lists what is on offer, and
+explains each key of an entry.
+"""
 
 import importlib
 import inspect
+import re
 from collections.abc import Callable
 from copy import deepcopy
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
+from pydantic import Field, PositiveInt
 
-from fairteach.baselines.settings import MethodSettings
 from fairteach.data.table import Table
 from fairteach.errors import InputError
+from fairteach.fit.settings import StudentName
+
+
+@dataclass(frozen=True, kw_only=True)
+class MethodSettings:
+    """The part of an entry that decides what the method predicts."""
+
+    estimator: str | None = None
+    parameters: dict[str, Any] = field(default_factory=dict)
+    tolerance: str | None = None
+    """The name of the parameter that trades error for gap."""
+    student: StudentName = "logistic"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resources:
+    """What a job asks of a cluster."""
+
+    mem_mb: PositiveInt = 2000
+    minutes: PositiveInt = 30
+    gpu: Annotated[int, Field(ge=0)] = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class MethodEntry(MethodSettings):
+    """A whole entry under `methods:` in params.yaml."""
+
+    predictions: str | None = None
+    title: str | None = None
+    tolerances: Annotated[list[float], Field(min_length=1)] | None = None
+    datasets: list[str] | None = None
+    frontier: bool = True
+    scores_only: bool = False
+    resources: Resources = field(default_factory=Resources)
+
+    def __post_init__(self) -> None:
+        if bool(self.estimator) == bool(self.predictions):
+            raise ValueError("give `estimator` or `predictions`, and not both")
+        if self.estimator and not re.fullmatch(r"\w+(\.\w+)*:\w+", self.estimator):
+            raise ValueError("write the estimator as package.module:Class")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Point:
+    """One fit of an entry. With `aids`, it has the name of a variant in the registry."""
+
+    name: str
+    tolerance: float | None = None
+    aids: tuple[str, ...] = ()
+
+
+class MethodRows(NamedTuple):
+    """Encoded rows, and the table that has their labels and groups."""
+
+    x: np.ndarray
+    table: Table
 
 
 class Predicted(NamedTuple):
+    """A method's predictions for new rows, and what it needed to make them."""
+
     prediction: np.ndarray
     score: np.ndarray
     random: bool
@@ -22,41 +86,78 @@ class Predicted(NamedTuple):
 
 
 def load_class(spec: MethodSettings) -> Any:
+    """Import an entry's class, and check that it takes the entry's parameters."""
     module, _, name = str(spec.estimator).partition(":")
     try:
-        kind = getattr(importlib.import_module(module), name)
+        method_class = getattr(importlib.import_module(module), name)
     except (ImportError, AttributeError) as error:
         raise InputError(f"Cannot load {spec.estimator}: {error}. Correct `estimator`.") from error
-    names = [*spec.parameters, *filter(None, [spec.tolerance])]
+    arguments = dict(spec.parameters)
+    if spec.tolerance:
+        arguments[spec.tolerance] = None
     try:
-        inspect.signature(kind).bind_partial(**dict.fromkeys(names))
+        inspect.signature(method_class).bind_partial(**arguments)
     except TypeError as error:
         raise InputError(
             f"{spec.estimator} {error}. Correct `parameters` or `tolerance` in its entry."
         ) from error
-    return kind
+    return method_class
 
 
-def takes(function: Callable[..., Any], name: str) -> bool:
-    return name in inspect.signature(function).parameters
+def fit(
+    method_class: Any, parameters: dict[str, Any], offered: dict[str, Any], known: MethodRows
+) -> Any:
+    """Build a model and fit it.
 
-
-class MethodRows(NamedTuple):
-    x: np.ndarray
-    table: Table
-
-
-def fit(kind: Any, parameters: dict[str, Any], offered: dict[str, Any], known: MethodRows) -> Any:
-    """`offered` has `estimator`, `fairness`, `balanced` and `random_state`, for a class to name."""
-    seed, groups = offered["random_state"], {"sensitive_features": known.table.group}
-    np.random.seed(seed)  # noqa: NPY002, for a method that draws from NumPy's global state
-    model = kind(**(deepcopy(_accepted(kind, offered)) | parameters))
-    model.fit(known.x, known.table.label, **_accepted(model.fit, groups, by_keywords=True))
+    Parameters
+    ----------
+    method_class : type
+        What `load_class` gave.
+    parameters : dict
+        The entry's own arguments. They override those on offer.
+    offered : dict
+        The arguments that the class gets if it names them: `estimator`, `our_student`, `fairness`,
+        `balanced` and `random_state`. The last must be there.
+    known : MethodRows
+        The training rows.
+    """
+    np.random.seed(offered["random_state"])  # noqa: NPY002, for a method that draws from it
+    arguments = deepcopy(_named_by(method_class, offered)) | parameters
+    model = method_class(**arguments)
+    options = {"sensitive_features": known.table.group} if _takes_group(model.fit) else {}
+    model.fit(known.x, known.table.label, **options)
     return model
 
 
+def predict(model: Any, new: MethodRows, seed: int, sees_group: bool) -> Predicted:
+    """Apply a fitted model, and find out whether it is random and whether it needs the group.
+
+    `sees_group` says whether the group is among the encoded columns.
+    """
+    group = new.table.group
+    prediction = _apply(model.predict, new.x, group, seed)
+    if prediction.shape != (len(new.x),) or not np.isin(prediction, [0, 1]).all():
+        raise InputError(f"{type(model).__name__}.predict must give one 0 or 1 for each row.")
+    score = prediction
+    if hasattr(model, "predict_proba"):
+        score = _apply(model.predict_proba, new.x, group, seed)[:, 1]
+    with_other_seed = _apply(model.predict, new.x, group, seed ^ 1)
+    return Predicted(
+        prediction,
+        score,
+        random=not np.array_equal(prediction, with_other_seed),
+        needs_group=sees_group or takes(model.predict, "sensitive_features"),
+    )
+
+
+def decide(model: Any, x: np.ndarray, group: np.ndarray, seed: int) -> np.ndarray:
+    """Return a model's predictions, with the same random numbers at every call."""
+    np.random.seed(seed)  # noqa: NPY002
+    return _apply(model.predict, x, group, seed)
+
+
 def run(
-    kind: Any,
+    method_class: Any,
     parameters: dict[str, Any],
     offered: dict[str, Any],
     known: MethodRows,
@@ -64,11 +165,13 @@ def run(
     *,
     sees_group: bool,
 ) -> Predicted:
-    return predict(fit(kind, parameters, offered, known), new, offered["random_state"], sees_group)
+    """Fit a model to the known rows, and predict the new ones."""
+    model = fit(method_class, parameters, offered, known)
+    return predict(model, new, offered["random_state"], sees_group)
 
 
 def run_each(
-    kind: Any,
+    method_class: Any,
     parameters: dict[str, Any],
     changes: list[dict[str, Any]],
     offered: dict[str, Any],
@@ -77,44 +180,39 @@ def run_each(
     *,
     sees_group: bool,
 ) -> list[Predicted]:
-    """The points of a curve. Our own classes have `fit_each`, which shares work between them."""
-    if "fit_each" in vars(kind) and kind.__module__.startswith("fairteach."):
-        first = kind(**(_accepted(kind, offered) | parameters))
-        models = first.fit_each(known.x, known.table.label, known.table.group, changes)
+    """Run the points of a curve, each of which is a change to the parameters.
+
+    Our own classes have `fit_each`, which shares work between the points.
+    """
+    if "fit_each" in vars(method_class) and method_class.__module__.startswith("fairteach."):
+        unfitted = method_class(**(_named_by(method_class, offered) | parameters))
+        models = unfitted.fit_each(known.x, known.table.label, known.table.group, changes)
         return [predict(model, new, offered["random_state"], sees_group) for model in models]
-    given = offered, known, new
-    return [run(kind, parameters | change, *given, sees_group=sees_group) for change in changes]
+    return [
+        run(method_class, parameters | change, offered, known, new, sees_group=sees_group)
+        for change in changes
+    ]
 
 
-def decide(model: Any, x: np.ndarray, group: np.ndarray, seed: int) -> np.ndarray:
-    """Its predictions, with the same random numbers at every call."""
-    np.random.seed(seed)  # noqa: NPY002
-    extras = {"sensitive_features": group, "random_state": seed}
-    return np.asarray(model.predict(x, **_accepted(model.predict, extras)))
+def takes(function: Callable[..., Any], name: str) -> bool:
+    """Tell whether a function or a class has a parameter of this name."""
+    return name in inspect.signature(function).parameters
 
 
-def predict(model: Any, new: MethodRows, seed: int, sees_group: bool) -> Predicted:
-    def apply(function: Callable[..., Any], random_state: int) -> np.ndarray:
-        extras = {"sensitive_features": new.table.group, "random_state": random_state}
-        return np.asarray(function(new.x, **_accepted(function, extras)))
-
-    prediction = apply(model.predict, seed)
-    if prediction.shape != (len(new.x),) or not np.isin(prediction, [0, 1]).all():
-        raise InputError(f"{type(model).__name__}.predict must give one 0 or 1 for each row.")
-    score = (
-        apply(model.predict_proba, seed)[:, 1] if hasattr(model, "predict_proba") else prediction
-    )
-    random = not np.array_equal(prediction, apply(model.predict, seed ^ 1))
-    return Predicted(
-        prediction, score, random, sees_group or takes(model.predict, "sensitive_features")
-    )
+def _takes_group(fit: Callable[..., Any]) -> bool:
+    if takes(fit, "sensitive_features"):
+        return True
+    # scikit-learn's own `**fit_params` are for its inner estimators, and refuse the group.
+    if fit.__module__.startswith("sklearn."):
+        return False
+    parameters = inspect.signature(fit).parameters.values()
+    return any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters)
 
 
-def _accepted(
-    function: Callable[..., Any], values: dict[str, Any], by_keywords: bool = False
-) -> dict[str, Any]:
-    """scikit-learn's own `**fit_params` are for its inner estimators, and refuse the group."""
-    kinds = [parameter.kind for parameter in inspect.signature(function).parameters.values()]
-    anything = by_keywords and inspect.Parameter.VAR_KEYWORD in kinds
-    anything &= not function.__module__.startswith("sklearn.")
-    return {name: value for name, value in values.items() if anything or takes(function, name)}
+def _named_by(function: Callable[..., Any], offered: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in offered.items() if takes(function, name)}
+
+
+def _apply(function: Callable[..., Any], x: np.ndarray, group: np.ndarray, seed: int) -> np.ndarray:
+    offered = {"sensitive_features": group, "random_state": seed}
+    return np.asarray(function(x, **_named_by(function, offered)))

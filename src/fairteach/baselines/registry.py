@@ -8,11 +8,14 @@ import numpy as np
 
 from fairteach.baselines import fixed_mixes
 
-PLAIN, TUNED = "real", "gft_tuned"
+PLAIN = "real"
+TUNED = "gft_tuned"
 
 
 @dataclass(frozen=True)
 class Method:
+    """A method's names, how its classifier is made, and how it is drawn."""
+
     title: str
     description: str
     """How its classifier is made, for the reports."""
@@ -27,7 +30,7 @@ class Method:
     variant_of: str | None = None
     """The peer that it is, with `aids`. It has a curve, and no line in the table."""
     aids: tuple[str, ...] = ()
-    """What it has of `direct`: its margin below the tolerance, and its smoothed error."""
+    """What it has of `direct`: its safety margin below the tolerance, and its smoothed error."""
     images_only: bool = False
     real_only: bool = False
     """Whether it does without counterfactuals."""
@@ -172,16 +175,24 @@ METHODS = {
 
 
 def taught_methods(*, images: bool) -> dict[str, Method]:
-    """Those whose student learns from a mix or a teacher. On images, each has its own network."""
-    return {
-        name: method
-        for name, method in METHODS.items()
-        if (method.mix or method.teacher in ("policy", "search"))
-        and (images or not (method.peer or method.images_only))
-    }
+    """Return the methods whose student learns from a fixed mix, a policy or a searched mix.
+
+    On images, each has its own network. On tables, a peer runs under `methods:` instead.
+    """
+    taught = {}
+    for name, method in METHODS.items():
+        is_taught = method.mix or method.teacher in ("policy", "search")
+        on_tables = not method.peer and not method.images_only
+        if is_taught and (images or on_tables):
+            taught[name] = method
+    return taught
 
 
 def judged(methods: Collection[str]) -> list[str]:
-    """Those of `methods` that get verdicts: our teachers, and then a user's own."""
-    ours = [key for key, m in METHODS.items() if key in methods and m.teacher and not m.images_only]
-    return [*ours, *sorted(set(methods) - set(METHODS))]
+    """Return those of `methods` that get verdicts: our teachers, and then a user's own."""
+    teachers = [
+        name
+        for name, method in METHODS.items()
+        if name in methods and method.teacher and not method.images_only
+    ]
+    return teachers + sorted(set(methods) - set(METHODS))
