@@ -49,7 +49,7 @@ def _parity(criterion: Criterion) -> _Parity:
     if criterion not in PARITIES:
         raise InputError(
             f"The peers from fairlearn have no form of the criterion `{criterion}`. Choose "
-            "another criterion, or leave `reductions` and `thresholds` out of `methods:`."
+            "another, or turn them off with `datasets: []` in their entries under `methods:`."
         )
     return PARITIES[criterion]
 

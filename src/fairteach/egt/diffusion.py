@@ -1,6 +1,11 @@
 """Diffusion models for tables and images, in the notation of Karras et al. (2022), "EDM".
 
-The denoisers' networks. Each takes a noisy sample, its level of noise, and a group.
+A sample x gets Gaussian noise with a standard deviation of sigma. A network F, which is also told
+the group, estimates the clean sample as
+
+    D(x; sigma) = c_skip x + c_out F(c_in x; c_noise),
+
+where the four c depend on sigma so that the input and the target of F have unit variance.
 """
 
 import math
@@ -14,11 +19,18 @@ from fairteach.egt.experiment import Conditional
 from fairteach.training.device import Compute
 from fairteach.training.pixels import to_bytes, to_floats
 
-FREQUENCIES = 8
+SIGMA_MIN = 0.02
+SIGMA_MAX = 40.0
+RHO = 7  # sampling takes even steps in sigma ** (1 / RHO)
+P_MEAN = -0.6  # of ln(sigma) in training
+P_STD = 1.2
+FREQUENCIES = 8  # of the waves that encode the level of noise
 SMALLEST_SIDE = 4
 
 
 class Condition(nn.Module):
+    """Embeds the level of noise and the group in one vector."""
+
     def __init__(self, n_groups: int, width: int) -> None:
         super().__init__()
         self.noise = nn.Linear(2 * FREQUENCIES, width)
@@ -31,10 +43,13 @@ class Condition(nn.Module):
 
 
 class Perceptron(nn.Module):
+    """The network F for the rows of a table."""
+
     def __init__(self, columns: int, n_groups: int, width: int) -> None:
         super().__init__()
         self.condition = Condition(n_groups, width)
-        self.first, self.last = nn.Linear(columns, width), nn.Linear(width, columns)
+        self.first = nn.Linear(columns, width)
+        self.last = nn.Linear(width, columns)
         self.hidden = nn.ModuleList(nn.Linear(width, width) for _ in range(2))
 
     def forward(self, x: Tensor, noise: Tensor, groups: Tensor) -> Tensor:
@@ -45,11 +60,15 @@ class Perceptron(nn.Module):
         return self.last(x)
 
 
-class Block(nn.Module):
-    def __init__(self, channels: int, conditions: int) -> None:
+class ResidualBlock(nn.Module):
+    """Two convolutions that are told the condition, added to their input."""
+
+    def __init__(self, channels: int, condition_width: int) -> None:
         super().__init__()
-        self.norm, self.condition = nn.GroupNorm(4, channels), nn.Linear(conditions, channels)
-        self.first, self.second = (nn.Conv2d(channels, channels, 3, padding=1) for _ in range(2))
+        self.norm = nn.GroupNorm(4, channels)
+        self.condition = nn.Linear(condition_width, channels)
+        self.first = nn.Conv2d(channels, channels, 3, padding=1)
+        self.second = nn.Conv2d(channels, channels, 3, padding=1)
         nn.init.zeros_(self.second.weight)
 
     def forward(self, x: Tensor, condition: Tensor) -> Tensor:
@@ -58,26 +77,36 @@ class Block(nn.Module):
 
 
 class UNet(nn.Module):
-    """It halves the side down to 4 pixels, and doubles the channels up to four times `width`."""
+    """The network F for images.
+
+    It halves the side down to 4 pixels, and doubles the channels up to four times `width`.
+    """
 
     def __init__(self, side: int, n_groups: int, width: int) -> None:
         super().__init__()
-        channels, conditions = [width], 4 * width
+        condition_width = 4 * width
+        channels = [width]
         while side > SMALLEST_SIDE and side % 2 == 0:
-            side, channels = side // 2, [*channels, min(2 * channels[-1], 4 * width)]
+            side //= 2
+            channels.append(min(2 * channels[-1], 4 * width))
         levels = list(pairwise(channels))
-        self.condition = Condition(n_groups, conditions)
-        self.first, self.last = nn.Conv2d(3, width, 3, padding=1), nn.Conv2d(width, 3, 3, padding=1)
+        self.condition = Condition(n_groups, condition_width)
+        self.first = nn.Conv2d(3, width, 3, padding=1)
+        self.last = nn.Conv2d(width, 3, 3, padding=1)
         self.down = nn.ModuleList(nn.Conv2d(fine, coarse, 2, stride=2) for fine, coarse in levels)
-        self.encoder = nn.ModuleList(Block(coarse, conditions) for _, coarse in levels)
+        self.encoder = nn.ModuleList(ResidualBlock(coarse, condition_width) for _, coarse in levels)
         self.up = nn.ModuleList(
-            nn.ConvTranspose2d(c, fine, 2, stride=2) for fine, c in levels[::-1]
+            nn.ConvTranspose2d(coarse, fine, 2, stride=2) for fine, coarse in reversed(levels)
         )
-        self.decoder = nn.ModuleList(Block(fine, conditions) for fine, _ in levels[::-1])
+        self.decoder = nn.ModuleList(
+            ResidualBlock(fine, condition_width) for fine, _ in reversed(levels)
+        )
         nn.init.zeros_(self.last.weight)
 
     def forward(self, x: Tensor, noise: Tensor, groups: Tensor) -> Tensor:
-        condition, x, skips = F.silu(self.condition(noise, groups)), self.first(x), []
+        condition = F.silu(self.condition(noise, groups))
+        x = self.first(x)
+        skips = []
         for down, block in zip(self.down, self.encoder, strict=True):
             skips.append(x)
             x = block(down(x), condition)
@@ -86,88 +115,115 @@ class UNet(nn.Module):
         return self.last(x)
 
 
-SIGMA_MIN, SIGMA_MAX, RHO = 0.02, 40.0, 7
-P_MEAN, P_STD = -0.6, 1.2  # of ln(sigma) in training
-
-
 class Diffusion(Conditional):
+    """The loss and the sampler of a diffusion model, for samples of one `shape`.
+
+    A subclass supplies the `network`, and the standard deviation of the data, `sigma_data`.
+    """
+
     network: nn.Module
     sigma_data: float
 
     def __init__(self, shape: tuple[int, ...], sampling_steps: int, compute: Compute) -> None:
         super().__init__()
-        self.shape, self.compute = shape, compute
-        ends = SIGMA_MAX ** (1 / RHO), SIGMA_MIN ** (1 / RHO)
-        self.sigmas = (torch.linspace(*ends, sampling_steps) ** RHO).tolist()
+        self.shape = shape
+        self.compute = compute
+        roots = torch.linspace(SIGMA_MAX ** (1 / RHO), SIGMA_MIN ** (1 / RHO), sampling_steps)
+        self.sigmas = (roots**RHO).tolist()
 
     def losses(self, x: Tensor, groups: Tensor) -> Tensor:
+        """Return each sample's denoising loss, at a random level of noise."""
         noisy, sigma = self.add_noise(x)
-        errors = self.squared_errors(x, noisy, sigma, self.output(noisy, sigma, groups))
-        return errors.flatten(1).mean(1)
+        output = self.output(noisy, sigma, groups)
+        return self.squared_errors(x, noisy, sigma, output).flatten(1).mean(1)
 
     def output(self, noisy: Tensor, sigma: Tensor, groups: Tensor) -> Tensor:
+        """Return the network's output, F(c_in x; c_noise)."""
         c_in = (sigma**2 + self.sigma_data**2).rsqrt()
-        return self.compute.run(self.network, c_in * noisy, sigma.log().flatten() / 4, groups)
+        c_noise = sigma.log().flatten() / 4
+        return self.compute.run(self.network, c_in * noisy, c_noise, groups)
 
     def estimate(self, noisy: Tensor, sigma: Tensor, output: Tensor) -> Tensor:
-        """D(x; sigma): the expected clean sample."""
-        variance = sigma**2 + self.sigma_data**2
-        c_skip, c_out = self.sigma_data**2 / variance, sigma * self.sigma_data / variance.sqrt()
-        return c_skip * noisy + c_out * output
+        """Return D(x; sigma), the expected clean sample."""
+        return self._estimate_numbers(noisy, sigma, output)
 
     def add_noise(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        normal = torch.randn(len(x), *[1] * len(self.shape), device=x.device)
+        """Draw a sigma for each sample, and return the noisy samples and the sigmas."""
+        normal = torch.randn(self._one_each(x), device=x.device)
         sigma = (P_MEAN + P_STD * normal).exp()
         return x + sigma * torch.randn_like(x), sigma
 
     def squared_errors(self, x: Tensor, noisy: Tensor, sigma: Tensor, output: Tensor) -> Tensor:
+        """Return the estimate's squared errors, weighted so that every sigma counts alike."""
         weight = 1 / sigma**2 + 1 / self.sigma_data**2
-        return weight * (Diffusion.estimate(self, noisy, sigma, output) - x) ** 2
+        return weight * (self._estimate_numbers(noisy, sigma, output) - x) ** 2
 
     def sample(self, groups: Tensor) -> Tensor:
-        """By DPM-Solver++(2M), which is of second order with one pass of the network a step."""
+        """Sample by DPM-Solver++(2M), of second order with one pass of the network a step."""
 
         def denoise(x: Tensor, level: float) -> Tensor:
-            sigma = torch.full((len(x), *[1] * len(self.shape)), level, device=x.device)
+            sigma = torch.full(self._one_each(x), level, device=x.device)
             return self.estimate(x, sigma, self.output(x, sigma, groups))
 
         x = SIGMA_MAX * torch.randn(len(groups), *self.shape, device=groups.device)
-        earlier, earlier_h = x, math.inf
+        earlier = x
+        earlier_h = math.inf  # so the first step is of first order
         for sigma, lower in pairwise(self.sigmas):
-            clean, h = denoise(x, sigma), math.log(sigma / lower)
-            x = torch.lerp(clean + h / (2 * earlier_h) * (clean - earlier), x, lower / sigma)
-            earlier, earlier_h = clean, h
+            clean = denoise(x, sigma)
+            h = math.log(sigma / lower)
+            extrapolated = clean + h / (2 * earlier_h) * (clean - earlier)
+            x = torch.lerp(extrapolated, x, lower / sigma)
+            earlier = clean
+            earlier_h = h
         return denoise(x, self.sigmas[-1])
+
+    def _estimate_numbers(self, noisy: Tensor, sigma: Tensor, output: Tensor) -> Tensor:
+        variance = sigma**2 + self.sigma_data**2
+        c_skip = self.sigma_data**2 / variance
+        c_out = sigma * self.sigma_data / variance.sqrt()
+        return c_skip * noisy + c_out * output
+
+    def _one_each(self, x: Tensor) -> list[int]:
+        """Return the shape that has one number for each sample, and broadcasts over it."""
+        return [len(x)] + [1] * len(self.shape)
 
 
 class GaussianTable(Diffusion):
-    """Rows of normal scores and then one-hot blocks, all denoised as if they were numbers."""
+    """A model of rows of normal scores and one-hot blocks, which denoises all as numbers.
 
-    sigma_data, chunk = 1.0, 1024
+    `sizes` has the count of numeric columns, and then the size of each block.
+    """
+
+    sigma_data = 1.0
+    chunk = 1024
 
     def __init__(
         self, sizes: list[int], n_groups: int, width: int, sampling_steps: int, compute: Compute
     ) -> None:
-        """`sizes` has the count of numeric columns, and then the size of each block."""
         super().__init__((sum(sizes),), sampling_steps, compute)
-        self.sizes, self.network = sizes, Perceptron(sum(sizes), n_groups, width)
+        self.sizes = sizes
+        self.network = Perceptron(sum(sizes), n_groups, width)
 
 
 class SoftmaxTable(GaussianTable):
-    """A category's estimate is its posterior: the network's prior times the exact likelihood.
+    """A model of rows that estimates each category by its posterior.
 
-    Under Gaussian noise, a category's log-likelihood is its noisy one-hot entry / sigma².
+    That is the network's prior times the exact likelihood. Under Gaussian noise, a category's
+    log-likelihood is its noisy one-hot entry / sigma².
     """
 
     def losses(self, x: Tensor, groups: Tensor) -> Tensor:
+        """Return each row's squared error in the numbers, plus cross-entropy in the categories."""
         noisy, sigma = self.add_noise(x)
-        output, n = self.output(noisy, sigma, groups), self.sizes[0]
+        output = self.output(noisy, sigma, groups)
+        n = self.sizes[0]  # the numeric columns
         numbers = self.squared_errors(x[:, :n], noisy[:, :n], sigma, output[:, :n])
         cross_entropy = -x[:, n:] * self._log_posterior(noisy, sigma, output)
         return (numbers.sum(1) + cross_entropy.sum(1)) / x.shape[1]
 
     def estimate(self, noisy: Tensor, sigma: Tensor, output: Tensor) -> Tensor:
-        numbers = super().estimate(noisy, sigma, output)[:, : self.sizes[0]]
+        """Return the expected numbers, and the categories' probabilities."""
+        numbers = self._estimate_numbers(noisy, sigma, output)[:, : self.sizes[0]]
         return torch.cat([numbers, self._log_posterior(noisy, sigma, output).exp()], 1)
 
     def _log_posterior(self, noisy: Tensor, sigma: Tensor, output: Tensor) -> Tensor:
@@ -176,9 +232,10 @@ class SoftmaxTable(GaussianTable):
 
 
 class ImageDiffusion(Diffusion):
-    """Its samples are bytes, [image, row, column, channel]."""
+    """A model of square images, which are bytes by [image, row, column, channel]."""
 
-    sigma_data, chunk = 0.5, 128
+    sigma_data = 0.5
+    chunk = 128
 
     def __init__(
         self, side: int, n_groups: int, width: int, sampling_steps: int, compute: Compute
@@ -187,7 +244,9 @@ class ImageDiffusion(Diffusion):
         self.network = UNet(side, n_groups, width)
 
     def losses(self, x: Tensor, groups: Tensor) -> Tensor:
+        """Return each image's denoising loss, at a random level of noise."""
         return super().losses(to_floats(x), groups)
 
     def sample(self, groups: Tensor) -> Tensor:
+        """Draw one image for each of `groups`."""
         return to_bytes(super().sample(groups))

@@ -1,4 +1,14 @@
-"""One experiment for any model: train it as usual, continue it by each method, and sample it."""
+"""One experiment for any model: train it as usual, continue it by each method, and sample it.
+
+Stage         Its batches          Its loss
+start         as the data come     the mean
+specialist    of one group         the mean
+ordinary      as the data come     the mean
+reweighted    equal in groups      the mean
+minmax        equal in groups      the largest of the groups' losses
+regularised   equal in groups      the overall loss, plus the differences between groups
+calibrated    equal in groups      min-max of each group's loss above its specialist's
+"""
 
 import math
 from abc import ABC, abstractmethod
@@ -18,7 +28,8 @@ from fairteach.training.state import Parts, load_arrays, to_arrays
 
 WITHOUT_GROUP = 0.1  # the share of training samples whose group is hidden from the model
 WARM_UP = 0.05  # the share of a stage in which the rate rises. Then it falls to 0.
-START, SPECIALIST = "start", "specialist"
+START = "start"
+SPECIALIST = "specialist"
 
 
 class Conditional(nn.Module, ABC):
@@ -32,106 +43,128 @@ class Conditional(nn.Module, ABC):
 
     @abstractmethod
     def losses(self, x: Tensor, groups: Tensor) -> Tensor:
-        """Each sample's loss."""
+        """Return each sample's loss."""
 
     @abstractmethod
     def sample(self, groups: Tensor) -> Tensor:
-        """One sample for each of `groups`."""
+        """Draw one sample for each of `groups`."""
 
 
 @dataclass(frozen=True)
 class Grouped:
+    """Encoded samples and their groups, on one device."""
+
     x: Tensor
     groups: Tensor
 
     @classmethod
     def of(cls, x: np.ndarray, groups: np.ndarray, device: torch.device) -> Self:
-        return cls(
-            torch.from_numpy(x).to(device), torch.tensor(groups, dtype=torch.long, device=device)
-        )
+        """Move the arrays to the device."""
+        group_numbers = torch.tensor(groups, dtype=torch.long, device=device)
+        return cls(torch.from_numpy(x).to(device), group_numbers)
 
 
 def requests(n_groups: int, settings: Training) -> np.ndarray:
-    """The group that each sample is asked to be in."""
+    """Return the group that each sample is asked to be in. `n_groups` stands for none."""
     counts = [settings.samples] * n_groups + [settings.samples_without_group]
     return np.repeat(np.arange(n_groups + 1), counts)
 
 
 @dataclass(frozen=True)
 class Stage:
+    """A run of training steps with one kind of batch and one loss."""
+
     method: str
     steps: int
     group: int = 0
-    """Of a specialist."""
+    """The group, if the stage trains a specialist."""
 
 
 class Comparison:
-    """All methods start from the same weights, and get the same steps and random numbers.
+    """Trains one model by every method, from the same weights, steps and random numbers.
 
     A specialist is that start, continued on one group alone. The least validation loss that it
-    reaches is the group's reference.
+    reaches in its second half is the group's reference.
     """
 
     def __init__(
         self, model: Conditional, train: Grouped, validation: Grouped, settings: Training, seed: int
     ) -> None:
-        self.model, self.train, self.validation = model, train, validation
-        self.settings, self.seed, self.device = settings, seed, train.x.device
-        groups, held_out = (part.groups.cpu().numpy() for part in (train, validation))
+        self.model = model
+        self.train = train
+        self.validation = validation
+        self.settings = settings
+        self.seed = seed
+        self.device = train.x.device
+
+        groups = train.groups.cpu().numpy()
         self.n_groups = int(groups.max()) + 1
         self.members = [np.flatnonzero(groups == group) for group in range(self.n_groups)]
         self.shares = torch.tensor(np.bincount(groups) / len(groups), device=self.device).float()
+
         rng = np.random.default_rng(seed)
-        self.checked = [
-            rng.permutation(np.flatnonzero(held_out == group))[: settings.check_size]
+        validation_groups = validation.groups.cpu().numpy()
+        self.validation_rows = [
+            rng.permutation(np.flatnonzero(validation_groups == group))[: settings.check_size]
             for group in range(self.n_groups)
         ]
+
         self.results: Arrays = {"reference": np.full(self.n_groups, np.inf)}
         self.start: Arrays = {}
         self._reset()
 
     def run(self, checkpointer: Checkpointer = no_checkpoints) -> Arrays:
-        """`reference`, and each method's `samples/` and validation `losses/`, and the `weights`."""
-        steps, checks = self.settings.continued_steps, self.settings.checks
-        stages = [
-            Stage(START, self.settings.steps),
-            *(Stage(SPECIALIST, steps, group) for group in range(self.n_groups)),
-            *(Stage(method, steps) for method in METHODS),
-        ]
-        size = math.ceil(steps / checks)
-        rounds = [
-            (stage, range(first, min(first + size, stage.steps)))
-            for stage in stages
-            for first in range(0, stage.steps, size)
-        ]
+        """Run every stage, and return the results.
+
+        They are each group's `reference`, each method's `samples/<method>` and validation
+        `losses/<method>`, and the groups' final `weights` under the calibrated method.
+        """
+        rounds = self._rounds()
         for number in checkpointer(len(rounds), self):
-            self._round(*rounds[number])
+            stage, steps = rounds[number]
+            self._train(stage, steps)
+            self._record(stage, steps.stop)
         return self.results
 
     def state(self) -> Arrays:
-        kept = {"start": self.start, "results": self.results}
-        named = {f"{kind}/{key}": each for kind in kept for key, each in kept[kind].items()}
-        return to_arrays(self._parts()) | named
+        """Return all that a checkpoint must hold."""
+        start = {f"start/{key}": array for key, array in self.start.items()}
+        results = {f"results/{key}": array for key, array in self.results.items()}
+        return to_arrays(self._parts()) | start | results
 
     def restore(self, state: Arrays) -> None:
+        """Go back to a checkpoint's state."""
         load_arrays(self._parts(), state)
-        self.start, self.results = (
-            {key.removeprefix(kind): state[key].copy() for key in state if key.startswith(kind)}
-            for kind in ("start/", "results/")
-        )
+        self.start = _under("start/", state)
+        self.results = _under("results/", state)
+
+    def _rounds(self) -> list[tuple[Stage, range]]:
+        """Cut the stages into rounds, after each of which the model can be checked and saved."""
+        continued = self.settings.continued_steps
+        stages = [Stage(START, self.settings.steps)]
+        stages += [Stage(SPECIALIST, continued, group) for group in range(self.n_groups)]
+        stages += [Stage(method, continued) for method in METHODS]
+        length = math.ceil(continued / self.settings.checks)
+        rounds = []
+        for stage in stages:
+            for first in range(0, stage.steps, length):
+                rounds.append((stage, range(first, min(first + length, stage.steps))))
+        return rounds
 
     def _parts(self) -> Parts:
         return {"model": self.model, "optimiser": self.optimiser, "calibrated": self.calibrated}
 
     def _reset(self) -> None:
+        """Give a stage a fresh optimiser, and a calibrated loss at the references so far."""
         self.optimiser = torch.optim.Adam(self.model.parameters(), betas=(0.9, 0.99), fused=True)
         reference = torch.tensor(np.nan_to_num(self.results["reference"], posinf=0))
         self.calibrated = EGTLoss("minmax", reference=reference).to(self.device).eval()
 
-    def _round(self, stage: Stage, steps: range) -> None:
+    def _train(self, stage: Stage, steps: range) -> None:
         if steps.start == 0 and stage.method != START:
             load_arrays({"model": self.model}, self.start)
             self._reset()
+        # A round has its own seed, so a resumed run draws the same numbers. The methods share it.
         rng = np.random.default_rng([self.seed, stage.method == START, steps.start])
         torch.manual_seed(int(rng.integers(2**31)))
         self.model.train()
@@ -139,24 +172,33 @@ class Comparison:
             self._step(stage, step, rng)
         self.model.eval()
 
-        if stage.method == SPECIALIST and 2 * steps.stop >= stage.steps:
+    def _record(self, stage: Stage, steps_done: int) -> None:
+        """Check the model after a round, and keep what a finished stage leaves."""
+        if stage.method == SPECIALIST and 2 * steps_done >= stage.steps:
+            loss = self._validation_loss(stage.group).item()
             reference = self.results["reference"]
-            reference[stage.group] = min(reference[stage.group], self._check(stage.group).item())
+            reference[stage.group] = min(reference[stage.group], loss)
         if stage.method == "calibrated":
-            self.calibrated.update(self._check_all())
-        if steps.stop == stage.steps and stage.method == START:
+            self.calibrated.update(self._validation_losses())
+
+        if steps_done < stage.steps:
+            return
+        if stage.method == START:
             self.start = to_arrays({"model": self.model})
-        if steps.stop == stage.steps and stage.method in METHODS:
+        elif stage.method in METHODS:
             self.results["weights"] = self.calibrated.weights.cpu().numpy()
-            self.results[f"losses/{stage.method}"] = self._check_all().cpu().numpy()
+            self.results[f"losses/{stage.method}"] = self._validation_losses().cpu().numpy()
             self.results[f"samples/{stage.method}"] = self._sample()
 
+    def _learning_rate(self, stage: Stage, step: int) -> float:
+        settings = self.settings
+        peak = settings.learning_rate if stage.method == START else settings.continued_rate
+        rising = (step + 1) / (WARM_UP * stage.steps)
+        falling = 1 - step / stage.steps
+        return peak * min(rising, falling)
+
     def _step(self, stage: Stage, step: int, rng: np.random.Generator) -> None:
-        peak = (
-            self.settings.learning_rate if stage.method == START else self.settings.continued_rate
-        )
-        rising, falling = (step + 1) / (WARM_UP * stage.steps), 1 - step / stage.steps
-        self.optimiser.param_groups[0]["lr"] = peak * min(rising, falling)
+        self.optimiser.param_groups[0]["lr"] = self._learning_rate(stage, step)
         rows = torch.tensor(self._batch(stage, rng), device=self.device)
         groups = self.train.groups[rows]
         hidden = torch.rand(len(rows), device=self.device) < WITHOUT_GROUP
@@ -172,8 +214,8 @@ class Comparison:
             return rng.integers(len(self.train.x), size=size)
         if stage.method == SPECIALIST:
             return rng.choice(self.members[stage.group], size)
-        each = math.ceil(size / self.n_groups)
-        return np.concatenate([rng.choice(members, each) for members in self.members])
+        per_group = math.ceil(size / self.n_groups)
+        return np.concatenate([rng.choice(members, per_group) for members in self.members])
 
     def _objective(self, method: str, losses: Tensor, groups: Tensor) -> Tensor:
         if method not in ("minmax", "regularised", "calibrated"):
@@ -181,21 +223,26 @@ class Comparison:
         by_group = group_means(losses, groups, self.n_groups)
         if method == "regularised":
             return EGTLoss(weight=self.settings.weight)(by_group, self.shares @ by_group)
-        return self.calibrated(by_group) if method == "calibrated" else EGTLoss("minmax")(by_group)
+        if method == "minmax":
+            return EGTLoss("minmax")(by_group)
+        return self.calibrated(by_group)
 
     @torch.no_grad()
-    def _check(self, group: int) -> Tensor:
-        """A group's validation loss, always with the same noise, which so cancels in an excess."""
+    def _validation_loss(self, group: int) -> Tensor:
+        """Return a group's loss, always under the same noise, which so cancels in an excess."""
         torch.manual_seed(self.seed)
-        rows = torch.tensor(self.checked[group], device=self.device)
-        x, groups = self.validation.x, self.validation.groups
-        parts = [self.model.losses(x[some], groups[some]) for some in rows.split(self.model.chunk)]
-        if not (loss := torch.cat(parts).mean()).isfinite():
+        rows = torch.tensor(self.validation_rows[group], device=self.device)
+        losses = [
+            self.model.losses(self.validation.x[chunk], self.validation.groups[chunk])
+            for chunk in rows.split(self.model.chunk)
+        ]
+        loss = torch.cat(losses).mean()
+        if not loss.isfinite():
             raise InputError("Training diverged. Lower `learning_rate` and `continued_rate`.")
         return loss
 
-    def _check_all(self) -> Tensor:
-        return torch.stack([self._check(group) for group in range(self.n_groups)])
+    def _validation_losses(self) -> Tensor:
+        return torch.stack([self._validation_loss(group) for group in range(self.n_groups)])
 
     @torch.no_grad()
     def _sample(self) -> np.ndarray:
@@ -205,3 +252,9 @@ class Comparison:
             torch.manual_seed(self.seed + 2**32 // 3 + number * 2**16)
             parts.append(self.model.sample(groups).cpu().numpy())
         return np.concatenate(parts)
+
+
+def _under(prefix: str, arrays: Arrays) -> Arrays:
+    """Copy the arrays whose keys have this prefix, and drop it."""
+    keys = [key for key in arrays if key.startswith(prefix)]
+    return {key.removeprefix(prefix): arrays[key].copy() for key in keys}

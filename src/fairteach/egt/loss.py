@@ -1,4 +1,4 @@
-"""Training for equalized generative treatment."""
+"""The lecture's losses for equalized generative treatment: the same divergence for each group."""
 
 import math
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 SMOOTHING = 0.1  # the newest loss's part in a group's moving average
-BOLDNESS = 0.5  # the step of the exponentiated gradient, once the losses' scale is taken out
+STEP_SIZE = 0.5  # the step of the exponentiated gradient, once the losses' scale is taken out
 MAX_RATIO = 50  # of two groups' weights, so that no group is ever dropped
 
 
@@ -66,9 +66,11 @@ class EGTLoss(nn.Module):
     excess: Tensor
     """Each group's moving average of its loss above the reference."""
     seen: Tensor
+    """How many updates each group was present in."""
     lead: Tensor
     """The sum over all updates of each group's excess above the groups' mean."""
     squares: Tensor
+    """The sum over all updates of the largest squared lead, which measures the losses' scale."""
 
     def __init__(
         self,
@@ -85,7 +87,9 @@ class EGTLoss(nn.Module):
             raise ValueError(f"penalty must be 'absolute' or 'squared', not {penalty!r}.")
         if not weight >= 0:
             raise ValueError(f"weight must be at least 0, not {weight!r}.")
-        self.mode, self.weight, self.penalty = mode, weight, penalty
+        self.mode = mode
+        self.weight = weight
+        self.penalty = penalty
         if reference is not None:
             reference = torch.as_tensor(reference).detach().float().clone()
             if reference.ndim not in (1, 2) or not reference.isfinite().all():
@@ -98,11 +102,23 @@ class EGTLoss(nn.Module):
     def forward(
         self, divergences: Tensor, overall: Tensor | None = None, *, groups: Tensor | None = None
     ) -> Tensor:
-        """`divergences` is [group], or [divergence, group].
+        """Compute the loss.
 
-        `overall` is D(P ‖ Q), or several to add up. It defaults to the mean over the groups, which
-        is right for equal shares. `minmax` does not use it. With a `reference` and `groups`, each
-        sample's group from 0, `divergences` is each sample's loss.
+        Parameters
+        ----------
+        divergences : tensor of shape (n_groups,) or (n_divergences, n_groups)
+            Each group's divergence, or its loss if there is a `reference`. With `groups`, the last
+            axis has each sample's loss instead.
+        overall : tensor, optional
+            D(P ‖ Q), or several to add up. It defaults to the mean over the groups, which is right
+            for equal shares. `minmax` does not use it.
+        groups : tensor of shape (n_samples,), optional
+            Each sample's group, numbered from 0. It needs a `reference`.
+
+        Returns
+        -------
+        tensor
+            The loss, a scalar.
         """
         if divergences.ndim not in (1, 2):
             raise ValueError(
@@ -113,29 +129,38 @@ class EGTLoss(nn.Module):
         if self.mode == "minmax":
             return divergences.amax(-1).sum()
         fit = divergences.mean(-1) if overall is None else overall
-        return fit.sum() + self._penalty(divergences[..., :, None] - divergences[..., None, :])
+        return fit.sum() + self._penalty(_differences(divergences))
 
     @property
     def weights(self) -> Tensor:
         """Each group's part in the gradient of `minmax` with a `reference`. They add up to 1."""
-        return (BOLDNESS * self.lead / self.squares.sqrt().clamp(min=1e-30)).softmax(-1)
+        scale = self.squares.sqrt().clamp(min=1e-30)
+        return (STEP_SIZE * self.lead / scale).softmax(-1)
 
     @torch.no_grad()
     def update(self, losses: Tensor) -> None:
-        """Take in each group's loss. Call it after `eval()` to steer by held-out data."""
+        """Take in each group's loss. Call it after `eval()` to steer by held-out data.
+
+        Parameters
+        ----------
+        losses : tensor of the shape of `reference`
+            Each group's mean loss, or NaN for a group that is absent.
+        """
         excess = self._above_reference(losses)
         present = excess.isfinite()
         self.seen += present
         excess = excess.where(present, self.excess)
-        self.excess += (excess - self.excess) * (1 / self.seen.clamp(min=1)).clamp(min=SMOOTHING)
+        rate = (1 / self.seen.clamp(min=1)).clamp(min=SMOOTHING)  # a plain mean, at first
+        self.excess += (excess - self.excess) * rate
 
+        # The exponentiated gradient: a group gains weight while its excess is above the mean.
         known = self.seen > 0
         mean = excess.sum(-1, keepdim=True) / known.sum(-1, keepdim=True).clamp(min=1)
-        ahead = (excess - mean) * known
+        ahead = (excess - mean).where(known, 0)
         self.squares += ahead.square().amax(-1, keepdim=True)
         self.lead += ahead
-        reach = math.log(MAX_RATIO) / BOLDNESS * self.squares.sqrt()
-        self.lead.clamp_(min=self.lead.amax(-1, keepdim=True) - reach)
+        widest_lead = math.log(MAX_RATIO) / STEP_SIZE * self.squares.sqrt()
+        self.lead.clamp_(min=self.lead.amax(-1, keepdim=True) - widest_lead)
 
     def _calibrated(self, losses: Tensor, overall: Tensor | None, groups: Tensor | None) -> Tensor:
         if self.reference is None:
@@ -147,30 +172,39 @@ class EGTLoss(nn.Module):
             self.update(losses)
         present = ~excess.isnan()
         excess = excess.where(present, 0)
+        known = present | (self.seen > 0)
+
         # The value is the moving average's, and the gradient is this batch's.
-        gradient, known = excess - excess.detach(), present | (self.seen > 0)
-        smoothed = self.excess.where(self.seen > 0, excess.detach())
+        gradient = excess - excess.detach()  # zeros, with the gradient of `excess`
+        average = self.excess.where(self.seen > 0, excess.detach())
         if self.mode == "minmax":
-            weights = self.weights * present
-            worst = smoothed.masked_fill(~known, -torch.inf).amax(-1)
+            weights = self.weights.where(present, 0)
+            worst = average.masked_fill(~known, -torch.inf).amax(-1)
             return worst.sum() + (gradient * weights / weights.sum(-1, keepdim=True)).sum()
         fit = losses.nanmean(-1) if overall is None else overall
-        smoothed, pairs = smoothed + gradient, known[..., :, None] & known[..., None, :]
-        return fit.sum() + self._penalty((smoothed[..., :, None] - smoothed[..., None, :]) * pairs)
+        both_known = known[..., :, None] & known[..., None, :]
+        differences = _differences(average + gradient).where(both_known, 0)
+        return fit.sum() + self._penalty(differences)
 
     def _above_reference(self, losses: Tensor) -> Tensor:
         if self.reference is None or losses.shape != self.reference.shape:
             raise ValueError(f"The losses need a reference of their shape, {list(losses.shape)}.")
-        return losses - self.to(losses.device).get_buffer("reference")
+        self.to(losses.device)  # the state follows the losses, so a user need not move it
+        return losses - self.reference
 
     def _penalty(self, differences: Tensor) -> Tensor:
-        differences = torch.triu(differences)
+        differences = torch.triu(differences)  # each pair once
         spread = differences.abs() if self.penalty == "absolute" else differences.square()
         return self.weight * spread.sum()
 
 
+def _differences(by_group: Tensor) -> Tensor:
+    """Return D_a - D_b by [..., a, b]."""
+    return by_group[..., :, None] - by_group[..., None, :]
+
+
 def group_means(losses: Tensor, groups: Tensor, n_groups: int) -> Tensor:
-    """The mean of each group's losses, or NaN for a group that has none."""
+    """Return the mean of each group's losses, or NaN for a group that has none."""
     if groups.shape != losses.shape[-1:]:
         raise ValueError(
             f"There are {losses.shape[-1]} losses, and groups of {list(groups.shape)}."

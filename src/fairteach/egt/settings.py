@@ -6,14 +6,17 @@ from typing import Annotated, Literal
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 METHODS = ("ordinary", "reweighted", "minmax", "regularised", "calibrated")
-AS_IT_COMES = "pretrained"
-MAX_GROUPS, MIN_HELD_OUT = 12, 30
+AS_IT_COMES = "pretrained"  # one more method, for texts: the language model with no training
+MAX_GROUPS = 12
+MIN_HELD_OUT = 30  # samples of each group
 Denoiser = Literal["gaussian", "softmax"]
 Samples = Annotated[int, Field(ge=MIN_HELD_OUT)]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Training:
+    """How long and how fast a model is trained, and how it is checked and sampled."""
+
     steps: PositiveInt
     continued_steps: PositiveInt
     batch_size: PositiveInt
@@ -28,12 +31,16 @@ class Training:
 
 @dataclass(frozen=True, kw_only=True)
 class LayoutChanges:
+    """A choice of group and columns, in place of the data set's own."""
+
     group: Annotated[str | list[str], Field(min_length=1)] | None = None
     features: Annotated[list[str], Field(min_length=1)] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class TableExperiment:
+    """An experiment with diffusion models of a table."""
+
     dataset: str
     layouts: dict[str, LayoutChanges]
     min_group: PositiveInt
@@ -49,6 +56,8 @@ class TableExperiment:
 
 @dataclass(frozen=True, kw_only=True)
 class ImageExperiment:
+    """An experiment with a diffusion model of images."""
+
     dataset: str
     group: Annotated[str, Field(pattern=r"^\w+$")]
     side: Annotated[int, Field(ge=8, multiple_of=8)]
@@ -60,6 +69,8 @@ class ImageExperiment:
 
 @dataclass(frozen=True, kw_only=True)
 class TextExperiment:
+    """An experiment with a pretrained language model."""
+
     model: Annotated[str, Field(min_length=1)]
     embedder: Annotated[str, Field(min_length=1)]
     file: str | None = None
