@@ -10,14 +10,16 @@ import re
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, field
-from typing import Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from fairteach.data.table import Table
 from fairteach.errors import InputError
 from fairteach.fit.settings import StudentName
+
+if TYPE_CHECKING:  # it imports pandas, which reading params.yaml does without
+    from fairteach.data.table import Table
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,7 +74,7 @@ class MethodRows(NamedTuple):
     """Encoded rows, and the table that has their labels and groups."""
 
     x: np.ndarray
-    table: Table
+    table: "Table"
 
 
 class Predicted(NamedTuple):

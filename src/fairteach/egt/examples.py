@@ -20,7 +20,7 @@ from scipy.optimize import brentq
 from torch import Tensor
 
 from fairteach.egt.loss import EGTLoss
-from fairteach.metrics.criteria import CRITERIA, RATES
+from fairteach.metrics.criteria import CONFUSION_RATES, CRITERIA
 
 POINTS = 400  # for each group
 REACH = 8  # from 0 to either end of the grid
@@ -233,5 +233,5 @@ def _confusion_grid(base_rate: float) -> np.ndarray:
 
 
 def _rate(name: str, confusion: np.ndarray) -> np.ndarray:
-    numerator, denominator, _ = RATES[name]
-    return (confusion @ numerator) / (confusion @ denominator)
+    rate = CONFUSION_RATES[name]
+    return (confusion @ rate.above) / (confusion @ rate.below)

@@ -1,4 +1,4 @@
-"""`EGTLoss` with a reference, on losses whose divergences are known."""
+"""`EGTLoss`, by hand and on losses whose divergences are known."""
 
 import pytest
 import torch
@@ -7,6 +7,25 @@ from fairteach import EGTLoss
 
 ENTROPY = torch.tensor([0.0, 2.0])
 CENTRES = torch.tensor([-1.0, 1.0])
+TWO_BY_THREE = torch.tensor([[1.0, 2.0, 6.0], [1.0, 1.0, 1.0]])
+
+
+@pytest.mark.parametrize(
+    ("loss", "one", "both"),
+    [
+        (EGTLoss("minmax"), 6, 7),
+        (EGTLoss(weight=0.5), 3 + 0.5 * (1 + 5 + 4), 9),
+        (EGTLoss(weight=2, penalty="squared"), 3 + 2 * (1 + 25 + 16), 88),
+    ],
+)
+def test_egt_losses_by_hand(loss, one, both):
+    assert (loss(TWO_BY_THREE[0]), loss(TWO_BY_THREE)) == (one, both)
+
+
+def test_the_overall_divergence_may_be_given_and_a_wrong_mode_is_refused():
+    assert EGTLoss()(TWO_BY_THREE, torch.tensor([0.25, 0.5])) == 10.75
+    with pytest.raises(ValueError, match="mode must be"):
+        EGTLoss("maxmin")
 
 
 def divergences_after(loss):
@@ -39,7 +58,8 @@ def test_an_absent_group_keeps_its_average_and_spoils_no_gradient(mode):
 
 
 def test_the_weights_do_not_depend_on_the_losses_scale():
-    small, large = (EGTLoss("minmax", reference=[0.0, 0.0]) for _ in range(2))
+    small = EGTLoss("minmax", reference=[0.0, 0.0])
+    large = EGTLoss("minmax", reference=[0.0, 0.0])
     for losses in torch.rand(20, 2, generator=torch.Generator().manual_seed(0)):
         small(losses)
         large(1000 * losses)
@@ -49,7 +69,8 @@ def test_the_weights_do_not_depend_on_the_losses_scale():
 
 def test_a_checkpoint_goes_on_as_the_original_does():
     batches = torch.rand(10, 2, generator=torch.Generator().manual_seed(0))
-    first, second = (EGTLoss("minmax", reference=[0.1, 0.2]) for _ in range(2))
+    first = EGTLoss("minmax", reference=[0.1, 0.2])
+    second = EGTLoss("minmax", reference=[0.1, 0.2])
     for losses in batches[:-1]:
         first(losses)
     second.load_state_dict(first.state_dict())

@@ -1,40 +1,21 @@
+"""The lecture's examples, against closed forms and its theorems."""
+
 import numpy as np
 import pytest
-import torch
 from scipy.spatial.distance import jensenshannon
 from scipy.stats import norm
 
-from fairteach import EGTLoss
 from fairteach.egt import examples as mixture
 from fairteach.egt.examples import check_theorems, least_worst_gap
 
-TWO_BY_THREE = torch.tensor([[1.0, 2.0, 6.0], [1.0, 1.0, 1.0]])
-
-
-@pytest.mark.parametrize(
-    ("loss", "one", "both"),
-    [
-        (EGTLoss("minmax"), 6, 7),
-        (EGTLoss(weight=0.5), 3 + 0.5 * (1 + 5 + 4), 9),
-        (EGTLoss(weight=2, penalty="squared"), 3 + 2 * (1 + 25 + 16), 88),
-    ],
-)
-def test_egt_losses_by_hand(loss, one, both):
-    assert (loss(TWO_BY_THREE[0]), loss(TWO_BY_THREE)) == (one, both)
-
-
-def test_the_overall_divergence_may_be_given_and_a_wrong_mode_is_refused():
-    assert EGTLoss()(TWO_BY_THREE, torch.tensor([0.25, 0.5])) == 10.75
-    with pytest.raises(ValueError, match="mode must be"):
-        EGTLoss("maxmin")
-
 
 def test_the_grids_divergences_are_the_closed_forms():
-    p, q = mixture.bump(4, 0.5)[1], mixture.bump(4.5, 0.5)[1]
-    found = {name: float(value) for name, value in mixture.divergences(p, q).items()}
+    p = mixture.bump(4, 0.5)[1]
+    q = mixture.bump(4.5, 0.5)[1]
+    measured = {name: float(value) for name, value in mixture.divergences(p, q).items()}
     js = jensenshannon(p.exp().numpy(), q.exp().numpy()) ** 2
     expected = {"js": js, "tv": 2 * norm.cdf(0.5) - 1, "kl": 0.5, "reverse_kl": 0.5}
-    assert found == pytest.approx(expected, abs=1e-4)
+    assert measured == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.slow
