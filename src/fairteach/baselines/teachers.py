@@ -1,4 +1,4 @@
-"""From a method's name, and its stored teacher if it has one, to the steps that teach by it."""
+"""The training steps by which a method of the registry teaches a network."""
 
 from pathlib import Path
 
@@ -19,9 +19,10 @@ def taught_by(
     versions: TensorVersions,
     criterion: Criterion,
 ) -> Steps:
+    """Return the steps that teach by a method. `teacher` has its stored teacher, if it has one."""
     if mix := METHODS[method].mix:
         return by_mix(student, versions, mix(versions.cell_sizes))
-    arrays = read_model(teacher[0])[0]
+    arrays, _ = read_model(teacher[0])
     if METHODS[method].teacher == "search":
         return by_mix(student, versions, arrays["mix"])
     policy = make_policy(versions.n_groups, hidden=len(arrays["policy/0.bias"]))

@@ -12,8 +12,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from fairteach.egt.experiment import Conditional
-from fairteach.embeddings.weights import SAFELY, require_extra
+from fairteach.embeddings.weights import SAFELY
 from fairteach.errors import InputError
+from fairteach.extras import require
 from fairteach.training.device import Compute
 
 PAD = -1
@@ -32,7 +33,7 @@ class Pretrained:
     @classmethod
     def load(cls, folder: Path, name: str, max_tokens: int, compute: Compute) -> Self:
         """Load a model from a folder, with no code of its own. Messages call it `name`."""
-        require_extra()
+        require("pretrained", "A pretrained model")
         from transformers import AutoModelForCausalLM, AutoTokenizer
         from transformers.utils import logging
 
