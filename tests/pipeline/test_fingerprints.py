@@ -134,6 +134,9 @@ def spare(): return 5
 def register(function): return function
 @register
 def registered(): return 6
+quiet = warnings.deprecated("old")
+@quiet
+def wrapped(): return 1
 """,
     "lib/late.py": "def slow(): return 7\ndef passed_on(): return 8\ndef unused(): return 9",
 }
@@ -154,6 +157,7 @@ def registered(): return 6
         ('"key"] = 3', '"key"] = 0', False),
         ("spare(OTHER)", "0", False),
         ("return 5", "return 0", False),
+        ("return 1", "return 0", False),
         ("return 9", "return 0", False),
         ("import numpy as np", "import json\nimport numpy as np", False),
     ],

@@ -38,7 +38,7 @@ def plans(params: Params) -> dict[str, Plan]:
     by_name = {"captions": _plan(params, "language", None, ["transformer"])}
     table = params.egt.diffusion.dataset
     if table in params.tables:
-        denoisers = list(params.egt.diffusion.denoisers)
+        denoisers: list[str] = list(params.egt.diffusion.denoisers)
         by_name[table] = _plan(params, "diffusion", table, denoisers)
     images = params.egt.celeba_diffusion.dataset
     if images in params.datasets and images not in params.tables:

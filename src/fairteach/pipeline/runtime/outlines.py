@@ -62,6 +62,7 @@ def _outline(tree: ast.Module, module: str, package: str) -> Outline:
     statements = [node for node in tree.body if not _is_inert(node, tree)]
     imported = _aliases([node for node in statements if not _is_scope(node)], package)
     defined = {name for node in statements for name in _bound_names(node)}
+    borrowed = _borrowed_names(statements, defined)
     parts = defaultdict(list)
     uses = defaultdict(set, {name: set(targets) for name, targets in imported.items()})
     for node in statements:
@@ -74,7 +75,7 @@ def _outline(tree: ast.Module, module: str, package: str) -> Outline:
             if first in defined:
                 targets.append(f"{module}.{first}")
             used |= {".".join([target, *rest]) for target in targets}
-        for name in _affected_names(node, defined):
+        for name in _affected_names(node, defined, borrowed):
             parts[name].append(_hash(node))
             uses[name] |= used
 
@@ -100,14 +101,27 @@ def _bound_names(statement: ast.stmt) -> set[str]:
     return names
 
 
-def _affected_names(statement: ast.stmt, defined: set[str]) -> set[str]:
+def _borrowed_names(statements: list[ast.stmt], defined: set[str]) -> set[str]:
+    """Give the globals that are made from imports alone, such as `jit = njit(cache=True)`."""
+    names = set()
+    for statement in statements:
+        if isinstance(statement, ast.Assign):
+            sources = {first for first, *_ in _dotted_names(statement.value, frozenset())}
+            if not sources & defined:
+                names |= _bound_names(statement)
+    return names
+
+
+def _affected_names(statement: ast.stmt, defined: set[str], borrowed: set[str]) -> set[str]:
     """Give the definitions that a top-level statement is a part of."""
     names = _bound_names(statement)
     match statement:
         case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
             # One of the module's own decorators may put it in a registry.
-            if any(_root_name(node) in defined for node in statement.decorator_list):
-                names.add(ON_IMPORT)
+            for decorator in statement.decorator_list:
+                is_borrowed = isinstance(decorator, ast.Name) and decorator.id in borrowed
+                if _root_name(decorator) in defined and not is_borrowed:
+                    names.add(ON_IMPORT)
         case ast.If(test=ast.Compare(left=ast.Name(id="__name__"))):
             names.add("__main__")
         case (
