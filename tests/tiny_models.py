@@ -3,9 +3,7 @@
 import json
 
 import numpy as np
-import torch
 from PIL import Image
-from safetensors.torch import save_file
 
 SIZES = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1}
 WORDS = ["a", "the", "red", "blue", "cat", "dog", "sits", "runs", "fast", "here"]
@@ -14,6 +12,8 @@ WORDS = ["a", "the", "red", "blue", "cat", "dog", "sits", "runs", "fast", "here"
 def image_model(folder, seed=0):
     """One of timm's, for 32 pixels."""
     import timm
+    import torch
+    from safetensors.torch import save_file
 
     folder.mkdir(parents=True, exist_ok=True)
     torch.manual_seed(seed)
@@ -27,6 +27,7 @@ def image_model(folder, seed=0):
 
 def text_model(folder, pooling="mean_tokens"):
     """One of sentence-transformers', for `WORDS` and 12 tokens."""
+    import torch
     from transformers import BertConfig, BertModel, BertTokenizer
 
     tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS]
@@ -52,6 +53,7 @@ def text_model(folder, pooling="mean_tokens"):
 
 def language_model(folder):
     """A GPT-NeoX for `WORDS`."""
+    import torch
     from tokenizers import Tokenizer, models, pre_tokenizers
     from transformers import GPTNeoXConfig, GPTNeoXForCausalLM, PreTrainedTokenizerFast
 

@@ -5,8 +5,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import torch
 from PIL import Image
+
+pytest.importorskip("torch")
+pytest.importorskip("timm")
+pytest.importorskip("transformers")
+
+import timm
+import torch
+import transformers
 from pretend_gpu import pretend_gpu
 from tiny_models import SIZES, image_model, text_model, write_images
 
@@ -16,7 +23,6 @@ from fairteach.embeddings.image_models import ImageModel
 from fairteach.errors import InputError
 
 pytestmark = pytest.mark.slow  # transformers and timm take seconds to import
-timm, transformers = pytest.importorskip("timm"), pytest.importorskip("transformers")
 NAMES = [f"{number:02}.png" for number in range(20)]
 
 
@@ -69,6 +75,11 @@ def test_a_timm_model_has_its_own_preprocessing(resnet, photos):
     larger = Embedder.open(f"{resnet.name}@48px")
     assert (larger.name, larger.checksum) == (f"{resnet.name}@48px", resnet.checksum)
     assert not np.allclose(larger.images(ImageSet.of(photos)), expected, atol=1e-4)
+
+
+def test_a_list_of_files_is_embedded_as_its_folder_is(resnet, photos):
+    vectors = resnet.image_files([photos / "03.png", str(photos / "01.png"), photos / "03.png"])
+    np.testing.assert_allclose(vectors, resnet.images(ImageSet.of(photos))[[3, 1, 3]], atol=1e-4)
 
 
 def test_a_classifier_of_transformers_gives_its_class_token(photos, tmp_path):
