@@ -29,11 +29,8 @@ def test_a_sample_keeps_all_of_a_rare_cell():
     chosen = judge.stratified_sample(rows, 10, seed=0)
     assert rows.take(chosen).cell_sizes.tolist() == [[10, 3], [10, 0]]
     assert len(set(chosen)) == 23
-    assert (
-        list(chosen)
-        == list(judge.stratified_sample(rows, 10, 0))
-        != list(judge.sample(rows, 10, 1))
-    )
+    assert list(chosen) == list(judge.stratified_sample(rows, 10, seed=0))
+    assert list(chosen) != list(judge.stratified_sample(rows, 10, seed=1))
 
 
 @pytest.mark.parametrize("n_groups", [2, 3])
