@@ -1,6 +1,11 @@
-"""The file of a flip test: written for the user's model to score, and read back by its key."""
+"""The flip test of a model that lives elsewhere, by way of a file.
 
-from dataclasses import dataclass, replace
+`write_counterfactuals` writes every version of every row, with a key in the `flip_` columns. The
+user's model adds its decisions, and `report_flip_test` matches them by that key and counts.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,122 +19,211 @@ from fairteach.data.selection import complete, groups_of, label_of, source_of
 from fairteach.data.settings import Dialect
 from fairteach.data.typer import RawTable
 from fairteach.errors import InputError
-from fairteach.flips.result import GROUP_ONLY, MOVED, PARTLY, REAL, FlipTest, flips_of
+from fairteach.flips.result import GROUP_ONLY, MOVED, PARTLY, REAL, flips_of
 from fairteach.flips.sequential import SequentialGenerator
 from fairteach.flips.versions import (
     MAX_VERSIONS,
     SAMPLED_VERSIONS,
+    AllVersions,
     People,
     all_versions,
     fit_generator,
 )
+from fairteach.report.flips import flip_report
+from fairteach.report.render import Report
 
 PREFIX = "flip_"
-NUMBERS, WORDS = (
-    ["line", "lines", "row", "realism", "separation"],
-    ["from", "to", "version", "kept"],
-)
+KEY_INTEGERS = ["line", "lines", "row"]
+KEY_AUCS = ["realism", "separation"]
+KEY_WORDS = ["from", "to", "version", "kept"]
+KEY_COLUMNS = [PREFIX + name for name in [*KEY_INTEGERS, *KEY_AUCS, *KEY_WORDS]]
+
+MAX_ROWS = MAX_VERSIONS // 3  # with two groups, a row has three versions
+MAX_SCORED_LINES = 2 * (MAX_VERSIONS + SAMPLED_VERSIONS)  # lines may be repeated
 
 
-@dataclass(frozen=True)
-class Request:
-    groups: list[str]
-    fixed: list[str]
-    order: list[str]
-    drop: list[str]
-    generator: Path | None
-    save_generator: Path | None
-    seed: int
+def write_counterfactuals(
+    path: Path,
+    dialect: Dialect,
+    out: Path,
+    *,
+    groups: Sequence[str],
+    fixed: Sequence[str] = (),
+    order: Sequence[str] = (),
+    drop: Sequence[str] = (),
+    saved_generator: Path | None = None,
+    save_generator_to: Path | None = None,
+    seed: int = 0,
+) -> list[str]:
+    """Write each row of a file as it is, and as it would be in every other group.
 
+    Parameters
+    ----------
+    path : Path
+        The table of people.
+    dialect : Dialect
+        How to read it.
+    out : Path
+        The .csv, .tsv or .parquet file to write.
+    groups : sequence of str
+        Columns, or comparisons such as `age<=25`. Several give their combinations.
+    fixed, order : sequence of str, default=()
+        The columns that never change, and a causal order of others.
+    drop : sequence of str, default=()
+        Columns to leave out, such as the outcome.
+    saved_generator : Path, optional
+        A generator to use, in place of learning one.
+    save_generator_to : Path, optional
+        Where to keep the generator.
+    seed : int, default=0
+        Fixes the noise of the counterfactuals.
 
-def write_versions(path: Path, dialect: Dialect, request: Request, out: Path) -> list[str]:
-    """Gives notes for the user."""
+    Returns
+    -------
+    list of str
+        What to tell the user: how the file was read, what moved, and what to do next.
+    """
     require_table_name(out)
-    if request.generator and (request.fixed or request.order):
+    if saved_generator and (fixed or order):
         raise InputError("A saved generator has its own --fixed and --order. Leave those out.")
-    raw = read_file(path, dialect, MAX_VERSIONS // 3)
-    people = _people(raw, request)
-    if request.generator:
-        generator = SequentialGenerator.load(request.generator)
+    raw = read_file(path, dialect, MAX_ROWS)
+    people = _people(raw, groups, drop)
+    inputs = [path]
+    if saved_generator:
+        inputs.append(saved_generator)
+        generator = SequentialGenerator.load(saved_generator)
     else:
-        fixed, order = (list(map(raw.name, names)) for names in (request.fixed, request.order))
-        generator = fit_generator(people, fixed, order)
-    versions = all_versions(people, generator, request.seed)
+        fixed_names = [raw.name(column) for column in fixed]
+        ordered_names = [raw.name(column) for column in order]
+        generator = fit_generator(people, fixed_names, ordered_names)
+    versions = all_versions(people, generator, seed)
+
+    with whole_file(out, *inputs) as unfinished:
+        writer_notes = write_table(_with_key(versions), unfinished, out, path, raw.separator)
+        if save_generator_to:
+            with whole_file(save_generator_to, *inputs) as unfinished_generator:
+                generator.save(unfinished_generator)
+    next_step = (
+        f"Wrote {out}: {len(versions.key):,} versions of {versions.key['row'].nunique():,} rows. "
+        f"Add your model's decision on each, keep the {PREFIX} columns, and run "
+        "`fairteach flip-test`."
+    )
+    return [*raw.messages(), *versions.notes, *writer_notes, next_step]
+
+
+def _people(raw: RawTable, groups: Sequence[str], drop: Sequence[str]) -> People:
+    """Split a file's columns into those of the group and those that may move."""
+    group_columns = list(dict.fromkeys(source_of(raw, group) for group in groups))
+    dropped = {raw.name(column) for column in drop}
+    dropped_groups = dropped.intersection(group_columns)
+    if dropped_groups:
+        raise InputError(f"`{min(dropped_groups)}` is both the group and left out.")
+    kept = [name for name in raw.cells if name not in dropped]
+    for name in kept:
+        if name in KEY_COLUMNS:
+            raise InputError(f"The column `{name}` has a name that the key needs. Rename it.")
+    feature_columns = [name for name in kept if name not in group_columns]
+    if not feature_columns:
+        raise InputError("There is no column to move, besides the group.")
+
+    original = raw.original().rename_columns(list(raw.cells)).select(kept)
+    cells = original.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
+    features = pd.DataFrame({name: raw.column(name) for name in feature_columns})
+    group_values = pd.DataFrame({name: raw.column(name) for name in group_columns})
+    return People(
+        cells=cells.set_axis(raw.cells.index),
+        features=features,
+        group=joint_names(groups_of(raw, groups)),
+        group_values=group_values,
+        kinds=raw.kinds(feature_columns),
+    )
+
+
+def _with_key(versions: AllVersions) -> pa.Table:
+    """Put the key beside the cells. Each line has its number and the total, so none gets lost."""
     key = versions.key.reset_index(names="line").round(4)
     key.insert(1, "lines", len(key))
-    table = pa.Table.from_pandas(versions.cells.join(key.add_prefix(PREFIX)), preserve_index=False)
-    inputs = [path, *filter(None, [request.generator])]
-    with whole_file(out, *inputs) as unfinished:
-        notes = write_table(table.replace_schema_metadata(), unfinished, out, path, raw.separator)
-        if request.save_generator:
-            with whole_file(request.save_generator, *inputs) as saved:
-                generator.save(saved)
-    done = (
-        f"Wrote {out}: {len(key):,} versions of {key['row'].nunique():,} rows. Add your model's "
-        f"decision on each, keep the {PREFIX} columns, and run `fairteach flip-test`."
-    )
-    return [*raw.messages(), *versions.notes, *notes, done]
+    lines = versions.cells.join(key.add_prefix(PREFIX))
+    return pa.Table.from_pandas(lines, preserve_index=False).replace_schema_metadata()
 
 
-def _people(raw: RawTable, request: Request) -> People:
-    sources = list(dict.fromkeys(source_of(raw, group) for group in request.groups))
-    dropped = set(map(raw.name, request.drop))
-    if both := dropped.intersection(sources):
-        raise InputError(f"`{min(both)}` is both the group and left out.")
-    kept = [name for name in raw.cells if name not in dropped]
-    if taken := [name for name in kept if name.removeprefix(PREFIX) in {*NUMBERS, *WORDS} - {name}]:
-        raise InputError(f"The column `{taken[0]}` has a name that the key needs. Rename it.")
-    if not (names := [name for name in kept if name not in sources]):
-        raise InputError("There is no column to move, besides the group.")
-    cells = raw.original().rename_columns(list(raw.cells)).select(kept)
-    frame = cells.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
-    features = pd.DataFrame({name: raw.column(name) for name in names})
-    values = pd.DataFrame({name: raw.column(name) for name in sources})
-    group = joint_names(groups_of(raw, request.groups))
-    return People(frame.set_axis(raw.cells.index), features, group, values, raw.kinds(names))
+def report_flip_test(path: Path, dialect: Dialect, prediction: str) -> Report:
+    """Report the flips in a file from `write_counterfactuals`, to which decisions were added.
 
-
-def read_flips(path: Path, dialect: Dialect, prediction: str) -> FlipTest:
-    raw = read_file(path, dialect, 2 * (MAX_VERSIONS + SAMPLED_VERSIONS))
-    if lacking := [PREFIX + name for name in [*NUMBERS, *WORDS] if not raw.has(PREFIX + name)]:
-        raise InputError(
-            f"{path.name} has no column `{lacking[0]}`. Score the file that `fairteach "
-            f"counterfactuals` writes, and keep its {PREFIX} columns."
-        )
+    Parameters
+    ----------
+    path : Path
+        The file. Its lines may be in any order, and may be repeated.
+    dialect : Dialect
+        How to read it.
+    prediction : str
+        A column of 0 and 1, or a comparison such as `score>=0.5`.
+    """
+    raw = read_file(path, dialect, MAX_SCORED_LINES)
+    for column in KEY_COLUMNS:
+        if not raw.has(column):
+            raise InputError(
+                f"{path.name} has no column `{column}`. Score the file that `fairteach "
+                f"counterfactuals` writes, and keep its {PREFIX} columns."
+            )
     decisions = complete(label_of(raw, prediction, "prediction")).astype(int)
-    numbers = {name: raw.numbers(PREFIX + name) for name in NUMBERS}
-    words = {name: as_written(raw.cells[raw.name(PREFIX + name)]) for name in WORDS}
-    whole = {name: complete(numbers[name]).astype(int) for name in NUMBERS[:3]}
-    lines = pd.DataFrame(numbers | whole | words | {"decision": decisions})
-    distinct = lines.drop_duplicates().sort_values("line")
-    _require_each_line_once(distinct, path.name)
-    notes = list(dict.fromkeys(raw.notes))
-    if repeated := len(lines) - len(distinct):
-        notes.append(f"Left out {repeated:,} lines that repeat others, with the same decision.")
-    found = flips_of(distinct.drop(columns="decision"), distinct["decision"].to_numpy())
-    return replace(found, notes=notes)
-
-
-def _require_each_line_once(lines: pd.DataFrame, name: str) -> None:
-    if lines["lines"].nunique() > 1:
-        raise InputError(f"{name} mixes the output of several runs of `fairteach counterfactuals`.")
-    if len(twice := lines.loc[lines["line"].duplicated(), "line"]):
+    all_lines = _read_key(raw).assign(decision=decisions)
+    lines = all_lines.drop_duplicates().sort_values("line")
+    _require_each_line_once(lines, path.name)
+    if not _is_as_written(lines):
         raise InputError(
-            f"{name} has {PREFIX}line {twice.iloc[0]} twice, with different decisions or keys. "
-            "Score each line once, with a model that is not random."
+            f"The {PREFIX} columns of {path.name} were changed. Keep them as they were."
+        )
+
+    notes = list(dict.fromkeys(raw.notes))
+    n_repeated = len(all_lines) - len(lines)
+    if n_repeated:
+        notes.append(f"Left out {n_repeated:,} lines that repeat others, with the same decision.")
+    result = flips_of(lines.drop(columns="decision"), lines["decision"].to_numpy())
+    return flip_report(replace(result, notes=notes), path.name, prediction)
+
+
+def _read_key(raw: RawTable) -> pd.DataFrame:
+    key = {}
+    for name in KEY_INTEGERS:
+        key[name] = complete(raw.numbers(PREFIX + name)).astype(int)
+    for name in KEY_AUCS:
+        key[name] = raw.numbers(PREFIX + name)
+    for name in KEY_WORDS:
+        key[name] = as_written(raw.cells[raw.name(PREFIX + name)])
+    return pd.DataFrame(key)
+
+
+def _require_each_line_once(lines: pd.DataFrame, file_name: str) -> None:
+    if lines["lines"].nunique() > 1:
+        raise InputError(
+            f"{file_name} mixes the output of several runs of `fairteach counterfactuals`."
+        )
+    numbers = lines["line"]
+    repeated = numbers[numbers.duplicated()]
+    if len(repeated):
+        raise InputError(
+            f"{file_name} has {PREFIX}line {repeated.iloc[0]} twice, with different decisions or "
+            "keys. Score each line once, with a model that is not random."
         )
     total = lines["lines"].iloc[0]
     if len(lines) < total:
-        first = np.setdiff1d(np.arange(len(lines) + 1), lines["line"])[0]
+        first_missing = np.setdiff1d(np.arange(len(lines) + 1), numbers)[0]
         raise InputError(
-            f"{name} lacks {total - len(lines):,} of its {total:,} lines, first {PREFIX}line "
-            f"{first}. Lines that a model cannot score are seldom typical, so score them all."
+            f"{file_name} lacks {total - len(lines):,} of its {total:,} lines, first {PREFIX}line "
+            f"{first_missing}. Lines that a model cannot score are seldom typical, so score them "
+            "all."
         )
-    counts = (
-        lines["version"].value_counts().reindex([REAL, MOVED, GROUP_ONLY, PARTLY], fill_value=0)
-    )
-    n_rows, n_groups = lines["row"].nunique(), lines["from"].nunique()
-    expected = [n_rows, *[n_rows * (n_groups - 1)] * 2]
-    named = (lines[["from", "to"]] != "").all(axis=None) and set(lines["to"]) == set(lines["from"])
-    if list(counts[:3]) != expected or counts.sum() != total or not named:
-        raise InputError(f"The {PREFIX} columns of {name} were changed. Keep them as they were.")
+
+
+def _is_as_written(lines: pd.DataFrame) -> bool:
+    """Say whether the key has the groups, and as many lines of each version, as it must."""
+    groups = set(lines["from"])
+    if "" in groups or set(lines["to"]) != groups:
+        return False
+    n_rows = lines["row"].nunique()
+    n_moves = n_rows * (len(groups) - 1)
+    n_partly_moved = lines["lines"].iloc[0] - n_rows - 2 * n_moves
+    expected = {REAL: n_rows, MOVED: n_moves, GROUP_ONLY: n_moves, PARTLY: n_partly_moved}
+    counts = lines["version"].value_counts()
+    return all(counts.get(version, 0) == count for version, count in expected.items())

@@ -1,4 +1,4 @@
-"""`fairteach counterfactuals`."""
+"""The command `fairteach counterfactuals`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -33,9 +33,20 @@ def counterfactuals(
     seed: Annotated[int, typer.Option(min=0, metavar="N", help="Fixes the noise.")] = 0,
 ) -> None:
     """Write each row as it would be in every group, for your model to score before `flip-test`."""
-    from fairteach.api.flips import Request, write_versions
-    from fairteach.report.audit import printable_lines
+    from fairteach.api.flips import write_counterfactuals
+    from fairteach.report.text import printable_lines
 
-    request = Request(groups, fixed or [], order or [], drop or [], generator, save_generator, seed)
     with plain_errors():
-        typer.echo(printable_lines(write_versions(data, dialect, request, out)))
+        messages = write_counterfactuals(
+            data,
+            dialect,
+            out,
+            groups=groups,
+            fixed=fixed or [],
+            order=order or [],
+            drop=drop or [],
+            saved_generator=generator,
+            save_generator_to=save_generator,
+            seed=seed,
+        )
+    typer.echo(printable_lines(messages))

@@ -1,4 +1,4 @@
-"""`fairteach flip-test`."""
+"""The command `fairteach flip-test`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -22,13 +22,10 @@ def flip_test(
     out: Out = None,
 ) -> None:
     """Count the decisions that would change, had the person been in another group."""
-    from fairteach.api.flips import read_flips
-    from fairteach.report import audit as audits
-    from fairteach.report import flips
+    from fairteach.api.flips import report_flip_test
 
     with plain_errors():
-        found = read_flips(file, dialect, prediction)
+        report = report_flip_test(file, dialect, prediction)
         if out:
-            subject = f"A decision is positive where {prediction} holds."
-            write_report(out, flips.as_html(found, f"Flip test of {file.name}", subject), file)
-    typer.echo(flips.as_json(found) if as_json else audits.as_text(flips.findings(found)))
+            write_report(out, report.to_html(), file)
+    typer.echo(report.to_json() if as_json else report.to_text())

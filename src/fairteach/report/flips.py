@@ -1,6 +1,7 @@
-"""A flip test in words, tables and a figure."""
+"""The report of a flip test: its words, its tables, its figure and its JSON."""
 
 import json
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,146 +11,210 @@ from matplotlib.ticker import PercentFormatter
 
 from fairteach.flips.result import FlipTest
 from fairteach.metrics.intervals import Interval
-from fairteach.report.audit import Findings
+from fairteach.report.blocks import (
+    Block,
+    Folded,
+    Headline,
+    Note,
+    Paragraph,
+    Picture,
+    Span,
+    TextTable,
+)
 from fairteach.report.figures import BLUE, RED, as_png, styled
-from fairteach.report.render import Captioned, render
-from fairteach.report.text import number
+from fairteach.report.render import Report, Section
+from fairteach.report.text import number, percent
 
-LISTED, DRAWN = 1000, 30  # people on the page, and pairs of groups in the figure
-LIMIT = (
+MAX_LISTED_FLIPS = 1000  # on the page
+MAX_DRAWN_PAIRS = 30  # of groups, in the figure
+CAVEAT = (
     "A counterfactual is a statistical match between groups. The rate describes these people "
     "together. It cannot show what would have happened to any one of them, or that anyone was "
     "wronged."
 )
 
 
-def percent(share: float) -> str:
-    return f"{100 * share:.1f} %"
+def flip_report(result: FlipTest, file_name: str, prediction: str) -> Report:
+    """Build the report of the flip test of a file, whose decisions `prediction` selected."""
+    return Report(
+        f"Flip test of {file_name}",
+        [
+            Section("", [_introduction(prediction)], only="page"),
+            Section("", _overview(result)),
+            Section("By group and direction", [_group_table(result.by_group)]),
+            Section("How realistic", [_realism_table(result.by_group)]),
+            Section("Which columns carried it", _column_table(result.columns)),
+            Section("Who flips", _list_of_flips(result), detail=True),
+        ],
+        data=_data(result),
+    )
 
 
-def summary(found: FlipTest) -> list[str]:
-    low, high = found.interval
-    said = [
-        f"{percent(found.rate)} of decisions would change, had the person been in another group "
-        f"(95 % interval: {100 * low:.1f} to {percent(high)}).",
-        f"Changing only the group's own column changes {percent(found.column_only)}. The groups' "
-        f"different shares of positive decisions alone imply about {percent(found.floor)}.",
+def _introduction(prediction: str) -> Paragraph:
+    return Paragraph(
+        [
+            f"A decision is positive where {prediction} holds. Each person was moved into each "
+            "other group, together with the columns that depend on the group. A decision ",
+            Span("flips", "italic"),
+            " if the model then decides otherwise.",
+        ]
+    )
+
+
+def _overview(result: FlipTest) -> list[Block]:
+    """Give the rate, what explains it, the notes and the figure."""
+    low, high = result.interval
+    headline = (
+        f"{percent(result.rate)} of decisions would change, had the person been in another group "
+        f"(95 % interval: {100 * low:.1f} to {percent(high)})."
+    )
+    return [
+        Headline(headline),
+        *map(Paragraph, _explanations(result)),
+        Paragraph(CAVEAT),
+        *map(Note, result.notes),
+        *map(Note, result.warnings),
+        Picture(
+            partial(_draw, result.by_group),
+            "The share of decisions that flip, for each move from one group to another",
+        ),
     ]
-    if found.rate:
-        most = found.by_group.reset_index().nlargest(1, "rate").iloc[0]
-        said.append(
-            f"Flips are commonest from `{most['from']}` to `{most['to']}`: "
-            f"{percent(most['to_positive'])} of those people would gain a positive decision, and "
-            f"{percent(most['to_negative'])} would lose one."
+
+
+def _explanations(result: FlipTest) -> list[str]:
+    """Say what the rate compares with, between which groups it is highest, and by which columns."""
+    sentences = [
+        f"Changing only the group's own column changes {percent(result.column_only)}. The groups' "
+        f"different shares of positive decisions alone imply about {percent(result.floor)}."
+    ]
+    if result.rate > 0:
+        pair = result.by_group.reset_index().nlargest(1, "rate").iloc[0]
+        sentences.append(
+            f"Flips are commonest from `{pair['from']}` to `{pair['to']}`: "
+            f"{percent(pair['to_positive'])} of those people would gain a positive decision, and "
+            f"{percent(pair['to_negative'])} would lose one."
         )
-    if len(carriers := found.columns[found.columns >= 0.1].head(3)):
+    carriers = result.columns[result.columns >= 0.1].head(3)
+    if len(carriers):
         listed = ", ".join(f"`{name}` ({100 * share:.0f} %)" for name, share in carriers.items())
-        said.append(f"Holding one column at its real value undoes the most flips for {listed}.")
-    return said
-
-
-def findings(found: FlipTest) -> Findings:
-    sections = {"By group and direction": _by_group(found), "How realistic": _realism(found)}
-    if len(found.columns):
-        frame = pd.DataFrame({"Flips undone %": (100 * found.columns).map("{:.0f}".format)})
-        caption = (
-            "On a sample of the flips: the share that is undone if this column alone keeps its "
-            "real value. A flip may need several columns, so the shares need not add up to 100."
+        sentences.append(
+            f"Holding one column at its real value undoes the most flips for {listed}."
         )
-        sections["Which columns carried it"] = Captioned(
-            frame.rename_axis("Column").reset_index(), caption
+    return sentences
+
+
+def _group_table(by_group: pd.DataFrame) -> TextTable:
+    rows = []
+    for (origin, target), pair in by_group.to_dict("index").items():
+        flips = Interval.of(pair, "rate")
+        to_positive = Interval.of(pair, "to_positive", "to_positive_")
+        to_negative = Interval.of(pair, "to_negative", "to_negative_")
+        rows.append(
+            {
+                "From": str(origin),
+                "To": str(target),
+                "People": f"{pair['rows']:,}",
+                "Flips %": f"{flips.scaled(100):.1f}",
+                "To positive %": f"{to_positive.scaled(100):.1f}",
+                "To negative %": f"{to_negative.scaled(100):.1f}",
+                "Column only %": number(100 * pair["column_only"], 1),
+                "Floor %": number(100 * pair["floor"], 1),
+            }
         )
-    return Findings([*summary(found), LIMIT], sections, [*found.notes, *found.warnings])
-
-
-def _by_group(found: FlipTest) -> Captioned:
-    def share(pair: dict, name: str, prefix: str) -> str:
-        mean, low, high = (100 * value for value in Interval.of(pair, name, prefix))
-        return f"{mean:.1f} ({low:.1f} to {high:.1f})"
-
-    lines = [
-        {
-            "From": str(pair["from"]),
-            "To": str(pair["to"]),
-            "People": f"{pair['rows']:,}",
-            "Flips %": share(pair, "rate", ""),
-            "To positive %": share(pair, "to_positive", "to_positive_"),
-            "To negative %": share(pair, "to_negative", "to_negative_"),
-            "Column only %": number(100 * pair["column_only"], 1),
-            "Floor %": number(100 * pair["floor"], 1),
-        }
-        for pair in found.by_group.reset_index().to_dict("records")
-    ]
     caption = (
         "Column only: the flips if nothing but the group's column changes, which misses every "
         "proxy. Floor: the two groups' difference in positive decisions; counterfactuals that "
         "match the new group cannot flip fewer, unless fixed columns explain the difference. The "
         "95 % intervals cover the choice of people, and not the generator's own error."
     )
-    return Captioned(pd.DataFrame(lines), caption)
+    return TextTable(pd.DataFrame(rows), caption)
 
 
-def _realism(found: FlipTest) -> Captioned:
-    by_target = found.by_group[["realism", "separation"]].groupby("to").max()
-    frame = by_target.map(lambda auc: number(auc, 2)).rename(index=str).reset_index()
+def _realism_table(by_group: pd.DataFrame) -> TextTable:
+    worst = by_group[["realism", "separation"]].groupby("to").max()
+    cells = {
+        "Into": [str(target) for target in worst.index],
+        "Realism AUC": [number(auc, 2) for auc in worst["realism"]],
+        "Separation AUC": [number(auc, 2) for auc in worst["separation"]],
+    }
     caption = (
         "Realism: how well boosted trees tell the rows that were moved into a group from its real "
         "rows; 0.5 is ideal. Separation: how well they tell its real rows from those of the group "
         "least like it; near 1, the groups hardly overlap. Either is undefined for very few rows."
     )
-    return Captioned(frame.set_axis(["Into", "Realism AUC", "Separation AUC"], axis=1), caption)
+    return TextTable(pd.DataFrame(cells), caption)
+
+
+def _column_table(undone: pd.Series) -> list[Block]:
+    """Give the table of the columns that carried the flips, if there were any flips."""
+    if undone.empty:
+        return []
+    cells = {"Column": undone.index, "Flips undone %": [f"{100 * share:.0f}" for share in undone]}
+    caption = (
+        "On a sample of the flips: the share that is undone if this column alone keeps its real "
+        "value. A flip may need several columns, so the shares need not add up to 100."
+    )
+    return [TextTable(pd.DataFrame(cells), caption)]
+
+
+def _list_of_flips(result: FlipTest) -> list[Block]:
+    flips = _flips(result)
+    if flips.empty:
+        return []
+    advice = (
+        "These cases are worth a look. None is proof about its person: another generator, as "
+        "realistic as this one, would name partly other people."
+    )
+    caption = "`row` counts the data rows of the original table from 0."
+    if len(flips) > MAX_LISTED_FLIPS:
+        caption += f" These are the first {MAX_LISTED_FLIPS:,}; --json gives all."
+    table = TextTable(flips.head(MAX_LISTED_FLIPS), caption)
+    return [Paragraph(advice), Folded(f"{len(flips):,} flips", [table])]
+
+
+def _flips(result: FlipTest) -> pd.DataFrame:
+    """Give the moves that flip."""
+    return result.rows[result.rows["flipped"]].drop(columns="flipped")
 
 
 @styled
-def figure(found: FlipTest) -> bytes:
-    pairs = found.by_group.nlargest(DRAWN, "rate").sort_index()
+def _draw(by_group: pd.DataFrame) -> bytes:
+    """Draw a bar of flips for each pair of groups, with its interval and its two references."""
+    pairs = by_group.nlargest(MAX_DRAWN_PAIRS, "rate").sort_index()
     places = np.arange(len(pairs))
-    drawing = Figure(figsize=(9, 1.6 + 0.42 * len(pairs)))
-    axes = drawing.subplots()
-    axes.barh(places, pairs["to_positive"], 0.6, color=BLUE, label="To a positive decision")
-    axes.barh(
-        places,
-        pairs["to_negative"],
-        0.6,
-        pairs["to_positive"],
-        color=RED,
-        label="To a negative one",
-    )
+    figure = Figure(figsize=(9, 1.6 + 0.42 * len(pairs)))
+    axes = figure.subplots()
+    gained = pairs["to_positive"]
+    lost = pairs["to_negative"]
+    axes.barh(places, gained, height=0.6, color=BLUE, label="To a positive decision")
+    axes.barh(places, lost, height=0.6, left=gained, color=RED, label="To a negative one")
     axes.hlines(places, pairs["low"], pairs["high"], color="black", label="95 % interval")
     marks: dict[str, Any] = {"color": "black", "clip_on": False, "linestyle": "none"}
     axes.plot(pairs["column_only"], places, marker="o", mfc="white", label="Column only", **marks)
     axes.plot(pairs["floor"], places, marker="|", markersize=22, label="Floor", **marks)
-    axes.set_yticks(places, [f"{str(a)[:25]} → {str(b)[:25]}" for a, b in pairs.index])
+    labels = [f"{origin!s:.25} → {target!s:.25}" for origin, target in pairs.index]
+    axes.set_yticks(places, labels)
     axes.set(xlabel="Decisions that flip", xlim=(0, None), ylim=(len(pairs) - 0.5, -0.5))
     axes.xaxis.set_major_formatter(PercentFormatter(1))
-    drawing.legend(loc="outside lower center", ncols=5)
-    return as_png(drawing)
+    figure.legend(loc="outside lower center", ncols=5)
+    return as_png(figure)
 
 
-def as_html(found: FlipTest, title: str, subject: str) -> str:
-    flipped = found.rows[found.rows["flipped"]].drop(columns="flipped")
-    caption = "`row` counts the data rows of the original table from 0."
-    if len(flipped) > LISTED:
-        caption += f" These are the first {LISTED:,}; --json gives all."
-    return render(
-        "flips.html",
-        title=title,
-        subject=subject,
-        found=findings(found),
-        png=figure(found),
-        count=len(flipped),
-        people=Captioned(flipped.head(LISTED), caption.replace("`", "")),
-    )
-
-
-def as_json(found: FlipTest) -> str:
-    def records(frame: pd.DataFrame) -> list:
-        return json.loads(frame.to_json(orient="records"))
-
-    said = ("rate", "interval", "column_only", "floor", "warnings", "notes")
-    tables = {
-        "by_group": records(found.by_group.reset_index()),
-        "columns": found.columns.to_dict(),
-        "flipped": records(found.rows[found.rows["flipped"]].drop(columns="flipped")),
+def _data(result: FlipTest) -> dict[str, Any]:
+    """Give what `--json` prints."""
+    return {
+        "rate": result.rate,
+        "interval": result.interval,
+        "column_only": result.column_only,
+        "floor": result.floor,
+        "warnings": result.warnings,
+        "notes": result.notes,
+        "by_group": _records(result.by_group.reset_index()),
+        "columns": result.columns.to_dict(),
+        "flipped": _records(_flips(result)),
     }
-    return json.dumps({name: getattr(found, name) for name in said} | tables, indent=2)
+
+
+def _records(frame: pd.DataFrame) -> list[dict[str, Any]]:
+    """Give a frame's rows with plain values, and numbers rounded to ten decimals."""
+    return json.loads(frame.to_json(orient="records"))

@@ -1,0 +1,158 @@
+"""The flip test of a model that is a Python function."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pandas.api.types import is_list_like
+from sklearn.utils import check_random_state
+
+from fairteach.data.frames import TEXT, as_column
+from fairteach.data.schema import Schema, table_of
+from fairteach.errors import InputError
+from fairteach.flips.generators import File
+from fairteach.flips.result import FlipTest, flips_of
+from fairteach.flips.sequential import SequentialGenerator
+from fairteach.flips.versions import People, all_versions, fit_generator
+from fairteach.metrics.labels import binary_labels
+
+
+def flip_test(
+    predict: Callable[[Any], Any],
+    X: Any,
+    *,
+    group_columns: Hashable | Sequence[Hashable],
+    fixed: Hashable | Sequence[Hashable] = (),
+    order: Sequence[Hashable] = (),
+    generator: SequentialGenerator | File | None = None,
+    random_state: Any = None,
+) -> FlipTest:
+    """Count the decisions of a model that would change, had the person been in another group.
+
+    Each row is moved into each other group, together with the columns that depend on the group.
+    The rate is the share of those moves in which predict(moved row) ≠ predict(row): an estimate of
+    how far the model is from the counterfactual fairness of the paper's Eq. 3.
+
+    Parameters
+    ----------
+    predict : callable
+        From a table like X, with the same columns and types, to one of two labels for each row.
+        It is called once, and should not be random.
+    X : frame or array
+        The people, with their group and without the outcome. The generator learns from these rows.
+    group_columns : str, int or list of those
+        The columns of X that hold the group, by name or position. Several give their combinations.
+    fixed : list of columns, default=()
+        Those that the group cannot have caused, such as age. They never change.
+    order : list of columns, default=()
+        A causal order: causes first. An order is found for the columns that it leaves out.
+    generator : generator or path, default=None
+        That of an earlier result, or a file from its `generator.save(path)`.
+    random_state : int, RandomState or None, default=None
+        Fixes the noise of the counterfactuals. None is 0.
+
+    Returns
+    -------
+    FlipTest
+        `rate` with its `interval`, `column_only` and `floor`; `by_group`, the same for each move
+        `from` a group `to` another; `rows`, with `row` (a position in X), `from`, `to`, `before`,
+        `after` and `flipped`; `columns`, which carried the flips; `warnings`, `notes`, `generator`.
+
+    Examples
+    --------
+    >>> from fairteach import flip_test
+    >>> from fairteach.data.simulate import simulate
+    >>> X = simulate(4000, seed=0).drop(columns="hired")
+    >>> result = flip_test(lambda X: X["income"] > 50, X, group_columns="team", fixed=["age"])
+    >>> result.column_only, result.rate > 0.4
+    (0.0, True)
+    """
+    if not callable(predict):
+        raise InputError("predict must be a function, such as `model.predict`.")
+    frame = table_of(X, min_rows=2).reset_index(drop=True)
+    group_columns = _as_list(group_columns)
+    if not group_columns:
+        raise InputError("group_columns must name at least one column of X.")
+    schema = Schema.fit(X, frame, group_columns)
+    people = _people(frame, schema)
+
+    fixed_names = [schema.name(column) for column in _as_list(fixed)]
+    ordered_names = [schema.name(column) for column in _as_list(order)]
+    if generator is None:
+        generator = fit_generator(people, fixed_names, ordered_names)
+    elif fixed_names or ordered_names:
+        raise InputError("A given generator has its own `fixed` and `order`. Leave those out.")
+    elif not isinstance(generator, SequentialGenerator):
+        generator = SequentialGenerator.load(generator)
+    versions = all_versions(people, generator, _seed(random_state))
+
+    lines = versions.cells.set_axis(frame.columns, axis=1)
+    answers = predict(_in_container_of(X, lines, has_names=schema.named))
+    decisions = as_column(answers, "What predict returns")
+    if len(decisions) != len(lines):
+        raise InputError(f"predict gave {len(decisions):,} values for {len(lines):,} rows.")
+
+    result = _count_with_labels(versions.key, decisions)
+    if len(schema.groups) == 1:
+        result = _with_group_values(result, people.group, people.cells[schema.groups[0]])
+    return replace(result, notes=versions.notes, generator=generator)
+
+
+def _people(frame: pd.DataFrame, schema: Schema) -> People:
+    cells = frame.rename(columns=str)
+    features, group = schema.read(frame, schema.kinds)
+    assert group is not None
+    return People(cells, features, group, cells[schema.groups].astype(TEXT), schema.kinds)
+
+
+def _as_list(columns: Any) -> list[Hashable]:
+    return list(columns) if is_list_like(columns) else [columns]
+
+
+def _seed(random_state: Any) -> int:
+    if random_state is None:
+        return 0
+    if isinstance(random_state, Integral):
+        return int(random_state)
+    return int(check_random_state(random_state).randint(2**31))
+
+
+def _in_container_of(X: Any, frame: pd.DataFrame, *, has_names: bool) -> Any:
+    """Give the frame as the kind of table that X is, which the model is used to."""
+    if not has_names:
+        return frame.to_numpy(X.dtype if isinstance(X, np.ndarray) else None)
+    original = nw.from_native(X, pass_through=True)
+    if isinstance(X, pd.DataFrame) or not isinstance(original, nw.DataFrame):
+        return frame
+    table = pa.Table.from_pandas(frame, preserve_index=False)
+    converted = nw.from_arrow(table, backend=original.implementation)
+    casts = [nw.col(name).cast(dtype) for name, dtype in original.schema.items()]
+    return converted.select(*casts).to_native()
+
+
+def _count_with_labels(key: pd.DataFrame, decisions: pd.Series) -> FlipTest:
+    """Count the flips, and show `before` and `after` in the model's own labels."""
+    labels = binary_labels({"prediction": decisions})
+    result = flips_of(key, labels.encode(decisions))
+    if decisions.nunique() < 2 and labels.positive == 1:  # a constant model keeps 0 or 1
+        return result
+    names = {0: labels.negative, 1: labels.positive}
+    rows = result.rows.copy()
+    rows["before"] = rows["before"].map(names)
+    rows["after"] = rows["after"].map(names)
+    return replace(result, rows=rows)
+
+
+def _with_group_values(result: FlipTest, group: pd.Series, cells: pd.Series) -> FlipTest:
+    """Call each group as its column does, so that the group 2 stays a number."""
+    is_first = ~group.duplicated()
+    values = dict(zip(group[is_first], cells[is_first], strict=True))
+    rows = result.rows.copy()
+    rows["from"] = rows["from"].map(values)
+    rows["to"] = rows["to"].map(values)
+    return replace(result, rows=rows, by_group=result.by_group.rename(index=values))
