@@ -18,7 +18,8 @@ from fairteach.data.typer import RawTable
 from fairteach.errors import InputError
 
 FILE = "file"
-LEVELS = ("folder", "subfolder")
+FOLDER = "folder"
+LEVELS = (FOLDER, "subfolder")
 IMAGE_NAME = r"(?i).*\.(?:jpe?g|jfif|png|webp|avif|bmp|tiff?|gif|p[bgp]m)"
 TABLE_NAME = r"(?i).*\.(?:csv|tsv|jsonl|parquet|xlsx)(?:\.gz)?"
 
