@@ -18,8 +18,8 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fairteach.embeddings.weights import require_extra
 from fairteach.errors import InputError
+from fairteach.extras import require
 
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # each colour's mean and spread
 STAGE_CHANNELS = (64, 128, 256)
@@ -47,7 +47,7 @@ class Transformer(nn.Module):
 
     def __init__(self, folder: Path, side: int) -> None:
         super().__init__()
-        require_extra()
+        require("pretrained", "A pretrained model")
         from transformers import AutoModel
         from transformers.utils import logging
 
