@@ -23,6 +23,8 @@ def test_the_crop_is_central(white):
 
 
 def saved(array, kind):
+    if kind == "PPM":  # Pillow 10 reads one of 16 bits, and cannot write it
+        return b"P5 %d %d 65535\n" % array.T.shape + array.astype(">u2").tobytes()
     Image.fromarray(array).save(file := BytesIO(), kind)
     return file.getvalue()
 

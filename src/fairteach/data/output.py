@@ -229,7 +229,7 @@ def write_large_csv(frame: pd.DataFrame, path: Path) -> None:
 
 def read_csv(path: Path) -> pd.DataFrame:
     """Read what `write_csv` wrote. Only an empty cell is missing, and a `group` is always text."""
-    frame = pd.read_csv(path, dtype={"group": TEXT}, keep_default_na=False, na_values=[""])
+    frame = pd.read_csv(path, dtype={"group": str}, keep_default_na=False, na_values=[""])
     return _map_text_columns(frame, as_written)
 
 
@@ -260,7 +260,7 @@ def _map_text_columns(
     changed = frame.copy()
     for position, (_, column) in enumerate(frame.items()):
         if _holds_text(column):
-            changed.isetitem(position, change(column.astype(TEXT)))
+            changed.isetitem(position, change(column.astype(TEXT)).astype(column.dtype))
     return changed
 
 
