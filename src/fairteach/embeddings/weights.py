@@ -41,11 +41,6 @@ SETTINGS_PATTERNS = (
 )
 
 
-def require_extra() -> None:
-    """Check that the libraries for pretrained models are installed."""
-    require("pretrained", "A pretrained model")
-
-
 def fetch(model: str, targets: Mapping[str, Path]) -> None:
     """Copy each named file of a model to its target. `model` is a folder, or a name on the hub."""
     for name, target in targets.items():
