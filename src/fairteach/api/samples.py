@@ -11,9 +11,8 @@ import pandas as pd
 from fairteach.api.audit import above_limits, parse_limits, saying_what_was_missing
 from fairteach.data.files import read_file
 from fairteach.data.frames import TEXT
+from fairteach.data.image_table import FOLDER, LEVELS
 from fairteach.data.images import (
-    FOLDER,
-    LEVELS,
     ImageArray,
     ImageSet,
     holds_images,
