@@ -4,6 +4,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")  # before torch or NumPy reads it
 
 import http.server
 import threading
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -19,6 +20,7 @@ os.environ["SLURM_CONF"] = os.devnull  # or Snakemake's plugin would look for a 
 
 @pytest.fixture(scope="session")
 def params():
+    pytest.importorskip("snakemake")
     from fairteach.pipeline.config.loading import load
 
     return load(overrides={"preset": "default"})
@@ -64,8 +66,18 @@ def server(tmp_path, monkeypatch):
 
 @pytest.fixture
 def small_generator(monkeypatch):
-    """`GFTClassifier` and `fairteach teach` take the sizes of the test preset."""
-    monkeypatch.setattr("fairteach.fit.fitting.PRESET", "test")
+    """The teacher `mix` trains briefly. A test that takes it is skipped without torch."""
+    pytest.importorskip("torch")
+    from fairteach.gft.teaching import DEFAULTS
+
+    brief = replace(
+        DEFAULTS,
+        generator=replace(DEFAULTS.generator, epochs=8),
+        adversary=replace(DEFAULTS.adversary, epochs=2),
+        finetune=replace(DEFAULTS.finetune, epochs=3),
+        gft_tuned=replace(DEFAULTS.gft_tuned, generations=10),
+    )
+    monkeypatch.setattr("fairteach.gft.teaching.DEFAULTS", brief)
 
 
 @pytest.fixture(scope="session")

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from fairteach.data.files import read_bytes
+from fairteach.data.files import Conventions, read_bytes
 from fairteach.data.settings import Dialect
 from fairteach.errors import InputError
 
@@ -73,7 +73,8 @@ def test_a_workbook_gives_per_cent_as_it_shows_it():
         ["7%", "100%", "7", "0.07"],
         ["50%", "-12.5%", "50", "0.5"],
     ]
-    assert read_bytes(content, "t.xlsx", Dialect(), format_1=True).cells["a"][0] == "0.07"
+    as_stored = Conventions(percent_as_shown=False)
+    assert read_bytes(content, "t.xlsx", Dialect(), conventions=as_stored).cells["a"][0] == "0.07"
 
 
 def test_so_does_open_document():
@@ -145,7 +146,7 @@ def test_a_file_is_known_by_its_content():
         "part-0": as_parquet(table),
         "t.CSV": workbook({"s": [["team", "pay"], ["a", 10.5]]}),
     }.items():
-        assert read(content, name).cells.to_dict("list") == {"team": ["a"], "pay": ["10.5"]}
+        assert read(content, name).as_text().cells.to_dict("list") == {"team": ["a"], "pay": ["10.5"]}
 
 
 @pytest.mark.parametrize(
@@ -228,7 +229,7 @@ def test_parquet_comes_back_with_its_types_and_its_named_index(index):
 
 def test_what_pandas_notes_in_a_parquet_file_is_used_or_named():
     months = pd.DataFrame({"month": pd.period_range("2024-01", periods=2, freq="M")})
-    assert read(months.to_parquet(), "t.parquet").cells["month"].tolist() == ["2024-01", "2024-02"]
+    assert read(months.to_parquet(), "t.parquet").written("month").tolist() == ["2024-01", "2024-02"]
     damaged = pa.table({"a": [1]}).replace_schema_metadata({"pandas": '{"index_columns": 3}'})
     with pytest.raises(InputError, match="about its index is damaged"):
         read(as_parquet(damaged), "t.parquet")

@@ -35,7 +35,7 @@ def read(tmp_path):
 
 
 def saved(write):
-    frame = pd.read_csv(io.StringIO(CLEAN), keep_default_na=False, na_values=[""])
+    frame = pd.read_csv(io.StringIO(CLEAN), keep_default_na=False, na_values=["", "NA"])
     write(frame)(buffer := io.BytesIO(), index=False)
     return buffer.getvalue()
 

@@ -2,18 +2,19 @@
 
 import csv
 import gzip
-import json
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
+from pydantic import TypeAdapter
 
 from fairteach.data.files import read_bytes, read_file
-from fairteach.data.frames import canonical
+from fairteach.data.frames import as_floats
 from fairteach.data.reading import Reading, read_raw_table, split_records, to_records
 from fairteach.data.selection import groups_of, label_of
 from fairteach.data.settings import Dialect, Layout, SplitSettings
+from fairteach.data.spelling import TEXT
 from fairteach.data.splits import assign_parts
 from fairteach.errors import InputError
 
@@ -96,11 +97,13 @@ def test_every_spelling_of_a_table_gives_one_result(seed, tmp_path):
     for path in (save_somehow(table, rng, tmp_path / stem) for stem in ("first", "second")):
         raw = reading.read(path, Dialect()) if reading else read_file(path, Dialect())
         for name in ("pay", "share", "since", "wait", "member"):
-            np.testing.assert_array_equal(raw.column(name), canonical(table[name]), name)
+            np.testing.assert_array_equal(raw.column(name), as_floats(table[name]), name)
         assert raw.column("town").str.lower().tolist() == table["town"].tolist()
         assert groups_of(raw, ["grade"])["grade"].tolist() == table["grade"].tolist()
         assert label_of(raw, "y").tolist() == table["y"].tolist()
-        reading = Reading.from_json(json.loads(json.dumps(Reading.of(raw).to_json())))
+        reading = TypeAdapter(Reading).validate_json(
+            TypeAdapter(Reading).dump_json(Reading.of(raw))
+        )
 
 
 def column(*cells):
@@ -160,13 +163,6 @@ def test_groups_keep_the_names_that_they_had_in_training(later):
     assert names(column(*many)) == many
 
 
-def test_format_1_reads_as_it_always_did(tmp_path):
-    (path := tmp_path / "t.csv").write_text("g,d,n\n1.1,2024-01-01,2\n1.10,True,3\n,Total,5\n")
-    raw = Reading.of_format_1({"d": False, "n": True}, None, False).read(path, Dialect())
-    assert raw.column("d").tolist() == ["2024-01-01", "True", "Total"]
-    assert groups_of(raw, ["g"])["g"].dropna().tolist() == ["1.1", "1.1"]
-
-
 def test_stored_options_apply_where_the_new_file_needs_them(tmp_path):
     dialect = Dialect(separator="~", header=False, encoding="cp1250", decimal=",", na=["none"])
     (path := tmp_path / "t.csv").write_bytes("Łódź~1,500\nNA~none\n".encode("cp1250"))
@@ -214,7 +210,7 @@ def test_held_out_rows_decide_nothing_about_how_a_column_is_read(tmp_path):
     pd.testing.assert_frame_equal(fitted.features[~test], clean.features[~test])
     assert set(fitted.group) == {"a"}
     assert set(leaky.group) == {"A"}
-    assert (leaky.features.dtypes == "str").all()
+    assert (leaky.features.dtypes == TEXT).all()
     with pytest.raises(InputError, match="data row 3 has `2,5`"):
         records(edited)
 

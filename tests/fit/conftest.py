@@ -4,9 +4,6 @@ import pandas as pd
 import pytest
 from helpers import fairteach
 
-from fairteach.fit import fitting
-from fairteach.pipeline.config.loading import load
-
 
 @pytest.fixture
 def teach(tmp_path):
@@ -28,20 +25,3 @@ def predict(tmp_path):
         return result.output if code else pd.read_csv(tmp_path / "predicted.csv")
 
     return _predict
-
-
-@pytest.fixture(scope="session")
-def least_params():
-    sizes = {
-        "generator": {"epochs": 1, "steps_per_epoch": 1, "hidden": 4},
-        "adversary": {"epochs": 0},
-        "finetune": {"epochs": 0},
-        "gft_tuned": {"generations": 1, "population": 8},
-    }
-    return load(overrides={"preset": "test", **sizes})
-
-
-@pytest.fixture
-def least_generator(least_params, monkeypatch):
-    """For tests in which it does not matter how good the model is."""
-    monkeypatch.setattr(fitting, "shipped_params", lambda: least_params)

@@ -15,11 +15,10 @@ from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 from fairteach.data.output import write_csv
 from fairteach.data.simulate import simulate
-from fairteach.fit.stored import ARRAYS, DOCUMENT
+from fairteach.data.storage import ARRAYS_FILE, DOCUMENT_FILE
 from fairteach.report import teach as taught
 from fairteach.report import teach_tables as taught_tables
 
-pytestmark = pytest.mark.usefixtures("small_generator")
 ODD = {"a": "<script>", "b": "=1+1", "c": "50% & more_", "d": "$x$"}
 
 
@@ -46,8 +45,10 @@ def scored(n_rows, fair=False):
 )
 @pytest.mark.slow
 def test_the_report_the_files_and_the_stored_model_agree(
-    teach, predict, tmp_path, teacher, student
+    teach, predict, tmp_path, teacher, student, request
 ):
+    if teacher == "mix":
+        request.getfixturevalue("small_generator")
     rows = simulate(3000, 0).assign(score=-1, email=[f"p{n}@example.org" for n in range(3000)])
     rows.loc[::50, "hours"] = np.nan
     report = teach(
@@ -100,7 +101,7 @@ def test_another_tool_learns_the_same_from_the_taught_set(teach, tmp_path):
 @pytest.mark.slow
 def test_held_out_rows_choose_nothing(teach, tmp_path):
     def model():
-        return [(tmp_path / "model" / name).read_bytes() for name in (DOCUMENT, ARRAYS)]
+        return [(tmp_path / "model" / name).read_bytes() for name in (DOCUMENT_FILE, ARRAYS_FILE)]
 
     rows = simulate(1000, 0).assign(floor=[str(n % 7) for n in range(1000)])
     rows.loc[:19, "team"] = "c"
@@ -201,7 +202,7 @@ def test_a_favourable_0_is_the_opposite_label(teach, predict, tmp_path):
 
 
 @pytest.mark.slow
-def test_real_rows_are_in_the_report_only_on_request(teach, tmp_path, least_generator):
+def test_real_rows_are_in_the_report_only_on_request(teach, tmp_path, small_generator):
     rows = simulate(300, 0)
     rows["income"] = 31415 + np.arange(300) * 7 + 0.5
     mix = ["--teacher", "mix", "--examples"]

@@ -5,7 +5,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
-import torch
 from fairlearn.metrics import equalized_odds_difference
 from sklearn.base import clone
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
@@ -18,10 +17,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from fairteach import GFTClassifier
 from fairteach.data.simulate import simulate
 from fairteach.errors import InputError
-from fairteach.fit import classifier
-from fairteach.fit import classifier as parameters
+from fairteach.fit.options import EstimatorOptions
 
-pytestmark = pytest.mark.usefixtures("small_generator")
 NEW = simulate(10_000, seed=5)
 
 
@@ -57,12 +54,21 @@ def test_scikit_learns_checks(estimator, check):
     "ignore:.*(far outside the training|gives the label away|was not met|nearly constant)"
 )
 @parametrize_with_checks([WithGroups(min_group=2, max_gap=0.5)])
-def test_scikit_learns_checks_with_a_group(estimator, check, least_generator):
+def test_scikit_learns_checks_with_a_group(estimator, check):
     check(estimator)
 
 
 def test_the_example_in_the_docstring_runs():
-    assert doctest.testmod(classifier) == (0, 7)
+    example = doctest.DocTestParser().get_doctest(GFTClassifier.__doc__, {}, "example", None, 0)
+    assert doctest.DocTestRunner().run(example) == (0, 7)
+
+
+def test_the_teacher_mix_leaves_torchs_random_numbers_alone(small_generator):
+    import torch
+
+    state = torch.get_rng_state()
+    taught(simulate(600, 0), teacher="mix", max_gap=0.3)
+    assert torch.equal(state, torch.get_rng_state())
 
 
 @pytest.mark.slow
@@ -80,15 +86,13 @@ def test_equal_opportunity_is_enforced_on_the_favourable_outcome(rng):
     assert np.ptp(found) == pytest.approx(model.gap_)
     assert model.gap_ <= 0.05
     assert list(model.classes_) == ["approved", "denied"]
-    np.testing.assert_array_equal(model.predict_proba(x), as_ones[:, ::-1])
+    np.testing.assert_allclose(model.predict_proba(x), as_ones[:, ::-1], atol=1e-12)
 
 
 @pytest.mark.slow
 def test_it_is_fair_on_new_rows_and_predicts_each_row_alone():
     rows, (x, y) = simulate(4000, 0), split(NEW)
-    state = torch.get_rng_state()
     model = taught(rows.assign(hired=rows["hired"].map({0: "no", 1: "yes"})), max_gap=0.06)
-    assert torch.equal(state, torch.get_rng_state())
     predicted = model.predict(x)
     gap = equalized_odds_difference(y, predicted == "yes", sensitive_features=x["team"])
     assert gap < 0.06
@@ -211,7 +215,7 @@ REFUSED = {
 @pytest.mark.parametrize("name", REFUSED)
 def test_the_values_that_a_parameter_takes(name):
     for value in ACCEPTED.get(name, []):
-        parameters.check(GFTClassifier(**{name: value}))
+        EstimatorOptions.checked(GFTClassifier(**{name: value}).get_params(), "GFTClassifier")
     for value in REFUSED[name]:
-        with pytest.raises(InputError, match=f"The '{name}' parameter of GFTClassifier must be"):
+        with pytest.raises(InputError, match=rf"The '{name}' parameter of GFTC|\({name}, --"):
             GFTClassifier(**{name: value}).fit(*split(NEW))

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-import torch
 
 from fairteach import GFTClassifier
 from fairteach.data.simulate import simulate
+from fairteach.data.spelling import TEXT
 
 pytestmark = pytest.mark.filterwarnings("ignore:No group was given")
 X = simulate(400, 0)
@@ -30,7 +30,7 @@ SPELLINGS = {
     "time zone": X.assign(joined=X["joined"].dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")),
     "units": X.assign(tenure=X["tenure"].dt.as_unit("ms"), joined=X["joined"].dt.as_unit("s")),
     "0 and 1": X.astype({"senior": int, "team": float}).replace({"True": "1", "False": "0"}),
-    "all as text": X.astype("str"),
+    "all as text": X.astype(TEXT),
     "nullable": X.convert_dtypes(),
     "categories": X.astype({"job": "category", "team": "category"}),
     "arrow": pa.Table.from_pandas(X),
@@ -41,9 +41,7 @@ SPELLINGS = {
 
 @pytest.fixture(scope="module")
 def model():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("fairteach.fit.fitting.PRESET", "test")
-        return GFTClassifier(group_columns="team", max_gap=0.5, random_state=0).fit(X, Y)
+    return GFTClassifier(group_columns="team", max_gap=0.5, random_state=0).fit(X, Y)
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
@@ -58,7 +56,6 @@ def test_new_rows_are_read_as_the_training_rows_were(model, spelling):
         (NUMBERS.to_numpy(), Y.map({0: "No", 1: "yes"}).tolist()),
         (NUMBERS.to_numpy().tolist(), 2 * Y - 1),
         (NUMBERS.to_numpy().astype(str), Y.astype("boolean")),
-        (torch.tensor(NUMBERS.to_numpy("float32"), requires_grad=True), torch.tensor(Y)),
         (NUMBERS.to_numpy(object), Y.to_numpy(object)),
         (pa.Table.from_pandas(NUMBERS), pa.array(Y)),
         (pd.DataFrame({"vector": list(NUMBERS.to_numpy())}), Y.astype("category")),
@@ -69,6 +66,13 @@ def test_any_container_trains_the_same_model(x, y):
     fitted = GFTClassifier().fit(x, y)
     np.testing.assert_allclose(fitted.predict_proba(x), expected)
     assert set(fitted.predict(x)) == set(np.asarray(y))
+
+
+def test_tensors_train_the_same_model():
+    torch = pytest.importorskip("torch")
+    x = torch.tensor(NUMBERS.to_numpy("float32"), requires_grad=True)
+    expected = GFTClassifier().fit(NUMBERS, Y).predict_proba(NUMBERS)
+    np.testing.assert_allclose(GFTClassifier().fit(x, torch.tensor(Y)).predict_proba(x), expected)
 
 
 def test_what_is_masked_is_missing():
@@ -103,7 +107,7 @@ def test_a_value_far_outside_the_training_range_gets_a_warning(model):
     ("x", "message"),
     [
         (X.assign(tenure=X["tenure"].dt.days), "`tenure` must hold durations, and holds numbers"),
-        (X.assign(joined="1/2/2023"), "`joined` must hold dates, but row 1 has `1/2/2023`"),
+        (X.assign(joined="1/2/2023"), "`joined`: it is unclear whether `1/2/2023` starts with"),
         (X.assign(age=np.inf), "`age` has an infinite value"),
         (X.drop(columns="age"), "now missing:\n- age"),
     ],

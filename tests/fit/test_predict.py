@@ -62,7 +62,7 @@ def test_an_altered_model_is_refused(predict, tmp_path, alter):
 @pytest.mark.parametrize(
     ("file", "content", "message"),
     [
-        ("model.json", '{"format": 3}', "has format 3. Upgrade"),
+        ("model.json", '{"format": 4}', "has format 4. Upgrade"),
         ("model.json", '{"format": 1', "model.json is damaged"),
         ("model.safetensors", "", "model.safetensors is damaged"),
     ],

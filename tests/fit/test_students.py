@@ -71,7 +71,9 @@ def alike_groups(n_rows, seed):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("teacher", ["direct", "mix"])
-def test_the_noise_of_small_groups_does_not_ruin_a_fair_model(teacher, small_generator):
+def test_the_noise_of_small_groups_does_not_ruin_a_fair_model(teacher, request):
+    if teacher == "mix":
+        request.getfixturevalue("small_generator")
     X, y = alike_groups(4000, 0)
     new, new_y = alike_groups(20_000, 1)
     options = {"objective": "balanced_error", "teacher": teacher, "random_state": 0}

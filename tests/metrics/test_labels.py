@@ -25,7 +25,7 @@ def test_the_loss_is_scikit_learns_and_the_mean_of_the_costs(rng):
 def test_a_favourable_zero_turns_the_scores_and_not_the_classes():
     kind = TwoClasses(favourable=0, classes=("approved", "denied"))
     approval = np.array([0.75, 0.25])
-    assert kind.by_class(approval).tolist() == [[0.75, 0.25], [0.25, 0.75]]
+    assert kind.by_class(kind.orient(approval)).tolist() == [[0.75, 0.25], [0.25, 0.75]]
     assert kind.named(kind.decide_scores(kind.orient(approval))).tolist() == ["approved", "denied"]
 
 

@@ -1,8 +1,11 @@
-"""`fairteach teach`: a file in, and a folder out, with the model and the evidence for it."""
+"""`fairteach.teach`: data in, and a fairer model out, with the evidence for it."""
 
 import json
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
+from typing import Any, Literal
 
 import pandas as pd
 
@@ -15,43 +18,204 @@ from fairteach.data.output import (
     write_csv,
     write_large_csv,
 )
+from fairteach.data.reading import path_of
+from fairteach.data.settings import MIN_GROUP
 from fairteach.errors import InputError
-from fairteach.fit import fitting
-from fairteach.fit.dataset import Job, read_table
-from fairteach.fit.direct import Progress
-from fairteach.fit.stored import ARRAYS, DOCUMENT, Stored
-from fairteach.fit.trial import run_trial
+from fairteach.fit.basis import Progress
+from fairteach.fit.dataset import Dataset, read_dataset
+from fairteach.fit.direct import silent
+from fairteach.fit.model import Model
+from fairteach.fit.options import TeachOptions
+from fairteach.fit.settings import StudentName, TeacherName
+from fairteach.fit.stored import OUTPUTS, to_container
+from fairteach.fit.trial import Trial, run_trial
+from fairteach.metrics.classification import CriterionName, Objective
 from fairteach.metrics.intervals import Tree
 
-FIRST_FILES = {DOCUMENT, ARRAYS, "heldout.csv", "taught.csv", "report.json", "report.html"}
-FILES = FIRST_FILES | {"curve.csv"}
-OUTPUTS = [FIRST_FILES, FILES]
-"""What each release has written."""
+
+@dataclass(frozen=True, repr=False)
+class TeachResult:
+    """What `fairteach.teach` gives: a model, and how it did on rows that it had not seen.
+
+    Attributes
+    ----------
+    verdict : Verdict
+        Whether the held-out rows show that the model keeps its limits.
+    before, after : Performance
+        The error, the gap and each group's rates on those rows, with 95 % intervals.
+    model : Model
+        The taught model.
+    held_out : DataFrame
+        Each held-out row's `label`, `group`, prediction `before`, `prediction`, `score` and
+        `probability`. The index is the row's position in the data.
+    report : Report
+        All of the evidence, for `to_text`, `to_html`, `to_json`, `to_markdown` or `to_latex`.
+    """
+
+    _options: TeachOptions
+    _data: Dataset
+    _trial: Trial
+    _evidence: Tree
+
+    @property
+    def model(self) -> Model:
+        """The taught model."""
+        return self._trial.taught.model
+
+    @property
+    def held_out(self) -> pd.DataFrame:
+        """The predictions by which the model was judged."""
+        rows = self._trial.rows
+        return rows.copy() if self._data.files is None else rows.assign(file=self._data.files)
+
+    def save(self, folder: str | PathLike[str]) -> None:
+        """Write the folder that `fairteach predict` and `fairteach.load` take, with the report.
+
+        It is written whole or not at all, and replaces nothing but an earlier model's files.
+        """
+        require_model_folder(folder, self._data.path)
+        container, _ = to_container(self.model)
+        training_set = self._trial.taught.training_set()
+        report = self._evidence
+        html = page(self._options, self._data, self._trial, report)
+        with whole_folder(Path(folder), OUTPUTS) as unfinished:
+            container.write_folder(unfinished)
+            write_csv(self.held_out.reset_index(), unfinished / "heldout.csv", exact=True)
+            write_csv(
+                pd.DataFrame(report["curve"], dtype=float), unfinished / "curve.csv", exact=True
+            )
+            write_large_csv(beside(*training_set), unfinished / "taught.csv")
+            (unfinished / "report.html").write_text(html, encoding="utf-8")
+            (unfinished / "report.json").write_text(
+                json.dumps(report, indent=2) + "\n", encoding="utf-8"
+            )
 
 
-def teach_file(job: Job, out: Path, progress: Progress) -> Tree:
-    """Writes `FILES` in `out`, all or none, and gives the content of report.json."""
-    if job.path.resolve().is_relative_to(out.resolve()) and job.path.name in FILES:
-        raise InputError(f"--out would overwrite {job.path}, which is the input. Choose another.")
-    require_replaceable(out, OUTPUTS)
-    params = fitting.shipped_params()
-    progress(f"Reading {job.path.name}", 0, 1)
-    data = read_table(job, params.split)
-    if job.reference is not None:
-        job = replace(job, reference=reference_among(list(data.group.unique()), job.reference))
+def teach(
+    data: Any,
+    *,
+    label: str,
+    group: str | Sequence[str],
+    max_gap: float = 0.05,
+    criterion: CriterionName = "equalized_odds",
+    objective: Objective = "error",
+    favourable: int | None = None,
+    flag_rate: float | None = None,
+    cost_ratio: float | None = None,
+    min_ratio: float | None = None,
+    teacher: TeacherName = "direct",
+    student: StudentName = "logistic",
+    score: str | None = None,
+    hide_group: bool = False,
+    min_group: int = MIN_GROUP,
+    drop: str | Sequence[str] | None = None,
+    text: str | Sequence[str] | None = None,
+    embed: str | PathLike[str] | None = None,
+    split_by: str | None = None,
+    folds: int | None = None,
+    baseline: str | None = None,
+    reference: str | None = None,
+    examples: bool = False,
+    seed: int = 0,
+    sep: str | None = None,
+    no_header: bool = False,
+    na: str | Sequence[str] | None = None,
+    categorical: str | Sequence[str] | None = None,
+    decimal: Literal[".", ","] | None = None,
+    encoding: str | None = None,
+    sheet: str | int | None = None,
+    progress: Progress | None = None,
+) -> TeachResult:
+    """Teach a fairer model, and judge it on rows that it has not seen.
 
-    trial = run_trial(job, data, params, progress)
-    weighted = trial.taught.training_set()
-    report = judge(job, data, trial, weighted.suits)
-    html, source = page(job, data, trial, report), data.source
-    about = source.groups, source.compared, source.reading, source.label, source.embedder
-    stored = Stored(trial.taught.model, *about)
-    held_out = trial.rows if source.files is None else trial.rows.assign(file=source.files)
-    with whole_folder(out, OUTPUTS) as folder:
-        stored.write(folder)
-        write_csv(held_out.reset_index(), folder / "heldout.csv", exact=True)
-        write_csv(pd.DataFrame(report["curve"], dtype=float), folder / "curve.csv", exact=True)
-        write_large_csv(beside(weighted.features, weighted.about), folder / "taught.csv")
-        (folder / "report.html").write_text(html, encoding="utf-8")
-        (folder / "report.json").write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
-    return report
+    It is the command `fairteach teach`, with the same options and the same model. A quarter of the
+    rows are held out at random, and decide nothing.
+
+    Parameters
+    ----------
+    data : frame or path
+        A pandas, polars or Arrow frame; a CSV, TSV, JSON Lines, Parquet or Excel file; or a folder
+        or zip file of images.
+    label : str
+        A column of 0 and 1, or a comparison such as "y=yes" or "grade>=10".
+    group : str or list of str
+        A column, or a comparison such as "age<=25". Several give their intersections.
+    max_gap : float, default=0.05
+        The largest difference allowed between two groups' rates. 1 is no limit.
+    criterion : str, default="equalized_odds"
+        Which rates must be alike: "equalized_odds", "equal_opportunity" or "demographic_parity".
+    objective : {"error", "balanced_error"}, default="error"
+        What is minimised. Balanced error is the better choice if one label is rare.
+    favourable : {0, 1}, optional
+        The label that is the good outcome for a person. 1 is assumed.
+    flag_rate : float, optional
+        The share of the rows to predict 1: a budget, or an approval rate.
+    cost_ratio : float, optional
+        What it costs to miss a row with label 1, where a false alarm costs 1.
+    min_ratio : float, optional
+        The least ratio of two groups' favourable rates, such as 0.8. `max_gap` holds too.
+    teacher : {"direct", "mix"}, default="direct"
+        "mix" teaches with generated counterfactuals, and needs the extra `torch`.
+    student : {"logistic", "boosted_trees"}, default="logistic"
+        The kind of model.
+    score : str, optional
+        A column of a deployed model's scores, which is then mended from these alone.
+    hide_group : bool, default=False
+        Whether the model never sees the group.
+    min_group : int, default=30
+        A group with fewer training rows is reported, and not constrained.
+    drop : str or list of str, optional
+        Columns to leave out.
+    text : str or list of str, optional
+        Columns of free text, which an embedder turns into numbers. It needs the extra `pretrained`.
+    embed : str or path, optional
+        The embedder of images or texts: a name on the Hugging Face hub, or a folder.
+    split_by : str, optional
+        Rows that share a value of this column are held out together.
+    folds : int, optional
+        Judge on every row, by cross-fitting in 2 to 20 folds. The model learns from all rows.
+    baseline : str, optional
+        A deployed model's predictions, as a column or a comparison, to be the "before".
+    reference : str, optional
+        The group that the others' ratios are to. By default it is the largest.
+    examples : bool, default=False
+        Whether the report shows two real rows of each group.
+    seed : int, default=0
+        Fixes the split and all training.
+    sep, no_header, na, categorical, decimal, encoding, sheet
+        How the data are read, where that is not to be detected.
+    progress : callable, optional
+        Is called with a stage's name, the work that is done, and all the work.
+
+    Returns
+    -------
+    TeachResult
+        Its `verdict`, `before`, `after` and `model`, and `save` to write them.
+
+    Examples
+    --------
+    >>> import fairteach
+    >>> from fairteach.data.simulate import simulate
+    >>> result = fairteach.teach(simulate(8000, seed=0), label="hired", group="team", max_gap=0.1)
+    >>> result.model.predict(simulate(5, seed=1)).shape
+    (5,)
+    """
+    options = TeachOptions.checked(locals(), "teach")
+    progress = progress or silent
+    path = path_of(data)
+    progress(f"Reading {path.name if path else 'the data'}", 0, 1)
+    dataset = read_dataset(data, options)
+    if options.reference is not None:
+        reference = reference_among(list(dataset.group.unique()), options.reference)
+        options = options.model_copy(update={"reference": reference})
+    trial = run_trial(options, dataset, progress)
+    return TeachResult(options, dataset, trial, judge(options, dataset, trial))
+
+
+def require_model_folder(folder: str | PathLike[str], source: Path | None) -> None:
+    """Refuse a folder that holds the data, or anything else that is no model's."""
+    folder = Path(folder)
+    is_inside = source is not None and source.resolve().is_relative_to(folder.resolve())
+    if source is not None and is_inside and any(source.name in files for files in OUTPUTS):
+        raise InputError(f"--out would overwrite {source}, which is the input. Choose another.")
+    require_replaceable(folder, OUTPUTS)

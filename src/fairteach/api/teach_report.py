@@ -7,11 +7,12 @@ import pandas as pd
 
 from fairteach.data.columns import Numbers
 from fairteach.fit import diagnostics as ranking
-from fairteach.fit.dataset import Dataset, Job
+from fairteach.fit.dataset import Dataset
 from fairteach.fit.diagnostics import own_flips
 from fairteach.fit.evidence import weigh
-from fairteach.fit.fitting import SUITS, Suits
+from fairteach.fit.fitting import SUITS
 from fairteach.fit.model import Model
+from fairteach.fit.options import TeachOptions
 from fairteach.fit.settings import STUDENTS
 from fairteach.fit.trial import Trial
 from fairteach.fit.verdict import Terms, reason_to_keep
@@ -24,58 +25,55 @@ SHUFFLED_ROWS = 2000
 EXAMPLES = 2  # of each group
 
 
-def judge(job: Job, data: Dataset, trial: Trial, suits: Suits) -> Tree:
+def judge(job: TeachOptions, data: Dataset, trial: Trial) -> Tree:
     taught, rows = trial.taught, trial.rows
-    terms = Terms(job.goal, taught.rows.groups, job.good_label)
+    terms = Terms(job.goal, taught.rows.groups, job.label_kind.favourable)
     base_rate = data.label[trial.training].mean()
-    report = weigh(rows, terms.constrained, job.goal, base_rate, job.good_label, job.reference)
+    report = weigh(
+        rows, terms.constrained, job.goal, base_rate, job.label_kind.favourable, job.reference
+    )
     for side, score in {"before": trial.score_before, "after": rows["score"]}.items():
         report[side]["auc"] = None if score is None else ranking.auc(rows["label"], score)
-    unusual = [] if job.embed else taught.model.out_of_range(data.features.loc[rows.index])
+    unusual = taught.model.out_of_range(data.features.loc[rows.index])
     unusual = [f"Among the held-out rows: {line}" for line in unusual]
     curve = ranking.curve(rows, trial.at_tolerance, terms).to_dict("records")
     return report | {
-        "keep_yours": reason_to_keep(report) if data.score or data.source.baseline else None,
+        "keep_yours": reason_to_keep(report) if data.score or data.baseline else None,
         "warnings": [*taught.warnings, *unusual, *report["warnings"]],
         "curve": [{name: defined(value) for name, value in line.items()} for line in curve],
         "cut_offs": ranking.cut_offs(rows, terms),
         "calibration": ranking.calibration(rows, terms),
-        "reliance": None if job.embed else _reliance(taught.model, data, rows.index),
+        "reliance": None if data.inputs.embedded else _reliance(taught.model, data, rows.index),
         "flips": own_flips(job, data, trial),
-        "weights": {"suit": suits, "meaning": SUITS[suits]},
+        "weights": {"suit": taught.suits, "meaning": SUITS[taught.suits]},
         **_method(job, data, trial),
     }
 
 
-def page(job: Job, data: Dataset, trial: Trial, report: Tree) -> str:
+def page(job: TeachOptions, data: Dataset, trial: Trial, report: Tree) -> str:
     mix = None if trial.taught.mix is None else _mix(trial.taught.mix, trial.taught.rows.groups)
     return taught_page.html(report, mix, _examples(data, trial, report) if job.examples else None)
 
 
-def _method(job: Job, data: Dataset, trial: Trial) -> Tree:
+def _method(job: TeachOptions, data: Dataset, trial: Trial) -> Tree:
     """What was asked for, and how each column was read."""
-    source, described = data.source, data.source.roles
-    if not data.score and not job.embed:
-        described = described | trial.taught.model.columns.describe(data.features[trial.training])
     return {
-        "file": {"name": job.path.name, "sha256": source.sha256, "notes": source.notes},
+        "file": {"name": data.name, "sha256": data.sha256, "notes": data.notes},
         "rows": {"training": int(trial.training.sum()), "held_out": len(trial.rows)},
-        "label": source.label,
+        "label": data.label_name,
         "favourable_assumed": job.favourable is None,
-        "group": source.groups,
-        "sees_group": not job.layout.hide_group,
+        "group": data.inputs.groups,
+        "sees_group": data.sees_group,
         "teacher": job.teacher,
-        "embedder": source.embedder,
+        "embedder": data.embedder,
         "student": "a linear rule on your score" if data.score else STUDENTS[job.student],
-        "baseline": source.baseline,
+        "baseline": data.baseline,
         "score": data.score,
         "own_cut_off": trial.own_cut_off,
         "folds": job.folds,
-        "split_by": job.layout.split_by,
+        "split_by": job.split_by,
         "seed": job.seed,
-        "columns": {
-            name: f"{described[name]} {remark}".strip() for name, remark in source.remarks.items()
-        },
+        "columns": data.describe(trial.taught.model.columns, trial.training),
     }
 
 
@@ -87,7 +85,7 @@ def _reliance(model: Model, data: Dataset, held_out: pd.Index) -> Tree:
     owners = [*encoder.mean, *(name for name, known in encoder.categories.items() for _ in known)]
     owners = [flags.get(name, name) for name in owners]
     if encoder.sees_group:
-        owners += [f"the group ({', '.join(data.source.groups)})"] * len(encoder.groups)
+        owners += [f"the group ({', '.join(data.inputs.groups)})"] * len(encoder.groups)
     blocks = {name: np.flatnonzero(np.array(owners) == name) for name in dict.fromkeys(owners)}
     x = model.matrix(data.features.loc[chosen], data.group[chosen])
     return {"rows": len(x), "changed": ranking.reliance(model.student.scores, x, blocks)}

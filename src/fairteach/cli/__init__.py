@@ -14,7 +14,7 @@ from fairteach.cli import (
 )
 
 app = typer.Typer(
-    help="Generative Fairness Teaching: teach a classifier to be fairer with counterfactuals.",
+    help="Teach a classifier to be fairer, and audit classifiers and generators for fairness.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,

@@ -1,7 +1,4 @@
-"""A progress bar with the time left, for whoever watches a terminal.
-
-The options and the error handling that the commands share.
-"""
+"""What the commands share: options, the handling of errors, and a progress bar."""
 
 import inspect
 import sys
@@ -15,7 +12,7 @@ import typer
 from rich import progress
 from rich.console import Console
 
-from fairteach.data.settings import Dialect
+from fairteach.data.settings import Dialect, dialect_of
 from fairteach.errors import InputError, MissingExtraError
 
 Groups = Annotated[
@@ -49,28 +46,26 @@ def _reading(name: str, help: str, metavar: str | None = None) -> Any:
     return typer.Option(name, help=help, metavar=metavar, rich_help_panel="Reading the file")
 
 
-Sep = Annotated[str | None, _reading("--sep", "The character between cells, or tab.", "CHAR")]
-NoHeader = Annotated[bool, _reading("--no-header", "The columns are then c1, c2, ...")]
-Na = Annotated[
-    list[str] | None,
-    _reading(
-        "--na", "What is missing, besides an empty cell, in place of NA, ? and so on.", "WORD"
-    ),
-]
-Categorical = Annotated[
-    list[str] | None, _reading("--categorical", "A column whose numbers are codes.", "COL")
-]
-Decimal = Annotated[Literal[".", ","] | None, _reading("--decimal", "The decimal mark.")]
-Encoding = Annotated[str | None, _reading("--encoding", "Such as utf-8 or cp1250.", "NAME")]
-Sheet = Annotated[
-    str | None, _reading("--sheet", "A workbook's sheet, by name or by position from 1.", "NAME")
-]
+NA_HELP = "What is missing, besides an empty cell, in place of NA, ? and so on."
+SHEET_HELP = "A workbook's sheet, by name or by position from 1."
+READING = {
+    "sep": Annotated[str | None, _reading("--sep", "The character between cells, or tab.", "CHAR")],
+    "no_header": Annotated[bool, _reading("--no-header", "The columns are then c1, c2, ...")],
+    "na": Annotated[list[str] | None, _reading("--na", NA_HELP, "WORD")],
+    "categorical": Annotated[
+        list[str] | None, _reading("--categorical", "A column whose numbers are codes.", "COL")
+    ],
+    "decimal": Annotated[Literal[".", ","] | None, _reading("--decimal", "The decimal mark.")],
+    "encoding": Annotated[str | None, _reading("--encoding", "Such as utf-8 or cp1250.", "NAME")],
+    "sheet": Annotated[str | None, _reading("--sheet", SHEET_HELP, "NAME")],
+}
+"""The option for each parameter of `dialect_of`."""
 Command = Callable[..., None]
 
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
-    """Bad input exits with 2, so that 1 always means a broken limit."""
+    """Show bad input as a message, and exit with 2, so that 1 always means a broken limit."""
     try:
         yield
     except (InputError, MissingExtraError) as error:
@@ -79,49 +74,40 @@ def plain_errors() -> Iterator[None]:
 
 
 def reads_tables(*, without: tuple[str, ...] = ()) -> Callable[[Command], Command]:
-    """Gives a command the options of `dialect_of`, which it receives as its parameter `dialect`."""
-    options = dict(inspect.signature(dialect_of).parameters)
-    for name in without:
-        del options[name]
+    """Give a command the options for reading a file, which it receives as its `dialect`."""
+    options = {name: option for name, option in READING.items() if name not in without}
 
     def decorate(command: Command) -> Command:
         @wraps(command)
-        def with_options(**given: Any) -> None:
+        def with_options(**arguments: Any) -> None:
             with plain_errors():
-                dialect = dialect_of(**{name: given.pop(name) for name in options})
-            command(**given, dialect=dialect)
+                dialect = dialect_of(**{name: arguments.pop(name) for name in options})
+            command(**arguments, dialect=dialect)
 
-        own = dict(inspect.signature(command).parameters)
-        del own["dialect"]
-        parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (own | options).values()]
-        with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        with_options.__annotations__ = {p.name: p.annotation for p in parameters}
+        parameters = dict(inspect.signature(command).parameters)
+        del parameters["dialect"]
+        for name, parameter in inspect.signature(dialect_of).parameters.items():
+            if name in options:
+                parameters[name] = parameter.replace(annotation=options[name])
+        keywords = [each.replace(kind=each.KEYWORD_ONLY) for each in parameters.values()]
+        with_options.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
+        with_options.__annotations__ = {each.name: each.annotation for each in keywords}
         return with_options
 
     return decorate
 
 
-def dialect_of(
-    sep: Sep = None,
-    no_header: NoHeader = False,
-    na: Na = None,
-    categorical: Categorical = None,
-    decimal: Decimal = None,
-    encoding: Encoding = None,
-    sheet: Sheet = None,
-) -> Dialect:
-    separator = "\t" if sep in ("tab", "\\t") else sep
-    if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
-        raise InputError(f"--sep takes one character, or the word tab, and not `{sep}`.")
-    return Dialect(
-        separator=separator,
-        header=not no_header,
-        na=na or None,
-        categorical=categorical or [],
-        decimal=decimal,
-        encoding=encoding,
-        sheet=sheet,
-    )
+def as_options(dialect: Dialect) -> dict[str, Any]:
+    """Turn a dialect back into the options for reading, as the Python functions take them."""
+    return {
+        "sep": dialect.separator,
+        "no_header": not dialect.header,
+        "na": dialect.na,
+        "categorical": dialect.categorical,
+        "decimal": dialect.decimal,
+        "encoding": dialect.encoding,
+        "sheet": dialect.sheet,
+    }
 
 
 def write_report(path: Path, html: str, *sources: Path) -> None:
@@ -133,7 +119,7 @@ def write_report(path: Path, html: str, *sources: Path) -> None:
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
-    """Gives a function of the stage, the work done and all the work. The bar leaves no trace."""
+    """Give a function of the stage, the work done and all the work. The bar leaves no trace."""
     columns = [
         progress.SpinnerColumn(),
         progress.BarColumn(20),

@@ -1,7 +1,7 @@
 """`fairteach teach`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
@@ -11,12 +11,13 @@ from fairteach.cli.options import (
     Embed,
     Groups,
     Label,
+    as_options,
     plain_errors,
+    progress_bar,
     reads_tables,
 )
-from fairteach.data.settings import MIN_GROUP, Dialect, Layout
-from fairteach.errors import InputError
-from fairteach.fit.settings import StudentName
+from fairteach.data.settings import MIN_GROUP, Dialect
+from fairteach.fit.settings import StudentName, TeacherName
 from fairteach.metrics.classification import CriterionName, Objective
 
 
@@ -54,7 +55,7 @@ def teach(
         ),
     ] = None,
     teacher: Annotated[
-        Literal["direct", "mix"],
+        TeacherName,
         typer.Option(help="direct uses no generator; mix teaches with counterfactuals."),
     ] = "direct",
     student: Annotated[StudentName, typer.Option(help="The kind of model.")] = "logistic",
@@ -69,6 +70,10 @@ def teach(
         int, typer.Option(min=1, metavar="N", help="A smaller group is reported, not constrained.")
     ] = MIN_GROUP,
     drop: Drop = None,
+    text: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COL", help="A column of free text, to embed. May be repeated."),
+    ] = None,
     split_by: Annotated[
         str | None, typer.Option(metavar="COL", help="Rows that share it are held out together.")
     ] = None,
@@ -92,60 +97,40 @@ def teach(
     embed: Embed = None,
 ) -> None:
     """Teach a fairer model on your table or images, and write it with a report."""
-    from fairteach.api.teach import teach_file
-    from fairteach.cli.options import progress_bar
-    from fairteach.data.images import holds_images
-    from fairteach.embeddings.embedder import IMAGE_MODEL
-    from fairteach.fit.dataset import Job
-    from fairteach.fit.settings import Goal
+    from fairteach.api import teach as api
     from fairteach.report import audit as audits
     from fairteach.report import teach as taught
 
-    with plain_errors():
-        if not 0 <= max_gap <= 1:
-            raise InputError(
-                f"--max-gap is a share from 0 to 1, such as 0.05, and not {max_gap:g}."
-            )
-        if score and student != "logistic":
-            raise InputError("--score takes the place of a student. Leave out --student.")
-        images = holds_images(data)
-        if images and (score or examples or teacher == "mix"):
-            raise InputError("--score, --examples and --teacher mix are for tables, not images.")
-        if embed and not images:
-            raise InputError(f"--embed is for a folder or zip file of images, and not {data.name}.")
-        layout = Layout(
-            **vars(dialect),
+    with plain_errors(), progress_bar() as progress:
+        api.require_model_folder(out, data)
+        result = api.teach(
+            data,
             label=label,
             group=groups,
-            drop=drop or [],
-            min_group=min_group,
-            hide_group=hide_group or images,
-            split_by=split_by,
-        )
-        goal = Goal(
-            criterion=criterion,
             max_gap=max_gap,
+            criterion=criterion,
             objective=objective,
+            favourable=favourable,
             flag_rate=flag_rate,
             cost_ratio=cost_ratio,
             min_ratio=min_ratio,
-        )
-        job = Job(
-            path=data,
-            layout=layout,
-            goal=goal,
             teacher=teacher,
             student=student,
-            baseline=baseline,
             score=score,
+            hide_group=hide_group,
+            min_group=min_group,
+            drop=drop,
+            text=text,
+            embed=embed,
+            split_by=split_by,
             folds=folds,
-            seed=seed,
-            favourable=favourable,
+            baseline=baseline,
             reference=reference,
             examples=examples,
-            embed=embed or IMAGE_MODEL if images else None,
+            seed=seed,
+            progress=progress,
+            **as_options(dialect),
         )
-        with progress_bar() as progress:
-            report = teach_file(job, out, progress)
-    typer.echo(audits.as_text(taught.findings(report)))
+        result.save(out)
+    typer.echo(audits.as_text(taught.findings(result._evidence)))
     typer.echo(f"The report is {out / 'report.html'}.")

@@ -1,6 +1,7 @@
-"""The student's view of a row: standardised numbers, one-hot categories, and the group.
+"""From features to the student's view of a row.
 
-Real columns made fit for learning: no gaps, few categories, and no identifiers.
+`Columns` makes them fit for learning: no gaps, few categories and no identifiers. `FeatureEncoder`
+then gives standardised numbers, one-hot categories and the group.
 """
 
 import re
@@ -11,19 +12,22 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from fairteach.data.frames import TRUTHS, Kind
+from fairteach.data.frames import Kind
 from fairteach.data.groups import UNKNOWN
-from fairteach.data.selection import as_text
-from fairteach.data.spelling import plain
+from fairteach.data.spelling import TEXT, as_text, meaning, plain
 from fairteach.data.table import Table, categories, numeric_columns, one_hot
 from fairteach.errors import InputError
 
-MAX_CATEGORIES, MIN_ROWS = 40, 5
+MAX_CATEGORIES = 40
+MIN_ROWS = 5  # of a category, and of each value of a flag for missing
 OTHER = "(other)"
+IDENTIFIER_NAME = r"(?i:(^|[\W_])(id|nbr|key))$|[a-z](Id|ID)$"
 
 
 @dataclass(frozen=True)
 class Numbers:
+    """How a column of numbers is used."""
+
     median: float
     """It stands in for a missing value."""
     flag: str | None
@@ -34,6 +38,7 @@ class Numbers:
     """The least and the greatest training value. A stored model of format 1 has none."""
 
     def shown(self, value: float) -> str:
+        """Spell one of the column's values for a reader."""
         if self.kind == "date":
             return str(np.datetime64(int(np.floor(value)), "D"))
         return f"{value:g} days" if self.kind == "duration" else f"{value:g}"
@@ -41,7 +46,7 @@ class Numbers:
 
 @dataclass(frozen=True)
 class Columns:
-    """Fitted on training rows alone."""
+    """Which features are used, and how. The training rows alone decide it."""
 
     used: dict[str, Numbers | list[str]]
     """A list holds a column's categories. Any other, rare or new, becomes `OTHER`."""
@@ -55,65 +60,69 @@ class Columns:
         kinds: Mapping[str, Kind] | None = None,
         first: Mapping[str, Numbers] | None = None,
     ) -> Self:
-        """`kinds` says which numbers stand for dates or durations. `first` is taken as it is."""
-        found: dict[str, Numbers | list[str] | str] = dict(first or {})
-        found |= {
-            name: _numbers(features[name], features.columns, (kinds or {}).get(name, "number"))
-            if features[name].dtype == float
-            else _categories(features[name])
-            for name in features
-            if name not in found
-        }
-        unused = {name: why for name, why in found.items() if isinstance(why, str)}
-        if len(unused) == len(found):
+        """Decide how each feature is used.
+
+        `kinds` says which numbers stand for dates or durations. The columns in `first` come first,
+        and are used as it says.
+        """
+        used: dict[str, Numbers | list[str]] = dict(first or {})
+        unused = {}
+        for name in features.columns.drop(list(used)):
+            values = features[name]
+            use: Numbers | list[str] | str
+            if values.dtype == float:
+                use = _use_of_numbers(values, features.columns, (kinds or {}).get(name, "number"))
+            else:
+                use = _use_of_text(values)
+            if isinstance(use, str):
+                unused[name] = use
+            else:
+                used[name] = use
+        if not used:
             reasons = "; ".join(f"`{name}` is {why}" for name, why in list(unused.items())[:5])
             raise InputError(f"No column is left to learn from: {reasons}.")
-        return cls({name: how for name, how in found.items() if not isinstance(how, str)}, unused)
+        return cls(used, unused)
 
     def apply(self, features: pd.DataFrame) -> pd.DataFrame:
+        """Give the used features, with gaps filled and rare categories taken together."""
         prepared = {}
-        for name, how in self.used.items():
-            if isinstance(how, Numbers):
-                prepared[name] = features[name].fillna(how.median)
-                if how.flag:
-                    prepared[how.flag] = features[name].isna().map({True: "yes", False: "no"})
+        for name, use in self.used.items():
+            if isinstance(use, Numbers):
+                prepared[name] = features[name].fillna(use.median)
+                if use.flag:
+                    missing = features[name].isna()
+                    prepared[use.flag] = missing.map({True: "yes", False: "no"}).astype(TEXT)
             else:
-                known = {meaning(category): category for category in how} | {c: c for c in how}
-                codes, values = pd.factorize(as_text(features[name]).fillna(UNKNOWN))
-                taken = pd.Index([known.get(v) or known.get(meaning(v), OTHER) for v in values])
-                prepared[name] = pd.Series(taken[codes], features.index)
+                prepared[name] = as_categories(features[name], use)
         return pd.DataFrame(prepared)
 
     def describe(self, features: pd.DataFrame) -> dict[str, str]:
-        """How each column is taken, in words."""
-        said = {}
-        for name, values in features.items():
-            how, distinct = self.used.get(str(name)), values.nunique(dropna=False)
-            if how is None:
-                words = f"Left out: {self.unused[str(name)]}."
-            elif isinstance(how, Numbers):
-                words = "Numbers." if how.kind == "number" else "Numbers of days."
-                if how.kind == "number" and 2 < distinct <= 12 and (values.dropna() % 1 == 0).all():
-                    words += f" Only {distinct} whole ones: if they are codes, use --categorical."
-                if values.isna().any():
-                    words += (
-                        f" The median, {how.shown(how.median)}, stands in where one is missing."
-                    )
+        """Say in words how each of the training rows' features is used."""
+        descriptions = {}
+        for name in features.columns:
+            use = self.used.get(name)
+            if use is None:
+                descriptions[name] = f"Left out: {self.unused[name]}."
+            elif isinstance(use, Numbers):
+                descriptions[name] = _describe_numbers(features[name], use)
             else:
-                words = f"{len(how)} categories."
-                if distinct > len(how):
-                    words += f" {distinct - len(how):,} rarer ones are taken together."
-            said[str(name)] = words
-        return said
+                descriptions[name] = _describe_categories(features[name], use)
+        return descriptions
 
 
-def meaning(text: str) -> str:
-    """What spellings of one category share. Case and spaces do not count, and true is 1."""
-    return TRUTHS.get(word := plain(text), word)
+def as_categories(values: pd.Series, known: list[str]) -> pd.Series:
+    """Replace each value by the known category that it spells, or else by `OTHER`."""
+    exact = {category: category for category in known}
+    by_meaning = {meaning(category): category for category in known}
+    codes, distinct = pd.factorize(as_text(values).fillna(UNKNOWN))
+    taken = [exact.get(value) or by_meaning.get(meaning(value), OTHER) for value in distinct]
+    return pd.Series(pd.Index(taken, dtype=TEXT)[codes], values.index)
 
 
-def _numbers(values: pd.Series, names: pd.Index, kind: Kind) -> Numbers | str:
-    present, flag = values.dropna(), f"{values.name} is missing"
+def _use_of_numbers(values: pd.Series, names: pd.Index, kind: Kind) -> Numbers | str:
+    """Give how the column is used, or else why it is not."""
+    present = values.dropna()
+    flag = f"{values.name} is missing"
     flagged = min(len(present), values.isna().sum()) >= MIN_ROWS and flag not in names
     if present.nunique() < 2 and not flagged:
         return "constant"
@@ -125,13 +134,14 @@ def _numbers(values: pd.Series, names: pd.Index, kind: Kind) -> Numbers | str:
 
 
 def _numbers_the_rows(values: pd.Series) -> bool:
-    """Distinct whole numbers that are dense, or are called an ID."""
-    if re.search(r"(?i:(^|[\W_])(id|nbr|key))$|[a-z](Id|ID)$", str(values.name)):
-        return values.is_unique
-    return values.is_unique and np.ptp(values) < 2 * len(values)
+    """Say whether whole numbers are distinct, and either dense or called an ID."""
+    if not values.is_unique:
+        return False
+    return bool(re.search(IDENTIFIER_NAME, str(values.name)) or np.ptp(values) < 2 * len(values))
 
 
-def _categories(values: pd.Series) -> list[str] | str:
+def _use_of_text(values: pd.Series) -> list[str] | str:
+    """Give the categories that are kept, or else why the column is not used."""
     counts = as_text(values).fillna(UNKNOWN).value_counts()
     if len(counts) < 2:
         return "constant"
@@ -142,8 +152,28 @@ def _categories(values: pd.Series) -> list[str] | str:
     return sorted(kept.index, key=plain)
 
 
+def _describe_numbers(values: pd.Series, use: Numbers) -> str:
+    words = "Numbers." if use.kind == "number" else "Numbers of days."
+    n_distinct = values.nunique(dropna=False)
+    if use.kind == "number" and 2 < n_distinct <= 12 and (values.dropna() % 1 == 0).all():
+        words += f" Only {n_distinct} whole ones: if they are codes, use --categorical."
+    if values.isna().any():
+        words += f" The median, {use.shown(use.median)}, stands in where one is missing."
+    return words
+
+
+def _describe_categories(values: pd.Series, kept: list[str]) -> str:
+    words = f"{len(kept)} categories."
+    n_rare = values.nunique(dropna=False) - len(kept)
+    if n_rare > 0:
+        words += f" {n_rare:,} rarer ones are taken together."
+    return words
+
+
 @dataclass(frozen=True)
 class FeatureEncoder:
+    """The columns of a student's matrix: numbers, then categories, then the groups' flags."""
+
     mean: dict[str, float]
     scale: dict[str, float]
     categories: dict[str, list[str]]
@@ -152,6 +182,7 @@ class FeatureEncoder:
 
     @classmethod
     def fit(cls, rows: Table, *, sees_group: bool = True) -> Self:
+        """Take the means, spreads and categories from these rows, which have no gaps."""
         numbers = {name: rows.features[name].to_numpy() for name in numeric_columns(rows.features)}
         return cls(
             mean={name: float(values.mean()) for name, values in numbers.items()},
@@ -162,7 +193,7 @@ class FeatureEncoder:
         )
 
     def matrix(self, features: pd.DataFrame, group: np.ndarray) -> np.ndarray:
-        """The group -1 is one that is not constrained. It sets no flag."""
+        """Encode rows. The group -1 is one that is not constrained, and sets no flag."""
         numbers = [(features[name] - mean) / self.scale[name] for name, mean in self.mean.items()]
         flags = [one_hot(features[name], known) for name, known in self.categories.items()]
         if self.sees_group:

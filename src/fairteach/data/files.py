@@ -1,9 +1,4 @@
-"""A user's table file, as cells of text. Every command and the pipeline read tables here.
-
-A Parquet file's own table, and its cells as text.
-
-JSON Lines: an object on each line, and a column for each key.
-"""
+"""A user's table, from a file or from Python. Every command and the pipeline read tables here."""
 
 import gzip
 import io
@@ -11,186 +6,31 @@ import json
 import re
 import zlib
 from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
-from pyarrow import parquet
 
-from fairteach.data import delimited as header
-from fairteach.data.delimited import text_rows, totals_rows
-from fairteach.data.settings import MAX_BYTES, MAX_ROWS, Dialect, Limits
-from fairteach.data.spelling import require_text
+from fairteach.data import delimited
+from fairteach.data.frames import as_frame, is_empty
+from fairteach.data.parquet import read_parquet
+from fairteach.data.settings import MAX_BYTES, MAX_CELLS, MAX_ROWS, Dialect, Limits
+from fairteach.data.spelling import TEXT, require_text
+from fairteach.data.totals import totals_rows
 from fairteach.data.typer import RawTable
 from fairteach.data.workbook import sheet_rows
 from fairteach.errors import InputError
 
-
-def read_json_lines(content: bytes, limits: Limits) -> pd.DataFrame:
-    """The cells as text. A list of numbers, or an object, is a column a part."""
-    limits.require(rows=content.count(b"\n") - 1)
-    rows, names = [], set[str]()
-    for number, line in enumerate(content.splitlines(), 1):
-        if not line.strip():
-            continue
-        try:
-            row = json.loads(line)
-        except (ValueError, RecursionError) as error:
-            raise ValueError(
-                f"line {number} is not JSON: {getattr(error, 'msg', error)}."
-            ) from error
-        if not isinstance(row, dict):
-            raise ValueError(f'line {number} is no object, such as {{"text": "A dog runs."}}.')
-        rows.append(dict(cell for name, value in row.items() for cell in _cells(name, value)))
-        names.update(rows[-1])
-        limits.require(columns=len(names), cells=len(names) * len(rows))
-    return pd.DataFrame(rows, dtype="str")
-
-
-def _cells(name: str, value: Any) -> Iterator[tuple[str, str]]:
-    if isinstance(value, list) and value and all(type(part) in (int, float) for part in value):
-        value = dict(enumerate(value))
-    if isinstance(value, dict):
-        yield from ((_text(f"{name}_{key}"), _text(part)) for key, part in value.items())
-    else:
-        yield _text(name), _text(value)
-
-
-def _text(value: Any) -> str:
-    if value is None:
-        return ""
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return text.encode(errors="replace").decode()  # JSON allows half of a surrogate pair
-
-
-def read_parquet(content: bytes, limits: Limits) -> tuple[pa.Table, pd.DataFrame]:
-    """A named index is a column of both. In the cells, a list or a struct is a column a part."""
-    pa.array(pd.array([], "period[D]"))  # makes pandas tell Arrow of its periods and intervals
-    file = parquet.ParquetFile(pa.BufferReader(content))
-    _require_small(content, file, limits)
-    try:
-        table = _with_index(file.read())
-    except (TypeError, AttributeError, OverflowError) as error:
-        raise ValueError(f"what pandas noted about its index is damaged ({error}).") from error
-    table.validate(full=True)
-    width = sum(_width(column) for column in table.columns)
-    limits.require(columns=width, cells=width * len(table))
-    columns = zip(table.column_names, table.columns, strict=True)
-    parts = [part for name, column in columns for part in _parts(name, column)]
-    return table, pd.concat([pd.DataFrame(index=range(len(table))), *parts], axis=1)
-
-
-def _require_small(content: bytes, file: parquet.ParquetFile, limits: Limits) -> None:
-    """Repeated text is stored once, so its size is summed without spelling it out."""
-    facts = file.metadata
-    limits.require(rows=facts.num_rows, columns=facts.num_columns)
-    groups = [facts.row_group(group) for group in range(facts.num_row_groups)]
-    limits.require(rows=sum(group.num_rows for group in groups))
-    _require_sound_footer(facts, len(content))
-    chunks = [[group.column(leaf) for group in groups] for leaf in range(facts.num_columns)]
-    counts = [sum(chunk.num_values for chunk in leaf) for leaf in chunks]
-    size = sum(chunk.total_uncompressed_size for leaf in chunks for chunk in leaf)
-    size = max(size, sum(file.schema.column(leaf).length * n for leaf, n in enumerate(counts)))
-    limits.require(cells=sum(counts), size=size)
-
-    size = 0
-    for position, leaf in enumerate(chunks):
-        if (column := file.schema.column(position)).physical_type != "BYTE_ARRAY":
-            continue
-        # Text that is stored as differences cannot be kept as a dictionary: take a little at once.
-        delta = any(code.startswith("DELTA") for chunk in leaf for code in chunk.encodings)
-        reader = parquet.ParquetFile(
-            pa.BufferReader(content), metadata=facts, read_dictionary=[] if delta else [column.path]
-        )
-        for group in range(len(groups)):
-            for batch in reader.iter_batches(32 if delta else 2**16, [group], [column.path]):
-                size += sum(map(_text_size, batch.columns))
-                limits.require(size=size)
-
-
-def _require_sound_footer(facts: parquet.FileMetaData, size: int) -> None:
-    """Arrow aborts the process when asked about a damaged column, but raises when it reads one.
-
-    So it is made to read blank bytes with this footer. It gets to a page only if that is sound.
-    """
-    blank = parquet.ParquetFile(pa.BufferReader(bytes(size)), metadata=facts, pre_buffer=True)
-    try:
-        next(blank.iter_batches(1, use_threads=False), None)
-    except OSError as error:
-        if "page header" not in str(error):
-            raise
-
-
-def _text_size(values: pa.Array) -> int:
-    if pa.types.is_dictionary(values.type):
-        return pc.sum(pc.binary_length(values.dictionary).take(values.indices)).as_py() or 0
-    if pa.types.is_struct(values.type):
-        return sum(map(_text_size, values.flatten()))
-    nested = _is_list(values.type) or pa.types.is_map(values.type)
-    return _text_size(values.values) if nested else values.nbytes
-
-
-def _is_list(kind: pa.DataType) -> bool:
-    return type(kind) in (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
-
-
-def _width(column: pa.ChunkedArray) -> int:
-    if _is_list(column.type):
-        return pc.max(pc.list_value_length(column)).as_py() or 1
-    return max(column.type.num_fields, 1)
-
-
-def _with_index(table: pa.Table) -> pa.Table:
-    """pandas stores an index as the last columns, or if it is a range, in the metadata alone."""
-    indexes = (table.schema.pandas_metadata or {}).get("index_columns", [])
-    table = table.replace_schema_metadata()
-    for index in reversed(indexes):
-        if isinstance(index, dict):
-            values = range(index["start"], index["stop"], index["step"])
-            if index["name"] is not None and len(values) == len(table):
-                table = table.add_column(0, str(index["name"]), pa.array(values, pa.int64()))
-        elif index in table.column_names:
-            column, table = table[index], table.drop_columns(index)
-            if not index.startswith("__index_level_"):
-                table = table.add_column(0, index, column)
-    return table
-
-
-def _parts(name: str, column: pa.ChunkedArray) -> list[pd.Series]:
-    if pa.types.is_struct(column.type):
-        parts = zip((field.name for field in column.type), column.flatten(), strict=True)
-        return [_column_as_text(part).rename(f"{name}_{key}") for key, part in parts]
-    if _is_list(column.type):
-        padded = pc.list_slice(column, 0, width := _width(column), return_fixed_size_list=True)
-        return [
-            _column_as_text(pc.list_element(padded, i)).rename(f"{name}_{i}") for i in range(width)
-        ]
-    return [_column_as_text(column).rename(name)]
-
-
-def _column_as_text(column: pa.ChunkedArray) -> pd.Series:
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
-    if pa.types.is_integer(column.type):  # beside a null, pandas would round a long one
-        column = column.cast(pa.string())
-    try:
-        values = column.to_pandas()
-        if values.dtype == object:  # bytes need not be text
-            values = values.map(_decoded, na_action="ignore")
-        return values.astype("str")
-    except (NotImplementedError, OverflowError) as error:
-        raise ValueError(f"a value of type {column.type} is out of range.") from error
-
-
-def _decoded(value: object) -> str:
-    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
-
-
-EXCEL, PARQUET = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), (".parquet", ".pq")
+EXCEL = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+PARQUET = (".parquet", ".pq")
 JSON_LINES = (".jsonl", ".ndjson")
-GZIP, ZIP, OLD_EXCEL = b"\x1f\x8b", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"  # how such files start
+# How files of each kind start.
+GZIP = b"\x1f\x8b"
+ZIP = b"PK\x03\x04"
+OLD_EXCEL = b"\xd0\xcf\x11\xe0"
 OTHER_FORMATS = {
     "an archive. Unpack it, or pack the table with gzip": (
         ZIP, b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf", b"Rar!\x1a", GZIP
@@ -206,25 +46,32 @@ OTHER_FORMATS = {
 NO_OPTIONS = Dialect()
 
 
-def read_file(
-    path: Path,
-    dialect: Dialect,
-    max_rows: int = MAX_ROWS,
-    *,
-    usual: Dialect = NO_OPTIONS,
-    format_1: bool = False,
-) -> RawTable:
-    """`usual` has the sheet and the encoding to prefer, where `dialect` leaves them open.
+@dataclass(frozen=True)
+class Conventions:
+    """How a model's training file was read, where that bears on reading another."""
 
-    `format_1` reads as models of that format expect: see `stored_reading.Reading`.
-    """
+    dialect: Dialect = field(default_factory=Dialect)
+    """The options that the user gave. Its sheet and encoding are preferred in the new file."""
+    percent_as_shown: bool = True
+    """Whether a workbook's 50% is 50, and not the 0.5 that it stores."""
+    tidy: bool = True
+    """Whether totals rows and copies of a column are left out."""
+
+
+USUAL = Conventions()
+
+
+def read_file(
+    path: Path, dialect: Dialect, max_rows: int = MAX_ROWS, conventions: Conventions = USUAL
+) -> RawTable:
+    """Read Parquet, a workbook, JSON Lines or delimited text, packed with gzip or not."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path.name} is larger than the limit of 1 GB. Take a sample.")
         content = path.read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
-    return read_bytes(content, path.name, dialect, max_rows, usual=usual, format_1=format_1)
+    return read_bytes(content, path.name, dialect, max_rows, conventions)
 
 
 def read_bytes(
@@ -232,47 +79,95 @@ def read_bytes(
     name: str,
     dialect: Dialect,
     max_rows: int = MAX_ROWS,
-    *,
-    usual: Dialect = NO_OPTIONS,
-    format_1: bool = False,
+    conventions: Conventions = USUAL,
 ) -> RawTable:
-    """`content` is Parquet, a workbook, JSON Lines or delimited text, packed with gzip or not."""
+    """Read the content of a file with this name, as `read_file` does."""
     for word in dialect.na or []:
         require_text(word)
-    limits, separator = Limits.of_file(len(content), max_rows), None
-    notes: list[str] = []
+    limits = Limits.of_file(len(content), max_rows)
     try:
-        if content.startswith(GZIP):
-            content = _unpacked(content, limits)
-        kind = _format_of(content, Path(name.lower().removesuffix(".gz")).suffix)
-        if dialect.sheet is not None and kind != "workbook":
-            notes.append(f"{name} has no sheets, so --sheet does not apply to it.")
-        if kind == "parquet":
-            source, cells = read_parquet(content, limits)
-        elif kind == "json":
-            source = _as_arrow(cells := read_json_lines(content, limits))
-        else:
-            if kind == "workbook":
-                rows = sheet_rows(content, dialect, usual, limits, notes, percent=not format_1)
-            else:
-                rows, separator = text_rows(content, dialect, usual, limits, notes)
-            cells = header.below_header(rows, dialect, notes)
-            source = _as_arrow(cells)
+        raw, source = _parse(content, name, dialect, limits, conventions)
     except (ValueError, LookupError, OSError, pa.ArrowException) as error:
         raise InputError(f"{name} cannot be read as a table: {str(error).strip()}") from error
     except MemoryError as error:
         raise InputError(f"{name} does not fit in memory. Take a sample.") from error
+    filled = _filled_rows(raw, name)
+    source = source.rename_columns(delimited.distinct(source.column_names))
+    raw = replace(raw, source=lambda: source.filter(filled))
+    return _tidied(raw, filled, tidy=conventions.tidy)
 
-    cells = cells.apply(lambda column: column.str.strip()).fillna("")
-    if not (kept := (cells != "").any(axis=1).to_numpy(bool)).any():
-        raise InputError(" ".join([f"{name} has no rows.", *notes]))
-    cells = cells[kept].reset_index(drop=True).rename_axis("row")
-    if format_1:
-        cells = cells.set_axis(header.distinct(header.tidy(cells.columns)), axis=1)
+
+def read_frame(table: Any, dialect: Dialect, max_rows: int = MAX_ROWS) -> RawTable:
+    """Take a table from Python as the file that it was read from would be taken.
+
+    A named index is a column, and empty rows and totals are left out.
+    """
+    frame = as_frame(table, "the data")
+    if named := [name for name in frame.index.names if name is not None and name not in frame]:
+        frame = frame.reset_index(named)
+    try:
+        limits = Limits(max_rows, MAX_CELLS, MAX_BYTES)
+        limits.require(rows=len(frame), columns=frame.shape[1], cells=frame.size)
+    except ValueError as error:
+        raise InputError(f"The data cannot be read: {error}") from error
+    raw = RawTable.of_frame(frame, dialect)
+    return _tidied(raw, _filled_rows(raw, "The table"), tidy=True)
+
+
+def _parse(
+    content: bytes, name: str, dialect: Dialect, limits: Limits, conventions: Conventions
+) -> tuple[RawTable, pa.Table]:
+    """Give all rows as cells, and as the file has them."""
+    if content.startswith(GZIP):
+        content = _unpacked(content, limits)
+    kind = _format_of(content, Path(name.lower().removesuffix(".gz")).suffix)
+    notes = []
+    if dialect.sheet is not None and kind != "workbook":
+        notes.append(f"{name} has no sheets, so --sheet does not apply to it.")
+    if kind == "parquet":
+        source, frame = read_parquet(content, limits)
+        return replace(RawTable.of_frame(frame, dialect), notes=notes), source
+
+    separator = None
+    usual = conventions.dialect
+    if kind == "json":
+        cells = _read_json_lines(content, limits)
+    elif kind == "workbook":
+        percent = conventions.percent_as_shown
+        rows = sheet_rows(content, dialect, usual, limits, notes, percent=percent)
+        cells = delimited.below_header(rows, dialect, notes)
     else:
-        cells = _without_totals(header.with_own_names(cells, notes), notes)
-    source = source.rename_columns(header.distinct(source.column_names))
-    return RawTable(cells, dialect, separator, notes, source=lambda: source.filter(kept))
+        rows, separator = delimited.text_rows(content, dialect, usual, limits, notes)
+        cells = delimited.below_header(rows, dialect, notes)
+    stripped = cells.apply(lambda column: column.str.strip()).fillna("")
+    return RawTable(stripped, dialect, separator, notes), _as_arrow(cells)
+
+
+def _filled_rows(raw: RawTable, name: str) -> np.ndarray:
+    """Mark the rows that are not empty. There must be one."""
+    filled = np.zeros(len(raw.cells), bool)
+    for _, column in raw.cells.items():
+        filled |= ~is_empty(column)
+        if filled.all():
+            break
+    if not filled.any():
+        raise InputError(" ".join([f"{name} has no rows.", *raw.notes]))
+    return filled
+
+
+def _tidied(raw: RawTable, filled: np.ndarray, *, tidy: bool) -> RawTable:
+    """Number the filled rows, and give each column a name of its own."""
+    cells = raw.cells[filled].reset_index(drop=True).rename_axis("row")
+    if not tidy:
+        names = delimited.distinct(delimited.tidy(cells.columns))
+        return replace(raw, cells=cells.set_axis(names, axis=1))
+    cells = delimited.with_own_names(cells, raw.notes)
+    if rows := totals_rows(cells):
+        listed = ", ".join(str(row + 1) for row in rows[:10])
+        which = f"data row {listed}" if len(rows) == 1 else f"{len(rows):,} data rows ({listed})"
+        raw.notes.append(f"Left out {which}: totals of the other rows.")
+        cells = cells.drop(index=rows)
+    return replace(raw, cells=cells)
 
 
 def _as_arrow(cells: pd.DataFrame) -> pa.Table:
@@ -307,9 +202,40 @@ def _format_of(content: bytes, suffix: str) -> str:
     return "text"
 
 
-def _without_totals(cells: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
-    if rows := totals_rows(cells):
-        listed = ", ".join(str(row + 1) for row in rows[:10])
-        which = f"data row {listed}" if len(rows) == 1 else f"{len(rows):,} data rows ({listed})"
-        notes.append(f"Left out {which}: totals of the other rows.")
-    return cells.drop(index=rows) if rows else cells
+def _read_json_lines(content: bytes, limits: Limits) -> pd.DataFrame:
+    """Give the cells as text. A list of numbers, or an object, is a column for each part."""
+    limits.require(rows=content.count(b"\n") - 1)
+    rows = []
+    names = set[str]()
+    for number, line in enumerate(content.splitlines(), 1):
+        if not line.strip():
+            continue
+        try:
+            row = json.loads(line)
+        except (ValueError, RecursionError) as error:
+            cause = getattr(error, "msg", error)
+            raise ValueError(f"line {number} is not JSON: {cause}.") from error
+        if not isinstance(row, dict):
+            raise ValueError(f'line {number} is no object, such as {{"text": "A dog runs."}}.')
+        cells = dict(cell for name, value in row.items() for cell in _json_cells(name, value))
+        rows.append(cells)
+        names.update(cells)
+        limits.require(columns=len(names), cells=len(names) * len(rows))
+    return pd.DataFrame(rows, dtype=TEXT)
+
+
+def _json_cells(name: str, value: Any) -> Iterator[tuple[str, str]]:
+    if isinstance(value, list) and value and all(type(part) in (int, float) for part in value):
+        value = dict(enumerate(value))
+    if isinstance(value, dict):
+        for key, part in value.items():
+            yield _json_text(f"{name}_{key}"), _json_text(part)
+    else:
+        yield _json_text(name), _json_text(value)
+
+
+def _json_text(value: Any) -> str:
+    if value is None:
+        return ""
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return text.encode(errors="replace").decode()  # JSON allows half of a surrogate pair

@@ -69,7 +69,7 @@ def read_label_table(content: bytes, path: str, dialect: Dialect) -> RawTable:
     """Read a table of labels as text. It may be one of the text files of CelebA."""
     name = posixpath.basename(path)
     if name not in CELEBA_TEXT_FILES:
-        return read_bytes(content, path, dialect)
+        return read_bytes(content, path, dialect).as_text()
     try:
         cells = pd.read_csv(BytesIO(content), sep=r"\s+", dtype=TEXT, **CELEBA_TEXT_FILES[name])
     except ValueError as error:

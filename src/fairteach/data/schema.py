@@ -1,4 +1,4 @@
-"""An X and y given in Python, as the features, groups and labels that a fit takes."""
+"""An X and y as scikit-learn's users give them: with names or without, and in any container."""
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
@@ -11,15 +11,16 @@ from scipy.sparse import issparse
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
-from fairteach.data.frames import Kind, as_column, as_frame, canonical, kind_of
+from fairteach.data.frames import as_column, as_frame
 from fairteach.data.groups import joint_names
-from fairteach.data.spelling import plain, usual_spelling
+from fairteach.data.selection import groups_of
+from fairteach.data.spelling import plain
 from fairteach.data.typer import RawTable
 from fairteach.errors import InputError
 
 
 def table_of(X: Any, min_rows: int) -> pd.DataFrame:
-    """Any table. scikit-learn checks plain arrays, so its users get the errors that they know."""
+    """Convert any X to a frame. scikit-learn checks plain arrays, so its errors are familiar."""
     if np.ma.isMaskedArray(X):
         X = pd.DataFrame(X).to_numpy()  # what is masked is missing
     if issparse(X) or (isinstance(X, np.ndarray) and not _holds_mixed_columns(X)):
@@ -32,103 +33,63 @@ def table_of(X: Any, min_rows: int) -> pd.DataFrame:
     return frame
 
 
-def _holds_mixed_columns(array: np.ndarray) -> bool:
-    if array.dtype == object:
-        return not any(isinstance(cell, dict) for cell in array.flat)
-    return array.dtype.kind not in "biufc"
+def raw_table_of(X: Any, frame: pd.DataFrame) -> RawTable:
+    """Hand the frame of an X to the column typer.
 
-
-def _has_names(X: Any, frame: pd.DataFrame) -> bool:
-    """An array's columns have only positions. A frame's have names, even if those are numbers."""
-    return isinstance(X, pd.DataFrame | Mapping) or infer_dtype(frame.columns) == "string"
+    An array has one type for all columns, so that its numbers may have become text.
+    """
+    return RawTable.of_frame(frame, text_is_chosen=not isinstance(X, np.ndarray))
 
 
 @dataclass(frozen=True)
 class Schema:
-    """The columns of the X that was fitted. Every later X is read in the same way."""
+    """The columns of the X that was fitted, which every later X is matched with."""
 
     names: list[Hashable]
     named: bool
     """Whether the names are the user's, and not just positions."""
     groups: list[str]
-    kinds: dict[str, Kind]
-    """Of the features."""
 
     @classmethod
-    def fit(cls, X: Any, frame: pd.DataFrame, group_columns: list[Any]) -> Self:
+    def fit(cls, X: Any, frame: pd.DataFrame, group_columns: Iterable[Hashable]) -> Self:
+        """Note the columns of X, given its frame, and find the group's among them."""
         names = list(frame.columns)
         groups = [_name(names, key) for key in group_columns]
-        kinds = {
-            str(name): _kind(column, untyped=isinstance(X, np.ndarray))
-            for name, column in frame.items()
-            if str(name) not in groups
-        }
-        if not kinds:
+        schema = cls(names, _has_names(X, frame), list(dict.fromkeys(groups)))
+        if not schema.features:
             raise InputError("X has no column to learn from, besides the group.")
-        return cls(names, _has_names(X, frame), list(dict.fromkeys(groups)), kinds)
+        return schema
+
+    @property
+    def features(self) -> list[str]:
+        """The names, as text, of the columns that do not hold the group."""
+        return [name for name in map(str, self.names) if name not in self.groups]
 
     def name(self, key: Hashable) -> str:
+        """Give the name, as text, of the column with that name or else position."""
         return _name(self.names, key)
 
     def arranged(self, X: Any, frame: pd.DataFrame) -> pd.DataFrame:
-        """With the fitted names and order, if its columns differ only in order, case or spaces."""
+        """Give a frame the fitted names and order, if it differs only in order, case or spaces."""
         if not (self.named and _has_names(X, frame)) or frame.shape[1] != len(self.names):
             return frame
         if set(frame.columns) == set(self.names):
             return frame[self.names]
-        given = {plain(str(name)): name for name in frame.columns}
+        present = {plain(str(name)): name for name in frame.columns}
         wanted = [plain(str(name)) for name in self.names]
-        if sorted(given) != sorted(wanted):
+        if sorted(present) != sorted(wanted):
             return frame
-        return frame[[given[name] for name in wanted]].set_axis(self.names, axis=1)
-
-    def read(
-        self, frame: pd.DataFrame, features: Iterable[str]
-    ) -> tuple[pd.DataFrame, pd.Series | None]:
-        """Those features, and the group if X holds it."""
-        frame = frame.set_axis(list(map(str, self.names)), axis=1).reset_index(drop=True)
-        typed = {name: _values(frame[name], self.kinds[name]) for name in features}
-        return pd.DataFrame(typed), group_of(frame[self.groups]) if self.groups else None
-
-
-def _name(names: list[Hashable], key: Hashable) -> str:
-    """Of the column with that name or else position."""
-    places = dict([*enumerate(names), *zip(names, names, strict=True)])
-    spelt = RawTable(pd.DataFrame(columns=list(map(str, names))))
-    return str(places[key]) if key in places else spelt.name(str(key))
-
-
-def _kind(column: pd.Series, *, untyped: bool) -> Kind:
-    """An array has one type for all columns, so its numbers may have become text."""
-    if infer_dtype(column) == "complex":
-        raise InputError(f"Complex data not supported, and column `{column.name}` holds some.")
-    if untyped and pd.to_numeric(column.dropna().astype("str"), errors="coerce").notna().all():
-        return "number"
-    return kind_of(column)
-
-
-def _values(column: pd.Series, kind: Kind) -> pd.Series:
-    values = canonical(column, kind)
-    if kind == "text":
-        return usual_spelling(values.str.strip())
-    if np.isinf(values).any():
-        raise InputError(f"Column `{column.name}` has an infinite value. Make it NaN, or a number.")
-    return values
+        return frame[[present[name] for name in wanted]].set_axis(self.names, axis=1)
 
 
 def group_of(attributes: pd.DataFrame) -> pd.Series:
-    """Each row's group. Booleans keep their names, and a model matches those with 0 and 1."""
-    parts = {
-        place: column.astype("str")
-        if infer_dtype(column.astype(object)) == "boolean"
-        else _values(column, "text")
-        for place, (_, column) in enumerate(attributes.reset_index(drop=True).items())
-    }
-    return joint_names(pd.DataFrame(parts))
+    """Name each row's group, from a frame that holds nothing else."""
+    raw = RawTable.of_frame(attributes, text_is_chosen=True)
+    return joint_names(groups_of(raw, list(raw.cells)))
 
 
 def classes_of(y: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The two labels in order, and each row's position among them."""
+    """Give the two labels in order, and each row's position among them."""
     if y is None:
         raise InputError("GFTClassifier requires y to be passed, but the target y is None.")
     typed = type(y) is np.ndarray and y.dtype != object
@@ -145,3 +106,21 @@ def classes_of(y: Any) -> tuple[np.ndarray, np.ndarray]:
             f"{', '.join(f'`{label}`' for label in classes[:5])}."
         )
     return classes, positions
+
+
+def _holds_mixed_columns(array: np.ndarray) -> bool:
+    if array.dtype == object:
+        return not any(isinstance(cell, dict) for cell in array.flat)
+    return array.dtype.kind not in "biufc"
+
+
+def _has_names(X: Any, frame: pd.DataFrame) -> bool:
+    """An array's columns have only positions. A frame's have names, even if those are numbers."""
+    return isinstance(X, pd.DataFrame | Mapping) or infer_dtype(frame.columns) == "string"
+
+
+def _name(names: list[Hashable], key: Hashable) -> str:
+    by_key = dict(enumerate(names)) | {name: name for name in names}
+    if key in by_key:
+        return str(by_key[key])
+    return RawTable(pd.DataFrame(columns=list(map(str, names)))).name(str(key))

@@ -1,7 +1,4 @@
-"""How large a table may be, and how far a small file may expand.
-
-Where a data set comes from, how it is read and how it is split.
-"""
+"""Where a data set comes from, how it is read and split, and how large it may be."""
 
 import re
 from dataclasses import dataclass, field
@@ -9,12 +6,21 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveInt
 
+from fairteach.errors import InputError
+
 PARTS = ("train", "validation", "test")
 MIN_GROUP = 30
+MAX_ROWS = 2_000_000
+MAX_COLUMNS = 5_000
+MAX_CELLS = 250_000_000
+MAX_BYTES = 2**30
+HEAD = 50  # the lines in which the separator and the header are looked for
 
 
 @dataclass(frozen=True, kw_only=True)
 class Download:
+    """The files of a public data set, and where to get them."""
+
     sha256: dict[str, str] = field(default_factory=dict)
     """File name → checksum. The files' rows are joined in this order."""
     md5: dict[str, str] = field(default_factory=dict)
@@ -34,10 +40,12 @@ class Download:
 
     @property
     def checksums(self) -> dict[str, str]:
+        """Each file's checksum, by `algorithm`."""
         return self.sha256 or self.md5
 
     @property
     def algorithm(self) -> str:
+        """The name of the checksums' hash function."""
         return "sha256" if self.sha256 else "md5"
 
 
@@ -57,6 +65,30 @@ class Dialect:
     """A workbook's sheet, by its name or else by its position from 1."""
 
 
+def dialect_of(
+    sep: str | None = None,
+    no_header: bool = False,
+    na: list[str] | None = None,
+    categorical: list[str] | None = None,
+    decimal: Literal[".", ","] | None = None,
+    encoding: str | None = None,
+    sheet: str | int | None = None,
+) -> Dialect:
+    """Make a dialect from the commands' options for reading a file."""
+    separator = "\t" if sep in ("tab", "\\t") else sep
+    if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
+        raise InputError(f"--sep takes one character, or the word tab, and not `{sep}`.")
+    return Dialect(
+        separator=separator,
+        header=not no_header,
+        na=na or None,
+        categorical=categorical or [],
+        decimal=decimal,
+        encoding=encoding,
+        sheet=sheet,
+    )
+
+
 @dataclass(frozen=True, kw_only=True)
 class Layout(Dialect):
     """How to turn a table into features, a label and groups."""
@@ -73,6 +105,7 @@ class Layout(Dialect):
 
     @property
     def groups(self) -> list[str]:
+        """The columns or comparisons whose intersections are the groups."""
         return [self.group] if isinstance(self.group, str) else self.group
 
 
@@ -98,16 +131,16 @@ class ImageLayout:
 
 @dataclass(frozen=True, kw_only=True)
 class SplitSettings:
+    """The share of all rows that is held out to test, and of the others to validate."""
+
     test: Annotated[float, Field(gt=0, lt=1)]
     validation: Annotated[float, Field(gt=0, lt=1)]
 
 
-MAX_ROWS, MAX_COLUMNS, MAX_CELLS, MAX_BYTES = 2_000_000, 5_000, 250_000_000, 2**30
-HEAD = 50  # the lines in which the separator and the header are looked for
-
-
 @dataclass(frozen=True)
 class Limits:
+    """How large a table may be, and how far a small file may expand."""
+
     rows: int
     cells: int
     size: int
@@ -115,11 +148,12 @@ class Limits:
 
     @classmethod
     def of_file(cls, size: int, max_rows: int) -> Self:
-        """Real tables pack far less tightly than these factors allow."""
+        """Give the limits for a file of so many bytes. Real tables pack far less tightly."""
         cells = min(max(100 * size, MAX_CELLS // 10), MAX_CELLS)
         return cls(max_rows, cells, min(max(200 * size, MAX_BYTES // 4), MAX_BYTES))
 
     def require(self, *, rows: int = 0, columns: int = 0, cells: int = 0, size: int = 0) -> None:
+        """Raise a ValueError whose message is a clause, if a count is past its limit."""
         if rows > self.rows:
             raise ValueError(f"it has more rows than the limit of {self.rows:,}. Take a sample.")
         if columns > MAX_COLUMNS:

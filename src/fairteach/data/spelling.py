@@ -1,4 +1,4 @@
-"""The ways in which people write one number or one word."""
+"""The ways in which people write one word, number, date or duration."""
 
 import unicodedata
 
@@ -7,41 +7,80 @@ import pandas as pd
 
 from fairteach.errors import InputError
 
-TIDYING = {  # currency, per cent, Swiss and French thousands, and accountants' minus signs
+TEXT = pd.StringDtype(na_value=np.nan)
+"""The dtype that pandas 3 calls "str". Under that name, pandas 2 turns NaN into the text `nan`."""
+BOOLEANS = {"false": "0", "true": "1"}
+
+DECORATIONS = {  # currency, per cent, Swiss and French thousands, and accountants' minus signs
     "[$€£¥] ?| ?[$€£¥]|['\u2019\u00a0\u202f]": "",
     "\u2212": "-",
     r"^\(([0-9., ]+)\)$": r"-\1",
     r"^([0-9.,]+)-$": r"-\1",
     " ?%$": "",
 }
+DECORATED = "[$€£¥%('\u2019\u00a0\u202f\u2212]|-$"
 NUMBER = (
-    r"[+-]?(([0-9]+|[1-9][0-9]{{0,2}}([{1} ][0-9]{{3}})+)([{0}][0-9]*)?|[{0}][0-9]+)"
-    r"([eE][+-]?[0-9]+)?"
+    r"[+-]?(([0-9]+|[1-9][0-9]{{0,2}}([{thousands} ][0-9]{{3}})+)([{decimal}][0-9]*)?"
+    r"|[{decimal}][0-9]+)([eE][+-]?[0-9]+)?"
 )
-NUMBERS = {".": NUMBER.format(".", ","), ",": NUMBER.format(",", ".")}  # by decimal mark
-BOOLEANS = {"false": "0", "true": "1"}
+NUMBERS = {
+    ".": NUMBER.format(decimal=".", thousands=","),
+    ",": NUMBER.format(decimal=",", thousands="."),
+}
+"""The pattern of a number, by its decimal mark."""
+
+DAY = np.timedelta64(1, "D")
+EPOCH = np.datetime64(0, "us")
+CLOCK = r"(,?[ T]+[0-9]{1,2}:[0-9]{2}(:[0-9]{2}(\.[0-9]+)?)? ?(AM|PM)? ?(Z|UTC|[+-][0-9:]{2,5})?)?"
+MONTH = r"(JAN|FEB|MAR|APR|MAY|JUN|JUL|AUG|SEP|OCT|NOV|DEC)[A-Z]{0,6}\.?"
+YEAR_FIRST = r"[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}" + CLOCK
+YEAR_LAST = r"([0-9]{1,2}[-/.][0-9]{1,2}[-/.][0-9]{4}|[0-9]{1,2}/[0-9]{1,2}/[0-9]{2})" + CLOCK
+NAMED_MONTH = (
+    rf"([0-9]{{1,2}}\.?[ -]?{MONTH},?[ -]?|{MONTH} [0-9]{{1,2}},? )([0-9]{{4}}|[0-9]{{2}})" + CLOCK
+)
+BEFORE_YEAR = r"^([0-9]{1,2}/[0-9]{1,2}/|[0-9]{1,2}\.?[ -]?[A-Z.]+,?[ -]?|[A-Z.]+ [0-9]{1,2},? )"
+UNUSUAL_DATE = r"[A-Z,]|^(?:0|1[0-6]|2[2-9]|[3-9])"
+"""It has a word, such as a month or PM, or a year that nanoseconds may not reach."""
+CENTURIES = {"69|[7-9][0-9]": "19", "[0-6][0-9]": "20"}
+"""Two-digit years are 1969 to 2068, as in POSIX, whatever today's date is."""
+AMOUNT = r"[0-9]+(\.[0-9]+)? ?(days?|hours?|hr|h|minutes?|min|seconds?|sec|ms)"
+DURATION = rf"-?(({AMOUNT} ?)+|([0-9]+ days?,? \+?)?[0-9]+:[0-9]{{2}}:[0-9]{{2}}(\.[0-9]+)?)"
 
 
 def plain(text: str) -> str:
+    """Reduce a name to what its spellings share: case and runs of spaces do not count."""
     return unicodedata.normalize("NFC", " ".join(text.split())).casefold()
 
 
+def meaning(text: str) -> str:
+    """Reduce a category to what its spellings share. It is `plain`, and true is 1."""
+    word = plain(text)
+    return BOOLEANS.get(word, word)
+
+
+def as_text(values: pd.Series) -> pd.Series:
+    """Spell values as text. The code 2 is `2`, even where a missing value has made it 2.0."""
+    return values.astype(TEXT).str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
+
+
 def require_text(argument: str) -> None:
-    """A shell in another encoding than Python expects gives characters that no table can hold."""
+    """Refuse the characters that a shell gives if its encoding is not what Python expects."""
     if any(unicodedata.category(character) == "Cs" for character in argument):
         raise InputError(f"{argument!a} is not valid text. Set the terminal's encoding to UTF-8.")
 
 
 def usual_spelling(values: pd.Series, deciding: pd.Series | None = None) -> pd.Series:
-    """Spellings that differ only in case or spaces become the commonest of them.
+    """Replace spellings that differ only in case or spaces by the commonest of them.
 
     If `deciding` is given, it is the commonest there, for every word that occurs there.
     """
-    spelt = _by_frequency(values)
-    ranked = spelt if deciding is None else [*_by_frequency(deciding), *spelt]
+    words = _by_frequency(values)
+    ranked = words if deciding is None else [*_by_frequency(deciding), *words]
     commonest = {plain(word): word for word in reversed(ranked)}
-    usual = {word: commonest[plain(word)] for word in spelt}
-    return values if list(usual.values()) == spelt else values.map(usual)
+    usual = {word: commonest[plain(word)] for word in words}
+    if list(usual.values()) == words:
+        return values
+    return values.map(usual).astype(TEXT)
 
 
 def _by_frequency(values: pd.Series) -> list[str]:
@@ -49,36 +88,38 @@ def _by_frequency(values: pd.Series) -> list[str]:
     return counts.sort_values(ascending=False, kind="stable").index.tolist()
 
 
-def bare(spelt: pd.Index) -> pd.Index:
-    """Without what decorates a number."""
-    spelt = spelt.astype("str")
-    if not spelt.str.contains("[$€£¥%('\u2019\u00a0\u202f\u2212]|-$").any():
-        return spelt
-    for pattern, replacement in TIDYING.items():
-        spelt = spelt.str.replace(pattern, replacement, regex=True)
-    return spelt
+def bare(spellings: pd.Index) -> pd.Index:
+    """Strip numbers of their currency, per cent sign and other decorations."""
+    spellings = spellings.astype(TEXT)
+    if not spellings.str.contains(DECORATED).any():
+        return spellings
+    for pattern, replacement in DECORATIONS.items():
+        spellings = spellings.str.replace(pattern, replacement, regex=True)
+    return spellings
 
 
-def is_number(spelt: pd.Index) -> np.ndarray:
-    """For bare spellings, with either decimal mark."""
-    return spelt.str.fullmatch(f"({NUMBERS['.']}|{NUMBERS[',']})")
+def is_number(spellings: pd.Index) -> np.ndarray:
+    """Mark the bare spellings that are numbers with either decimal mark."""
+    return spellings.str.fullmatch(f"({NUMBERS['.']}|{NUMBERS[',']})")
 
 
-def digits_of(spelt: pd.Index, mark: str) -> pd.Index:
-    """Bare spellings as Python writes numbers. What is no number with that mark is NaN."""
-    digits = spelt.where(spelt.str.fullmatch(NUMBERS[mark]))
+def digits_of(spellings: pd.Index, mark: str) -> pd.Index:
+    """Write bare spellings as Python writes numbers. What is no number with that mark is NaN."""
+    digits = spellings.where(spellings.str.fullmatch(NUMBERS[mark]))
     return digits.str.replace(f"[^0-9{mark}eE+-]", "", regex=True).str.replace(",", ".")
 
 
-def sure_marks(spelt: pd.Index) -> list[str]:
-    """The decimal marks without which some value is no number, the more often needed first."""
-    point, comma = (spelt.str.fullmatch(NUMBERS[mark]) for mark in ".,")
-    needed = {".": (point & ~comma).sum(), ",": (comma & ~point).sum()}
-    return sorted((mark for mark in needed if needed[mark]), key=lambda mark: -needed[mark])
+def sure_marks(spellings: pd.Index) -> list[str]:
+    """List the decimal marks without which some value is no number, the most needed first."""
+    with_point = spellings.str.fullmatch(NUMBERS["."])
+    with_comma = spellings.str.fullmatch(NUMBERS[","])
+    needed = {".": (with_point & ~with_comma).sum(), ",": (with_comma & ~with_point).sum()}
+    marks = [mark for mark in needed if needed[mark]]
+    return sorted(marks, key=lambda mark: -needed[mark])
 
 
 def merged_codes(digits: pd.Index) -> list[str]:
-    """Two spellings that are one float but may be two codes: 1.1 and 1.10, or long integers.
+    """Find two spellings that are one float but may be two codes: 1.1 and 1.10, or long integers.
 
     A whole number with and without `.0` is not such a pair.
     """
@@ -92,3 +133,67 @@ def merged_codes(digits: pd.Index) -> list[str]:
         return []
     pair = sorted(digits[numbers == repeated.min()])[:2]
     return [f"0{code}" if code.startswith(".") else code for code in pair]
+
+
+def is_date(spellings: pd.Index) -> np.ndarray:
+    """Mark the spellings that have the shape of a date, whether or not there is such a day."""
+    return spellings.str.upper().str.fullmatch(f"({YEAR_FIRST}|{YEAR_LAST}|{NAMED_MONTH})")
+
+
+def year_last(spellings: pd.Index) -> pd.Index:
+    """Select the dates such as 01/02/2024, which need to be told whether the day comes first."""
+    return spellings[spellings.str.upper().str.fullmatch(YEAR_LAST)]
+
+
+def day_comes_first(spellings: pd.Index) -> bool | None:
+    """Say whether dates with the year last start with the day. None if they do not show it."""
+    first = spellings.str.replace(r"^([0-9]+).*", r"\1", regex=True).astype(int)
+    second = spellings.str.replace(r"^[0-9]+.([0-9]+).*", r"\1", regex=True).astype(int)
+    first_is_day = bool((first > 12).any())
+    second_is_day = bool((second > 12).any())
+    if first_is_day != second_is_day:
+        return first_is_day
+    if not first_is_day and spellings.str.match(r"[0-9]+\.").all():
+        return True  # nobody writes month.day.year
+    return None
+
+
+def dates(spellings: pd.Index, day_first: bool | None) -> np.ndarray:
+    """Parse dates as days since 1970, or NaN. A time with no zone counts as UTC."""
+    text = spellings.str.upper().where(is_date(spellings))
+    text = text.str.replace(r"(\.[0-9]{6})[0-9]+", r"\1", regex=True)  # nanoseconds end in 2262
+    text = _with_centuries(text)
+    year_first = r"\3-\2-\1" if day_first else r"\3-\1-\2"
+    text = text.str.replace(
+        r"^([0-9]{1,2})[-/.]([0-9]{1,2})[-/.]([0-9]{4})", year_first, regex=True
+    )
+    moments = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce").tz_localize(None)
+    days = (moments.as_unit("us").to_numpy() - EPOCH) / DAY
+    unusual = np.isnan(days) & text.str.contains(UNUSUAL_DATE)
+    days[unusual] = [day_number(date) for date in text[unusual]]
+    return days
+
+
+def day_number(date: object) -> float:
+    """Give one date as days since 1970, or NaN. It may lie in any century."""
+    try:
+        moment = pd.Timestamp(date).as_unit("us")
+    except ValueError:
+        return np.nan
+    return float((moment.to_datetime64() - EPOCH) / DAY)
+
+
+def _with_centuries(text: pd.Index) -> pd.Index:
+    for years, century in CENTURIES.items():
+        # Without the #, the century's digits would be taken as part of the group's number.
+        text = text.str.replace(
+            rf"{BEFORE_YEAR}({years})($|[ ,T])", rf"\1#{century}\2\3", regex=True
+        )
+    return text.str.replace("#", "")
+
+
+def durations(spellings: pd.Index) -> np.ndarray:
+    """Parse durations as days, or NaN. A bare `s`, `m` or `d` is no unit, as in 1960s and 5m."""
+    text = spellings.str.lower()
+    text = text.where(text.str.fullmatch(DURATION) & ~text.str.contains("[0-9]{10}"))
+    return pd.to_timedelta(text, errors="coerce").to_numpy() / DAY

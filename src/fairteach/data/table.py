@@ -12,6 +12,8 @@ FEATURE = "x:"  # stored features get a prefix, so that one may be called "label
 
 @dataclass(frozen=True)
 class Table:
+    """Features, with a label and a group for each row."""
+
     features: pd.DataFrame
     """Numbers and text, without the group. The index is the row's position in the source."""
     label: np.ndarray
@@ -22,6 +24,7 @@ class Table:
 
     @classmethod
     def of(cls, features: pd.DataFrame, label: pd.Series, group: pd.Series) -> Self:
+        """Number the groups in the order of their names."""
         groups = sorted(group.unique(), key=str.casefold)
         codes = pd.Index(groups).get_indexer(pd.Index(group))
         return cls(features, label.to_numpy(np.int64), codes, tuple(groups))
@@ -30,29 +33,35 @@ class Table:
         return len(self.label)
 
     def take(self, rows: np.ndarray) -> Self:
+        """Select rows by a mask, or by their positions."""
         return type(self)(self.features.iloc[rows], self.label[rows], self.group[rows], self.groups)
 
     @property
     def n_groups(self) -> int:
+        """The number of groups, whether or not these rows have all."""
         return len(self.groups)
 
     @property
     def cell_sizes(self) -> np.ndarray:
+        """The number of rows by [group, label]."""
         return cell_sizes(self.label, self.group, self.n_groups)
 
     @property
     def group_names(self) -> np.ndarray:
+        """The name of each row's group."""
         return np.asarray(self.groups)[self.group]
 
     def write(self, path: Path) -> None:
+        """Write the rows as Parquet."""
         group = pd.Categorical.from_codes(self.group, pd.Index(self.groups))
         self.features.add_prefix(FEATURE).assign(label=self.label, group=group).to_parquet(path)
 
     @classmethod
     def read(cls, *paths: Path) -> Self:
-        """The rows of one table, or of several parts of it."""
+        """Read the rows of one table, or of several parts of it."""
         frame = pd.concat([pd.read_parquet(path) for path in paths])
-        label, group = frame.pop("label"), frame.pop("group").cat
+        label = frame.pop("label")
+        group = frame.pop("group").cat
         return cls(
             frame.rename(columns=lambda name: name.removeprefix(FEATURE)),
             label.to_numpy(np.int64),
@@ -62,20 +71,21 @@ class Table:
 
 
 def cell_sizes(label: np.ndarray, group: np.ndarray, n_groups: int) -> np.ndarray:
-    """[group, label]: how many rows each has."""
+    """Count the rows by [group, label]."""
     return np.bincount(group * 2 + label, minlength=n_groups * 2).reshape(-1, 2)
 
 
 def numeric_columns(features: pd.DataFrame) -> list[str]:
+    """Name the columns that hold numbers."""
     return list(features.select_dtypes("number").columns)
 
 
 def categories(features: pd.DataFrame) -> dict[str, list[str]]:
-    """The sorted values of each column that is not numeric."""
+    """List the sorted values of each column that is not numeric."""
     text = features.select_dtypes(exclude="number")
     return {name: sorted(text[name].unique(), key=str.casefold) for name in text.columns}
 
 
 def one_hot(column: pd.Series, known: list[str]) -> np.ndarray:
-    """One column per known value. An unknown value is all zeros."""
+    """Give one column for each known value. An unknown value is all zeros."""
     return pd.Index(known).get_indexer(pd.Index(column))[:, None] == np.arange(len(known))

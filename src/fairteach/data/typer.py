@@ -1,52 +1,52 @@
-"""Cells of text as columns of numbers or categories, with a record of how each was taken."""
+"""A table as it was given, whose columns are typed and read when they are asked for."""
 
 import difflib
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from fairteach.data import spelling, times
-from fairteach.data.frames import Kind
+from fairteach.data import spelling
+from fairteach.data.column_types import (
+    ColumnType,
+    Typing,
+    ambiguous_date,
+    type_of_text,
+    type_of_values,
+)
+from fairteach.data.frames import Kind, TypeName, as_cells, as_floats, type_name, written
 from fairteach.data.settings import Dialect
-from fairteach.data.spelling import BOOLEANS, bare, plain, usual_spelling
+from fairteach.data.spelling import BOOLEANS, TEXT, bare, plain, usual_spelling
 from fairteach.errors import InputError
+
+if TYPE_CHECKING:
+    from fairteach.data.images import ImageSet
 
 MISSING = ["NA", "N/A", "#N/A", "NaN", "NULL", "?"]
 NO_NUMBER = ["None", "-", ".", "missing", "unknown", "NaT"]  # missing too, among numbers
-MAX_CODES = 100  # with more values than this, a feature's 2.5 and 2.50 are one measurement
-
-
-@dataclass(frozen=True)
-class ColumnType:
-    """What some rows have shown a column to be. It holds none of their values."""
-
-    kind: Literal["text", "numbers", "booleans", "dates", "durations"]
-    codes: bool = False
-    """Whether numbers are told apart by their spelling when they name groups."""
-    percent: bool = False
-    fractions: bool = False
-    """Whether all numbers were between -1 and 1."""
-    day_first: bool | None = None
-    words: tuple[str, str] = ("False", "True")
-    """How booleans were spelt."""
+LARGEST = 1e150  # so that a square is finite
+DOLLARS = r"[$£¥] ?[0-9]+,"  # where these are written first, a comma separates thousands
 
 
 @dataclass
 class RawTable:
+    """The cells of a file or a frame, with a record of how each column was taken."""
+
     cells: pd.DataFrame
-    """Stripped text. The index is the row's position in the source, without empty rows."""
+    """Each column is stripped text, or has the type that it came with: see `frames.as_cells`.
+    The index is the row's position in the source, without empty rows."""
     dialect: Dialect = field(default_factory=Dialect)
     separator: str | None = None
-    """None if the file knows its numbers, as Parquet and Excel do."""
+    """None if the source knows its numbers, as frames, Parquet and Excel do."""
     notes: list[str] = field(default_factory=list)
     remarks: dict[str, dict[str, str]] = field(default_factory=lambda: defaultdict(dict))
-    """For each column that was asked for: what was taken as missing, or as the same."""
+    """By column and topic: what was taken as missing, or as the same."""
     decimal_comma: bool = False
     """Whether some column was read with one."""
     usual_decimal: str | None = None
@@ -55,33 +55,68 @@ class RawTable:
     """Those that were given, and those that were found when a column was first asked for."""
     training: pd.Index | None = None
     """The rows that decide types, decimal marks and usual spellings. None means all."""
-    finds_codes: bool = True
-    """If not, 1.10 is the group 1.1, as it is for models of format 1."""
+    has_nulls: bool = False
+    """Whether the source has nulls of its own, so that the text `NA` is a value like any other."""
+    text_is_chosen: bool = False
+    """Whether the source could have stored numbers, so that digits stored as text are codes."""
     source: Callable[[], pa.Table] | None = None
     """Gives the file's own cells, one row for each position."""
+    images: "ImageSet | None" = None
+    """The pictures that the column `file` names, if the table is that of a folder of images."""
+
+    @classmethod
+    def of_frame(
+        cls,
+        frame: pd.DataFrame,
+        dialect: Dialect | None = None,
+        *,
+        text_is_chosen: bool | None = None,
+    ) -> Self:
+        """Take a frame from `frames.as_frame`. Its typed columns never pass through text.
+
+        A column of the dtype `category` is one of codes, as if it were named by --categorical.
+        `text_is_chosen` is by default whether some column is no text.
+        """
+        dialect = dialect or Dialect()
+        codes = [str(name) for name, dtype in frame.dtypes.items() if dtype == "category"]
+        dialect = replace(dialect, categorical=[*dialect.categorical, *codes])
+        cells = as_cells(frame)
+        if text_is_chosen is None:
+            text_is_chosen = any(dtype != TEXT for dtype in cells.dtypes)
+        return cls(cells, dialect, has_nulls=True, text_is_chosen=text_is_chosen)
+
+    def as_text(self) -> Self:
+        """Give the same table with every cell spelt as text."""
+        columns = {name: written(column) for name, column in self.cells.items()}
+        return replace(self, cells=pd.DataFrame(columns, self.cells.index), text_is_chosen=False)
 
     def fitted(self, rows: pd.Index) -> Self:
-        """The same cells, read as the rows with these positions alone would have them read."""
+        """Give the same cells, read as the rows with these positions alone would have them read."""
         fresh = replace(self, remarks=defaultdict(dict), types={}, decimal_comma=False)
         return replace(fresh, training=rows, notes=list(self.notes))
 
     def messages(self) -> list[str]:
-        """All that there is to say about the file, and about the columns asked for so far."""
-        said = [(name, " ".join(remarks.values())) for name, remarks in self.remarks.items()]
-        return [*dict.fromkeys(self.notes), *(f"`{name}`: {text}" for name, text in said if text)]
+        """List all that there is to say about the file, and the columns asked for so far."""
+        messages = list(dict.fromkeys(self.notes))
+        for name, remarks in self.remarks.items():
+            if remarks:
+                messages.append(f"`{name}`: {' '.join(remarks.values())}")
+        return messages
 
     def original(self) -> pa.Table:
-        """The rows of `cells` as the file has them: Parquet's own types, or unstripped text."""
+        """Give the rows of `cells` as the file has them: in Parquet's types, or unstripped."""
         if self.source is None:
             return pa.Table.from_pandas(self.cells, preserve_index=False)
         return self.source().take(self.cells.index.to_numpy())
 
     def has(self, wanted: str) -> bool:
+        """Say whether some column has this name, in any case."""
         return bool(self._matches(wanted))
 
     def name(self, wanted: str) -> str:
-        """The column's own name. Letter case and spaces count only where they tell two apart."""
-        if len(matches := self._matches(wanted)) == 1:
+        """Find a column's exact name. Case and spaces count only where they tell two apart."""
+        matches = self._matches(wanted)
+        if len(matches) == 1:
             return matches[0]
         nearest = matches or difflib.get_close_matches(wanted, list(self.cells), n=3, cutoff=0)
         message = f"There is no column `{wanted}`. The nearest names: {', '.join(nearest)}."
@@ -93,180 +128,213 @@ class RawTable:
         raise InputError(" ".join([message, *hints]))
 
     def type_of(self, wanted: str) -> ColumnType:
-        if (name := self.name(wanted)) not in self.types:
-            self.types[name] = self._find_type(name)
+        """Give a column's type: the one in `types`, or else what the deciding rows show."""
+        name = self.name(wanted)
+        if name not in self.types:
+            column_type, remark = self._find_type(name)
+            if column_type.kind == "text":
+                column_type = replace(column_type, not_missing=self._not_missing(name))
+            if remark:
+                self.remarks[name]["type"] = remark
+            self.types[name] = column_type
         return self.types[name]
 
     def kinds(self, names: Iterable[Any]) -> dict[str, Kind]:
-        """What the floats of `column` stand for."""
-        times: dict[str, Kind] = {"dates": "date", "durations": "duration"}
-        return {name: times.get(self.type_of(name).kind, "number") for name in names}
+        """Say what the values of `column` stand for, in each of these columns."""
+        return {name: self.type_of(name).feature_kind for name in names}
 
     def column(self, wanted: str) -> pd.Series:
-        """As a feature: text, or floats for every other kind. A missing value is NaN."""
-        kind = self.type_of(name := self.name(wanted)).kind
+        """Read a column as a feature: text, or floats for every other type. Missing is NaN."""
+        name = self.name(wanted)
+        kind = self.type_of(name).kind
         if kind == "text":
             return self.text(name)
-        return self._times(name) if kind in ("dates", "durations") else self.numbers(name)
+        if kind in ("dates", "durations"):
+            return self._times(name)
+        return self.numbers(name)
+
+    def features(self, names: Iterable[str]) -> pd.DataFrame:
+        """Read these columns as features, under the names by which they are asked for."""
+        return pd.DataFrame({name: self.column(name) for name in names}, self.cells.index)
 
     def values(self, wanted: str) -> pd.Series:
-        """As a label or group: floats for plain numbers, and text for every other kind."""
-        how = self.type_of(name := self.name(wanted))
-        if how.kind == "booleans":
-            words = dict(zip([*BOOLEANS, "0", "1", "0.0", "1.0"], how.words * 3, strict=True))
-            words["-1"] = how.words[0]
-            values = self._present(name)
-            return values.str.lower().map(words).fillna(values).astype("str")
-        return self.numbers(name) if how.kind == "numbers" and not how.codes else self.text(name)
+        """Read a column as a label or group: floats for plain numbers, and text for all else."""
+        name = self.name(wanted)
+        column_type = self.type_of(name)
+        if column_type.kind == "numbers" and not column_type.codes:
+            return self.numbers(name)
+        if column_type.kind != "booleans":
+            return self.text(name)
+        no, yes = column_type.words
+        words = dict.fromkeys(["false", "0", "0.0", "-1"], no)
+        words |= dict.fromkeys(["true", "1", "1.0"], yes)
+        values = self._present(name)
+        return values.str.lower().map(words).astype(TEXT).fillna(values)
+
+    def written(self, wanted: str) -> pd.Series:
+        """Give a column's cells as text, with no word taken as missing. An empty cell is ""."""
+        return written(self.cells[self.name(wanted)])
 
     def text(self, wanted: str) -> pd.Series:
-        values = self._present(name := self.name(wanted))
+        """Read a column as text, with each word in its usual spelling."""
+        name = self.name(wanted)
+        known = self.types.get(name)
+        not_missing = known.not_missing if known else self._not_missing(name)
+        values = self._present(name, [word for word in MISSING if word.lower() not in not_missing])
         usual = usual_spelling(values, None if self.training is None else self._deciding(values))
-        if (changed := values.notna() & (usual != values)).any():
+        changed = values.notna() & (usual != values)
+        if changed.any():
             row = changed.idxmax()
             self.remarks[name]["case"] = f"Took `{values[row]}` as `{usual[row]}`, and so on."
         return usual
 
     def numbers(self, wanted: str) -> pd.Series:
-        values = self._present(name := self.name(wanted), NO_NUMBER)
-        codes, distinct = pd.factorize(values)
-        spelt = bare(distinct)
-        if (truths := spelt.str.lower().isin(BOOLEANS)).any():
-            spelt = spelt.where(~truths, spelt.str.lower().map(BOOLEANS))
-        deciding = self._deciding(pd.Series(codes, values.index))
-        mark = self._decimal_mark(name, spelt[np.isin(np.arange(len(spelt)), deciding)])
-        if mark is None:  # no deciding row has a mark, so any reading suits them
-            mark = self._decimal_mark(name, spelt) or "."
-        elif mark == ",":
-            self.decimal_comma = True
-        if mark == ",":
-            self.remarks[name]["decimal"] = "The comma is its decimal mark."
-        numbers = spelling.digits_of(spelt, mark).astype(float).to_numpy()
-        if (strays := ~(np.abs(numbers) < 1e150)).any():
+        """Read a column as floats, and refuse it if a cell is no number."""
+        name = self.name(wanted)
+        if self.cells[name].dtype == TEXT:
+            return self._parsed_numbers(name)
+        numbers = self._typed(name, "numbers")
+        too_large = np.abs(numbers.to_numpy()) >= LARGEST
+        if too_large.any():
             raise InputError(
-                f"Column `{name}` should hold numbers, but {_row_with(values, distinct[strays])}. "
-                "Correct it, or use --na if it means missing, or --categorical if the column "
-                "holds codes."
+                f"Column `{name}` has an infinite value in data row "
+                f"{numbers.index[too_large][0] + 1}. Make it missing, or a number."
             )
-        percent = distinct.str.endswith("%")
-        if percent.any() and (numbers[~percent] != 0).any():
-            raise InputError(f"Column `{name}` has numbers with % and without. Write all one way.")
-        numbers = self._in_training_units(name, numbers, percent.any())
-        return pd.Series(np.append(numbers, np.nan)[codes], values.index, name=name)
-
-    def _in_training_units(self, name: str, numbers: np.ndarray, percent: bool) -> np.ndarray:
-        """50% is 50, unless the column was one of fractions when a model learnt from it."""
-        how = self.types.get(name)
-        if how is None or how.percent == percent:
-            return numbers
-        if percent and how.fractions:
-            self.remarks[name]["percent"] = "Took 50% as 0.5, since it held fractions before."
-            return np.array([float(f"{number / 100:.15g}") for number in numbers])
-        if not percent and (np.abs(numbers) <= 1).all() and (numbers % 1).any():
-            raise InputError(
-                f"Column `{name}` had % signs before and has none here, so it is unclear whether "
-                "0.5 means 50% or 0.5%. Write the % signs."
-            )
+        self._require_clear_unit(name, numbers.to_numpy())
         return numbers
 
-    def _times(self, name: str) -> pd.Series:
-        how, values = self.types[name], self._present(name, NO_NUMBER)
-        codes, distinct = pd.factorize(values)
-        if how.kind == "durations":
-            numbers = times.durations(distinct)
-        else:
-            numbers = times.dates(distinct, self._day_first(name, values))
-        column = pd.Series(np.append(numbers, np.nan)[codes], values.index, name=name)
-        self.remarks[name]["times"] = f"Read as {how.kind}."
-        if strays := values.count() - column.count():
-            first = _row_with(values, distinct[np.isnan(numbers)])
-            if strays > values.count() / 2:
-                raise InputError(f"Column `{name}` should hold {how.kind}, but {first}.")
-            self.remarks[name]["times"] += f" {strays:,} are none, and count as missing: {first}."
-        return column
-
-    def _day_first(self, name: str, values: pd.Series) -> bool | None:
-        """A file's own dates settle it, or else those that the column's type was found from."""
-        spelt = times.year_last(pd.Index(self._deciding(values).dropna().unique()))
-        if spelt.empty and (spelt := times.year_last(pd.Index(values.dropna().unique()))).empty:
-            return None
-        for day_first in (times.day_comes_first(spelt), self.types[name].day_first):
-            if day_first is not None:
-                return day_first
-        raise InputError(f"In column `{name}`: {_ambiguous(spelt[0])}")
-
-    def _find_type(self, name: str) -> ColumnType:
-        if name in map(self.name, self.dialect.categorical):
-            return ColumnType("text")
-        counts = self._deciding(self._present(name, NO_NUMBER)).value_counts()
-        lower = counts.index.str.lower()
-        if lower.isin(BOOLEANS).any() and lower.isin([*BOOLEANS, "0", "1"]).all():
-            no, yes = ([*counts.index[lower == word], word.title()][0] for word in BOOLEANS)
-            return ColumnType("booleans", words=(no, yes))
-        spelt = bare(counts.index)
-        numeric = spelling.is_number(spelt)
-        if counts[numeric].sum() <= counts.sum() / 2:
-            return self._type_of_text(name, counts)
-        # A few stray words among many numbers are faults. Other mixtures are codes, such as V57.
-        strays, padded = (~numeric).sum(), spelt.str.fullmatch("0[0-9]+")
-        if strays > 3 or (strays and len(counts) <= 10) or padded.mean() > 0.05:
-            codes = counts.index[~numeric | padded]
-            self.remarks[name]["codes"] = f"Not numbers, since it has `{codes[0]}`."
-            return ColumnType("text")
-        digits = spelling.digits_of(spelt, self._decimal_mark(name, spelt) or ".").dropna()
-        percent = bool(counts.index.str.endswith("%").any())
-        measured = percent or not counts.index.equals(spelt)  # it has a currency, or the like
-        pair = spelling.merged_codes(digits) if self.finds_codes and not measured else []
-        if pair:
-            both = f"both `{pair[0]}` and `{pair[1]}`"
-            if len(counts) <= MAX_CODES:
-                self.remarks[name]["codes"] = f"Codes and not numbers, since it has {both}."
-                return ColumnType("text")
-            self.remarks[name]["codes"] = f"It has {both}. If those differ, use --categorical."
-        fractions = bool((np.abs(digits.astype(float)) <= 1).all())
-        return ColumnType("numbers", codes=bool(pair), percent=percent, fractions=fractions)
-
-    def _type_of_text(self, name: str, counts: pd.Series) -> ColumnType:
-        if counts[times.is_date(counts.index)].sum() > 0.9 * counts.sum():
-            unsure = times.year_last(counts.index)
-            day_first = times.day_comes_first(unsure) if len(unsure) else None
-            if len(unsure) and day_first is None:
-                self.remarks[name]["times"] = f"Not read as dates: {_ambiguous(unsure[0])}"
-            elif counts[~np.isnan(times.dates(counts.index, day_first))].sum() > counts.sum() / 2:
-                return ColumnType("dates", day_first=day_first)
-        elif len(counts) and not np.isnan(times.durations(counts.index)).any():
-            return ColumnType("durations")
-        return ColumnType("text")
+    @cached_property
+    def decimal_marks(self) -> list[str]:
+        """The marks that some cell in the first deciding rows cannot do without."""
+        rows = self.cells.index if self.training is None else self.training
+        text = [name for name, dtype in self.cells.dtypes.items() if dtype == TEXT]
+        distinct = pd.unique(self.cells.loc[rows[:1000], text].to_numpy().ravel())
+        marks = spelling.sure_marks(bare(pd.Index(distinct)))
+        has_floats = any(dtype.kind == "f" for dtype in self.cells.dtypes)
+        return marks or (["."] if has_floats else [])
 
     def _matches(self, wanted: str) -> list[str]:
         if wanted in self.cells:
             return [wanted]
-        return [name for name in self.cells if plain(name) == plain(wanted)]
+        return [name for name in self.cells if _plain_name(name) == _plain_name(wanted)]
 
     def _deciding(self, values: pd.Series) -> pd.Series:
         return values if self.training is None else values.loc[self.training]
 
-    def _present(self, name: str, others: Iterable[str] = ()) -> pd.Series:
-        words = [*MISSING, *others] if self.dialect.na is None else self.dialect.na
-        values = self.cells[name]
+    def _find_type(self, name: str) -> Typing:
+        if name in map(self.name, self.dialect.categorical):
+            return Typing(ColumnType("text"))
+        cells = self.cells[name]
+        if cells.dtype != TEXT:
+            return type_of_values(self._deciding(cells).dropna())
+        counts = self._deciding(self._present(name, MISSING + NO_NUMBER)).value_counts()
+        is_chosen = self.text_is_chosen and counts.sum() == (self._deciding(cells) != "").sum()
+        return type_of_text(
+            counts, lambda numbers: self._decimal_mark(name, numbers) or ".", is_chosen=is_chosen
+        )
+
+    def _not_missing(self, name: str) -> tuple[str, ...]:
+        """Find the words for missing that are values in a column. `?` never is one."""
+        if not self.has_nulls or self.cells[name].dtype != TEXT:
+            return ()
+        words = self._deciding(self.cells[name]).str.lower()
+        is_word = words.isin([word.lower() for word in MISSING if word != "?"])
+        return tuple(sorted(words[is_word].unique()))
+
+    def _present(self, name: str, missing_words: list[str] = MISSING) -> pd.Series:
+        """Give a column as text, with NaN for what is missing. The user's own words come first."""
+        words = missing_words if self.dialect.na is None else self.dialect.na
+        values = written(self.cells[name])
         missing = values.str.lower().isin(["", *map(str.lower, words)])
-        taken = [
-            f"{f'`{word}`' if word else 'empty cells'} ({count:,})"
-            for word, count in values[missing].value_counts().items()
-        ]
+        self._remark_missing(name, values[missing].value_counts().to_dict())
+        return values.mask(missing)
+
+    def _remark_missing(self, name: str, counts: dict[Any, int]) -> None:
+        taken = []
+        for word, count in counts.items():
+            what = f"`{word}`" if word else "empty cells"
+            taken.append(f"{what} ({count:,})")
         self.remarks[name].pop("missing", None)
         if taken:
             self.remarks[name]["missing"] = f"Taken as missing: {', '.join(taken)}."
-        return values.mask(missing)
 
-    def _decimal_mark(self, name: str, spelt: pd.Index) -> str | None:
-        """The column decides if it can, and then the rest of the table. 1,234 alone does not."""
-        marked = spelt[spelt.str.contains("[.,]")]
+    def _typed(self, name: str, wanted: TypeName) -> pd.Series:
+        """Give the floats of a column that came with a type, if that is the wanted one."""
+        cells = self.cells[name]
+        kind = type_name(cells).replace("booleans", "numbers")
+        if kind != wanted and cells.notna().any():
+            raise InputError(f"Column `{name}` must hold {wanted}, and holds {kind}.")
+        values = as_floats(cells)
+        counts = {"": int(values.isna().sum())}
+        for word in self.dialect.na or []:  # such as -999
+            is_word = values == pd.to_numeric(word, errors="coerce")
+            if wanted == "numbers" and is_word.any():
+                counts[word] = int(is_word.sum())
+                values = values.mask(is_word)
+        self._remark_missing(name, {word: count for word, count in counts.items() if count})
+        return values
+
+    def _parsed_numbers(self, name: str) -> pd.Series:
+        values = self._present(name, MISSING + NO_NUMBER)
+        codes, distinct = pd.factorize(values)
+        spellings = bare(distinct)
+        is_boolean = spellings.str.lower().isin(BOOLEANS)
+        if is_boolean.any():
+            spellings = spellings.where(~is_boolean, spellings.str.lower().map(BOOLEANS))
+        deciding_codes = self._deciding(pd.Series(codes, values.index))
+        deciding = np.isin(np.arange(len(spellings)), deciding_codes)
+        mark = self._decimal_mark(name, spellings[deciding])
+        if mark is None:  # no deciding row has a mark, so any reading suits them
+            mark = self._decimal_mark(name, spellings) or "."
+        elif mark == ",":
+            self.decimal_comma = True
+        if mark == ",":
+            self.remarks[name]["decimal"] = "The comma is its decimal mark."
+
+        numbers = spelling.digits_of(spellings, mark).astype(float).to_numpy()
+        strays = ~(np.abs(numbers) < LARGEST)
+        if strays.any():
+            raise InputError(
+                f"Column `{name}` should hold numbers, but {_row_with(values, distinct[strays])}. "
+                "Correct it, or use --na if it means missing, or --categorical (in Python, the "
+                "dtype `category`) if the column holds codes."
+            )
+        percent = distinct.str.endswith("%")
+        if not percent.any():
+            self._require_clear_unit(name, numbers)
+        elif (numbers[~percent] != 0).any():
+            raise InputError(f"Column `{name}` has numbers with % and without. Write all one way.")
+        else:
+            numbers = self._from_percent(name, numbers)
+        return _expanded(numbers, codes, values)
+
+    def _from_percent(self, name: str, numbers: np.ndarray) -> np.ndarray:
+        """Take 50% as 50, unless the column was one of fractions when a model learnt from it."""
+        known = self.types.get(name)
+        if known is None or known.percent or not known.fractions:
+            return numbers
+        self.remarks[name]["percent"] = "Took 50% as 0.5, since it held fractions before."
+        return np.array([float(f"{number / 100:.15g}") for number in numbers])
+
+    def _require_clear_unit(self, name: str, numbers: np.ndarray) -> None:
+        """Refuse bare fractions where a model learnt from per cent."""
+        if name not in self.types or not self.types[name].percent:
+            return
+        numbers = numbers[~np.isnan(numbers)]
+        if (np.abs(numbers) <= 1).all() and (numbers % 1).any():
+            raise InputError(
+                f"Column `{name}` had % signs before and has none here, so it is unclear whether "
+                "0.5 means 50% or 0.5%. Write the % signs."
+            )
+
+    def _decimal_mark(self, name: str, spellings: pd.Index) -> str | None:
+        """Let the column decide if it can, and then the rest of the table. 1,234 alone does not."""
+        marked = spellings[spellings.str.contains("[.,]")]
         marked = marked[spelling.is_number(marked)]
         if marked.empty:
             return self.dialect.decimal
-        points = not marked.str.contains(",").any()
-        if points and self.separator is None:
+        only_points = not marked.str.contains(",").any()
+        if only_points and self.separator is None:
             return "."
         if self.dialect.decimal:
             return self.dialect.decimal
@@ -277,25 +345,58 @@ class RawTable:
         if self.usual_decimal and self.decimal_marks in ([], [self.usual_decimal]):
             return self.usual_decimal
         # Where commas are decimal marks, a point elsewhere may be that of a date.
-        sure = self.decimal_marks == ["."] or (points and self.separator == ",")
-        if sure and self.separator != ";" and not self.decimal_comma:
-            return "."
+        if self.separator != ";" and not self.decimal_comma:
+            if self.decimal_marks == ["."] or (only_points and self.separator == ","):
+                return "."
+            if self.cells[name].str.contains(DOLLARS).any():
+                return "."
         raise InputError(
             f"Column `{name}` has `{marked[0]}`, whose mark may be a decimal one or separate "
             "thousands. Say which the file's decimal mark is: --decimal . or --decimal ,"
         )
 
-    @cached_property
-    def decimal_marks(self) -> list[str]:
-        """Those that some cell in the first deciding rows cannot do without."""
-        rows = self.cells.index if self.training is None else self.training
-        distinct = pd.unique(self.cells.loc[rows[:1000]].to_numpy().ravel())
-        return spelling.sure_marks(bare(pd.Index(distinct)))
+    def _times(self, name: str) -> pd.Series:
+        kind = self.types[name].kind
+        if self.cells[name].dtype != TEXT:
+            return self._typed(name, kind)
+        values = self._present(name, MISSING + NO_NUMBER)
+        codes, distinct = pd.factorize(values)
+        if kind == "durations":
+            days = spelling.durations(distinct)
+        else:
+            days = spelling.dates(distinct, self._day_first(name, values))
+        column = _expanded(days, codes, values)
+        self.remarks[name]["times"] = f"Read as {kind}."
+        n_strays = values.count() - column.count()
+        if n_strays:
+            first = _row_with(values, distinct[np.isnan(days)])
+            if n_strays > values.count() / 2:
+                raise InputError(f"Column `{name}` should hold {kind}, but {first}.")
+            self.remarks[name]["strays"] = f"{n_strays:,} are none, and count as missing: {first}."
+        return column
+
+    def _day_first(self, name: str, values: pd.Series) -> bool | None:
+        """Let the table's dates settle it, or else those that the column's type was found from."""
+        dates = spelling.year_last(pd.Index(self._deciding(values).dropna().unique()))
+        if dates.empty:
+            dates = spelling.year_last(pd.Index(values.dropna().unique()))
+        if dates.empty:
+            return None
+        for day_first in (spelling.day_comes_first(dates), self.types[name].day_first):
+            if day_first is not None:
+                return day_first
+        raise InputError(f"In column `{name}`: {ambiguous_date(dates[0])}")
+
+
+def _plain_name(name: str) -> str:
+    """A part of a vector is `v[0]` in a frame, and `v_0` in a file."""
+    return plain(re.sub(r"\[([0-9]+)\]$", r"_\1", name))
+
+
+def _expanded(numbers: np.ndarray, codes: np.ndarray, values: pd.Series) -> pd.Series:
+    """Give each row the number of its distinct value. The code -1 is missing."""
+    return pd.Series(np.append(numbers, np.nan)[codes], values.index, name=values.name)
 
 
 def _row_with(values: pd.Series, strays: pd.Index) -> str:
     return f"data row {(values == strays[0]).idxmax() + 1} has `{strays[0][:60]}`"
-
-
-def _ambiguous(date: str) -> str:
-    return f"it is unclear whether `{date}` starts with the day or the month. Write 2024-12-31."

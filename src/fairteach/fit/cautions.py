@@ -7,6 +7,7 @@ import pandas as pd
 
 from fairteach.data.columns import Columns
 from fairteach.data.table import Table
+from fairteach.data.typer import RawTable
 from fairteach.fit.constraints import pair_variances
 from fairteach.fit.settings import Goal
 from fairteach.metrics.classification import STRATA, gap, nearly_constant, positive_rates
@@ -15,18 +16,25 @@ GIVEAWAY = 0.95  # the AUC from which one column is suspected of giving the labe
 LEAST_SKILL = 0.05  # a plain model with less has none to lose
 
 
+def unread_cells(raw: RawTable) -> Iterator[str]:
+    """Name the columns of dates or durations in which some cells were taken as missing."""
+    for name, remarks in raw.remarks.items():
+        if "strays" in remarks:
+            yield f"`{name}`: {remarks['times']} {remarks['strays']}"
+
+
 def left_out(columns: Columns) -> Iterator[str]:
+    """Name the columns that are not used, but for the constant ones."""
     for name, why in columns.unused.items():
         if why != "constant":
             yield f"The column `{name}` is left out, as {why}."
 
 
 def giveaways(rows: Table, score: str | None) -> Iterator[str]:
+    """Name the columns that predict the label suspiciously well on their own."""
     label = pd.Series(rows.label, rows.features.index)
-    ones, zeros = label.sum(), len(label) - label.sum()
     for name, values in rows.features.items():
-        ranked = values if values.dtype == float else label.groupby(values).transform("mean")
-        auc = 0.5 + abs(ranked.rank().to_numpy() @ rows.label / ones - (len(label) + 1) / 2) / zeros
+        auc = _auc_alone(values, label)
         if auc >= GIVEAWAY and name != score:
             yield (
                 f"The column `{name}` nearly gives the label away (AUC {auc:.2f} on its own). "
@@ -40,10 +48,19 @@ def giveaways(rows: Table, score: str | None) -> Iterator[str]:
             )
 
 
+def _auc_alone(values: pd.Series, label: pd.Series) -> float:
+    """Give a column's AUC in its better direction. Categories are ranked by their label's mean."""
+    if values.dtype != float:
+        values = label.groupby(values).transform("mean")
+    n_positive = label.sum()
+    mean_rank = values.rank().to_numpy() @ label.to_numpy() / n_positive
+    return 0.5 + abs(mean_rank - (len(label) + 1) / 2) / (len(label) - n_positive)
+
+
 def shortcomings(
     counts: np.ndarray, plain: np.ndarray, groups: Sequence[str], goal: Goal
 ) -> list[str]:
-    """From the [group, label, prediction] counts of the taught model, and of the plain one."""
+    """Say what a model falls short of, from its [group, label, prediction] and the plain one's."""
     return [
         *_missed_gap(counts, groups, goal),
         *_missed_ratio(counts, goal),
@@ -53,21 +70,23 @@ def shortcomings(
 
 
 def _missed_gap(counts: np.ndarray, groups: Sequence[str], goal: Goal) -> Iterator[str]:
-    if (found := gap(counts, goal.criterion)) <= goal.max_gap:
+    reached = gap(counts, goal.criterion)
+    if reached <= goal.max_gap:
         return
-    said = (
+    warning = (
         f"The tolerance of {goal.max_gap:g} was not met on the training rows. This is the best "
-        f"model found, with a gap of {found:.3f} there."
+        f"model found, with a gap of {reached:.3f} there."
     )
     sizes = counts.sum(2) @ STRATA[goal.criterion].T
     _, small = pair_variances(positive_rates(counts, goal.criterion), sizes)
     noise = np.sqrt(small.diagonal().max(0) / 2)
-    if noisy := [_named(counts, groups, int(g)) for g in np.flatnonzero(noise > goal.max_gap / 2)]:
-        said += (
+    too_noisy = np.flatnonzero(noise > goal.max_gap / 2).tolist()
+    if noisy := [_named(counts, groups, group) for group in too_noisy]:
+        warning += (
             f" The rates of {', '.join(noisy)} are too noisy to be held that closely, and chasing "
             "the noise would only spoil the model. Merge small groups, or get more of their rows."
         )
-    yield said
+    yield warning
 
 
 def _missed_ratio(counts: np.ndarray, goal: Goal) -> Iterator[str]:
@@ -80,7 +99,7 @@ def _missed_ratio(counts: np.ndarray, goal: Goal) -> Iterator[str]:
 
 
 def skill(counts: np.ndarray, goal: Goal) -> float:
-    """The share of the best constant model's cost that is saved.
+    """Give the share of the best constant model's cost that is saved.
 
     Under a budget or balanced error, it is the true positive rate less the false positive rate.
     """
@@ -94,7 +113,8 @@ def skill(counts: np.ndarray, goal: Goal) -> float:
 def _lost_skill(
     counts: np.ndarray, plain: np.ndarray, groups: Sequence[str], goal: Goal
 ) -> Iterator[str]:
-    before, after = skill(plain, goal), skill(counts, goal)
+    before = skill(plain, goal)
+    after = skill(counts, goal)
     if before < LEAST_SKILL or after >= before / 2:
         return
     criterion = "demographic_parity" if goal.min_ratio else goal.criterion
@@ -112,14 +132,18 @@ def _lost_skill(
 
 def _nearly_constant(counts: np.ndarray, goal: Goal) -> Iterator[str]:
     if nearly_constant(counts) and not goal.flag_rate:
-        flagged, positive = (counts.take(1, axis).sum() for axis in (2, 1))
-        remedy = "the objective balanced_error, or " if goal.objective == "error" else ""
+        flagged = counts[:, :, 1].sum()
+        positive = counts[:, 1].sum()
+        remedy = ""
+        if goal.cost_ratio:
+            remedy = "a cost ratio nearer to 1, or "
+        elif goal.objective == "error":
+            remedy = "the objective balanced_error, or "
         yield (
             "The model is nearly constant: it predicts the favourable outcome for "
             f"{flagged / counts.sum():.1%} of the training rows, and "
             f"{positive / counts.sum():.1%} have it. Such a model has little gap and little "
-            f"use. Try {'a cost ratio nearer to 1, or ' if goal.cost_ratio else remedy}a larger "
-            "max_gap."
+            f"use. Try {remedy}a larger max_gap."
         )
 
 

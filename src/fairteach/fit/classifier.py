@@ -1,116 +1,42 @@
-"""Generative fairness teaching as a scikit-learn classifier.
-
-The check of `GFTClassifier`'s parameters, which scikit-learn's convention leaves to `fit`.
-"""
+"""Generative fairness teaching as a scikit-learn classifier."""
 
 import warnings
-from collections.abc import Mapping, Set
-from numbers import Integral, Real
-from typing import Annotated, Any, ClassVar, Self
+from dataclasses import asdict, replace
+from numbers import Integral
+from os import PathLike
+from pathlib import Path
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_list_like, is_scalar
-from pydantic import BaseModel, BeforeValidator, Field, InstanceOf, ValidationError, field_validator
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fairteach.data.frames import as_frame, binary_labels, has_index
-from fairteach.data.schema import Schema, classes_of, group_of, table_of
-from fairteach.data.settings import MIN_GROUP
+from fairteach.data.frames import as_frame, has_index
+from fairteach.data.reading import Reading
+from fairteach.data.schema import Schema, classes_of, group_of, raw_table_of, table_of
+from fairteach.data.settings import MIN_GROUP, Dialect
+from fairteach.data.storage import Container
+from fairteach.data.typer import RawTable
 from fairteach.errors import InputError
-from fairteach.fit import fitting
-from fairteach.fit.own_model import SCORE, OwnModel
-from fairteach.fit.settings import Goal, TeacherName
+from fairteach.fit import cautions, stored
+from fairteach.fit.calibration import log_odds
+from fairteach.fit.fitting import fit_model, fit_without_group
+from fairteach.fit.inputs import Inputs
+from fairteach.fit.options import EstimatorOptions
+from fairteach.fit.settings import L2, TeacherName
 from fairteach.fit.students import LogisticStudent, SklearnStudent, Student, weight_argument
+from fairteach.fit.user_model import SCORE, UserModel
 from fairteach.metrics.classification import CriterionName, Objective, gap
+from fairteach.metrics.criteria import criterion_named
 from fairteach.metrics.inputs import require_aligned
+from fairteach.metrics.labels import TwoClasses, binary_labels
 
-
-def _as(plain: type, kind: type) -> BeforeValidator:
-    """Takes NumPy's numbers too, but not "30". pydantic checks bounds on plain numbers alone."""
-    return BeforeValidator(lambda value: plain(value) if isinstance(value, kind) else None)
-
-
-Whole = Annotated[int, _as(int, Integral)]
-Number = Annotated[float, _as(float, Real)]
-
-
-class Parameters(BaseModel):
-    """Each description ends the sentence "It must be ..."."""
-
-    estimator: Any = Field(
-        description="None, or a classifier with predict_proba or decision_function, such as "
-        "LogisticRegression()"
-    )
-    group_columns: Any = Field(description="None, a column's name or position, or a list of those")
-    criterion: CriterionName = Field(
-        description="'equalized_odds', 'equal_opportunity' or 'demographic_parity'"
-    )
-    objective: Objective = Field(description="'error' or 'balanced_error'")
-    max_gap: Number = Field(ge=0, le=1, description="a number from 0 to 1")
-    teacher: TeacherName = Field(description="'direct' or 'mix'")
-    flag_rate: Annotated[Number, Field(gt=0, lt=1)] | None = Field(
-        description="None, or a share above 0 and under 1"
-    )
-    cost_ratio: Annotated[Number, Field(ge=1e-4, le=1e4)] | None = Field(
-        description="None, or a number from 0.0001 to 10,000"
-    )
-    min_ratio: Annotated[Number, Field(gt=0, le=1)] | None = Field(
-        description="None, or a number above 0 and at most 1"
-    )
-    min_group: Whole = Field(ge=1, description="a whole number, at least 1")
-    pos_label: Any = Field(description="None, or one of the two labels")
-    random_state: (
-        Annotated[Whole, Field(ge=0, lt=2**32)] | InstanceOf[np.random.RandomState] | None
-    ) = Field(description="None, a whole number from 0 to 2**32 - 1, or a RandomState")
-
-    @field_validator("estimator")
-    @classmethod
-    def _is_a_classifier(cls, value: Any) -> Any:
-        scores = hasattr(value, "predict_proba") or hasattr(value, "decision_function")
-        usable = scores and hasattr(value, "fit") and hasattr(value, "get_params")
-        if value is not None and (isinstance(value, type) or not usable):
-            raise ValueError
-        return value
-
-    @field_validator("group_columns")
-    @classmethod
-    def _names_columns(cls, value: Any) -> Any:
-        if isinstance(value, Mapping | Set) or np.ndim(value) > 1:
-            raise ValueError
-        if is_list_like(value) and not hasattr(value, "__len__"):  # one fit would use it up
-            raise ValueError
-        names = listed(value)
-        if any(isinstance(n, bool) or not isinstance(n, str | Integral) for n in names):
-            raise ValueError
-        return value
-
-    @field_validator("pos_label")
-    @classmethod
-    def _is_one_value(cls, value: Any) -> Any:
-        if not is_scalar(value):
-            raise ValueError
-        return value
-
-
-def listed(group_columns: Any) -> list[Any]:
-    if group_columns is None:
-        return []
-    return np.atleast_1d(np.asarray(group_columns, dtype=object)).tolist()
-
-
-def check(classifier: Any) -> None:
-    try:
-        Parameters.model_validate(classifier, from_attributes=True)
-    except ValidationError as error:
-        name = str(error.errors()[0]["loc"][0])
-        raise InputError(
-            f"The '{name}' parameter of GFTClassifier must be "
-            f"{Parameters.model_fields[name].description}. "
-            f"Got {getattr(classifier, name)!r:.80} instead."
-        ) from None
+NO_GROUP = (
+    "No group was given, so the student is not taught to be fair. Set group_columns, or pass "
+    "sensitive_features to fit."
+)
 
 
 class GFTClassifier(ClassifierMixin, BaseEstimator):
@@ -179,7 +105,10 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
 
     The strata s are Y = 1 and Y = 0 for equalized odds, Y = 1 alone for equal opportunity, and all
     rows for demographic parity. It leaves a margin for sampling noise, but only new rows can show
-    that the tolerance holds: measure them with `fairteach.audit`.
+    that the tolerance holds: measure them with `fairteach.audit`, or use `fairteach.teach`.
+
+    A fitted estimator pickles as the versioned form that `save` writes, so later releases open it.
+    A student of your own that `save` refuses is pickled by scikit-learn, within its limits.
 
     Examples
     --------
@@ -196,6 +125,7 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
     True
     """
 
+    __module__ = "fairteach"  # a pickle names the class, so it must not name a file that may move
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"sensitive_features": True}
 
     def __init__(
@@ -244,85 +174,133 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
             `sample_weight` is refused, since choosing the rows' weights is the teacher's job. It
             is not in the signature, which is where meta-estimators look for it.
         """
-        check(self)
+        options = EstimatorOptions.checked(self.get_params(deep=False), "GFTClassifier")
+        goal = options.goal
         _refuse(refused)
-        frame, (classes, positions) = table_of(X, min_rows=2), classes_of(y)
+        frame = table_of(X, min_rows=2)
+        classes, positions = classes_of(y)
         validate_data(self, frame, reset=True, skip_check_array=True)
-        schema = Schema.fit(X, frame, listed(self.group_columns))
-        features, group = schema.read(frame, schema.kinds)
-        given = {"X": X, "y": y, "sensitive_features": sensitive_features}
-        indexed = {name: as_frame(value) for name, value in given.items() if has_index(value)}
-        require_aligned(**({"X": range(len(frame)), "y": positions} | indexed))
-        if sensitive_features is not None:
-            if group is not None:
-                raise InputError(
-                    "Give the group as group_columns or as sensitive_features, not both."
-                )
-            group = group_of(as_frame(sensitive_features, "sensitive_features"))
-            require_aligned(X=features, sensitive_features=group)
-        positive = self._positive(classes)
-        label = pd.Series(positions == positive, dtype=int)
+        schema = Schema.fit(X, frame, options.group_columns)
+        _require_same_rows(X, y, sensitive_features, len(frame), positions)
 
-        seed, params = self._seed(), fitting.shipped_params()
-        student, goal, own = self._student(params.logistic.l2, seed), self._goal(), None
-        if isinstance(student, SklearnStudent) and self.teacher == "mix":
-            weight_argument(student.classifier)  # a refusal need not wait for the generator
-        elif isinstance(student, SklearnStudent):
-            own = OwnModel.fit(student, schema, frame, classes[positions])
-        if own:
-            features[SCORE] = own.cross_fitted(frame, classes[positions], group)
+        raw = raw_table_of(X, frame)
+        features = raw.features(schema.features)
+        group = _group(raw, schema, sensitive_features)
+        label = pd.Series(positions, dtype=int)
+        label_kind = TwoClasses(self._favourable(classes), tuple(classes.tolist()))
+        if label_kind.favourable == 0:  # here, a budget and costs speak of `pos_label`
+            goal = goal.flipped()
+
+        seed = self._seed()
+        student = self._student(seed)
+        user_model = self._fit_user_model(student, schema, frame, classes[positions])
+        score = SCORE if user_model else None
+        if user_model:
+            features[SCORE] = user_model.cross_fitted(frame, classes[positions], group)
+
         if group is None:
-            only = features[[SCORE]] if own else features
-            model, notes = fitting.plain_model(
-                only, label, goal, student, schema.kinds, SCORE if own else None
+            model = fit_without_group(
+                features[[SCORE]] if user_model else features,
+                label,
+                goal,
+                student=student,
+                score=score,
+                kinds=raw.kinds(schema.features),
+                label_kind=label_kind,
             )
+            notes = [NO_GROUP, *cautions.left_out(model.columns)]
             self.gap_ = np.nan
         else:
-            taught = fitting.fit_model(
+            fit = fit_model(
                 features,
                 label,
                 group,
                 goal,
-                params,
                 student=student,
                 sees_group=bool(schema.groups),
-                min_group=int(self.min_group),
+                min_group=options.min_group,
                 seed=seed,
-                kinds=schema.kinds,
-                teacher=self.teacher,
-                score=SCORE if own else None,
+                teacher=options.teacher,
+                score=score,
+                kinds=raw.kinds(schema.features),
+                label_kind=label_kind,
             )
-            model, notes = taught.model, taught.warnings
-            self.gap_ = float(gap(taught.counts, self.criterion))
-        self._schema, self._own, self._model = schema, own, model
-        self.groups_ = list(model.encoder.groups)
-        self.classes_, self.pos_label_ = classes, classes.tolist()[positive]
-        for note in notes:
+            model = fit.model
+            notes = fit.warnings
+            self.gap_ = float(gap(fit.counts, goal.criterion))
+
+        inputs = Inputs(Reading.of(raw), schema.groups)
+        self._model = replace(model, inputs=inputs, label=f"{_name_of(y)}={classes[1]}")
+        self._schema = schema
+        self._user_model = user_model
+        self.classes_ = classes
+        self.pos_label_ = label_kind.classes[label_kind.favourable]
+        self.groups_ = model.groups
+        for note in [*cautions.unread_cells(raw), *notes]:
             warnings.warn(note, stacklevel=2)
         return self
 
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Each row's score for each of `classes_`. Teaching moves them, so they are not calibrated.
+    def predict(self, X: Any) -> np.ndarray:
+        """Decide on each row: one of `classes_`.
 
         X is read as it was in `fit`, whatever the order of its named columns and their types.
         Numbers far outside the training range get a warning.
         """
-        check_is_fitted(self, "groups_")
-        frame = self._schema.arranged(X, table_of(X, min_rows=1))
-        validate_data(self, frame, reset=False, skip_check_array=True)
-        used = [name for name in self._model.columns.used if name in self._schema.kinds]
-        features, group = self._schema.read(frame, used)
-        if self._own:
-            features[SCORE] = self._own.scores(frame)
-        for note in self._model.out_of_range(features):
-            warnings.warn(note, stacklevel=2)
-        scores = self._model.scores(features, group)
-        return np.where(self.classes_ == self.pos_label_, scores[:, None], 1 - scores[:, None])
+        scores = self._scores(X)
+        return self.classes_[self._model.kind.decide_scores(scores)]
 
-    def predict(self, X: Any) -> np.ndarray:
-        """Each row's label: the one with the higher score."""
-        higher = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[higher]
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Give each row's calibrated probability of each of `classes_`, as [row, class].
+
+        The decision is not a cut at one half of it, since the limits and the costs move the cut.
+        """
+        scores = self._scores(X)
+        probability = self._model.probability(scores)
+        assert probability is not None
+        return self._model.kind.by_class(probability)
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Give each row's score as log-odds. Above 0, the decision is the second of `classes_`."""
+        return log_odds(self._scores(X))
+
+    def save(self, folder: str | PathLike[str]) -> None:
+        """Write the folder that `fairteach predict` and `fairteach.load` take.
+
+        It holds no code and no training row. So the student must be the default one, a
+        `LogisticRegression` or a `HistGradientBoostingClassifier`.
+        """
+        check_is_fitted(self, "groups_")
+        if self._user_model:
+            raise InputError(stored.not_storable(self._user_model.student.classifier))
+        stored.save_model(self._model, Path(folder))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Replace the fitted parts by their stored form, which names no class of ours."""
+        state = dict(vars(self))
+        if "_model" in state:
+            container, foreign = stored.to_container(state.pop("_model"))
+            user_model = state.pop("_user_model")
+            state["_stored"] = {
+                "model": container.to_bytes(),
+                "student": foreign,
+                "schema": asdict(state.pop("_schema")),
+                "user_model": user_model and (user_model.student.classifier, user_model.columns),
+            }
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        GFTClassifier.__init__(self)  # a parameter that is newer than the pickle gets its default
+        vars(self).update(state)
+        parts = vars(self).pop("_stored", None)
+        if parts is None:
+            return
+        container = Container.from_bytes(parts["model"], stored.FORMAT, "The pickled GFTClassifier")
+        self._model = stored.from_container(container, parts["student"])
+        self._schema = Schema(**parts["schema"])
+        self._user_model = None
+        if parts["user_model"]:
+            classifier, columns = parts["user_model"]
+            self._user_model = UserModel(SklearnStudent(classifier), self._schema, columns)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -330,38 +308,41 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.allow_nan = True
         return tags
 
-    def _positive(self, classes: np.ndarray) -> int:
-        """The position of the favourable label."""
-        labels = binary_labels({"y": (both := pd.Series(classes))}, self.pos_label)
+    def _scores(self, X: Any) -> np.ndarray:
+        check_is_fitted(self, "groups_")
+        frame = self._schema.arranged(X, table_of(X, min_rows=1))
+        validate_data(self, frame, reset=False, skip_check_array=True)
+        frame = frame.set_axis(self._schema.names, axis=1)
+        raw, features, group = self._model.read(frame, Dialect(), without=SCORE)
+        if self._user_model:
+            features[SCORE] = self._user_model.scores(frame)
+        self._model.warn_about(raw, features)
+        return self._model.scores(features, group)
+
+    def _favourable(self, classes: np.ndarray) -> int:
+        """Find the position of the favourable label."""
+        both = pd.Series(classes)
+        labels = binary_labels({"y": both}, self.pos_label)
         if labels.negative is None:
             raise InputError(f"y has one label, spelt as `{classes[0]}` and as `{classes[1]}`.")
-        if labels.guessed and self.criterion == "equal_opportunity":
+        criterion = criterion_named(self.criterion)
+        if labels.guessed and criterion.depends_on_favourable:
             warnings.warn(
                 f"`{labels.positive}` was assumed to be the favourable outcome, as it sorts last, "
-                "so equal opportunity is enforced among the rows that have it. Set pos_label to "
-                f"`{labels.negative}` or `{labels.positive}`.",
+                f"and {criterion.words} depends on that. Set pos_label to `{labels.negative}` or "
+                f"`{labels.positive}`.",
                 stacklevel=3,
             )
         return int(labels.encode(both).argmax())
-
-    def _goal(self) -> Goal:
-        return Goal(
-            criterion=self.criterion,
-            max_gap=float(self.max_gap),
-            objective=self.objective,
-            flag_rate=self.flag_rate and float(self.flag_rate),
-            cost_ratio=self.cost_ratio and float(self.cost_ratio),
-            min_ratio=self.min_ratio and float(self.min_ratio),
-        )
 
     def _seed(self) -> int:
         if isinstance(self.random_state, Integral):
             return int(self.random_state)
         return int(check_random_state(self.random_state).randint(2**31))
 
-    def _student(self, l2: float, seed: int) -> Student:
+    def _student(self, seed: int) -> Student:
         if self.estimator is None:
-            return LogisticStudent(l2=l2)
+            return LogisticStudent(l2=L2)
         student = clone(self.estimator)
         unseeded = [
             name
@@ -370,6 +351,40 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
         ]
         student.set_params(**dict.fromkeys(unseeded, seed))  # a FrozenEstimator's returns None
         return SklearnStudent(student)
+
+    def _fit_user_model(
+        self, student: Student, schema: Schema, frame: pd.DataFrame, y: np.ndarray
+    ) -> UserModel | None:
+        if not isinstance(student, SklearnStudent):
+            return None
+        if self.teacher == "mix":
+            weight_argument(student.classifier)  # a refusal need not wait for the generator
+            return None
+        return UserModel.fit(student, schema, frame, y)
+
+
+def _require_same_rows(
+    X: Any, y: Any, sensitive_features: Any, n_rows: int, positions: np.ndarray
+) -> None:
+    """Check that the arguments of `fit` have one length and, if they are of pandas, one index."""
+    arguments = {"X": X, "y": y, "sensitive_features": sensitive_features}
+    indexed = {name: as_frame(value) for name, value in arguments.items() if has_index(value)}
+    require_aligned(**({"X": range(n_rows), "y": positions} | indexed))
+
+
+def _group(raw: RawTable, schema: Schema, sensitive_features: Any) -> pd.Series | None:
+    if sensitive_features is None:
+        return Inputs(groups=schema.groups).group(raw) if schema.groups else None
+    if schema.groups:
+        raise InputError("Give the group as group_columns or as sensitive_features, not both.")
+    group = group_of(as_frame(sensitive_features, "sensitive_features"))
+    require_aligned(X=raw.cells, sensitive_features=group)
+    return group
+
+
+def _name_of(y: Any) -> str:
+    name = getattr(y, "name", None)
+    return name if isinstance(name, str) and name else "y"
 
 
 def _refuse(arguments: dict[str, Any]) -> None:

@@ -1,19 +1,18 @@
-"""The rows of a table, or the embeddings of images, split as `fairteach teach` needs them.
-
-What `fairteach teach` was asked to do, and the rows to do it on, wherever they came from.
-"""
+"""The data of `teach`: a frame, a file or a folder, read as its options say, and split."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from fairteach.data.columns import Columns
 from fairteach.data.folder import folder_hash
 from fairteach.data.frames import Kind
 from fairteach.data.groups import constrained
-from fairteach.data.images import FILE, ImageSet
-from fairteach.data.reading import Reading, read_raw_table, split_records, to_records
+from fairteach.data.image_table import FILE
+from fairteach.data.reading import Reading, Records, open_table, path_of, split_records, to_records
 from fairteach.data.selection import (
     commonest,
     compared_values,
@@ -25,58 +24,18 @@ from fairteach.data.selection import (
 from fairteach.data.settings import Layout, SplitSettings
 from fairteach.data.storage import file_hash
 from fairteach.data.typer import RawTable
-from fairteach.embeddings.embedder import Embedder, embedded
 from fairteach.errors import InputError
-from fairteach.fit.settings import Goal, TeacherName
+from fairteach.fit.inputs import Content, EmbeddedColumn, Inputs
+from fairteach.fit.options import TeachOptions
+from fairteach.metrics.resampling import deal_folds
 
-
-@dataclass(frozen=True, kw_only=True)
-class Job:
-    path: Path
-    layout: Layout
-    goal: Goal
-    teacher: TeacherName
-    student: str
-    baseline: str | None
-    score: str | None
-    folds: int | None
-    seed: int
-    favourable: int | None
-    """None if the user did not say. 1 is then assumed."""
-    reference: str | None
-    examples: bool
-    embed: str | None
-    """For a folder of images, the backbone. It is None for a table."""
-
-    @property
-    def good_label(self) -> int:
-        return 1 if self.favourable is None else self.favourable
-
-
-@dataclass(frozen=True, kw_only=True)
-class Source:
-    """What the report and the stored model say of where the rows came from."""
-
-    label: str
-    groups: list[str]
-    baseline: str | None
-    """These three are the job's, in the units of their columns."""
-    sha256: str
-    notes: list[str]
-    roles: dict[str, str]
-    """Why each column that is no feature is none."""
-    remarks: dict[str, str]
-    """For every column, what the reader has to say of it."""
-    compared: dict[str, list[str]]
-    reading: Reading
-    embedder: dict[str, str] | None
-    files: pd.Series | None
-    """For images, each row's path in the folder."""
+SPLIT = SplitSettings(test=0.25, validation=0.2)
+"""A quarter is held out. The rest trains the model, and is divided only to match the pipeline."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Dataset:
-    """All have the same index: the row's position in the source."""
+    """The rows of `teach`. All columns have one index: the row's position in the source."""
 
     features: pd.DataFrame
     kinds: dict[str, Kind]
@@ -88,77 +47,148 @@ class Dataset:
     """The predictions of the user's own model."""
     score: str | None
     """The feature, and then the only one, that holds the scores of the user's own model."""
-    source: Source
+    files: pd.Series | None
+    """For images, each row's path in the folder."""
+    inputs: Inputs
+    sees_group: bool
+    label_name: str
+    baseline: str | None
+    """This and `label_name` are the user's expressions, in the units of their columns."""
+    path: Path | None
+    sha256: str | None
+    """A frame has neither."""
+    notes: list[str]
+    roles: dict[str, str]
+    """What each column is, if it is no ordinary feature."""
+    remarks: dict[str, str]
+    """For every column, what the reader has to say of it."""
+
+    @property
+    def name(self) -> str:
+        """What a report calls the data."""
+        return self.path.name if self.path else "the data"
+
+    @property
+    def embedder(self) -> dict[str, str] | None:
+        """The `name` and `checksum` of the embedder, if some column has one."""
+        for embedding in self.inputs.embedded.values():
+            return {"name": embedding.name, "checksum": embedding.checksum}
+        return None
+
+    def describe(self, columns: Columns, training: np.ndarray) -> dict[str, str]:
+        """Say how each of the user's columns was read, and what a model made of it."""
+        ordinary = [name for name in self.features if name in self.remarks and name != self.score]
+        uses = self.roles | columns.describe(self.features.loc[training, ordinary])
+        return {name: f"{uses[name]} {remark}".strip() for name, remark in self.remarks.items()}
 
 
-def read_table(job: Job, split: SplitSettings) -> Dataset:
-    images = ImageSet.of(job.path, job.layout) if job.embed else None
-    raw = images.table if images else read_raw_table([job.path], job.layout)
-    baseline = job.baseline and in_column_units(raw, job.baseline)
-    layout = replace(
-        job.layout,
-        label=in_column_units(raw, job.layout.label),
-        group=[in_column_units(raw, group) for group in job.layout.groups],
-    )
-    score = job.score and _score_column(raw, job.score, layout)
-    layout = replace(layout, features=[FILE] if images else [score] if score else None)
-    if job.folds:
-        records = to_records(raw, layout)
-        fold = draw_folds(records.unit, job.folds, job.seed)
-    else:
-        raw, records, parts = split_records(raw, layout, split, job.seed)
-        if not (fold := (parts == "test") * 1).any():
-            raise InputError("There are too few rows, or values of --split-by, to hold some out.")
+def read_dataset(data: Any, options: TeachOptions) -> Dataset:
+    """Read and split the data. The held-out rows decide nothing about how a column is read."""
+    if options.score and options.student != "logistic":
+        raise InputError("--score takes the place of a student. Leave out --student.")
+    raw = open_table(data, options.dialect)
+    contents = _contents(raw, options)
+    baseline = options.baseline and in_column_units(raw, options.baseline)
+    layout = _layout(raw, options)
+    score = options.score and _score_column(raw, options.score, layout)
+    if score or raw.images:
+        layout = replace(layout, features=[score or FILE])
+    raw, records, fold = _split(raw, layout, options)
 
-    features, label, deployed = records.features, records.label, None
+    names = list(records.features)
+    deployed = None
     if baseline:
-        if (column := source_of(raw, baseline)) == label.name:
-            raise InputError(f"`{label.name}` is both the label and the baseline.")
-        deployed = complete(label_of(raw, baseline, "baseline")[label.index]).astype(int)
-        if not score:
-            features = features.drop(columns=column, errors="ignore")
+        deployed = _deployed(raw, baseline, records.label)
+        names = [name for name in names if name == score or name != source_of(raw, baseline)]
     if score:
-        complete(features[score])
-    roles, backbone = _roles(raw, layout, baseline, score, label.mean()), None
-    kinds = {} if images else raw.kinds(features)
-    if images and job.embed:
-        constrained(label, records.group, layout.min_group)  # a fault there need not wait
-        embedder = Embedder.open(job.embed)
-        backbone = {"name": embedder.name, "checksum": embedder.checksum}
-        features = embedded(images, embedder).loc[label.index]
-        said = f"The image: {features.shape[1]:,} numbers from `{embedder.name}`, which is frozen."
-        roles = dict.fromkeys(raw.cells, "Not used.") | roles | {FILE: said}
-    source = Source(
-        label=layout.label,
-        groups=layout.groups,
-        baseline=baseline,
-        sha256=folder_hash(job.path) if images else file_hash(job.path),
-        roles=roles,
-        compared={} if layout.hide_group else compared_values(raw, layout.groups),
-        notes=list(dict.fromkeys(raw.notes)),
-        remarks={name: " ".join(raw.remarks[name].values()) for name in raw.cells},
-        reading=Reading.of(raw),
-        embedder=backbone,
-        files=images.names if images else None,
-    )
+        complete(records.features[score])
+    if unused := [name for name in contents if name not in names]:
+        raise InputError(f"`{unused[0]}` is given as a text, and has another role too.")
+    ordinary = [name for name in names if name not in contents]
+    features = records.features[ordinary]
+    roles = _roles(raw, layout, baseline, score, records.label.mean())
+
+    embedded = {}
+    for name, content in contents.items():
+        constrained(records.label, records.group, layout.min_group)  # a fault need not wait
+        embedding = EmbeddedColumn.open(content, options.embed)
+        vectors = embedding.features(raw, name).loc[features.index]
+        features = pd.concat([features, vectors], axis=1)
+        embedded[name] = embedding
+        roles[name] = (
+            f"The {content}: {vectors.shape[1]:,} numbers from `{embedding.name}`, which is frozen."
+        )
+
+    compared = {} if layout.hide_group else compared_values(raw, layout.groups)
+    path = path_of(data)
     return Dataset(
         features=features,
-        kinds=kinds,
-        label=label,
+        kinds=raw.kinds(ordinary),
+        label=records.label,
         group=records.group,
         fold=fold,
         deployed=deployed,
         score=score,
-        source=source,
+        files=raw.images.names if raw.images else None,
+        inputs=Inputs(Reading.of(raw), layout.groups, compared, embedded),
+        sees_group=not layout.hide_group,
+        label_name=layout.label,
+        baseline=baseline,
+        path=path,
+        sha256=path and (folder_hash(path) if raw.images else file_hash(path)),
+        notes=list(dict.fromkeys(raw.notes)),
+        roles=roles,
+        remarks={name: " ".join(raw.remarks[name].values()) for name in raw.cells},
     )
 
 
+def _contents(raw: RawTable, options: TeachOptions) -> dict[str, Content]:
+    """Name the columns of images or texts, and refuse the options that they do not go with."""
+    contents: dict[str, Content] = {raw.name(name): "text" for name in options.text}
+    if raw.images:
+        if contents:
+            raise InputError("--text is for tables, not images.")
+        contents[FILE] = "image"
+    if contents and (options.score or options.examples or options.teacher == "mix"):
+        raise InputError(
+            "--score, --examples and --teacher mix are for tables, not images or texts."
+        )
+    if options.embed and not contents:
+        raise InputError("--embed is for a folder or zip file of images, or for --text.")
+    return contents
+
+
+def _layout(raw: RawTable, options: TeachOptions) -> Layout:
+    return Layout(
+        label=in_column_units(raw, options.label),
+        group=[in_column_units(raw, group) for group in options.group],
+        drop=options.drop,
+        min_group=options.min_group,
+        hide_group=options.hide_group or raw.images is not None,
+        split_by=options.split_by,
+    )
+
+
+def _split(
+    raw: RawTable, layout: Layout, options: TeachOptions
+) -> tuple[RawTable, Records, np.ndarray]:
+    """Give the table as its training rows have it read, its records, and `Dataset.fold`."""
+    if options.folds:
+        records = to_records(raw, layout)
+        return raw, records, draw_folds(records.unit, options.folds, options.seed)
+    raw, records, parts = split_records(raw, layout, SPLIT, options.seed)
+    held_out = parts == "test"
+    if not held_out.any():
+        raise InputError("There are too few rows, or values of --split-by, to hold some out.")
+    return raw, records, held_out.astype(int)
+
+
 def draw_folds(unit: pd.Series, folds: int, seed: int) -> np.ndarray:
-    """Rows of one unit share a fold. The draw sees no row's content."""
+    """Give each row a fold from 1. Rows of one unit share it, and the draw sees no content."""
     codes, units = pd.factorize(unit)
     if len(units) < folds:
         raise InputError(f"There are too few rows, or values of --split-by, for {folds} folds.")
-    return np.random.default_rng(seed).permutation(len(units))[codes] % folds + 1
+    return deal_folds(len(units), folds, seed)[codes] + 1
 
 
 def _score_column(raw: RawTable, wanted: str, layout: Layout) -> str:
@@ -171,10 +201,16 @@ def _score_column(raw: RawTable, wanted: str, layout: Layout) -> str:
     return name
 
 
+def _deployed(raw: RawTable, baseline: str, label: pd.Series) -> pd.Series:
+    if source_of(raw, baseline) == label.name:
+        raise InputError(f"`{label.name}` is both the label and the baseline.")
+    return complete(label_of(raw, baseline, "baseline")[label.index]).astype(int)
+
+
 def _roles(
     raw: RawTable, layout: Layout, baseline: str | None, score: str | None, base_rate: float
 ) -> dict[str, str]:
-    roles = dict.fromkeys(raw.cells if score else [], "Not used.")
+    roles = dict.fromkeys(raw.cells, "Not used.")
     roles |= dict.fromkeys(map(raw.name, layout.drop), "Left out, as asked.")
     roles |= {source_of(raw, group): "The group." for group in layout.groups}
     label = raw.values(source_of(raw, layout.label))

@@ -10,8 +10,9 @@ import pandas as pd
 from scipy.special import ndtri
 
 from fairteach.errors import InputError
-from fairteach.fit.dataset import Dataset, Job
+from fairteach.fit.dataset import Dataset
 from fairteach.fit.model import Model
+from fairteach.fit.options import TeachOptions
 from fairteach.fit.trial import Trial
 from fairteach.fit.verdict import Terms, gap_interval
 from fairteach.flips.result import flips_of
@@ -107,13 +108,13 @@ MOST_COLUMNS, MOST_ROWS = 30, 5000
 LEARNT_FROM = 3000  # rows. A rate needs fewer than a list of people does.
 
 
-def own_flips(job: Job, data: Dataset, trial: Trial) -> Tree:
+def own_flips(job: TeachOptions, data: Dataset, trial: Trial) -> Tree:
     """By the sequential generator, which teaches under neither teacher. Or else `why_not`."""
     taught = trial.taught
     used = list(taught.model.columns.used)
     if data.score:
         return {"why_not": "your model would have to score the counterfactuals"}
-    if job.embed:
+    if data.inputs.embedded:
         return {"why_not": "images would need a generator of their own"}
     if len(used) > MOST_COLUMNS:
         return {"why_not": f"it would take long with over {MOST_COLUMNS} columns"}
@@ -137,5 +138,5 @@ def own_flips(job: Job, data: Dataset, trial: Trial) -> Tree:
         others = {"column_only": found.column_only, "floor": found.floor}
         return estimate(found.rate, *found.interval) | others
 
-    before = None if data.source.baseline else rates(taught.plain)
+    before = None if data.baseline else rates(taught.plain)
     return {"rows": versions.key["row"].nunique(), "before": before, "after": rates(taught.model)}

@@ -1,13 +1,12 @@
-"""A fit in memory, under either teacher: from a user's columns to a model and its warnings.
+"""One fit, under either teacher: from features, labels and groups to a model and its warnings.
 
-What a fit gives: the model, those to compare it with, and the weighted rows that teach it.
+The command, `fairteach.teach` and `GFTClassifier` all come through `fit_model`.
 """
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from functools import cache
-from typing import Literal
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,19 +17,14 @@ from fairteach.data.frames import Kind
 from fairteach.data.groups import constrained
 from fairteach.data.table import Table
 from fairteach.errors import InputError
+from fairteach.extras import require
 from fairteach.fit import cautions
-from fairteach.fit.basis import is_wide
-from fairteach.fit.constraints import EncodedRows, label_costs
-from fairteach.fit.direct import (
-    DirectTeacher,
-    Progress,
-    Rule,
-    balancing_weights,
-    silent,
-    teaching_weights,
-)
-from fairteach.fit.model import GivenScore, Model, calibration, log_odds
-from fairteach.fit.settings import Goal, TeacherName
+from fairteach.fit.basis import Progress, is_wide
+from fairteach.fit.calibration import IDENTITY, GivenScore, calibrate, log_odds
+from fairteach.fit.constraints import EncodedRows
+from fairteach.fit.direct import DirectTeacher, Rule, silent
+from fairteach.fit.model import Model
+from fairteach.fit.settings import L2, Goal, TeacherName
 from fairteach.fit.students import (
     LogisticStudent,
     Scorer,
@@ -39,9 +33,8 @@ from fairteach.fit.students import (
     Versions,
     label_weights,
 )
-from fairteach.gft.mix.refitting import MixSearch
-from fairteach.pipeline.config.loading import load
-from fairteach.pipeline.config.schema import Params
+from fairteach.fit.weights import balancing_weights, teaching_weights
+from fairteach.metrics.labels import BINARY, LabelKind
 
 Suits = Literal["student", "logistic", "roughly"]
 SUITS: dict[Suits, str] = {
@@ -51,58 +44,203 @@ SUITS: dict[Suits, str] = {
     "roughly": "The weights only make the label independent of the group. Any learner can take "
     "them, but they do not teach this model, and hold no tolerance.",
 }
+MAX_WIDTH = {"direct": 2100, "mix": 600}
+MAX_CELLS = 200_000_000  # rows times width and, under `mix`, times groups
+MAX_MIX_WORK = 5_000_000_000  # rows times groups times width squared: a step of its search
 
 
-@dataclass(frozen=True)
-class TrainingSet:
+class TrainingSet(NamedTuple):
     """The two halves of taught.csv. They have the same index, and are in the order of `row`."""
 
     features: pd.DataFrame
     """As prepared: no gaps, and rare categories taken together."""
     about: pd.DataFrame
     """`row`, `group`, `label` (the user's), `counterfactual` (0 or 1) and `weight` (above 0)."""
-    suits: Suits
-    """Which learner the weights are for. `SUITS` says it in a sentence or two."""
 
 
 @dataclass(frozen=True)
-class Taught:
-    model: Model
-    """`model.scores(features, group)` above 0.5 predict 1. See also `model.probability`."""
-    plain: Model
-    """The same student at the same objective, flag rate or cost ratio, with no constraint.
+class Lesson:
+    """What a teacher is given. In its labels and its goal, 1 is the favourable label."""
 
-    For a given score, it is the best single cut-off for everybody.
-    """
+    untrained: Model
+    features: pd.DataFrame
+    """Those of all training rows, as `Columns` prepares them."""
+    label: pd.Series
+    group: pd.Series
     rows: Table
-    """The rows of the constrained groups, as the student sees them. Label 1 is the favourable."""
+    """The rows of the constrained groups."""
+    goal: Goal
+
+    @property
+    def codes(self) -> np.ndarray:
+        """Each row's position among the constrained groups, or -1."""
+        return pd.Index(self.rows.groups).get_indexer(pd.Index(self.group))
+
+    def model(self, student: Scorer, logits: np.ndarray, label: np.ndarray) -> Model:
+        """Give the model with this student, calibrated on its logits for some training rows."""
+        return replace(self.untrained, student=student, calibration=calibrate(logits, label))
+
+    def weighted(
+        self, features: pd.DataFrame, shown_in: pd.Series | str, weight: np.ndarray
+    ) -> TrainingSet:
+        """Describe versions of some rows, and leave out those with no weight."""
+        index = features.index
+        label = self.untrained.kind.orient(self.label[index])
+        about = pd.DataFrame({"row": index, "group": shown_in, "label": label}, index)
+        about["counterfactual"] = (about["group"] != self.group[index]).astype(int)
+        about["weight"] = weight
+        return TrainingSet(features[weight > 0], about[weight > 0])
+
+
+class Fit(ABC):
+    """A taught model, with those to compare it with and the weighted rows that teach it.
+
+    Attributes
+    ----------
+    model : Model
+    plain : Model
+        The same student at the same objective, flag rate or cost ratio, with no constraint. For a
+        given score, it is the best single cut-off for everybody.
+    rows : Table
+        The rows of the constrained groups, as the student sees them. Label 1 is the favourable.
+    counts : ndarray
+        The model's [group, label, prediction] on `rows`, cross-fitted unless it is linear.
+    warnings : list of str
+    suits : str
+        Which learner the weights of `training_set` are for: a key of `SUITS`.
+    mix : ndarray or None
+        The weights by [group, label, version], by the user's labels. `direct` has none.
+    versions : list of DataFrame
+        `rows` in each group. `direct` has none.
+    """
+
+    model: Model
+    plain: Model
+    rows: Table
     counts: np.ndarray
-    """The model's [group, label, prediction] on `rows`, cross-fitted unless it is linear."""
     warnings: list[str]
-    at: Callable[[float], Model]
-    """The model at another `max_gap`. `direct` needs a fraction of a fit, `mix` a new search."""
-    training_set: Callable[[], TrainingSet]
-    """Computed when it is called."""
-    mix: np.ndarray | None = None
-    """[group, label, version], by the user's labels. `direct` has none."""
-    versions: list[pd.DataFrame] = field(default_factory=list)
-    """`rows` in each group. `direct` has none: `fitting.counterfactuals` can make them."""
+    suits: Suits
+    mix: np.ndarray | None
+    versions: list[pd.DataFrame]
+
+    @abstractmethod
+    def at(self, max_gap: float) -> Model:
+        """Teach at another tolerance. `direct` needs a fraction of a fit, `mix` a new search."""
+
+    @abstractmethod
+    def training_set(self) -> TrainingSet:
+        """Find the weighted rows that teach the model."""
 
 
-PRESET = "default"
-MAX_WIDTH = {"direct": 2100, "mix": 600}
-MAX_CELLS = 200_000_000  # rows times width and, under `mix`, times groups
-MAX_MIX_WORK = 5_000_000_000  # rows times groups times width squared: a step of its search
+class DirectFit(Fit):
+    """A fit by the teacher `direct`."""
+
+    def __init__(self, lesson: Lesson, student: Student, progress: Progress) -> None:
+        self._lesson = lesson
+        matrix = lesson.untrained.encoder.matrix(lesson.features, lesson.codes)
+        label = lesson.label.to_numpy(np.int64)
+        self._encoded = EncodedRows(matrix, label, lesson.codes, lesson.rows.n_groups)
+        self._teacher = DirectTeacher(
+            None if lesson.untrained.given else student,
+            matrix,
+            label,
+            lesson.codes,
+            lesson.goal,
+            kind=lesson.untrained.kind,
+            progress=progress,
+        )
+        taught = self._teacher.teach()
+        plain = self._teacher.untaught()
+        self.model = self._model(taught)
+        self.plain = self._model(plain)
+        self.rows = lesson.rows
+        self.counts = taught.counts
+        self.warnings = cautions.shortcomings(
+            taught.counts, plain.counts, lesson.rows.groups, lesson.goal
+        )
+        self.suits = "student" if isinstance(taught.student, LogisticStudent) else "logistic"
+        if is_wide(self._encoded):  # with about as many columns as rows, no weights teach a rule
+            self.suits = "roughly"
+        self.mix = None
+        self.versions = []
+
+    def at(self, max_gap: float) -> Model:
+        with threadpool_limits(1):
+            return self._model(self._teacher.teach(max_gap))
+
+    def training_set(self) -> TrainingSet:
+        with threadpool_limits(1):
+            weights = self._row_weights()
+        lesson = self._lesson
+        return _in_order([lesson.weighted(lesson.features, lesson.group, weights)])
+
+    def _model(self, rule: Rule) -> Model:
+        return self._lesson.model(rule.student, rule.logits, self._encoded.label)
+
+    def _row_weights(self) -> np.ndarray:
+        rows = self._encoded
+        if self.suits == "roughly":
+            return balancing_weights(rows.label, rows.place, self._teacher.costs)
+        linear = self.model.student
+        if self.suits == "logistic":
+            student = LogisticStudent(l2=L2)
+            teacher = DirectTeacher(student, rows.x, rows.label, rows.group, self._lesson.goal)
+            linear = teacher.teach().student
+        assert isinstance(linear, LogisticStudent)
+        return teaching_weights(rows.x, rows.label, linear.parameters, L2)
 
 
-def shipped_params() -> Params:
-    """A user's params.yaml is the pipeline's alone."""
-    return _params_of(PRESET)
+class MixFit(Fit):
+    """A fit by the teacher `mix`, which weighs real rows and their counterfactuals."""
 
+    def __init__(self, lesson: Lesson, student: Student, seed: int, progress: Progress) -> None:
+        require("torch", "The teacher `mix`")
+        from fairteach.gft import teaching
 
-@cache
-def _params_of(preset: str) -> Params:
-    return load(overrides={"preset": preset})
+        self._lesson = lesson
+        self.rows = lesson.rows
+        progress(f"Training the generator on {len(self.rows):,} rows", 0, 1)
+        self.versions = teaching.make_versions(self.rows, seed)
+        encoder = lesson.untrained.encoder
+        free = lesson.codes < 0
+        others = encoder.matrix(lesson.features[free], lesson.codes[free])
+        self._encoded = replace(
+            Versions.build(self.rows, self.versions, encoder),
+            others=(others, lesson.label[free].to_numpy()),
+        )
+
+        progress("Searching for the best mix", 0, 1)
+        self._search = teaching.teach_by_mix(student, self._encoded, lesson.goal, l2=L2, seed=seed)
+        taught = self._search.teach()
+        self.model = self._model(taught.student)
+        self.plain = self._model(self._search.untaught())
+        self.counts = taught.counts
+        self.warnings = cautions.shortcomings(
+            taught.counts, self._search.untaught_counts(), self.rows.groups, lesson.goal
+        )
+        self.suits = "student"
+        self._weights = taught.mix
+        self.mix = taught.mix[:, lesson.untrained.kind.orient(np.arange(2))]
+
+    def at(self, max_gap: float) -> Model:
+        with threadpool_limits(1):
+            return self._model(self._search.teach(max_gap).student)
+
+    def training_set(self) -> TrainingSet:
+        lesson = self._lesson
+        by_row = self._weights[self.rows.group, self.rows.label]
+        parts = [
+            lesson.weighted(version, self.rows.groups[code], by_row[:, code])
+            for code, version in enumerate(self.versions)
+        ]
+        free = lesson.codes < 0
+        weights = label_weights(self._weights, self.rows.cell_sizes)[lesson.label[free]]
+        parts.append(lesson.weighted(lesson.features[free], lesson.group[free], weights))
+        return _in_order(parts)
+
+    def _model(self, student: Scorer) -> Model:
+        logits = log_odds(student.scores(self._encoded.real))
+        return self._lesson.model(student, logits, self.rows.label)
 
 
 def fit_model(
@@ -110,7 +248,6 @@ def fit_model(
     label: pd.Series,
     group: pd.Series,
     goal: Goal,
-    params: Params,
     *,
     student: Student,
     sees_group: bool,
@@ -119,19 +256,25 @@ def fit_model(
     teacher: TeacherName = "direct",
     score: str | None = None,
     kinds: Mapping[str, Kind] | None = None,
-    favourable: int = 1,
+    label_kind: LabelKind = BINARY,
     progress: Progress = silent,
-) -> Taught:
-    """The student, taught to meet the goal. A fault in the input is an `InputError`.
+) -> Fit:
+    """Teach a student to meet a goal.
 
-    The goal's `flag_rate` and `cost_ratio` speak of the user's label 1, whichever is `favourable`,
-    and its `min_ratio` of the favourable one. `mix` refuses all three, and `score`.
-
-    `score` names a column of `features` that holds a deployed model's scores: probabilities, or
-    any numbers that rise or fall with them. It takes the place of `student`. The model reads the
-    other columns of `features` too, so pass `features[[score]]` to mend it from its scores alone.
-
-    `progress(stage, done, total)` is called before each part of a stage that can take long.
+    Parameters
+    ----------
+    features, label, group
+        The training rows, with one index. The label is 0 or 1.
+    goal : Goal
+        Its `flag_rate` and `cost_ratio` speak of label 1, whichever is favourable, and its
+        `min_ratio` of the favourable one. The teacher `mix` refuses all three, and `score`.
+    score : str, optional
+        The feature that holds a deployed model's scores: probabilities, or any numbers that rise
+        or fall with them. It takes the place of `student`. The other features are read too.
+    kinds : mapping, optional
+        Which numeric features are dates or durations.
+    progress : callable
+        Is called as `progress(stage, done, total)` before each part that can take long.
     """
     if teacher == "mix" and (score or goal.has_operating_point):
         raise InputError(
@@ -143,187 +286,75 @@ def fit_model(
             "A score alone cannot be mended with the group hidden: all that is left to choose is "
             "one cut-off for everybody. Let the model see the group."
         )
-    names, warnings = constrained(label, group, min_group)
-    if not favourable:  # the teacher and the student take the favourable label as their 1
-        label, goal = 1 - label, goal.flipped()
-    given = GivenScore.fit(features[score]) if score else None
-    columns, held = _columns(features, kinds, score), group.isin(names)
-    prepared = columns.apply(given.apply(features) if given else features)
-    rows = Table.of(prepared[held], label[held], group[held])
+    names, group_notes = constrained(label, group, min_group)
+    label = label_kind.orient(label)
+    given, columns, prepared = _prepare(features, kinds, score)
+    is_constrained = group.isin(names)
+    rows = Table.of(prepared[is_constrained], label[is_constrained], group[is_constrained])
     encoder = FeatureEncoder.fit(rows, sees_group=sees_group)
     _require_within_limits(rows, encoder, teacher)
-    blank = Model(columns, encoder, student, [], favourable, given).knowing(group)
-    fit = _Fit(blank, features, prepared, label, group, rows, goal, params, progress)
+    untrained = Model(columns, encoder, student, kind=label_kind, given=given).knowing(group)
+    lesson = Lesson(untrained, prepared, label, group, rows, goal.oriented(label_kind))
+
+    fit: Fit
     with threadpool_limits(1):  # the order of a sum, and so a result, depends on the threads
-        taught = fit.by_mix(student, seed) if teacher == "mix" else fit.directly(student)
-    warnings += [*cautions.left_out(columns), *cautions.giveaways(rows, score), *taught.warnings]
-    return replace(taught, warnings=warnings)
+        if teacher == "mix":
+            fit = MixFit(lesson, student, seed, progress)
+        else:
+            fit = DirectFit(lesson, student, progress)
+    column_notes = [*cautions.left_out(columns), *cautions.giveaways(rows, score)]
+    fit.warnings = [*group_notes, *column_notes, *fit.warnings]
+    return fit
 
 
-def _columns(
-    features: pd.DataFrame, kinds: Mapping[str, Kind] | None, score: str | None
-) -> Columns:
-    """A given score comes first."""
-    return Columns.fit(features, kinds, {score: Numbers(0.0, None)} if score else {})
-
-
-@dataclass(frozen=True)
-class _Fit:
-    """All training rows, with the favourable label as 1, and the constrained `rows` among them."""
-
-    blank: Model
-    features: pd.DataFrame
-    prepared: pd.DataFrame
-    label: pd.Series
-    group: pd.Series
-    rows: Table
-    goal: Goal
-    params: Params
-    progress: Progress
-
-    @property
-    def codes(self) -> np.ndarray:
-        return pd.Index(self.rows.groups).get_indexer(pd.Index(self.group))
-
-    def directly(self, student: Student) -> Taught:
-        label, codes = self.label.to_numpy(np.int64), self.codes
-        x, given = self.blank.encoder.matrix(self.prepared, codes), self.blank.given
-        teacher = DirectTeacher(
-            None if given else student, x, label, codes, self.goal, progress=self.progress
-        )
-
-        def model(rule: Rule) -> Model:
-            return self._model(rule.student, rule.logits, label)
-
-        @threadpool_limits.wrap(1)
-        def training_set() -> TrainingSet:
-            weights, suits = self._row_weights(
-                EncodedRows(x, label, codes, self.rows.n_groups), rule
-            )
-            return self._training_set([(self.prepared, self.group, weights)], suits)
-
-        rule, plain = teacher.teach(), teacher.untaught()
-        at = threadpool_limits.wrap(1)(lambda max_gap: model(teacher.teach(max_gap)))
-        said = cautions.shortcomings(rule.counts, plain.counts, self.rows.groups, self.goal)
-        return Taught(model(rule), model(plain), self.rows, rule.counts, said, at, training_set)
-
-    def _row_weights(self, rows: EncodedRows, rule: Rule) -> tuple[np.ndarray, Suits]:
-        if is_wide(rows):  # with about as many columns as rows, no weights teach a given rule
-            costs = label_costs(self.goal, rows.label)
-            return balancing_weights(rows.label, rows.place, costs), "roughly"
-        l2, linear = self.params.logistic.l2, rule.student
-        if not isinstance(linear, LogisticStudent):
-            student = LogisticStudent(l2=l2)
-            linear = (
-                DirectTeacher(student, rows.x, rows.label, rows.group, self.goal).teach().student
-            )
-        assert isinstance(linear, LogisticStudent)
-        weights = teaching_weights(rows.x, rows.label, linear.parameters, l2)
-        return weights, "student" if linear is rule.student else "logistic"
-
-    def by_mix(self, student: Student, seed: int) -> Taught:
-        rows, params, encoder, rest = self.rows, self.params, self.blank.encoder, self.codes < 0
-        self.progress(f"Training the generator on {len(rows):,} rows", 0, 1)
-        versions = counterfactuals(rows, params, seed)
-        others = encoder.matrix(self.prepared[rest], self.codes[rest]), self.label[rest].to_numpy()
-        encoded = replace(Versions.build(rows, versions, encoder), others=others)
-        self.progress("Searching for the best mix", 0, 1)
-        settings = params.gft_tuned, params.refits, params.logistic.l2
-        search = MixSearch(student, encoded, self.goal, *settings, seed)
-
-        def model(student: Scorer) -> Model:
-            return self._model(student, log_odds(student.scores(encoded.real)), rows.label)
-
-        def training_set() -> TrainingSet:
-            parts = [
-                (version, name, found.mix[rows.group, rows.label, code])
-                for code, (version, name) in enumerate(zip(versions, rows.groups, strict=True))
-            ]
-            weights = label_weights(found.mix, rows.cell_sizes)[others[1]]
-            return self._training_set(
-                [*parts, (self.prepared[rest], self.group[rest], weights)], "student"
-            )
-
-        found = search.teach()
-        at = threadpool_limits.wrap(1)(lambda max_gap: model(search.teach(max_gap).student))
-        mix = found.mix if self.blank.favourable else found.mix[:, ::-1]
-        plain, before = search.untaught(), search.untaught_counts()
-        said = cautions.shortcomings(found.counts, before, rows.groups, self.goal)
-        models = model(found.student), model(plain)
-        return Taught(*models, rows, found.counts, said, at, training_set, mix, versions)
-
-    def _model(self, student: Scorer, logits: np.ndarray, label: np.ndarray) -> Model:
-        return replace(self.blank, student=student, calibration=calibration(logits, label))
-
-    def _training_set(
-        self, parts: list[tuple[pd.DataFrame, pd.Series | str, np.ndarray]], suits: Suits
-    ) -> TrainingSet:
-        """From features, the group that they are shown in, and weights."""
-        label, tables = self.label if self.blank.favourable else 1 - self.label, []
-        for features, name, weight in parts:
-            source = features.index
-            about = pd.DataFrame({"row": source, "group": name, "label": label[source]}, source)
-            moved = about["group"] != self.group[source]
-            about = about.assign(counterfactual=moved * 1, weight=weight)
-            tables.append((features[weight > 0], about[weight > 0]))
-        features, about = (
-            pd.concat(half).sort_index(kind="stable").reset_index(drop=True)
-            for half in zip(*tables, strict=True)
-        )
-        return TrainingSet(features, about, suits)
-
-
-def plain_model(
+def fit_without_group(
     features: pd.DataFrame,
     label: pd.Series,
     goal: Goal,
+    *,
     student: Student,
+    score: str | None,
     kinds: Mapping[str, Kind],
-    score: str | None = None,
-) -> tuple[Model, list[str]]:
-    """Where no group is given: the student at the goal's operating point, and the warnings."""
-    given = GivenScore.fit(features[score]) if score else None
-    columns = _columns(features, kinds, score)
-    prepared = columns.apply(given.apply(features) if given else features)
-    rows = Table(prepared, label.to_numpy(), np.zeros(len(label), int), ())
+    label_kind: LabelKind,
+) -> Model:
+    """Fit the student at the goal's operating point, where there is no group to be fair to."""
+    given, columns, prepared = _prepare(features, kinds, score)
+    goal = goal.oriented(label_kind)
+    rows = Table(prepared, label_kind.orient(label).to_numpy(), np.zeros(len(label), int), ())
     encoder = FeatureEncoder.fit(rows, sees_group=False)
-    x = encoder.matrix(rows.features, rows.group)
+    matrix = encoder.matrix(rows.features, rows.group)
+    calibration = IDENTITY
     scorer: Scorer
     if given or goal.has_operating_point or goal.objective != "error":
-        teacher = DirectTeacher(None if given else student, x, rows.label, rows.group, goal)
-        scorer = teacher.untaught().student
+        teacher = DirectTeacher(None if given else student, matrix, rows.label, rows.group, goal)
+        rule = teacher.untaught()
+        scorer = rule.student
+        calibration = calibrate(rule.logits, rows.label)
     elif isinstance(student, SklearnStudent):
-        scorer = student.fit_rows(x, rows.label)
+        scorer = student.fit_rows(matrix, rows.label)
     else:
-        scorer = student.fit(Versions(x[:, None], rows.label, rows.group), np.ones((1, 2, 1)))
-    warning = (
-        "No group was given, so the student is not taught to be fair. Set group_columns, or pass "
-        "sensitive_features to fit."
-    )
-    return Model(columns, encoder, scorer, [], given=given), [warning, *cautions.left_out(columns)]
+        scorer = student.fit(Versions(matrix[:, None], rows.label, rows.group), np.ones((1, 2, 1)))
+    return Model(columns, encoder, scorer, kind=label_kind, given=given, calibration=calibration)
 
 
-def counterfactuals(rows: Table, params: Params, seed: int) -> list[pd.DataFrame]:
-    from fairteach.gft.generator.tables import NeuralGenerator
+def _prepare(
+    features: pd.DataFrame, kinds: Mapping[str, Kind] | None, score: str | None
+) -> tuple[GivenScore | None, Columns, pd.DataFrame]:
+    """Decide how the features are used, and prepare them. A given score comes first."""
+    if not score:
+        columns = Columns.fit(features, kinds)
+        return None, columns, columns.apply(features)
+    given = GivenScore.fit(features[score])
+    columns = Columns.fit(features, kinds, first={score: Numbers(0.0, None)})
+    return given, columns, columns.apply(given.apply(features))
 
-    with _own_torch_state():
-        generator = NeuralGenerator.untrained(rows, params.generator, seed)
-        generator.train(rows, params.adversary, params.finetune, seed)
-        return generator.versions(rows, seed)
 
+def _in_order(parts: list[TrainingSet]) -> TrainingSet:
+    def joined(halves: list[pd.DataFrame]) -> pd.DataFrame:
+        return pd.concat(halves).sort_index(kind="stable").reset_index(drop=True)
 
-@contextmanager
-def _own_torch_state() -> Iterator[None]:
-    """The caller's random numbers and threads are as they were, afterwards."""
-    import torch
-
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        with torch.random.fork_rng(devices=[]), torch.enable_grad():
-            yield
-    finally:
-        torch.set_num_threads(threads)
+    parts = [part for part in parts if len(part.about)]
+    return TrainingSet(joined([p.features for p in parts]), joined([p.about for p in parts]))
 
 
 def _require_within_limits(rows: Table, encoder: FeatureEncoder, teacher: TeacherName) -> None:

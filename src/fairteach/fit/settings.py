@@ -1,28 +1,33 @@
-"""The students that can be named in settings and on the command line."""
+"""What a model is taught to do, and the teachers and students that can be named."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 from fairteach.errors import InputError
 from fairteach.metrics.classification import SUMMED, Criterion, Objective
+from fairteach.metrics.labels import LabelKind
 
+TeacherName = Literal["direct", "mix"]
 StudentName = Literal["logistic", "boosted_trees"]
 STUDENTS: dict[str, str] = {"logistic": "logistic regression", "boosted_trees": "boosted trees"}
+L2 = 1.0
+"""The ridge of the logistic student: 1/C in scikit-learn."""
 BLIND = "_without_group"
 FrontierStudent = Literal[StudentName, "logistic_without_group", "boosted_trees_without_group"]
 
 
 def parse_student(name: str) -> tuple[str, bool]:
-    """The kind of a student of the frontier, and whether it sees the group."""
+    """Give the kind of a student of the frontier, and whether it sees the group."""
     return name.removesuffix(BLIND), not name.endswith(BLIND)
 
 
 def student_title(name: str) -> str:
+    """Name a student of the frontier for a reader."""
     return name.replace(BLIND, ", group hidden").replace("_", " ").capitalize()
 
 
 def make_classifier(name: str, l2: float, seed: int) -> Any:
-    """An unfitted scikit-learn classifier."""
+    """Make the unfitted scikit-learn classifier that has this `StudentName`."""
     from sklearn.ensemble import HistGradientBoostingClassifier  # a second or two to import
 
     from fairteach.metrics.regression import logistic_regression
@@ -33,9 +38,6 @@ def make_classifier(name: str, l2: float, seed: int) -> Any:
     return HistGradientBoostingClassifier(
         max_iter=50, learning_rate=0.2, early_stopping=False, random_state=seed
     )
-
-
-TeacherName = Literal["direct", "mix"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,6 +89,10 @@ class Goal:
         """Give the same goal, with a tolerance that holds nothing back."""
         return replace(self, max_gap=self.widest_gap)
 
+    def oriented(self, label_kind: LabelKind) -> Self:
+        """Give the same goal for a teacher, which takes the favourable label as its 1."""
+        return self if label_kind.favourable == 1 else self.flipped()
+
     def flipped(self) -> Self:
         """Give the same goal, once the labels 0 and 1 have changed places."""
         return replace(
@@ -96,21 +102,23 @@ class Goal:
         )
 
     def _check_ranges(self) -> None:
-        if not 0 <= self.max_gap:
+        if not 0 <= self.max_gap <= self.widest_gap:
             raise InputError(
                 f"The tolerance (max_gap, --max-gap) is a share from 0 to {self.widest_gap:g}, "
                 f"such as 0.05, and not {self.max_gap:g}."
             )
         if self.flag_rate is not None and not 0 < self.flag_rate < 1:
             raise InputError(
-                f"The flag rate is a share between 0 and 1, such as 0.1, not {self.flag_rate:g}."
+                "The flag rate (flag_rate, --flag-rate) is a share between 0 and 1, such as 0.1, "
+                f"not {self.flag_rate:g}."
             )
         if self.cost_ratio is not None and not 1e-4 <= self.cost_ratio <= 1e4:
             raise InputError(
-                "The cost ratio is what a miss costs in false alarms, from 0.0001 to 10,000, and "
-                f"not {self.cost_ratio:g}."
+                "The cost ratio (cost_ratio, --cost-ratio) is what a miss costs in false alarms, "
+                f"from 0.0001 to 10,000, and not {self.cost_ratio:g}."
             )
         if self.min_ratio is not None and not 0 < self.min_ratio <= 1:
             raise InputError(
-                f"The least ratio is above 0 and at most 1, such as 0.8, not {self.min_ratio:g}."
+                "The least ratio (min_ratio, --min-ratio) is above 0 and at most 1, such as 0.8, "
+                f"not {self.min_ratio:g}."
             )

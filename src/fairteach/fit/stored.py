@@ -1,29 +1,42 @@
-"""A taught model on disk: model.json and model.safetensors. Neither holds a training row.
+"""A model's stored form, and the migrations from earlier ones. It holds no training row."""
 
-Boosted trees as plain arrays, so that a stored model outlives a version of scikit-learn.
-"""
-
-import hashlib
-import json
+import csv
+import re
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from safetensors.numpy import load_file, save
+from pydantic import TypeAdapter
 from scipy.special import expit
 
 from fairteach.data.columns import Columns, FeatureEncoder, Numbers
-from fairteach.data.reading import Reading
-from fairteach.data.storage import file_hash
+from fairteach.data.groups import UNKNOWN
+from fairteach.data.output import whole_folder
+from fairteach.data.selection import COMPARISON, ORDERS
+from fairteach.data.storage import ARRAYS_FILE, DOCUMENT_FILE, Arrays, Container, StoredFormat
 from fairteach.errors import InputError
-from fairteach.fit.model import GivenScore, Model, Monotone
+from fairteach.fit.calibration import GivenScore, Monotone
+from fairteach.fit.inputs import Inputs
+from fairteach.fit.model import Model
 from fairteach.fit.students import Head, LogisticStudent, Scorer, SklearnStudent
+from fairteach.metrics.labels import TwoClasses
+
+MODEL_FILES = {DOCUMENT_FILE, ARRAYS_FILE}
+REPORT_FILES = {"heldout.csv", "taught.csv", "report.json", "report.html"}
+OUTPUTS = [MODEL_FILES, MODEL_FILES | REPORT_FILES, MODEL_FILES | REPORT_FILES | {"curve.csv"}]
+"""The sets of files that a release has written into a model's folder, which may be replaced."""
+FOREIGN = "scikit-learn"
+"""The kind of a student that arrays cannot hold. Only a pickle has one, beside the container."""
+PLAIN_NUMBER = r"-?(0|[1-9][0-9]*)(\.[0-9]*[1-9])?"
 
 
 @dataclass(frozen=True)
 class Trees:
-    """The nodes of all trees in a row. A node's children come after it, and a leaf's are itself."""
+    """Boosted trees as plain arrays, so that a stored model outlives a version of scikit-learn.
+
+    The nodes of all trees lie in a row. A node's children come after it, and a leaf's are itself.
+    """
 
     roots: np.ndarray
     feature: np.ndarray
@@ -35,139 +48,206 @@ class Trees:
 
     @classmethod
     def of(cls, fitted: Any) -> Self:
-        """From a `HistGradientBoostingClassifier` of two classes, on complete numeric rows."""
+        """Convert a `HistGradientBoostingClassifier` of two classes, on complete numeric rows."""
         trees = [predictor.nodes for (predictor,) in fitted._predictors]
-        sizes, nodes = [len(tree) for tree in trees], np.concatenate(trees)
+        sizes = [len(tree) for tree in trees]
+        nodes = np.concatenate(trees)
         roots = np.cumsum([0, *sizes[:-1]])
-        left, right = (
-            np.where(nodes["is_leaf"], np.arange(len(nodes)), nodes[side] + roots.repeat(sizes))
-            for side in ("left", "right")
+
+        def children(side: str) -> np.ndarray:
+            itself = np.arange(len(nodes))
+            return np.where(nodes["is_leaf"], itself, nodes[side] + roots.repeat(sizes))
+
+        return cls(
+            roots=roots,
+            feature=nodes["feature_idx"].astype(np.int64),
+            threshold=nodes["num_threshold"],
+            left=children("left"),
+            right=children("right"),
+            value=nodes["value"],
+            bias=fitted._baseline_prediction.ravel(),
         )
-        bias = fitted._baseline_prediction.ravel()
-        split = nodes["feature_idx"].astype(np.int64), nodes["num_threshold"]
-        return cls(roots, *split, left, right, nodes["value"], bias)
 
     def scores(self, x: np.ndarray) -> np.ndarray:
-        total, rows = np.full(len(x), self.bias[0]), np.arange(len(x))
+        """Give each row's probability of label 1."""
+        total = np.full(len(x), self.bias[0])
         for root in self.roots:
-            node, before = np.full(len(x), root), -1
-            while (node > before).any():
-                low = x[rows, self.feature[node]] <= self.threshold[node]
-                node, before = np.where(low, self.left[node], self.right[node]), node
-            total += self.value[node]
+            total += self.value[self._leaves(x, root)]
         return expit(total)
 
+    def _leaves(self, x: np.ndarray, root: int) -> np.ndarray:
+        rows = np.arange(len(x))
+        node = np.full(len(x), root)
+        while True:
+            goes_left = x[rows, self.feature[node]] <= self.threshold[node]
+            child = np.where(goes_left, self.left[node], self.right[node])
+            if not (child > node).any():
+                return node
+            node = child
 
-FORMAT = 2
+
 STUDENTS: dict[str, Any] = {"logistic": LogisticStudent, "boosted_trees": Trees}
-DOCUMENT, ARRAYS = "model.json", "model.safetensors"
 
 
-@dataclass(frozen=True)
-class Stored:
-    model: Model
-    groups: list[str]
-    """The columns or comparisons that give a row's group."""
-    compared: dict[str, list[str]]
-    """The known values of a column that a comparison such as `sex=female` makes groups of."""
-    reading: Reading
-    label: str | None
-    """What the prediction 1 stands for. Format 1 does not say."""
-    embedder: dict[str, str] | None = None
-    """For a model of images, the backbone's `name` and the `checksum` of its weights."""
-
-    def write(self, folder: Path) -> None:
-        kind, arrays = _arrays(self.model.student)
-        contiguous = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-        (folder / ARRAYS).write_bytes(save(contiguous))
-        document = {
-            "format": FORMAT,
-            "student": kind,
-            "sha256": file_hash(folder / ARRAYS),
-            "group": self.groups,
-            "compared": self.compared,
-            "decimal_comma": self.reading.decimal_comma,
-            "na": self.reading.dialect.na,
-            "unconstrained": self.model.others,
-            "columns": asdict(self.model.columns),
-            "design": asdict(self.model.encoder),
-            "label": self.label,
-            "favourable": self.model.favourable,
-            "reading": self.reading.to_json(),
-            "score": self.model.given and asdict(self.model.given),
-            "calibration": self.model.calibration and asdict(self.model.calibration),
-            "embedder": self.embedder,
-        }
-        document["checksum"] = _checksum(document)
-        (folder / DOCUMENT).write_text(json.dumps(document, indent=1) + "\n", encoding="utf-8")
-
-    @classmethod
-    def read(cls, folder: Path) -> Self:
-        try:
-            return cls._read(folder)
-        except InputError:
-            raise
-        except OSError as error:
-            raise InputError(
-                f"Cannot read {error.filename}: {error.strerror}. "
-                "Give the folder that `fairteach teach` wrote."
-            ) from error
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
-            raise InputError(
-                f"{folder / DOCUMENT} is damaged ({error!r}). Restore it, or teach again."
-            ) from error
-
-    @classmethod
-    def _read(cls, folder: Path) -> Self:
-        document = json.loads((folder / DOCUMENT).read_text(encoding="utf-8"))
-        if document["format"] > FORMAT:
-            raise InputError(
-                f"{folder} has format {document['format']}. Upgrade fairteach to read it."
-            )
-        format_1 = document["format"] == 1 and not document.keys() & {"checksum", "reading"}
-        if not format_1 and document.pop("checksum", None) != _checksum(document):
-            raise InputError(
-                f"{folder / DOCUMENT} was altered after `fairteach teach` wrote it: its checksum "
-                "does not match. Restore it, or teach again."
-            )
-        if file_hash(folder / ARRAYS) != document["sha256"]:
-            raise InputError(f"{folder / ARRAYS} is damaged, or is another model's. Restore it.")
-        arrays, columns = load_file(folder / ARRAYS), document["columns"]
-        head = arrays.pop("head", None)
-        student: Scorer = STUDENTS[document["student"]](**arrays)
-        if head is not None:
-            student = Head(student, head)
-        used = {
-            name: Numbers(**how) if isinstance(how, dict) else how
-            for name, how in columns["used"].items()
-        }
-        parts = Columns(used, columns["unused"]), FeatureEncoder(**document["design"])
-        model = Model(*parts, student, document["unconstrained"], document.get("favourable", 1))
-        if given := document.get("score"):
-            ranks = given["ranks"] and Monotone(**given["ranks"])
-            model = replace(model, given=GivenScore(given["column"], ranks))
-        if calibration := document.get("calibration"):
-            model = replace(model, calibration=Monotone(**calibration))
-        if format_1:
-            numeric = {name: isinstance(how, Numbers) for name, how in used.items()}
-            reading = Reading.of_format_1(numeric, document["na"], document["decimal_comma"])
-        else:
-            reading = Reading.from_json(document["reading"])
-        later = document.get("label"), document.get("embedder")
-        return cls(model, document["group"], document["compared"], reading, *later)
+def save_model(model: Model, folder: Path) -> None:
+    """Write a folder with the model alone, whole or not at all."""
+    container, foreign = to_container(model)
+    if foreign is not None:
+        raise InputError(not_storable(foreign))
+    with whole_folder(folder, OUTPUTS) as unfinished:
+        container.write_folder(unfinished)
 
 
-def _arrays(student: Scorer) -> tuple[str, dict[str, np.ndarray]]:
-    """Its key in `STUDENTS`, and its parameters."""
+def read_model(folder: Path) -> Model:
+    """Open the folder of a model, of this release or an earlier one."""
+    return from_container(Container.read_folder(folder, FORMAT))
+
+
+def not_storable(classifier: Any) -> str:
+    """Say why a model with this student cannot be saved, and what can be done instead."""
+    return (
+        f"A model folder holds no code, so it cannot hold a {type(classifier).__name__}. It takes "
+        "the default student, a LogisticRegression or a HistGradientBoostingClassifier. Pickle "
+        "the GFTClassifier instead, or mend your model's scores with teach(score=...)."
+    )
+
+
+def to_container(model: Model) -> tuple[Container, Any]:
+    """Give a model's stored form and, if that cannot hold it, its scikit-learn classifier."""
+    student = model.student
+    base = student.base if isinstance(student, Head) else student
+    kind, arrays = _student_arrays(base)
     if isinstance(student, Head):
-        kind, arrays = _arrays(student.base)
-        return kind, arrays | {"head": student.parameters}
-    if isinstance(student, SklearnStudent):
-        return "boosted_trees", asdict(Trees.of(student.classifier))
-    assert isinstance(student, LogisticStudent)
-    return "logistic", {"parameters": student.parameters}
+        arrays["head"] = student.parameters
+    document = {
+        "format": FORMAT.current,
+        "student": kind,
+        "label": model.label,
+        "classes": list(model.kind.classes),
+        "favourable": model.kind.favourable,
+        "inputs": TypeAdapter(Inputs).dump_python(model.inputs, mode="json"),
+        "unconstrained": model.others,
+        "columns": asdict(model.columns),
+        "design": asdict(model.encoder),
+        "score": model.given and asdict(model.given),
+        "calibration": model.calibration and asdict(model.calibration),
+    }
+    foreign = base.classifier if kind == FOREIGN and isinstance(base, SklearnStudent) else None
+    return Container(document, arrays), foreign
 
 
-def _checksum(document: dict[str, Any]) -> str:
-    """Of the values and their order, which the columns have. Git may change the line endings."""
-    return hashlib.sha256(json.dumps(document).encode()).hexdigest()
+def from_container(container: Container, foreign: Any = None) -> Model:
+    """Rebuild a model from what `to_container` gave, in the current format."""
+    document = container.document
+    with FORMAT.reading(container.source):
+        arrays = dict(container.arrays)
+        head = arrays.pop("head", None)
+        student: Scorer
+        if foreign is None:
+            student = STUDENTS[document["student"]](**arrays)
+        else:
+            student = SklearnStudent(foreign)
+        used = {
+            name: Numbers(**use) if isinstance(use, dict) else use
+            for name, use in document["columns"]["used"].items()
+        }
+        return Model(
+            columns=Columns(used, document["columns"]["unused"]),
+            encoder=FeatureEncoder(**document["design"]),
+            student=student if head is None else Head(student, head),
+            others=document["unconstrained"],
+            kind=TwoClasses(document["favourable"], tuple(document["classes"])),
+            given=TypeAdapter(GivenScore | None).validate_python(document["score"]),
+            calibration=TypeAdapter(Monotone | None).validate_python(document["calibration"]),
+            inputs=TypeAdapter(Inputs).validate_python(document["inputs"]),
+            label=document["label"],
+        )
+
+
+def _student_arrays(student: Scorer) -> tuple[str, Arrays]:
+    """Give a student's key in `STUDENTS` and its parameters, or else `FOREIGN`."""
+    if isinstance(student, LogisticStudent):
+        return "logistic", {"parameters": student.parameters}
+    if isinstance(student, Trees):
+        return "boosted_trees", asdict(student)
+    from sklearn.ensemble import HistGradientBoostingClassifier  # a second to import
+    from sklearn.linear_model import LogisticRegression
+
+    assert isinstance(student, SklearnStudent)
+    fitted = student.classifier
+    if type(fitted) is LogisticRegression:
+        return "logistic", {"parameters": np.append(fitted.coef_, fitted.intercept_)}
+    if type(fitted) is HistGradientBoostingClassifier and fitted.is_categorical_ is None:
+        return "boosted_trees", asdict(Trees.of(fitted))
+    return FOREIGN, {}
+
+
+def _from_format_1(container: Container) -> Container:
+    """Write down how format 1 read its rows.
+
+    It knew numbers and text alone. It took a workbook's 50% as 0.5, the group 1.10 as 1.1, and a
+    totals row as any other. It had no calibration.
+    """
+    old = container.document
+    types = {name: {"kind": "numbers"} for name in _numeric_groups(old)}
+    for name, use in old["columns"]["used"].items():
+        types[name] = {"kind": "numbers" if isinstance(use, dict) else "text"}
+    reading = {
+        "dialect": {"na": old["na"]},
+        "types": types,
+        "decimal_comma": old["decimal_comma"],
+        "format_1": True,
+    }
+    return replace(container, document=old | {"reading": reading})
+
+
+def _numeric_groups(document: dict[str, Any]) -> list[str]:
+    """Name the group's columns that held numbers, going by the names of the groups."""
+    names = [*document["design"]["groups"], *document["unconstrained"]]
+    names = [name for name in names if name != UNKNOWN]
+    expressions = document["group"]
+    parts = list(csv.reader(names)) if len(expressions) > 1 else [[name] for name in names]
+    columns = []
+    for expression, values in zip(expressions, zip(*parts, strict=True), strict=True):
+        comparison = COMPARISON.fullmatch(expression.strip())
+        if all(re.fullmatch(PLAIN_NUMBER, value) for value in values):
+            columns.append(expression)
+        elif comparison and expression in values and comparison[2] not in ORDERS:
+            has_text = comparison[1].casefold() in map(str.casefold, document["compared"])
+            if not has_text:
+                columns.append(comparison[1])
+    return columns
+
+
+def _from_format_2(container: Container) -> Container:
+    """Gather how rows are read under `inputs`, and make the image a column like any other."""
+    old = container.document
+    as_today = not old["reading"]["format_1"]
+    conventions = {
+        "dialect": old["reading"]["dialect"],
+        "percent_as_shown": as_today,
+        "tidy": as_today,
+    }
+    inputs = {
+        "reading": old["reading"] | {"conventions": conventions},
+        "groups": old["group"],
+        "compared": old["compared"],
+    }
+    absent = {"label": None, "favourable": 1, "score": None, "calibration": None}
+    document = absent | old | {"classes": [0, 1], "inputs": inputs}
+    if old.get("embedder"):
+        inputs["embedded"] = {"file": old["embedder"] | {"content": "image"}}
+        document["columns"] = {key: _as_parts_of_file(part) for key, part in old["columns"].items()}
+        moments = {key: _as_parts_of_file(old["design"][key]) for key in ("mean", "scale")}
+        document["design"] = old["design"] | moments
+    return replace(container, document=document)
+
+
+def _as_parts_of_file(by_feature: dict[str, Any]) -> dict[str, Any]:
+    return {f"file[{name.removeprefix('embedding ')}]": each for name, each in by_feature.items()}
+
+
+FORMAT = StoredFormat(
+    migrations=[_from_format_1, _from_format_2],
+    damaged="{source} is damaged ({error!r}). Restore it, or teach again.",
+)

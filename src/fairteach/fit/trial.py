@@ -1,4 +1,4 @@
-"""The fits of `fairteach teach`, and what they predict for the rows that they did not see."""
+"""The fits of `teach`, and what they predict for the rows that they did not see."""
 
 from dataclasses import dataclass, replace
 
@@ -6,119 +6,151 @@ import numpy as np
 import pandas as pd
 
 from fairteach.errors import InputError
-from fairteach.fit import fitting
-from fairteach.fit.dataset import Dataset, Job
-from fairteach.fit.direct import Progress
-from fairteach.fit.fitting import Taught
-from fairteach.fit.model import Model
-from fairteach.gft.mix.refitting import named_student
-from fairteach.pipeline.config.schema import Params
+from fairteach.fit.basis import Progress
+from fairteach.fit.dataset import Dataset
+from fairteach.fit.fitting import Fit, fit_model
+from fairteach.fit.options import TeachOptions
+from fairteach.fit.settings import L2, Goal
+from fairteach.fit.students import named_student
 
 TOLERANCES = {
     "direct": (0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 1.0),
     "mix": (0.02, 0.05, 0.1, 0.2, 1.0),  # each costs a whole search
 }
-FIT = 4  # the work of a fit, where a further tolerance is 1
+FIT_WORK = 4  # on the progress bar, where a further tolerance is 1
 
 
 @dataclass(frozen=True)
 class Trial:
-    taught: Taught
+    """A taught model, and the held-out predictions by which it is judged."""
+
+    taught: Fit
     """The fit that is stored: on the rows that are not held out or, with folds, on all."""
     training: np.ndarray
     """Which rows those are."""
     rows: pd.DataFrame
-    """heldout.csv."""
+    """The held-out rows: `label`, `group`, `before`, `prediction`, `score` and `probability`."""
     score_before: pd.Series | None
-    """On those rows. --baseline alone gives none."""
+    """On those rows. A baseline alone gives none."""
     at_tolerance: pd.DataFrame
     """Their predictions, with a column for each tolerance."""
     own_cut_off: bool
     """Whether the user's score was taken as it is, and flagged above 0.5."""
 
 
-def run_trial(job: Job, data: Dataset, params: Params, progress: Progress) -> Trial:
-    others = sorted(set(TOLERANCES[job.teacher]) - {job.goal.max_gap})
-    each, parts = FIT + len(others), []
-    total = each * data.fold.max() + (2 * FIT if job.folds else FIT)  # the report is like a fit
+@dataclass
+class _Work:
+    """Tells a `Progress` how much of the whole trial is done."""
 
-    def fit(training: np.ndarray, done: int, lead: str) -> Taught:
-        progress(f"{lead}Teaching on {training.sum():,} rows", done, total)
-        taught = fitting.fit_model(
-            data.features[training],
-            data.label[training],
-            data.group[training],
-            job.goal,
-            params,
-            student=named_student(job.student, params.logistic.l2, job.seed),
-            sees_group=not job.layout.hide_group,
-            min_group=job.layout.min_group,
-            seed=job.seed,
-            teacher=job.teacher,
-            score=data.score,
-            kinds=data.kinds,
-            favourable=job.good_label,
-            progress=lambda stage, *_: progress(lead + stage, done, total),
-        )
-        return replace(taught, model=taught.model.knowing(data.group))
+    progress: Progress
+    total: int
+    done: int = 0
+    prefix: str = ""
 
-    training = np.full(len(data.fold), True) if job.folds else data.fold == 0
-    stored, done = fit(training, 0, ""), FIT
-    own_cut_off = _has_own_cut_off(job, data, training)
-    for fold in range(1, data.fold.max() + 1):
-        held, taught, lead = data.fold == fold, stored, ""
-        if job.folds:
-            try:
-                taught = fit(~held, done, lead := f"Fold {fold} of {job.folds}: ")
-            except InputError as error:
-                raise InputError(f"Without the rows of fold {fold}: {error}") from error
-            done += FIT
-        x = taught.model.matrix(data.features[held], data.group[held])
-        rows = _held_out(data, held, taught, x, own_cut_off)
-        for tolerance in others:
-            progress(f"{lead}Teaching at the tolerance {tolerance:g}", done, total)
-            rows[tolerance], done = scores_of(taught.at(tolerance), x) > 0.5, done + 1
-        parts.append(rows.assign(fold=fold) if job.folds else rows)
-    progress("Writing the report", done, total)
+    def start(self, stage: str, *_: int) -> None:
+        self.progress(self.prefix + stage, self.done, self.total)
+
+
+def run_trial(options: TeachOptions, data: Dataset, progress: Progress) -> Trial:
+    """Teach the model, and predict each held-out row by a fit that has not seen it."""
+    tolerances = sorted(set(TOLERANCES[options.teacher]) - {options.max_gap})
+    n_folds = data.fold.max()
+    n_fits = n_folds + 1 if options.folds else 1
+    work = _Work(progress, (n_fits + 1) * FIT_WORK + n_folds * len(tolerances))  # 1 for the report
+
+    training = np.full(len(data.fold), True) if options.folds else data.fold == 0
+    stored = _fit(options, data, training, work)
+    own_cut_off = _has_own_cut_off(options.goal, data, training)
+    parts = []
+    curves = []
+    for fold in range(1, n_folds + 1):
+        held_out = data.fold == fold
+        fit = _fit_without(fold, options, data, work) if options.folds else stored
+        matrix = fit.model.matrix(data.features[held_out], data.group[held_out])
+        rows = _predictions(data, held_out, fit, matrix, own_cut_off)
+        parts.append(rows.assign(fold=fold) if options.folds else rows)
+        curves.append(_at_tolerances(fit, matrix, tolerances, work).set_axis(rows.index))
+    progress("Writing the report", work.done, work.total)
 
     rows = pd.concat(parts).sort_index()
-    at_tolerance = rows[others].astype(int)
-    at_tolerance[job.goal.max_gap] = rows["prediction"]
+    at_tolerance = pd.concat(curves).sort_index()
+    at_tolerance[options.max_gap] = rows["prediction"]
     score_before = rows.pop("score_before") if "score_before" in rows else None
-    rows = rows.drop(columns=others).rename(columns=str)
     return Trial(stored, training, rows, score_before, at_tolerance, own_cut_off)
 
 
-def scores_of(model: Model, x: np.ndarray) -> np.ndarray:
-    """`Model.scores`, of rows that are encoded already. All models of a fit encode alike."""
-    scores = model.student.scores(x)
-    return scores if model.favourable else 1 - scores
+def _fit(options: TeachOptions, data: Dataset, training: np.ndarray, work: _Work) -> Fit:
+    work.start(f"Teaching on {training.sum():,} rows")
+    fit = fit_model(
+        data.features[training],
+        data.label[training],
+        data.group[training],
+        options.goal,
+        student=named_student(options.student, L2, options.seed),
+        sees_group=data.sees_group,
+        min_group=options.min_group,
+        seed=options.seed,
+        teacher=options.teacher,
+        score=data.score,
+        kinds=data.kinds,
+        label_kind=options.label_kind,
+        progress=work.start,
+    )
+    fit.model = replace(fit.model.knowing(data.group), inputs=data.inputs, label=data.label_name)
+    work.done += FIT_WORK
+    return fit
 
 
-def _has_own_cut_off(job: Job, data: Dataset, training: np.ndarray) -> bool:
-    """A probability of label 1 has, unless the goal calls for another than 0.5."""
-    goal = job.goal
+def _fit_without(fold: int, options: TeachOptions, data: Dataset, work: _Work) -> Fit:
+    work.prefix = f"Fold {fold} of {options.folds}: "
+    try:
+        return _fit(options, data, data.fold != fold, work)
+    except InputError as error:
+        raise InputError(f"Without the rows of fold {fold}: {error}") from error
+
+
+def _has_own_cut_off(goal: Goal, data: Dataset, training: np.ndarray) -> bool:
+    """Say whether the user's score is a probability of label 1, with a goal that suits 0.5."""
     if not data.score or data.deployed is not None:
         return False
     if goal.objective != "error" or goal.flag_rate or goal.cost_ratio:
         return False
-    score, label = data.features[data.score][training], data.label[training]
-    return bool(0 <= score.min() <= 0.5 < score.max() <= 1 and score.corr(label) > 0)
+    score = data.features[data.score][training]
+    is_probability = 0 <= score.min() <= 0.5 < score.max() <= 1
+    return bool(is_probability and score.corr(data.label[training]) > 0)
 
 
-def _held_out(
-    data: Dataset, held: np.ndarray, taught: Taught, x: np.ndarray, own_cut_off: bool
+def _predictions(
+    data: Dataset, held_out: np.ndarray, fit: Fit, matrix: np.ndarray, own_cut_off: bool
 ) -> pd.DataFrame:
-    score = scores_of(taught.model, x)
-    plain = data.features[data.score][held] if own_cut_off else scores_of(taught.plain, x)
+    decide = fit.model.kind.decide_scores
+    score = fit.model.matrix_scores(matrix)
+    if own_cut_off:
+        score_before = data.features[data.score][held_out].to_numpy()
+    else:
+        score_before = fit.plain.matrix_scores(matrix)
     rows = pd.DataFrame(
         {
-            "label": data.label[held],
-            "group": data.group[held],
-            "before": (plain > 0.5).astype(int) if data.deployed is None else data.deployed[held],
-            "prediction": (score > 0.5).astype(int),
+            "label": data.label[held_out],
+            "group": data.group[held_out],
+            "before": decide(score_before) if data.deployed is None else data.deployed[held_out],
+            "prediction": decide(score),
             "score": score,
-            "probability": taught.model.probability(score),
+            "probability": fit.model.probability(score),
         }
     )
-    return rows.assign(score_before=plain) if data.deployed is None or data.score else rows
+    if data.deployed is None or data.score:
+        rows["score_before"] = score_before
+    return rows
+
+
+def _at_tolerances(
+    fit: Fit, matrix: np.ndarray, tolerances: list[float], work: _Work
+) -> pd.DataFrame:
+    predictions = {}
+    for tolerance in tolerances:
+        work.start(f"Teaching at the tolerance {tolerance:g}")
+        model = fit.at(tolerance)
+        predictions[tolerance] = model.kind.decide_scores(model.matrix_scores(matrix))
+        work.done += 1
+    return pd.DataFrame(predictions)

@@ -13,7 +13,10 @@ from pandas.api.types import is_list_like
 from sklearn.utils import check_random_state
 
 from fairteach.data.frames import TEXT, as_column
-from fairteach.data.schema import Schema, table_of
+from fairteach.data.groups import joint_names
+from fairteach.data.schema import Schema, raw_table_of, table_of
+from fairteach.data.selection import groups_of
+from fairteach.data.typer import RawTable
 from fairteach.errors import InputError
 from fairteach.flips.generators import File
 from fairteach.flips.result import FlipTest, flips_of
@@ -79,7 +82,7 @@ def flip_test(
     if not group_columns:
         raise InputError("group_columns must name at least one column of X.")
     schema = Schema.fit(X, frame, group_columns)
-    people = _people(frame, schema)
+    people = _people(raw_table_of(X, frame), frame, schema)
 
     fixed_names = [schema.name(column) for column in _as_list(fixed)]
     ordered_names = [schema.name(column) for column in _as_list(order)]
@@ -103,11 +106,11 @@ def flip_test(
     return replace(result, notes=versions.notes, generator=generator)
 
 
-def _people(frame: pd.DataFrame, schema: Schema) -> People:
+def _people(raw: RawTable, frame: pd.DataFrame, schema: Schema) -> People:
     cells = frame.rename(columns=str)
-    features, group = schema.read(frame, schema.kinds)
-    assert group is not None
-    return People(cells, features, group, cells[schema.groups].astype(TEXT), schema.kinds)
+    features = raw.features(schema.features)
+    group = joint_names(groups_of(raw, schema.groups))
+    return People(cells, features, group, cells[schema.groups].astype(TEXT), raw.kinds(features))
 
 
 def _as_list(columns: Any) -> list[Hashable]:

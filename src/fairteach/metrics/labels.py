@@ -41,12 +41,9 @@ class TwoClasses:
         """
         return values if self.favourable == 1 else 1 - values
 
-    def by_class(self, favourable_share: np.ndarray) -> np.ndarray:
-        """Spread each row's probability of the favourable label over a column for each class."""
-        columns = [1 - favourable_share, favourable_share]
-        if self.favourable == 0:
-            columns.reverse()
-        return np.column_stack(columns)
+    def by_class(self, probability: np.ndarray) -> np.ndarray:
+        """Spread each row's probability of label 1 over a column for each class."""
+        return np.column_stack([1 - probability, probability])
 
     def named(self, labels: np.ndarray) -> np.ndarray:
         """Give labels of 0 and 1 the user's names."""

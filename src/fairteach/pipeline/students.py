@@ -14,15 +14,16 @@ import pandas as pd
 from scipy.special import expit
 
 from fairteach.data.columns import Columns
-from fairteach.data.images import ImageSet, central_square
+from fairteach.data.images import ImageSet, central_square, holds_images
 from fairteach.data.reading import Reading, to_records
 from fairteach.data.selection import compared_values
+from fairteach.data.settings import Dialect
 from fairteach.data.storage import DamagedError, read_details
 from fairteach.data.table import Table
 from fairteach.errors import InputError
 from fairteach.extras import require
-from fairteach.fit.model import Model
-from fairteach.fit.stored import Stored
+from fairteach.fit.inputs import Inputs
+from fairteach.fit.model import Model, Scored
 from fairteach.fit.students import LogisticStudent
 from fairteach.gft.stored import read_students
 from fairteach.pipeline.data.unsplit import read_unsplit
@@ -59,11 +60,13 @@ class PipelineStudent:
         """Whether it takes images."""
         return "network" in self.details
 
-    def on_table(self, method: str | None = None) -> Stored:
+    def on_table(self, method: str | None = None) -> Model:
         """Give a method's student as a model, which reads rows as its training rows were read.
 
         `method` may be left out if the file has only one.
         """
+        if self.is_network:
+            raise InputError(f"{self.path} is a network for images. Use `fairteach predict`.")
         students, encoder = read_students(self.path)
         if not method and len(students) == 1:
             (method,) = students
@@ -81,14 +84,19 @@ class PipelineStudent:
         raw = raw.fitted(rows)
         records = to_records(raw, layout)
         columns = Columns.fit(records.features.loc[rows], raw.kinds(records.features))
-        model = Model(columns, encoder, LogisticStudent(students[method]), [])
         compared = compared_values(raw, layout.groups)
-        return Stored(
-            model.knowing(records.group), layout.groups, compared, Reading.of(raw), layout.label
-        )
+        inputs = Inputs(Reading.of(raw), layout.groups, compared)
+        student = LogisticStudent(students[method])
+        model = Model(columns, encoder, student, inputs=inputs, label=layout.label)
+        return model.knowing(records.group)
 
-    def on_images(self, images: ImageSet) -> np.ndarray:
-        """Score each image. They are cropped as the training images were."""
+    def score_images(self, path: Path, dialect: Dialect) -> Scored:
+        """Score an image, or those of a folder. They are cropped as the training images were."""
+        if path.exists() and not holds_images(path):
+            raise InputError(
+                f"The model takes an image, or a folder or zip file, and not {path.name}."
+            )
+        images = ImageSet.of(path, dialect)
         require("torch", "A network of the pipeline")
         import torch
 
@@ -108,7 +116,7 @@ class PipelineStudent:
             squares = [central_square(images.open(row), crop, side) for row in chunk]
             pixels = Pixels(torch.from_numpy(np.stack(squares)).to(compute.device))
             logits.append(predict(network, pixels, compute)[:, 0].astype(float))
-        return expit(np.concatenate(logits))
+        return Scored(images.table, expit(np.concatenate(logits)), None, [])
 
 
 @dataclass(frozen=True)

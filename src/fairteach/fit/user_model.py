@@ -16,14 +16,16 @@ from sklearn.pipeline import Pipeline
 from fairteach.data.schema import Schema
 from fairteach.errors import InputError
 from fairteach.fit.basis import FOLDS
-from fairteach.fit.constraints import folds
 from fairteach.fit.students import SklearnStudent
+from fairteach.metrics.resampling import deal_folds
 
 SCORE = "(the student's score)"
 
 
 @dataclass(frozen=True)
-class OwnModel:
+class UserModel:
+    """A classifier that gets X as the user gave it, and the columns of X that it reads."""
+
     student: SklearnStudent
     schema: Schema
     columns: list[Hashable]
@@ -32,34 +34,37 @@ class OwnModel:
     def fit(
         cls, student: SklearnStudent, schema: Schema, X: pd.DataFrame, y: np.ndarray
     ) -> Self | None:
-        """None for a student that is to get numbers from us, with no text and no gaps.
+        """Fit the student on X, or give None if it needs numbers from us, with no text or gaps.
 
-        That is one with no steps of its own, or a `Pipeline` whose steps cannot read X.
+        That is a student with no steps of its own, or a `Pipeline` whose steps cannot read X.
         """
         classifier = student.classifier
         parts = [classifier, *classifier.get_params().values()]
-        insists = any(isinstance(part, FrozenEstimator | ColumnTransformer) for part in parts)
-        if not insists and not any(isinstance(part, Pipeline) for part in parts):
+        must_read_x = any(isinstance(part, FrozenEstimator | ColumnTransformer) for part in parts)
+        if not must_read_x and not any(isinstance(part, Pipeline) for part in parts):
             return None
-        own = cls(student, schema, _columns_of(classifier, schema))
+        unfitted = cls(student, schema, _columns_of(classifier, schema))
         try:
-            return replace(own, student=student.fit_rows(own._given(X), y))
+            return replace(unfitted, student=student.fit_rows(unfitted._its_part(X), y))
         except (ValueError, TypeError):
-            if insists:
+            if must_read_x:
                 raise
             return None
 
     def scores(self, X: pd.DataFrame) -> np.ndarray:
-        return self.student.scores(self._given(X)).astype(float)
+        """Score rows that have the fitted columns, in order."""
+        return self.student.scores(self._its_part(X)).astype(float)
 
     def cross_fitted(self, X: pd.DataFrame, y: np.ndarray, group: pd.Series | None) -> np.ndarray:
-        """By copies that have not seen the row. A frozen model's copy is the model itself."""
+        """Score each row by a copy that has not seen it. A frozen model's copy is itself."""
         codes = np.zeros(len(y)) if group is None else pd.factorize(group)[0]
+        folds = deal_folds(len(y), FOLDS, 0, strata=[pd.factorize(y)[0], codes])
         scores = np.empty(len(y))
-        for held in folds(pd.factorize(y)[0], codes, FOLDS):
-            copy = self.student.fit_rows(self._given(X[~held]), y[~held])
+        for fold in np.unique(folds):
+            held_out = folds == fold
+            copy = self.student.fit_rows(self._its_part(X[~held_out]), y[~held_out])
             try:
-                scores[held] = copy.scores(self._given(X[held]))
+                scores[held_out] = copy.scores(self._its_part(X[held_out]))
             except ValueError as error:
                 raise InputError(
                     f"The student cannot score rows that it has not seen, as cross-fitting needs: "
@@ -67,12 +72,14 @@ class OwnModel:
                 ) from error
         return scores
 
-    def _given(self, X: pd.DataFrame) -> Any:
+    def _its_part(self, X: pd.DataFrame) -> Any:
+        """Select the classifier's columns, as an array if it was fitted without names."""
         X = X.set_axis(self.schema.names, axis=1)[self.columns]
-        nameless = isinstance(self.student.classifier, FrozenEstimator) and not hasattr(
-            self.student.classifier, "feature_names_in_"
-        )
-        return X if self.schema.named and not nameless else X.to_numpy()
+        classifier = self.student.classifier
+        is_frozen = isinstance(classifier, FrozenEstimator)
+        if not self.schema.named or (is_frozen and not hasattr(classifier, "feature_names_in_")):
+            return X.to_numpy()
+        return X
 
 
 def _columns_of(classifier: Any, schema: Schema) -> list[Hashable]:
@@ -84,6 +91,6 @@ def _columns_of(classifier: Any, schema: Schema) -> list[Hashable]:
             raise InputError(f"The fitted model reads the column `{missing[0]}`, and X lacks it.")
         return list(classifier.feature_names_in_)
     features = [name for name in schema.names if str(name) not in schema.groups]
-    return (
-        features if getattr(classifier, "n_features_in_", None) == len(features) else schema.names
-    )
+    if getattr(classifier, "n_features_in_", None) == len(features):
+        return features
+    return schema.names

@@ -1,0 +1,168 @@
+"""The options of `fairteach.teach` and of `GFTClassifier`, and the check of their types.
+
+Each field's description ends the sentence "It must be ...". `Goal` checks the limits' values.
+"""
+
+from collections.abc import Mapping, Set
+from functools import cached_property
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pandas.api.types import is_list_like, is_scalar
+from pydantic import BaseModel, BeforeValidator, Field, InstanceOf, ValidationError, field_validator
+
+from fairteach.data.settings import Dialect, dialect_of
+from fairteach.errors import InputError
+from fairteach.fit.settings import Goal, StudentName, TeacherName
+from fairteach.metrics.classification import TEACHABLE, CriterionName, Objective
+from fairteach.metrics.labels import TwoClasses
+
+
+def _as(plain: type, kind: type) -> BeforeValidator:
+    """Take NumPy's numbers too, but not "30". pydantic checks bounds on plain numbers alone."""
+    return BeforeValidator(lambda value: plain(value) if isinstance(value, kind) else None)
+
+
+def listed(names: Any) -> list[Any]:
+    """Give a list for None, one name or several."""
+    if names is None:
+        return []
+    return np.atleast_1d(np.asarray(names, dtype=object)).tolist()
+
+
+Whole = Annotated[int, _as(int, Integral)]
+Number = Annotated[float, _as(float, Real)]
+Seed = Annotated[Whole, Field(ge=0, lt=2**32)]
+Names = Annotated[list[str], BeforeValidator(listed)]
+COLUMN = "None, or a column's name"
+COLUMNS = "None, a column's name, or a list of those"
+
+
+class FitOptions(BaseModel, frozen=True):
+    """What `teach` and the estimator share."""
+
+    criterion: CriterionName = Field(description=" or ".join(map(repr, TEACHABLE)))
+    objective: Objective = Field(description="'error' or 'balanced_error'")
+    max_gap: Number = Field(description="a number from 0 to 1")
+    flag_rate: Number | None = Field(description="None, or a share above 0 and under 1")
+    cost_ratio: Number | None = Field(description="None, or a number from 0.0001 to 10,000")
+    min_ratio: Number | None = Field(description="None, or a number above 0 and at most 1")
+    teacher: TeacherName = Field(description="'direct' or 'mix'")
+    min_group: Whole = Field(ge=1, description="a whole number, at least 1")
+
+    @classmethod
+    def checked(cls, values: Mapping[str, Any], owner: str) -> Self:
+        """Take the options of the function or class called `owner`, or name a faulty one."""
+        try:
+            options = cls.model_validate(values)
+        except ValidationError as error:
+            name = str(error.errors()[0]["loc"][0])
+            raise InputError(
+                f"The '{name}' parameter of {owner} must be "
+                f"{cls.model_fields[name].description}. Got {values[name]!r:.80} instead."
+            ) from None
+        options.goal  # noqa: B018 (it checks itself, before any data are read)
+        return options
+
+    @cached_property
+    def goal(self) -> Goal:
+        """The limits, and what is to be kept low within them."""
+        return Goal(
+            criterion=self.criterion,
+            max_gap=self.max_gap,
+            objective=self.objective,
+            flag_rate=self.flag_rate,
+            cost_ratio=self.cost_ratio,
+            min_ratio=self.min_ratio,
+        )
+
+
+class TeachOptions(FitOptions, frozen=True):
+    """The options of `fairteach.teach`, whose docstring explains them."""
+
+    label: str = Field(description="a column's name, or a comparison such as 'y=yes'")
+    group: Names = Field(
+        min_length=1, description="a column's name, a comparison such as 'age<=25', or a list"
+    )
+    favourable: Annotated[Whole, Field(ge=0, le=1)] | None = Field(description="None, 0 or 1")
+    student: StudentName = Field(description="'logistic' or 'boosted_trees'")
+    score: str | None = Field(description=COLUMN)
+    hide_group: bool = Field(description="True or False")
+    drop: Names = Field(description=COLUMNS)
+    text: Names = Field(description=COLUMNS)
+    split_by: str | None = Field(description=COLUMN)
+    baseline: str | None = Field(description="None, a column's name, or a comparison")
+    folds: Annotated[Whole, Field(ge=2, le=20)] | None = Field(description="None, or 2 to 20")
+    reference: str | None = Field(description="None, or a group's name as text")
+    seed: Seed = Field(description="a whole number from 0 to 2**32 - 1")
+    examples: bool = Field(description="True or False")
+    embed: str | Path | None = Field(description="None, a model's name on the hub, or a folder")
+    sep: str | None = Field(description="None, or one character")
+    no_header: bool = Field(description="True or False")
+    na: Names = Field(description="None, a word, or a list of words")
+    categorical: Names = Field(description=COLUMNS)
+    decimal: Literal[".", ","] | None = Field(description="None, '.' or ','")
+    encoding: str | None = Field(description="None, or a name such as 'utf-8'")
+    sheet: str | int | None = Field(description="None, a sheet's name, or its position from 1")
+
+    @property
+    def label_kind(self) -> TwoClasses:
+        """The kind of label. Where the user did not say which is favourable, 1 is assumed."""
+        return TwoClasses(1 if self.favourable is None else self.favourable)
+
+    @property
+    def dialect(self) -> Dialect:
+        """How a file is written."""
+        return dialect_of(
+            self.sep,
+            self.no_header,
+            self.na,
+            self.categorical,
+            self.decimal,
+            self.encoding,
+            self.sheet,
+        )
+
+
+class EstimatorOptions(FitOptions, frozen=True):
+    """The parameters of `GFTClassifier`, which scikit-learn's convention leaves to `fit`."""
+
+    estimator: Any = Field(
+        description="None, or a classifier with predict_proba or decision_function, such as "
+        "LogisticRegression()"
+    )
+    group_columns: Any = Field(description="None, a column's name or position, or a list of those")
+    pos_label: Any = Field(description="None, or one of the two labels")
+    random_state: Seed | InstanceOf[np.random.RandomState] | None = Field(
+        description="None, a whole number from 0 to 2**32 - 1, or a RandomState"
+    )
+
+    @field_validator("estimator")
+    @classmethod
+    def _is_a_classifier(cls, value: Any) -> Any:
+        scores = hasattr(value, "predict_proba") or hasattr(value, "decision_function")
+        usable = scores and hasattr(value, "fit") and hasattr(value, "get_params")
+        if value is not None and (isinstance(value, type) or not usable):
+            raise ValueError
+        return value
+
+    @field_validator("group_columns")
+    @classmethod
+    def _names_columns(cls, value: Any) -> list[Any]:
+        if isinstance(value, Mapping | Set) or np.ndim(value) > 1:
+            raise ValueError
+        if is_list_like(value) and not hasattr(value, "__len__"):  # one fit would use it up
+            raise ValueError
+        for name in listed(value):
+            if isinstance(name, bool) or not isinstance(name, str | Integral):
+                raise ValueError
+        return listed(value)
+
+    @field_validator("pos_label")
+    @classmethod
+    def _is_one_value(cls, value: Any) -> Any:
+        if not is_scalar(value):
+            raise ValueError
+        return value
