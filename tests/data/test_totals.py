@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from fairteach.data.delimited import with_own_names
-from fairteach.data.frames import TEXT
+from fairteach.data.spelling import TEXT
 from fairteach.data.totals import totals_rows
 
 ROWS = pd.DataFrame(

@@ -16,9 +16,8 @@ import pandas as pd
 import pyarrow as pa
 from bs4 import UnicodeDammit
 
-from fairteach.data.frames import TEXT
 from fairteach.data.settings import HEAD, Dialect, Limits
-from fairteach.data.totals import totals_rows as totals_rows
+from fairteach.data.spelling import TEXT
 
 Row = list[str]
 SEPARATOR_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}

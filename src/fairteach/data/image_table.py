@@ -12,8 +12,8 @@ import pandas as pd
 
 from fairteach.data.files import read_bytes
 from fairteach.data.folder import Folder, Place
-from fairteach.data.frames import TEXT
 from fairteach.data.settings import Dialect
+from fairteach.data.spelling import TEXT
 from fairteach.data.typer import RawTable
 from fairteach.errors import InputError
 

@@ -18,7 +18,6 @@ from PIL import Image, ImageOps
 
 from fairteach.data.folder import Folder, Place, read_loose_file
 from fairteach.data.image_table import FILE, IMAGE_NAME, describe_images, list_some
-from fairteach.data.image_table import USUAL_TABLES as USUAL_TABLES
 from fairteach.data.settings import MAX_COLUMNS, MAX_ROWS, Dialect
 from fairteach.data.typer import RawTable
 from fairteach.errors import InputError

@@ -18,7 +18,7 @@ from pandas.api.types import infer_dtype
 from pyarrow import csv, parquet
 
 from fairteach.data.files import PARQUET
-from fairteach.data.frames import TEXT
+from fairteach.data.spelling import TEXT
 from fairteach.errors import InputError
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}

@@ -9,7 +9,7 @@ import pandas as pd
 from pandas.api.types import is_float_dtype, is_integer_dtype
 
 from fairteach.data import spelling
-from fairteach.data.frames import TEXT
+from fairteach.data.spelling import TEXT
 
 TOTAL = "totals?|totale|totaal|totaux|sum|summe|summa|suma|som|gesamt|razem|итого|合计|合計|总计"
 TOTAL_LABEL = rf"(?i)((.* )?(sub-?|zwischen|gesamt)?({TOTAL})|({TOTAL}) .*) ?:?"

@@ -17,12 +17,11 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 from platformdirs import user_cache_path
 from rich.console import Console
 from rich.progress import track
 
-from fairteach.data.images import ImageFiles, ImageSet, ImageSource
+from fairteach.data.images import ImageFiles, ImageSource
 from fairteach.data.storage import file_hash, text_hash
 from fairteach.embeddings import weights
 from fairteach.errors import InputError
@@ -202,12 +201,6 @@ class Embedder:
         """Hash all that an embedding depends on, other than what is embedded."""
         settings = [file_hash(path) for path in weights.settings_files(self.folder)]
         return text_hash(CACHE_VERSION, kind, self.checksum, f"{self.side} {self.layer}", *settings)
-
-
-def embedded(images: ImageSet, embedder: Embedder) -> pd.DataFrame:
-    """Return a frame with a row for each image, and a column for each number of its embedding."""
-    vectors = embedder.images(images).astype(float)
-    return pd.DataFrame(vectors, index=images.names.index).add_prefix("embedding ")
 
 
 def _parse_name(model: str) -> tuple[str, int | None, int | None]:

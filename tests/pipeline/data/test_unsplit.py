@@ -3,9 +3,12 @@ import json
 import numpy as np
 import pandas as pd
 
+from fairteach.data.files import read_file
+from fairteach.data.reading import to_records
 from fairteach.data.settings import Layout
 from fairteach.data.splits import assign_parts
 from fairteach.data.table import Table
+from fairteach.pipeline.data.unsplit import read_unsplit, write_unsplit
 from fairteach.pipeline.evaluation.frontier import score_runs
 from fairteach.pipeline.evaluation.scores import score_seeds
 from fairteach.pipeline.steps.data import preprocess, split
@@ -63,3 +66,26 @@ def test_a_group_that_one_split_leaves_out_does_not_undo_that_splits_gap():
     assert score_seeds(runs, "equalized_odds")[0]["gap"].tolist() == [0, 1]
     runs = runs.assign(student="logistic", tolerance=0.1)
     assert score_runs(runs, "equalized_odds", "error")["gap"].tolist() == [0, 1]
+
+
+def test_typed_cells_mean_the_same_after_preprocessing(tmp_path, rng):
+    table = pd.DataFrame(
+        {
+            "y": np.arange(200) % 2 == 0,
+            "g": rng.choice(["a", "b"], 200),
+            "country": rng.choice(["NA", "FR", None], 200),
+            "postcode": rng.choice(["10", "20"], 200),
+            "level": pd.Categorical(rng.choice([1, 2, 3], 200)),
+            "count": pd.array(rng.choice([1, 2, None], 200), "Int64"),
+            "start": pd.date_range("2020-01-01", periods=200),
+            "wait": pd.to_timedelta(rng.integers(99, size=200), "h"),
+        }
+    )
+    table.to_parquet(tmp_path / "raw.parquet")
+    layout = Layout(label="y", group="g")
+    raw = read_file(tmp_path / "raw.parquet", layout)
+    before = to_records(raw, layout)
+    write_unsplit(raw, layout, before, tmp_path / "table")
+    after = to_records(*read_unsplit(tmp_path / "table"))
+    pd.testing.assert_frame_equal(after.features, before.features)
+    pd.testing.assert_series_equal(after.label, before.label)

@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 from pydantic import TypeAdapter
 
-from fairteach.data.frames import TEXT
 from fairteach.data.groups import constrained
 from fairteach.data.reading import Records, to_records
 from fairteach.data.selection import source_of
 from fairteach.data.settings import Layout
+from fairteach.data.spelling import TEXT
 from fairteach.data.table import Table
 from fairteach.data.typer import RawTable
 
@@ -33,7 +33,8 @@ def write_unsplit(raw: RawTable, layout: Layout, records: Records, path: Path) -
         cells[raw.name(layout.split_by)] = records.unit.astype(int).astype(TEXT)
 
     # What the layout drops, keeps and replaces has been done, and must not be done again.
-    categorical = [name for name in map(raw.name, layout.categorical) if name in cells]
+    codes = dict.fromkeys(map(raw.name, [*layout.categorical, *raw.dialect.categorical]))
+    categorical = [name for name in codes if name in cells]
     remaining_layout = replace(
         layout, features=features, categorical=categorical, drop=[], keep={}, replace={}
     )
@@ -43,6 +44,8 @@ def write_unsplit(raw: RawTable, layout: Layout, records: Records, path: Path) -
         "layout": TypeAdapter(Layout).dump_python(remaining_layout, mode="json"),
         "separator": raw.separator,
         "decimal": other_marks[0] if len(other_marks) == 1 else None,
+        "has_nulls": raw.has_nulls,
+        "text_is_chosen": raw.text_is_chosen,
     }
     cells.attrs = {"reading": json.dumps(reading)}
     cells.to_parquet(path)
@@ -53,7 +56,15 @@ def read_unsplit(path: Path) -> tuple[RawTable, Layout]:
     cells = pd.read_parquet(path)
     reading = json.loads(cells.attrs.pop("reading"))
     layout = TypeAdapter(Layout).validate_python(reading["layout"])
-    raw = RawTable(cells, layout, reading["separator"], usual_decimal=reading["decimal"])
+    raw = RawTable(
+        cells,
+        layout,
+        reading["separator"],
+        usual_decimal=reading["decimal"],
+        # An earlier release stored only text, and wrote neither key.
+        has_nulls=reading.get("has_nulls", False),
+        text_is_chosen=reading.get("text_is_chosen", False),
+    )
     return raw, layout
 
 
