@@ -16,8 +16,6 @@ from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from fairteach.data.output import write_csv
 from fairteach.data.simulate import simulate
 from fairteach.data.storage import ARRAYS_FILE, DOCUMENT_FILE
-from fairteach.report import teach as taught
-from fairteach.report import teach_tables as taught_tables
 
 ODD = {"a": "<script>", "b": "=1+1", "c": "50% & more_", "d": "$x$"}
 
@@ -185,14 +183,15 @@ def test_a_favourable_0_is_the_opposite_label(teach, predict, tmp_path):
 
     rows, options = simulate(1200, 0), ["--group", "team", "--criterion", "equal_opportunity"]
     rows.loc[:19, "team"] = "small"
-    assumed = teach(rows, *options)
+    assert teach(rows, *options)["favourable_assumed"]
     held, versions = read("heldout"), read("taught")
-    assert "Label 1 (`hired`) was assumed to be the favourable" in taught.favourable(assumed)
+    page = (tmp_path / "model/report.html").read_text
+    assert "Label 1 (<code>hired</code>) was assumed to be the favourable" in page()
     assert "was assumed to be the favourable" in (tmp_path / "model/report.html").read_text()
 
     given = teach(rows, *options, "--favourable", 0, label="hired=0")
-    assert "Label 0 (not `hired=0`) is the favourable" in taught.favourable(given)
-    assert "in false positive rate" in taught_tables.comparison(given).caption
+    assert "Label 0 (not <code>hired=0</code>) is the favourable" in page()
+    assert "in false positive rate" in page()
     flipped = ["label", "before", "prediction", "score"]
     np.testing.assert_allclose(read("heldout")[flipped], 1 - held[flipped])
     pd.testing.assert_frame_equal(read("taught"), versions.assign(label=1 - versions["label"]))

@@ -8,7 +8,6 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-import torch
 from sklearn.metrics import precision_score, recall_score
 
 import fairteach
@@ -24,7 +23,6 @@ Y, P, G = np.array([1, 0] * 4), np.array([1, 1, 1, 0, 1, 0, 0, 0]), np.repeat([0
         (lambda v: [Decimal(f"{each}.00") for each in v], G, None),
         (lambda v: v.astype(">i4"), G, None),
         (lambda v: 2 * v - 1, pa.table({"s": G, "r": G}), None),
-        (lambda v: torch.tensor(v).bfloat16().requires_grad_(), list(torch.tensor(G)), None),
         (lambda v: pl.Series(np.where(v, "Yes", "no")), pl.DataFrame({"g": G}), None),
         (lambda v: np.where(v, "approved", "denied"), {"g": G}, "approved"),
         (lambda v: pd.Series(1 - v, dtype="category"), pd.to_datetime(G, unit="D"), 0),
@@ -34,6 +32,13 @@ def test_every_spelling_gives_one_result(spell, groups, pos_label):
     found = audit(spell(Y), spell(P), sensitive_features=groups, pos_label=pos_label)
     pd.testing.assert_frame_equal(found.gaps, audit(Y, P, sensitive_features=G).gaps)
     assert ("is assumed to be the positive label" in " ".join(found.notes)) == (pos_label is None)
+
+
+def test_tensors_give_the_same_result():
+    torch = pytest.importorskip("torch")
+    test_every_spelling_gives_one_result(
+        lambda v: torch.tensor(v).bfloat16().requires_grad_(), list(torch.tensor(G)), None
+    )
 
 
 def test_the_favourable_outcome_is_never_guessed_from_the_alphabet():

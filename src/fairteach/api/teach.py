@@ -1,15 +1,14 @@
 """`fairteach.teach`: data in, and a fairer model out, with the evidence for it."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
 import pandas as pd
 
-from fairteach.api.teach_report import judge, page
 from fairteach.data.groups import reference_among
 from fairteach.data.output import (
     beside,
@@ -21,16 +20,20 @@ from fairteach.data.output import (
 from fairteach.data.reading import path_of
 from fairteach.data.settings import MIN_GROUP
 from fairteach.errors import InputError
+from fairteach.fit.assessment import Assessment, assess
 from fairteach.fit.basis import Progress
 from fairteach.fit.dataset import Dataset, read_dataset
 from fairteach.fit.direct import silent
+from fairteach.fit.evidence import Performance
 from fairteach.fit.model import Model
 from fairteach.fit.options import TeachOptions
 from fairteach.fit.settings import StudentName, TeacherName
 from fairteach.fit.stored import OUTPUTS, to_container
 from fairteach.fit.trial import Trial, run_trial
+from fairteach.fit.verdict import Verdict
 from fairteach.metrics.classification import CriterionName, Objective
-from fairteach.metrics.intervals import Tree
+from fairteach.report.render import Report
+from fairteach.report.teach import teach_report, teach_summary
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,10 +55,29 @@ class TeachResult:
         All of the evidence, for `to_text`, `to_html`, `to_json`, `to_markdown` or `to_latex`.
     """
 
-    _options: TeachOptions
     _data: Dataset
     _trial: Trial
-    _evidence: Tree
+    _assessment: Assessment
+
+    @property
+    def verdict(self) -> Verdict:
+        """Whether the held-out rows show that the model keeps its limits."""
+        return self._assessment.verdict
+
+    @property
+    def before(self) -> Performance:
+        """How the model without limits does on those rows, or your own if you gave one."""
+        return self._assessment.before
+
+    @property
+    def after(self) -> Performance:
+        """How the taught model does on those rows."""
+        return self._assessment.after
+
+    @cached_property
+    def report(self) -> Report:
+        """All of the evidence."""
+        return teach_report(self._assessment)
 
     @property
     def model(self) -> Model:
@@ -76,19 +98,20 @@ class TeachResult:
         require_model_folder(folder, self._data.path)
         container, _ = to_container(self.model)
         training_set = self._trial.taught.training_set()
-        report = self._evidence
-        html = page(self._options, self._data, self._trial, report)
+        html = self.report.to_html()
         with whole_folder(Path(folder), OUTPUTS) as unfinished:
             container.write_folder(unfinished)
             write_csv(self.held_out.reset_index(), unfinished / "heldout.csv", exact=True)
-            write_csv(
-                pd.DataFrame(report["curve"], dtype=float), unfinished / "curve.csv", exact=True
-            )
+            write_csv(self._assessment.curve, unfinished / "curve.csv", exact=True)
             write_large_csv(beside(*training_set), unfinished / "taught.csv")
             (unfinished / "report.html").write_text(html, encoding="utf-8")
-            (unfinished / "report.json").write_text(
-                json.dumps(report, indent=2) + "\n", encoding="utf-8"
-            )
+            (unfinished / "report.json").write_text(self.report.to_json() + "\n", encoding="utf-8")
+
+    def __repr__(self) -> str:
+        return teach_summary(self._assessment)
+
+    def _repr_html_(self) -> str:
+        return self.report.to_html_fragment()
 
 
 def teach(
@@ -209,7 +232,7 @@ def teach(
         reference = reference_among(list(dataset.group.unique()), options.reference)
         options = options.model_copy(update={"reference": reference})
     trial = run_trial(options, dataset, progress)
-    return TeachResult(options, dataset, trial, judge(options, dataset, trial))
+    return TeachResult(dataset, trial, assess(options, dataset, trial))
 
 
 def require_model_folder(folder: str | PathLike[str], source: Path | None) -> None:

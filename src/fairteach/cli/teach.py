@@ -98,8 +98,6 @@ def teach(
 ) -> None:
     """Teach a fairer model on your table or images, and write it with a report."""
     from fairteach.api import teach as api
-    from fairteach.report import audit as audits
-    from fairteach.report import teach as taught
 
     with plain_errors(), progress_bar() as progress:
         api.require_model_folder(out, data)
@@ -132,5 +130,5 @@ def teach(
             **as_options(dialect),
         )
         result.save(out)
-    typer.echo(audits.as_text(taught.findings(result._evidence)))
+    typer.echo(result.report.to_text())
     typer.echo(f"The report is {out / 'report.html'}.")

@@ -1,187 +1,395 @@
-"""Before and after teaching, on held-out rows: what report.json says of the predictions."""
+"""The predictions before and after teaching, compared on held-out rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import bdtr
 
-from fairteach.fit import verdict
-from fairteach.fit.settings import Goal
-from fairteach.fit.verdict import RATES, Terms
-from fairteach.metrics.audit import audit_counts
+from fairteach.fit.verdict import Terms, Verdict, reach_verdict
 from fairteach.metrics.classification import nearly_constant
-from fairteach.metrics.intervals import ALPHA, Tree, estimate, ratios, wilson
+from fairteach.metrics.criteria import LABELS_BEHIND
+from fairteach.metrics.gaps import Gap, beyond_chance, measure_gap
+from fairteach.metrics.intervals import (
+    ALPHA,
+    Interval,
+    percentile_interval,
+    ratio_intervals,
+    wilson_interval,
+)
+from fairteach.metrics.rates import confusion_rates
+from fairteach.metrics.resampling import bootstrap
 
 DRAWS = 2000
-SIDES = ("before", "after")
 
 
-def weigh(
-    rows: pd.DataFrame,
-    constrained: Sequence[str],
-    goal: Goal,
-    base_rate: float,
-    favourable: int = 1,
-    reference: str | None = None,
-) -> Tree:
-    """`rows` has `label`, `group`, `before` and `prediction`. `base_rate` is that of training.
+class WidestRate(NamedTuple):
+    """The rate in which the constrained groups differ most, and the two groups at its ends."""
 
-    Errors are those of all rows, and gaps those between the constrained groups. The `reference` is
-    by default the largest of them.
+    rate: str
+    highest: str
+    lowest: str
+
+
+@dataclass(frozen=True, repr=False)
+class Performance:
+    """How one model does on the held-out rows.
+
+    Each figure is an `Interval`, with a `value` and the `low` and `high` ends of its 95 % interval.
+    What is undefined is NaN.
+
+    Attributes
+    ----------
+    errors : mapping of str to Interval
+        On all rows: "error", "balanced_error" and, with a cost ratio, "weighted_error".
+    flagged : Interval
+        The share of the rows that is predicted 1.
+    gap : Interval
+        The largest difference between two constrained groups, in any rate of the criterion.
+    noise_floor, noise_floor_95 : float
+        The mean, and the 95th percentile, of the gap that a perfectly fair model shows by chance.
+    widest : WidestRate or None
+        Where the gap is.
+    rates : mapping
+        By group, and then by "tpr", "fpr" and "positive_rate". `by_group` has them as a table.
+    nearly_constant : bool
+        Whether the model nearly always predicts the same.
+    auc : Interval or None
+        That of the model's score, if it has one.
     """
-    terms = Terms(goal, constrained, favourable)
-    groups, sizes = terms.groups(rows), rows["group"].value_counts()
-    constant = int(base_rate * (goal.cost_ratio or 1) > 1 - base_rate)
-    guesses = [rows["before"], rows["prediction"], np.full(len(rows), constant)]
-    counts = {
-        name: terms.counts(rows, guess)
-        for name, guess in zip([*SIDES, "constant"], guesses, strict=True)
-    }
-    models = {name: _model(found, terms) for name, found in counts.items()}
-    models["constant"] |= {"predicts": constant, "nearly_constant": True}
-    if (balanced := models["constant"]["balanced_error"]["value"]) is not None:
-        models["constant"]["balanced_error"] = estimate(*[balanced] * 3)  # one half on any rows
-    for side in SIDES:
-        models[side]["checks"] = verdict.checks(counts[side], models[side]["gap"], terms)
 
-    warnings = [
-        f"No held-out row of `{constrained[group]}` has label {missing}, so a rate is undefined."
-        for group, missing in np.argwhere(counts["after"][: len(constrained)].sum(2) == 0)
-    ]
-    if models["before"]["nearly_constant"]:
-        warnings.append("The model before teaching is nearly constant, so its gap says little.")
+    errors: Mapping[str, Interval]
+    flagged: Interval
+    gap: Interval
+    noise_floor: float
+    noise_floor_95: float
+    widest: WidestRate | None
+    rates: Mapping[str, Mapping[str, Interval]]
+    nearly_constant: bool
+    auc: Interval | None = None
+
+    @property
+    def error(self) -> Interval:
+        """The share of wrong predictions."""
+        return self.errors["error"]
+
+    @property
+    def balanced_error(self) -> Interval:
+        """The mean of the errors on the two labels."""
+        return self.errors["balanced_error"]
+
+    @property
+    def by_group(self) -> pd.DataFrame:
+        """Each group's rates and their intervals, in columns such as `tpr` and `tpr_low`."""
+        rows = []
+        for rates in self.rates.values():
+            row = {}
+            for name, rate in rates.items():
+                row |= {name: rate.value, f"{name}_low": rate.low, f"{name}_high": rate.high}
+            rows.append(row)
+        return pd.DataFrame(rows, pd.Index(list(self.rates), name="group"))
+
+    def __repr__(self) -> str:
+        return f"error {self.error:.1%}, gap {self.gap:.3f}"
+
+
+@dataclass(frozen=True)
+class RateChange:
+    """How teaching changed one rate of one group."""
+
+    before: Interval
+    after: Interval
+    newly_flagged: int
+    no_longer_flagged: int
+    beyond_chance: bool
+    """Whether McNemar's exact test finds a change, allowing for the number of groups and rates."""
+
+
+@dataclass(frozen=True)
+class GroupChange:
+    """How teaching changed one group's rates."""
+
+    constrained: bool
+    count: int
+    positives: int
+    rates: Mapping[str, RateChange]
+
+
+@dataclass(frozen=True)
+class GroupMove:
+    """A group's share of favourable predictions, before and after."""
+
+    group: str
+    before: float
+    after: float
+    clear_change: int
+    """1 for a rise, -1 for a fall, and 0 if the change is within chance."""
+
+
+@dataclass(frozen=True)
+class Levelling:
+    """How the two groups at the ends of the gap before have moved, in the rate of that gap."""
+
+    rate: str
+    helped: bool
+    """Whether the group that was behind surely gained."""
+    harmed: bool
+    """Whether the group that was ahead surely lost."""
+    behind: GroupMove
+    ahead: GroupMove
+
+
+@dataclass(frozen=True)
+class RatioChange:
+    """A group's share of favourable predictions over that of the reference, before and after."""
+
+    before: Interval
+    after: Interval
+
+
+@dataclass(frozen=True)
+class BeforeAndAfter:
+    """The taught model beside the one before, and beside a constant one."""
+
+    terms: Terms
+    n_rows: int
+    before: Performance
+    after: Performance
+    constant: Performance
+    constant_prediction: int
+    """The better guess on the training rows."""
+    verdict: Verdict
+    """That on the taught model."""
+    verdict_before: Verdict
+    change: Mapping[str, Interval]
+    """Each kind of error after, minus that before."""
+    by_group: Mapping[str, GroupChange]
+    levelling: Levelling | None
+    """None if there was no gap before."""
+    reference: str
+    ratios: Mapping[str, Mapping[str, RatioChange]]
+    """By group and rate, against the reference."""
+    warnings: list[str]
+
+    def reason_to_keep(self) -> Literal["meets_limits", "no_gain"] | None:
+        """Say why the model before is as good a choice as the taught one, if it is.
+
+        The taught one is better if it surely errs less, or is nearer to a limit that the other
+        misses.
+        """
+        change = self.change[self.terms.measure]
+        before = self.verdict_before.excesses()
+        if not change.bounded or change.high < 0 or np.isnan(before).any():
+            return None
+        if not before.any():
+            return "meets_limits"
+        return "no_gain" if (before <= self.verdict.excesses()).all() else None
+
+
+def compare_predictions(
+    rows: pd.DataFrame, terms: Terms, base_rate: float, reference: str | None = None
+) -> BeforeAndAfter:
+    """Compare two models' predictions. Errors are of all rows, and gaps of the constrained groups.
+
+    Parameters
+    ----------
+    rows : DataFrame
+        The held-out rows' `label` and `group`, their prediction `before`, and the taught model's
+        `prediction`.
+    terms : Terms
+        What the taught model was asked for.
+    base_rate : float
+        The share of label 1 in training, which decides what the constant model predicts.
+    reference : str, optional
+        The group that the others are set against. By default it is the largest constrained one.
+    """
+    groups = terms.groups(rows)
+    counts_before = terms.counts(rows, rows["before"])
+    counts_after = terms.counts(rows, rows["prediction"])
+    before = _performance(counts_before, groups, terms)
+    after = _performance(counts_after, groups, terms)
+    guess = int(base_rate * (terms.goal.cost_ratio or 1) > 1 - base_rate)
+    constant = _performance(terms.counts(rows, np.full(len(rows), guess)), groups, terms)
+
+    sizes = rows["group"].value_counts()
     level = ALPHA / (2 * len(sizes))  # two rates of each group are tested
-    by_group = {
-        name: {"constrained": name in constrained, **_group(rows[rows["group"] == name], level)}
-        for name in groups
-    }
-    reference = reference or max(constrained, key=lambda name: sizes.get(name, 0))
-    return {
-        "verdict": verdict.overall(each["verdict"] for each in models["after"]["checks"].values()),
-        "criterion": goal.criterion,
-        "objective": goal.objective,
-        "measure": terms.measure,
-        "max_gap": goal.max_gap,
-        "min_ratio": goal.min_ratio,
-        "flag_rate": goal.flag_rate,
-        "cost_ratio": goal.cost_ratio,
-        "favourable": favourable,
-        **models,
-        "change": _change(rows, terms),
-        "by_group": by_group,
-        "levelling": _levelling(models["before"]["gap"], by_group, favourable),
-        "reference": reference,
-        "ratios": _to_reference(counts, groups, reference, favourable),
-        "warnings": warnings,
-    }
+    by_group = {name: _group_change(rows, name, before, after, level, terms) for name in groups}
+    reference = reference or max(terms.constrained, key=lambda name: sizes.get(name, 0))
+    return BeforeAndAfter(
+        terms=terms,
+        n_rows=len(rows),
+        before=before,
+        after=after,
+        constant=_as_constant(constant),
+        constant_prediction=guess,
+        verdict=_verdict(counts_after, after, terms),
+        verdict_before=_verdict(counts_before, before, terms),
+        change=_change_in_errors(rows, terms),
+        by_group=by_group,
+        levelling=_levelling(before, by_group, terms),
+        reference=reference,
+        ratios=_ratios(counts_before, counts_after, groups, reference, terms.favourable),
+        warnings=_warnings(counts_after, before, terms),
+    )
 
 
-def _model(counts: np.ndarray, terms: Terms) -> Tree:
-    """An error that weighs the labels adds their margins in squares, which is Newcombe's rule."""
+def _performance(counts: np.ndarray, groups: list[str], terms: Terms) -> Performance:
+    constrained = counts[: len(terms.constrained)]
+    rates = confusion_rates(constrained, constrained, DRAWS, np.random.default_rng(0))
+    sure = beyond_chance(rates, pd.Index(terms.constrained))
+    gap = measure_gap(rates, terms.compared, sure)
+    return Performance(
+        errors=_errors(counts, terms.goal.cost_ratio),
+        flagged=wilson_interval(counts[..., 1].sum(), counts.sum()),
+        gap=gap.difference,
+        noise_floor=gap.noise_floor,
+        noise_floor_95=gap.noise_floor_95,
+        widest=_widest_rate(counts, terms) if gap.difference.defined else None,
+        rates={name: _group_rates(counts[position]) for position, name in enumerate(groups)},
+        nearly_constant=bool(nearly_constant(counts)),
+    )
+
+
+def _errors(counts: np.ndarray, cost_ratio: float | None) -> dict[str, Interval]:
     (tn, fp), (fn, tp) = counts.sum(0)
     sizes = np.array([tn + fp, fn + tp])
-
-    def weighted(weights: np.ndarray) -> Tree:
-        value, low, high = (wilson([fp, fn], sizes) * weights / weights.sum()).reshape(3, 2)
-        total = value.sum()
-        return estimate(total, total - np.hypot(*(value - low)), total + np.hypot(*(high - value)))
-
+    by_label = wilson_interval([fp, fn], sizes)
     errors = {
-        "error": estimate(*wilson(fp + fn, counts.sum())),
-        "balanced_error": weighted(np.ones(2)),
+        "error": wilson_interval(fp + fn, counts.sum()),
+        "balanced_error": _weighted_mean(by_label, np.ones(2)),
     }
-    if terms.goal.cost_ratio is not None:
-        errors["weighted_error"] = weighted(sizes * np.array([1, terms.goal.cost_ratio]))
-    return errors | {
-        "flagged": estimate(*wilson(fp + tp, counts.sum())),
-        "gap": _gap(counts, terms),
-        "nearly_constant": bool(nearly_constant(counts)),
-    }
+    if cost_ratio is not None:
+        errors["weighted_error"] = _weighted_mean(by_label, sizes * np.array([1, cost_ratio]))
+    return errors
 
 
-def _change(rows: pd.DataFrame, terms: Terms) -> Tree:
-    """After minus before, with intervals from a paired bootstrap of the rows."""
-    outcomes = rows[["label", "before", "prediction"]].to_numpy()
-    kinds, sizes = np.unique(outcomes, axis=0, return_counts=True)
-    drawn = np.random.default_rng(0).multinomial(len(rows), sizes / len(rows), DRAWS)
-    cells = np.eye(4)[kinds[:, :1] * 2 + kinds[:, 1:]]  # [kind, model, label and prediction]
-    counts = np.tensordot(np.vstack([sizes, drawn]), cells, 1).reshape(-1, 2, 1, 2, 2)
-    changes = {name: np.diff(errors)[:, 0] for name, errors in terms.errors(counts).items()}
-    return {
-        name: estimate(change[0], *np.quantile(change[1:], [ALPHA / 2, 1 - ALPHA / 2]))
-        for name, change in changes.items()
-    }
+def _weighted_mean(shares: Interval, weights: np.ndarray) -> Interval:
+    """Average two shares, and add their margins in squares, which is Newcombe's rule."""
+    value, low, high = np.array(shares) * weights / weights.sum()
+    mean = float(value.sum())
+    below = float(np.hypot(*(value - low)))
+    above = float(np.hypot(*(high - value)))
+    return Interval(mean, mean - below, mean + above)
 
 
-def _gap(counts: np.ndarray, terms: Terms) -> Tree:
-    """With the rate in which the groups differ most, and the two groups at its ends."""
-    groups = terms.constrained
-    criterion = "predictive_equality" if terms.compared == ["fpr"] else terms.goal.criterion
-    found = audit_counts(counts[: len(groups)], pd.Index(groups), DRAWS, np.random.default_rng(0))
-    line = found.gaps.loc[criterion].to_dict()
-    gap = estimate(line["difference"], line["low"], line["high"])
-    if gap["value"] is None:
-        return gap | dict.fromkeys(["noise_floor", "noise_floor_95", "rate", "highest", "lowest"])
+def _widest_rate(counts: np.ndarray, terms: Terms) -> WidestRate:
     values = terms.rates(counts).value
     widest = np.ptp(values, axis=0).argmax()
-    return gap | {
-        "noise_floor": float(line["noise_floor"]),
-        "noise_floor_95": float(line["noise_floor_95"]),
-        "rate": terms.compared[widest],
-        "highest": groups[int(values[:, widest].argmax())],
-        "lowest": groups[int(values[:, widest].argmin())],
+    return WidestRate(
+        rate=terms.compared[widest],
+        highest=terms.constrained[int(values[:, widest].argmax())],
+        lowest=terms.constrained[int(values[:, widest].argmin())],
+    )
+
+
+def _group_rates(counts: np.ndarray) -> dict[str, Interval]:
+    return {
+        name: wilson_interval(counts[labels, 1].sum(), counts[labels].sum())
+        for name, labels in LABELS_BEHIND.items()
     }
 
 
-def _group(rows: pd.DataFrame, level: float) -> Tree:
-    """Each rate before and after, and whether McNemar's exact test finds a change at that level."""
-    found: Tree = {"count": len(rows), "positives": int(rows["label"].sum())}
-    for rate, labels in RATES.items():
-        chosen = rows[rows["label"].isin(labels)]
-        before, after = chosen["before"], chosen["prediction"]
-        up, down = int((after > before).sum()), int((after < before).sum())
-        found[rate] = {
-            "before": estimate(*wilson(before.sum(), len(chosen))),
-            "after": estimate(*wilson(after.sum(), len(chosen))),
-            "newly_flagged": up,
-            "no_longer_flagged": down,
-            "beyond_chance": bool(2 * bdtr(min(up, down), up + down, 0.5) < level),
-        }
-    return found
+def _as_constant(performance: Performance) -> Performance:
+    """A constant model's balanced error is one half on any rows, so it has no margin."""
+    half = performance.balanced_error.value
+    errors = {**performance.errors, "balanced_error": Interval(half, half, half)}
+    return replace(performance, errors=errors, nearly_constant=True)
 
 
-def _levelling(gap: Tree, by_group: Tree, favourable: int) -> Tree | None:
-    """How the two groups at the ends of the gap before have moved, in the rate of that gap.
+def _verdict(counts: np.ndarray, performance: Performance, terms: Terms) -> Verdict:
+    gap = Gap(performance.gap, performance.noise_floor, performance.noise_floor_95)
+    return reach_verdict(counts, gap, performance.nearly_constant, terms)
 
-    A change is in the share that gets the favourable prediction.
-    """
-    if not gap["value"]:
-        return None
-    ends = [gap["lowest"], gap["highest"]][:: 1 if favourable else -1]
-    moves: Tree = {}
-    for place, name in zip(["behind", "ahead"], ends, strict=True):
-        rate = by_group[name][gap["rate"]]
-        before, after = (
-            rate[side]["value"] if favourable else 1 - rate[side]["value"] for side in SIDES
+
+def _change_in_errors(rows: pd.DataFrame, terms: Terms) -> dict[str, Interval]:
+    """Measure after minus before, with intervals from a paired bootstrap of the rows."""
+    outcomes = rows[["label", "before", "prediction"]].to_numpy()
+    kinds, sizes = np.unique(outcomes, axis=0, return_counts=True)
+    label, before, after = kinds.T
+    # The rows themselves come first, and then their bootstrap samples.
+    samples = np.vstack([sizes, bootstrap(sizes, DRAWS, np.random.default_rng(0))])
+
+    def errors_of(prediction: np.ndarray) -> dict[str, np.ndarray]:
+        cell_of_kind = np.eye(4)[label * 2 + prediction]
+        return terms.errors((samples @ cell_of_kind).reshape(-1, 1, 2, 2))
+
+    errors_before = errors_of(before)
+    changes = {}
+    for name, errors_after in errors_of(after).items():
+        change = errors_after - errors_before[name]
+        changes[name] = percentile_interval(change[0], change[1:])
+    return changes
+
+
+def _group_change(
+    rows: pd.DataFrame,
+    group: str,
+    before: Performance,
+    after: Performance,
+    level: float,
+    terms: Terms,
+) -> GroupChange:
+    members = rows[rows["group"] == group]
+    rates = {}
+    for name, labels in LABELS_BEHIND.items():
+        behind = members[members["label"].isin(labels)]
+        up = int((behind["prediction"] > behind["before"]).sum())
+        down = int((behind["prediction"] < behind["before"]).sum())
+        p_value = 2 * bdtr(min(up, down), up + down, 0.5)
+        rates[name] = RateChange(
+            before.rates[group][name], after.rates[group][name], up, down, bool(p_value < level)
         )
-        sign = int(np.sign(after - before)) if rate["beyond_chance"] else 0
-        moves[place] = {"group": name, "before": before, "after": after, "clear_change": sign}
-    helped, harmed = moves["behind"]["clear_change"] > 0, moves["ahead"]["clear_change"] < 0
-    return {"rate": gap["rate"], "helped": helped, "harmed": harmed, **moves}
+    return GroupChange(group in terms.constrained, len(members), int(members["label"].sum()), rates)
 
 
-def _to_reference(
-    counts: dict[str, np.ndarray], groups: list[str], reference: str, favourable: int
-) -> Tree:
-    """By group and rate: its share of favourable predictions over that of the reference."""
+def _levelling(
+    before: Performance, by_group: Mapping[str, GroupChange], terms: Terms
+) -> Levelling | None:
+    if before.widest is None or before.gap.value == 0:
+        return None
+    rate, highest, lowest = before.widest
+
+    def move_of(group: str) -> GroupMove:
+        change = by_group[group].rates[rate]
+        share_before = terms.kind.orient(change.before.value)
+        share_after = terms.kind.orient(change.after.value)
+        sign = int(np.sign(share_after - share_before)) if change.beyond_chance else 0
+        return GroupMove(group, share_before, share_after, sign)
+
+    behind = move_of(lowest if terms.favourable else highest)
+    ahead = move_of(highest if terms.favourable else lowest)
+    return Levelling(rate, behind.clear_change > 0, ahead.clear_change < 0, behind, ahead)
+
+
+def _ratios(
+    before: np.ndarray, after: np.ndarray, groups: list[str], reference: str, favourable: int
+) -> dict[str, dict[str, RatioChange]]:
     if reference not in groups:  # none of its rows is held out
         return {}
-    found: Tree = {name: {rate: {} for rate in RATES} for name in groups if name != reference}
-    for side in SIDES:
-        for rate, labels in RATES.items():
-            sums = counts[side][:, labels].sum(1)
-            against = ratios(sums[:, favourable], sums.sum(1))[..., groups.index(reference)]
-            for name in found:
-                found[name][rate][side] = estimate(*against[:, groups.index(name)])
-    return found
+
+    def all_ratios(counts: np.ndarray, labels: list[int]) -> Interval:
+        by_prediction = counts[:, labels].sum(1)
+        return ratio_intervals(by_prediction[:, favourable], by_prediction.sum(1))
+
+    ratios: dict[str, dict[str, RatioChange]] = {name: {} for name in groups if name != reference}
+    for rate, labels in LABELS_BEHIND.items():
+        ratios_before = all_ratios(before, labels)
+        ratios_after = all_ratios(after, labels)
+        for name in ratios:
+            pair = (groups.index(name), groups.index(reference))
+            ratios[name][rate] = RatioChange(ratios_before.at(pair), ratios_after.at(pair))
+    return ratios
+
+
+def _warnings(counts: np.ndarray, before: Performance, terms: Terms) -> list[str]:
+    sizes = counts[: len(terms.constrained)].sum(2)
+    warnings = [
+        f"No held-out row of `{terms.constrained[group]}` has label {label}, so a rate is "
+        "undefined."
+        for group, label in np.argwhere(sizes == 0)
+    ]
+    if before.nearly_constant:
+        warnings.append("The model before teaching is nearly constant, so its gap says little.")
+    return warnings

@@ -1,9 +1,7 @@
-"""Whether a model keeps each limit that was set, and whether it is worth switching to.
+"""Whether a model keeps each limit of its goal, and how many more rows would settle it."""
 
-What a taught model was asked for, as measures of its predictions.
-"""
-
-from collections.abc import Callable, Iterable, Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -12,203 +10,317 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from fairteach.fit.settings import Goal
-from fairteach.metrics.classification import confusion, error_rate
-from fairteach.metrics.intervals import Tree, Z, critical_value, estimate, ratios, wilson
-from fairteach.metrics.rates import GroupRates as Rates
+from fairteach.metrics.criteria import LABELS_BEHIND, FairnessCriterion, criterion_named
+from fairteach.metrics.gaps import ROUNDING, Gap, largest_difference
+from fairteach.metrics.intervals import (
+    Interval,
+    Z,
+    critical_value,
+    ratio_intervals,
+    wilson_interval,
+)
+from fairteach.metrics.labels import LabelKind, TwoClasses
+from fairteach.metrics.rates import GroupRates
 
-RATES = {"tpr": [1], "fpr": [0], "positive_rate": [0, 1]}
-"""The labels of the rows that each is a share of."""
+Outcome = Literal["met", "not_met", "cannot_tell"]
+BUDGET_SLACK = 0.01
+"""How far the share that is flagged on held-out rows may be from the flag rate."""
+POWER = 0.8
+"""How often the rows that a model with no gap is said to need do show that it keeps the limit."""
+SCALES = np.geomspace(1.05, 1000, 141)
+"""The multiples of the rows that are tried, to settle a check."""
 
 
 @dataclass(frozen=True)
 class Terms:
+    """What a model was asked for, as measures of its predictions."""
+
     goal: Goal
     constrained: Sequence[str]
+    """The groups that the limits hold between."""
     favourable: int = 1
+
+    @property
+    def kind(self) -> LabelKind:
+        """The kind of label."""
+        return TwoClasses(self.favourable)
+
+    @property
+    def criterion(self) -> FairnessCriterion:
+        """The goal's criterion."""
+        return criterion_named(self.goal.criterion)
 
     @property
     def compared(self) -> list[str]:
         """The rates of the gap. Equal opportunity is among the rows with the favourable label."""
-        if self.goal.criterion == "equal_opportunity":
-            return ["tpr" if self.favourable else "fpr"]
-        return ["positive_rate"] if self.goal.criterion == "demographic_parity" else ["tpr", "fpr"]
+        return self.criterion.taught_rates(self.favourable)
 
     @property
     def measure(self) -> str:
-        """The error that the model was taught to keep low."""
+        """The name of the error that the model was taught to keep low."""
         return self.goal.objective if self.goal.cost_ratio is None else "weighted_error"
 
     def groups(self, rows: pd.DataFrame) -> list[str]:
-        """The constrained ones come first."""
+        """Name the constrained groups, and then the others that these rows have."""
         return [*self.constrained, *sorted(set(rows["group"].unique()) - set(self.constrained))]
 
-    def counts(self, rows: pd.DataFrame, guess: ArrayLike) -> np.ndarray:
-        """[group, label, prediction], in the order of `groups`."""
+    def counts(self, rows: pd.DataFrame, prediction: ArrayLike) -> np.ndarray:
+        """Count the rows by [group, label, prediction], in the order of `groups`."""
         groups = self.groups(rows)
         code = pd.Index(groups).get_indexer(pd.Index(rows["group"]))
-        return confusion(rows["label"].to_numpy(), np.asarray(guess, int), code, len(groups))
+        label = rows["label"].to_numpy()
+        return self.kind.counts(label, np.asarray(prediction, int), code, len(groups))
 
     def errors(self, counts: np.ndarray) -> dict[str, np.ndarray]:
-        """In the weighted error, a row with label 1 counts `cost_ratio` times."""
+        """Compute each kind of error. If weighted, a row with label 1 counts `cost_ratio` times."""
         errors = {
-            "error": error_rate(counts),
-            "balanced_error": error_rate(counts, "balanced_error"),
+            "error": self.kind.loss(counts),
+            "balanced_error": self.kind.loss(counts, "balanced_error"),
         }
         if self.goal.cost_ratio is not None:
-            errors["weighted_error"] = error_rate(counts * np.array([[1], [self.goal.cost_ratio]]))
+            errors["weighted_error"] = self.kind.loss(counts, cost_ratio=self.goal.cost_ratio)
         return errors
 
-    def rates(self, counts: np.ndarray, draws: int = 1) -> Rates:
-        """[constrained group, compared rate]."""
-        held = counts[: len(self.constrained)]
-        sums = np.stack([held[:, RATES[name]].sum(1) for name in self.compared], 1)
-        return Rates.of_counts(sums, sums, draws, np.random.default_rng(0))
+    def rates(self, counts: np.ndarray, draws: int = 1) -> GroupRates:
+        """Compute the rates of the gap, by [constrained group, compared rate]."""
+        constrained = counts[: len(self.constrained)]
+        sums = np.stack([constrained[:, LABELS_BEHIND[name]].sum(1) for name in self.compared], 1)
+        return GroupRates.of_counts(sums, sums, draws, np.random.default_rng(0))
 
 
-def gap_interval(rates: Rates) -> np.ndarray:
-    """The largest difference in a rate and its bounds, as the audit has them. NaN if undefined."""
-    groups, strata = rates.value.shape
-    pairs = ~np.eye(groups, dtype=bool)
-    low = rates.differences(critical_value(groups, strata)).low[pairs].max()
-    high = rates.differences(Z).high[pairs].max()
-    return np.clip([np.ptp(rates.value, axis=0).max(), low, high], 0, 1)
+def gap_interval(rates: GroupRates) -> Interval:
+    """Return the largest difference in a rate. It is undefined if any group's rate is."""
+    return Interval(np.nan) if np.isnan(rates.value).any() else largest_difference([rates])
 
 
-Verdict = Literal["met", "not_met", "cannot_tell"]
-BUDGET_SLACK = 0.01
-POWER = 0.8  # how often the rows that a model with no gap is said to need do show it
-SCALES = np.geomspace(1.05, 1000, 141)  # the multiples of the rows that are tried
+@dataclass(frozen=True)
+class Check:
+    """A measured figure against its limit."""
+
+    measured: Interval
+    limit: float
+    outcome: Outcome
+    rows_to_settle: int | None = None
+    """If the outcome is open, about how many held-out rows would settle it."""
 
 
-def overall(verdicts: Iterable[Verdict]) -> Verdict:
-    return min(verdicts, key=["not_met", "cannot_tell", "met"].index)
+@dataclass(frozen=True)
+class GapCheck(Check):
+    """The gap against the tolerance."""
+
+    supposing: Literal["no_gap", "as_measured"] | None = None
+    """What `rows_to_settle` takes the truth to be."""
+    not_shown: Sequence[str] = ()
+    """The groups that have a rate which is less sure than the tolerance."""
+    among_shown: Check | None = None
+    """The same check without those groups."""
 
 
-def gap_check(counts: np.ndarray, gap: Tree, terms: Terms) -> Tree:
-    """`gap` is the audit's. A group is not shown if its own rate is less sure than the limit."""
-    limit, rates = terms.goal.max_gap, terms.rates(counts, draws=1000)
-    verdict = _within(gap["interval"], limit)
-    _, low, high = wilson(rates.value * rates.size, rates.size)
-    shown, names = ((high - low) / 2 <= limit).all(1), np.array(terms.constrained)
-    check: Tree = {
-        "verdict": verdict,
-        "limit": limit,
-        "at_most": gap["interval"] and gap["interval"][1],
-        "not_shown": names[~shown].tolist(),
-        "among_shown": None,
-        "rows_to_settle": None,
-        "supposing": None,
-    }
+@dataclass(frozen=True, repr=False)
+class Verdict:
+    """Whether a model keeps the limits that it was given, as far as the held-out rows can tell.
+
+    It prints as a sentence, and is true only if it is `met`.
+
+    Attributes
+    ----------
+    gap : GapCheck
+        The gap against the tolerance, `max_gap`.
+    ratio, budget : Check or None
+        The checks of `min_ratio` and of `flag_rate`, if they were set.
+    nearly_constant : bool
+        Whether the model nearly always predicts the same, so that a small gap says little.
+    rows_left_out : int
+        The held-out rows in groups that are not constrained.
+    """
+
+    gap: GapCheck
+    ratio: Check | None
+    budget: Check | None
+    nearly_constant: bool
+    rows_left_out: int
+
+    @property
+    def outcome(self) -> Outcome:
+        """The worst outcome of any check: "not_met", "cannot_tell" or "met"."""
+        outcomes = [check.outcome for check in self._checks().values()]
+        return min(outcomes, key=["not_met", "cannot_tell", "met"].index)
+
+    @property
+    def met(self) -> bool:
+        """Whether every limit is shown to be kept."""
+        return self.outcome == "met"
+
+    def excesses(self) -> np.ndarray:
+        """Give how far each figure is beyond its limit. A budget is missed only beyond chance."""
+        excesses = [self.gap.measured.value - self.gap.limit]
+        if self.ratio:
+            excesses.append(self.ratio.limit - self.ratio.measured.value)
+        if self.budget:
+            distance = abs(self.budget.measured.value - self.budget.limit)
+            excesses.append(distance if self.budget.outcome == "not_met" else 0)
+        return np.clip(excesses, 0, None)
+
+    def __bool__(self) -> bool:
+        return self.met
+
+    def __repr__(self) -> str:
+        deciding = [
+            f"{name} of {check.limit:g}"
+            for name, check in self._checks().items()
+            if check.outcome == self.outcome
+        ]
+        limits = deciding[-1]
+        if len(deciding) > 1:
+            limits = f"{', '.join(deciding[:-1])} and {limits}"
+        openings = {
+            "met": f"Met: the model keeps {limits}.",
+            "not_met": f"Not met: the model misses {limits}.",
+            "cannot_tell": f"Cannot tell whether the model keeps {limits}.",
+        }
+        sentences = [openings[self.outcome]]
+        if self.gap.measured.bounded:
+            bound = upper_bound(self.gap.measured)
+            sentences.append(f"With 95 % confidence, the gap is at most {bound}.")
+        else:
+            sentences.append("The gap is undefined on the held-out rows.")
+        if self.nearly_constant:
+            sentences.append("The model is nearly constant, so a small gap says little.")
+        if self.rows_left_out:
+            sentences.append(
+                f"This leaves out {self.rows_left_out:,} held-out rows in groups that are not "
+                "constrained."
+            )
+        return " ".join(sentences)
+
+    def _checks(self) -> dict[str, Check]:
+        checks = {
+            "the tolerance": self.gap,
+            "the least ratio": self.ratio,
+            "the flag rate": self.budget,
+        }
+        return {name: check for name, check in checks.items() if check}
+
+
+def upper_bound(interval: Interval) -> str:
+    """Write an interval's upper end, rounded up so that it is still a bound."""
+    return f"{math.ceil(interval.high * 1000 - 1e-9) / 1000:.3f}"
+
+
+def reach_verdict(counts: np.ndarray, gap: Gap, nearly_constant: bool, terms: Terms) -> Verdict:
+    """Check each limit of the goal, from a model's counts and its gap as the audit measures it."""
+    goal = terms.goal
+    return Verdict(
+        gap=_check_gap(counts, gap, terms),
+        ratio=None if goal.min_ratio is None else _check_ratio(counts, goal.min_ratio, terms),
+        budget=None if goal.flag_rate is None else _check_budget(counts, goal.flag_rate),
+        nearly_constant=nearly_constant,
+        rows_left_out=int(counts[len(terms.constrained) :].sum()),
+    )
+
+
+def _check_gap(counts: np.ndarray, gap: Gap, terms: Terms) -> GapCheck:
+    limit = terms.goal.max_gap
+    rates = terms.rates(counts, draws=1000)
+    each_rate = wilson_interval(rates.value * rates.size, rates.size)
+    shown = ((each_rate.high - each_rate.low) / 2 <= limit).all(1)
+    among_shown = None
     if 2 <= shown.sum() < len(shown):
-        among = estimate(
-            *gap_interval(Rates(rates.value[shown], rates.size[shown], rates.by_chance))
-        )
-        check["among_shown"] = among | {"verdict": _within(among["interval"], limit)}
-    if verdict != "cannot_tell" or gap["value"] is None or limit == 0:
+        partial = gap_interval(replace(rates, value=rates.value[shown], size=rates.size[shown]))
+        among_shown = Check(partial, limit, _at_most(partial, limit))
+    check = GapCheck(
+        gap.difference,
+        limit,
+        _at_most(gap.difference, limit),
+        not_shown=np.array(terms.constrained)[~shown].tolist(),
+        among_shown=among_shown,
+    )
+    if check.outcome != "cannot_tell" or not gap.difference.defined or limit == 0:
         return check
 
-    def settled(scale: float) -> bool:
-        bounds = gap_interval(replace(rates, size=rates.size * scale))[1:]
-        return _within(bounds.tolist(), limit) != "cannot_tell"
-
     # A gap within its noise floor would not stay as it is on more rows.
-    if gap["value"] <= gap["noise_floor_95"] and (scale := _scale_for_no_gap(rates, limit)) > 1:
-        return check | {"rows_to_settle": _rounded_up(scale * counts.sum()), "supposing": "no_gap"}
-    return check | {"rows_to_settle": _rows_until(settled, counts), "supposing": "as_measured"}
+    if gap.difference.value <= gap.noise_floor_95:
+        scale = _scale_for_no_gap(rates, limit)
+        if scale > 1:
+            needed = _rounded_up(scale * counts.sum())
+            return replace(check, rows_to_settle=needed, supposing="no_gap")
+
+    def outcome_at(scale: float) -> Outcome:
+        return _at_most(gap_interval(replace(rates, size=rates.size * scale)), limit)
+
+    return replace(
+        check, rows_to_settle=_rows_to_settle(outcome_at, counts), supposing="as_measured"
+    )
 
 
-def ratio_check(counts: np.ndarray, least: float, terms: Terms) -> Tree:
-    """The lowest share of favourable predictions among the groups, over the highest."""
-    held = counts[: len(terms.constrained)].sum(1)
-    favoured, rows, pairs = held[:, terms.favourable], held.sum(1), ~np.eye(len(held), dtype=bool)
+def _check_ratio(counts: np.ndarray, least: float, terms: Terms) -> Check:
+    """Check the lowest share of favourable predictions among the groups, over the highest."""
+    by_prediction = counts[: len(terms.constrained)].sum(1)
+    favoured = by_prediction[:, terms.favourable]
+    sizes = by_prediction.sum(1)
+    shares = wilson_interval(favoured, sizes).value
+    value = float(shares.min() / shares.max()) if shares.max() > 0 else np.nan
+    distinct_pairs = ~np.eye(len(sizes), dtype=bool)
 
-    def at(scale: float) -> Tree:
-        """As for a gap, only the bound that any pair could move by chance allows for all pairs."""
-        low = ratios(favoured * scale, rows * scale)[1][pairs].min()
-        high = ratios(favoured * scale, rows * scale, critical_value(len(held)))[2][pairs].min()
-        share = wilson(favoured, rows)[0]
-        value = share.min() / share.max() if share.max() > 0 else np.nan
-        found = estimate(value, low, min(high, 1))
-        shortfall = found["interval"] and [1 - end for end in found["interval"][::-1]]
-        return found | {"verdict": _within(shortfall, 1 - least)}
+    def ratio_at(scale: float) -> Interval:
+        # As for a gap, only the bound that any pair could move by chance allows for all pairs.
+        one_pair = ratio_intervals(favoured * scale, sizes * scale)
+        all_pairs = ratio_intervals(favoured * scale, sizes * scale, critical_value(len(sizes)))
+        low = float(one_pair.low[distinct_pairs].min())
+        high = float(all_pairs.high[distinct_pairs].min())
+        return Interval(value, low, min(high, 1.0))
 
-    check = at(1) | {"limit": least, "rows_to_settle": None}
-    if check["verdict"] == "cannot_tell" and check["value"] is not None:
-        check["rows_to_settle"] = _rows_until(lambda n: at(n)["verdict"] != "cannot_tell", counts)
+    def outcome_at(scale: float) -> Outcome:
+        ratio = ratio_at(scale)
+        shortfall = Interval(1 - ratio.value, 1 - ratio.high, 1 - ratio.low)
+        return _at_most(shortfall, 1 - least)
+
+    check = Check(ratio_at(1), least, outcome_at(1))
+    if check.outcome == "cannot_tell" and check.measured.defined:
+        return replace(check, rows_to_settle=_rows_to_settle(outcome_at, counts))
     return check
 
 
-def budget_check(counts: np.ndarray, wanted: float) -> Tree:
-    """Met if the share flagged is within a point, and not met if none of its interval is."""
-    share, low, high = wilson(counts[..., 1].sum(), counts.sum())
-    verdict: Verdict = "cannot_tell"
-    if abs(share - wanted) <= BUDGET_SLACK + 1e-12:
-        verdict = "met"
-    elif low > wanted + BUDGET_SLACK or high < wanted - BUDGET_SLACK:
-        verdict = "not_met"
-    return estimate(share, low, high) | {"verdict": verdict, "limit": wanted}
+def _check_budget(counts: np.ndarray, flag_rate: float) -> Check:
+    """It is met if the share flagged is within a point, and not met if none of its interval is."""
+    flagged = wilson_interval(counts[..., 1].sum(), counts.sum())
+    if abs(flagged.value - flag_rate) <= BUDGET_SLACK + ROUNDING:
+        return Check(flagged, flag_rate, "met")
+    if flagged.low > flag_rate + BUDGET_SLACK or flagged.high < flag_rate - BUDGET_SLACK:
+        return Check(flagged, flag_rate, "not_met")
+    return Check(flagged, flag_rate, "cannot_tell")
 
 
-def checks(counts: np.ndarray, gap: Tree, terms: Terms) -> dict[str, Tree]:
-    """One for each limit that was set."""
-    found, goal = {"gap": gap_check(counts, gap, terms)}, terms.goal
-    if goal.min_ratio is not None:
-        found["ratio"] = ratio_check(counts, goal.min_ratio, terms)
-    if goal.flag_rate is not None:
-        found["budget"] = budget_check(counts, goal.flag_rate)
-    return found
+def _at_most(measured: Interval, limit: float) -> Outcome:
+    if measured.bounded and measured.high <= limit:
+        return "met"
+    if measured.bounded and measured.low > limit:
+        return "not_met"
+    return "cannot_tell"
 
 
-def reason_to_keep(report: Tree) -> Literal["meets_limits", "no_gain"] | None:
-    """Why the model before is as good a choice as the taught one, if it is.
+def _scale_for_no_gap(rates: GroupRates, limit: float) -> float:
+    """Give the multiple of the rows on which a model with no gap would be shown to keep the limit.
 
-    The taught one is better if it surely errs less, or is nearer to a limit that the other misses.
+    Such a model's upper bound falls with the root of the rows.
     """
-    change = report["change"][report["measure"]]["interval"]
-    theirs, ours = (_misses(report[side]) for side in ("before", "after"))
-    if change is None or change[1] < 0 or np.isnan(theirs).any():
-        return None
-    if not theirs.any():
-        return "meets_limits"
-    return "no_gain" if (theirs <= ours).all() else None
-
-
-def _misses(model: Tree) -> np.ndarray:
-    """How far each measured value is beyond its limit. A budget is missed only beyond chance."""
-    misses = []
-    for name, check in model["checks"].items():
-        value = (model["gap"] if name == "gap" else check)["value"]
-        excess = np.nan if value is None else value - check["limit"]
-        if name == "budget":
-            excess = abs(excess) if check["verdict"] == "not_met" else 0
-        misses.append(-excess if name == "ratio" else excess)
-    return np.clip(misses, 0, None)
-
-
-def _within(interval: Sequence[float] | None, limit: float) -> Verdict:
-    low, high = interval or (-np.inf, np.inf)
-    return "met" if high <= limit else "not_met" if low > limit else "cannot_tell"
-
-
-def _scale_for_no_gap(rates: Rates, limit: float) -> float:
-    """The upper bound of a model with no gap falls with the root of the rows."""
     pooled = ((rates.value * rates.size).sum(0) + 1) / (rates.size.sum(0) + 2)
     variance = pooled * (1 - pooled) / rates.size
-    bounds = (
-        rates.by_chance[:, :, None]
-        - rates.by_chance[:, None]
-        + Z * np.sqrt(variance[:, None] + variance)
-    )
+    differences = rates.by_chance[:, :, None] - rates.by_chance[:, None]
+    bounds = differences + Z * np.sqrt(variance[:, None] + variance)
     largest = bounds[:, ~np.eye(len(variance), dtype=bool)].max((1, 2))
     return float(np.quantile(largest, POWER) / limit) ** 2
 
 
-def _rows_until(settled: Callable[[float], bool], counts: np.ndarray) -> int | None:
-    """None if a thousand times the rows would not do."""
-    return next((_rounded_up(scale * counts.sum()) for scale in SCALES if settled(scale)), None)
+def _rows_to_settle(outcome_at: Callable[[float], Outcome], counts: np.ndarray) -> int | None:
+    """Return None if a thousand times the rows would not do."""
+    for scale in SCALES:
+        if outcome_at(scale) != "cannot_tell":
+            return _rounded_up(scale * counts.sum())
+    return None
 
 
 def _rounded_up(rows: float) -> int:
-    """To two significant digits."""
+    """Round up to two significant digits."""
     step = 10 ** max(len(str(int(rows))) - 2, 0)
     return int(np.ceil(rows / step)) * step

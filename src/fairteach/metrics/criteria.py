@@ -42,9 +42,6 @@ class ConfusionRate(Rate):
     needs: str = "row"
     """What a group must have for the rate to be defined."""
 
-    def __iter__(self):  # type: ignore[no-untyped-def]  # goes when egt.examples names the fields
-        return iter((self.above, self.below, self.needs))
-
 
 POSITIVE_ROW = "row with label {positive}"
 NEGATIVE_ROW = "row with label {negative}"

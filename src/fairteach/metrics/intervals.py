@@ -80,7 +80,7 @@ class Interval(NamedTuple):
     def __format__(self, spec: str) -> str:
         if np.ndim(self.value):
             return repr(self)
-        if np.isnan(self.value):
+        if not self.defined:
             return "undefined"
         spec = spec or ".3f"
         if not self.bounded:

@@ -1,1 +1,1 @@
-"""Tables, verdicts and figures, computed from stored predictions."""
+"""One `Report` of sections and blocks, and the report of each command."""

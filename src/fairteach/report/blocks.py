@@ -184,7 +184,7 @@ class TextTable:
 
     def to_latex(self) -> str:
         """Return a float that needs booktabs and graphicx. It shrinks to the width of the text."""
-        header, *rows = [" & ".join(row) + r" \\" for row in _cells(self.frame, escape_latex)]
+        rows = [" & ".join(row) + r" \\" for row in _cells(self.frame, escape_latex)]
         alignment = "l" + "r" * (self.frame.shape[1] - 1)
         lines = [
             r"\begin{table}",
@@ -192,9 +192,9 @@ class TextTable:
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{{alignment}}}",
             r"\toprule",
-            header,
+            rows[0],
             r"\midrule",
-            *rows,
+            *rows[1:],
             r"\bottomrule",
             r"\end{tabular}}",
             rf"\caption{{{in_latex(self.caption)}}}",

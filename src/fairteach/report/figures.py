@@ -1,4 +1,4 @@
-"""Fonts for whatever a group or a data set is called."""
+"""The style of every figure, and fonts for whatever a group or a data set is called."""
 
 import logging
 from functools import cache
@@ -22,11 +22,14 @@ FAMILIES = ["DejaVu Sans", "Noto Sans CJK JP"]
 
 @cache
 def _family_with(char: str) -> str | None:
-    """One of ours, or else any on this machine. Matplotlib's last resort is boxes."""
+    """Find a font with this letter: one of ours, or else any but the last resort, of boxes."""
     fonts = [font for font in fontManager.ttflist if not font.name.startswith("Last Resort")]
     fonts.sort(key=lambda font: (font.name not in FAMILIES, font.name))
-    upright = (font for font in fonts if font.style == "normal" and font.weight == 400)
-    return next((f.name for f in upright if get_font(f.fname).get_char_index(ord(char))), None)
+    for font in fonts:
+        upright = font.style == "normal" and font.weight == 400
+        if upright and get_font(font.fname).get_char_index(ord(char)):
+            return font.name
+    return None
 
 
 def _drawable(text: str) -> str:
@@ -42,7 +45,8 @@ def make_legible(figure: Figure) -> None:
     """Give each text the fonts that it needs, and spell in ASCII what no font has."""
     for axis in figure.findobj(Axis):
         labels = [label.get_text() for label in axis.get_ticklabels()]
-        if (drawable := list(map(_drawable, labels))) != labels:
+        drawable = [_drawable(label) for label in labels]
+        if drawable != labels:
             axis.set_ticks(axis.get_ticklocs(), drawable)  # or drawing would bring the old back
     for text in figure.findobj(Text):
         text.set_text(_drawable(text.get_text()))
@@ -64,10 +68,12 @@ STYLE = {
 }
 styled = matplotlib.rc_context(STYLE)  # type: ignore[arg-type]
 """Decorates a function that draws and saves figures."""
-BLUE, RED = "#0072B2", "#D55E00"
+BLUE = "#0072B2"
+RED = "#D55E00"
 
 
 def save(figure: Figure, paths: list[Path]) -> None:
+    """Write a figure to each path, in a form that does not depend on the date."""
     make_legible(figure)
     for path in paths:
         undated = {"CreationDate": None} if path.suffix == ".pdf" else None
@@ -75,6 +81,8 @@ def save(figure: Figure, paths: list[Path]) -> None:
 
 
 def as_png(figure: Figure) -> bytes:
+    """Return a figure as PNG."""
     make_legible(figure)
-    figure.savefig(png := BytesIO(), format="png", dpi=140)
+    png = BytesIO()
+    figure.savefig(png, format="png", dpi=140)
     return png.getvalue()

@@ -1,258 +1,275 @@
-"""The HTML report of `fairteach teach`.
+"""The report of `fairteach teach`.
 
-What `fairteach teach` found, in sentences.
+To add a section, write a function from an `Assessment` to a `Section` where it is to appear, and
+mark it with `@section`. Give it `detail=True` to keep it out of the terminal.
 """
 
-import sys
+from collections.abc import Callable
+from functools import partial
 from importlib.metadata import version
 
-from fairteach.metrics.intervals import Tree
-from fairteach.report import teach_figures as taught_figures
+from fairteach.fit.assessment import Assessment, FlipRates
+from fairteach.report import teach_figures as figures
+from fairteach.report import teach_sentences as sentences
 from fairteach.report import teach_tables as tables
-from fairteach.report import teach_tables as taught_tables
-from fairteach.report import teach_verdict as taught_verdict
-from fairteach.report.audit import Findings
-from fairteach.report.render import Captioned, render
-from fairteach.report.teach_verdict import advice, limits, named, percent, shown, verdict
+from fairteach.report.blocks import Block, Bullets, Headline, Note, Paragraph, Picture, Span
+from fairteach.report.render import Report, Section
+from fairteach.report.teach_json import report_json
+from fairteach.report.text import printable_lines
 
-ROWS = {"tpr": "rows with label 1", "fpr": "rows with label 0", "positive_rate": "rows"}
-"""What each rate is a share of."""
-
-
-def goal(report: Tree) -> str:
-    measure, criterion = (report[name].replace("_", " ") for name in ("measure", "criterion"))
-    said = f"It was taught to have the least {measure} with a gap in {criterion} of at most "
-    said += f"{report['max_gap']:g}, the tolerance."
-    if report["cost_ratio"]:
-        said += f" A miss costs as much as {report['cost_ratio']:g} false alarms."
-    if report["flag_rate"]:
-        said += f" It is to flag {100 * report['flag_rate']:g} % of the rows."
-    if report["min_ratio"]:
-        said += (
-            f" Each group is to get the favourable prediction at least {report['min_ratio']:g} "
-            "times as often as any other."
-        )
-    return said
+SectionMaker = Callable[[Assessment], Section]
+SECTIONS: list[SectionMaker] = []
 
 
-def folds(report: Tree) -> str:
-    return (
-        f"The stored model learnt from all {report['rows']['training']:,} rows, so none is left to "
-        f"test it. The verdict is on the procedure: {report['folds']} models were taught in the "
-        "same way, and each was judged on the fold of rows that was held out from it."
+def teach_report(assessment: Assessment) -> Report:
+    """Make the report on a taught model: report.html, report.json and the terminal's text."""
+    return Report(
+        f"A model taught on {assessment.setup.file_name}",
+        [make(assessment) for make in SECTIONS],
+        report_json(assessment),
     )
 
 
-def before(report: Tree) -> str:
-    if report["baseline"]:
-        said = f"Before is the deployed model, as given by `{report['baseline']}`."
-    elif report["own_cut_off"]:
-        said = f"Before is your score `{report['score']}`, flagged above 0.5."
-    elif report["score"]:
-        said = (
-            f"Before is your score `{report['score']}` with one cut-off for everybody, set on the "
-            "training rows for the same aim."
-        )
-    else:
-        return "Before is the same kind of model with the same aim, and no limit on the groups."
-    if not report["baseline"]:
-        said += " If you decide otherwise, give your decisions as --baseline."
-    return f"{said} If your model learnt from rows of this file, they flatter it."
-
-
-def favourable(report: Tree) -> str:
-    """Which outcome was taken as the good one, on whose word, and what follows from it."""
-    good = report["favourable"]
-    outcome = f"Label 1 (`{report['label']}`)" if good else f"Label 0 (not `{report['label']}`)"
-    if report["favourable_assumed"]:
-        said = f"{outcome} was assumed to be the favourable outcome. If not, give --favourable 0."
-    else:
-        said = f"{outcome} is the favourable outcome, as given by --favourable."
-    if report["criterion"] == "equal_opportunity":
-        return f"{said} Equal opportunity is asked for among the rows with label {good}."
-    return f"{said} The gap in {report['criterion'].replace('_', ' ')} is the same either way."
-
-
-def headline(report: Tree) -> list[str]:
-    """The gap before, the gap after and the cost, each beside what chance alone would give."""
-    return [_gap_in_words(report, "before"), _gap_in_words(report, "after"), _cost(report)]
-
-
-def _gap_in_words(report: Tree, side: str) -> str:
-    gap, lead = report[side]["gap"], f"{side.capitalize()} teaching"
-    if gap["value"] is None:
-        return f"{lead}, the gap is undefined on the held-out rows."
-    if gap["value"] == 0:
-        return f"{lead}, the constrained groups have the same rates: the gap is 0."
-    high, low = (
-        percent(report["by_group"][gap[end]][gap["rate"]][side]["value"])
-        for end in ("highest", "lowest")
-    )
-    chance = "beyond" if gap["value"] > gap["noise_floor_95"] else "within"
-    said = (
-        f"{lead}, {high} of the {ROWS[gap['rate']]} are flagged in `{gap['highest']}`, and {low} "
-        f"in `{gap['lowest']}`. That gap of {gap['value']:.3f} is {chance} its noise floor "
-        f"({gap['noise_floor']:.3f} on average, 95th percentile {gap['noise_floor_95']:.3f})."
-    )
-    if chance == "within" and gap["interval"] and gap["interval"][0] > 0:
-        said += (
-            " But that floor comes from the rates with the fewest rows: among the others, "
-            f"a gap of at least {gap['interval'][0]:.3f} is beyond chance."
-        )
-    return said
-
-
-def _cost(report: Tree) -> str:
-    measure, rows = report["measure"], f"{report['rows']['held_out']:,} held-out rows"
-    before, after, constant = (
-        report[side][measure]["value"] for side in ("before", "after", "constant")
-    )
-    name = measure.replace("_", " ")
-    if after is None:
-        return f"The {name} is undefined: all {rows} have the same label."
-    said = (
-        f"On the {rows}, the {name} went from {percent(before)} to {percent(after)}: a change "
-        f"of {shown(report['change'][measure], 100, '+.1f')} points."
-    )
-    if after >= constant:
-        return f"{said} That is no better than a constant model's {percent(constant)}."
-    return f"{said} A constant model has {percent(constant)}."
-
-
-def who_gained(report: Tree) -> list[str]:
-    """Two sentences a group. To gain is to be classified rightly more often."""
-    return [
-        f"`{name}` {_gain(group)}. {_favoured(group, report['favourable'])}"
-        for name, group in report["by_group"].items()
-        if group["count"]
+def teach_summary(assessment: Assessment) -> str:
+    """Give the verdict, the figures behind it and the warnings, for a result at a prompt."""
+    lines = [
+        str(assessment.verdict),
+        f"Before: {assessment.before}",
+        f"After:  {assessment.after}",
+        *sentences.advice(assessment),
+        *[f"Warning: {warning}" for warning in sentences.warnings(assessment)],
     ]
+    return printable_lines(lines)
 
 
-def _gain(group: Tree) -> str:
-    kinds = [
-        ("tpr", 1, group["positives"], "positive rows found"),
-        ("fpr", -1, group["count"] - group["positives"], "negative rows wrongly flagged"),
+def section(make: SectionMaker) -> SectionMaker:
+    """Add a section to the report, after those above it in this file."""
+    SECTIONS.append(make)
+    return make
+
+
+@section
+def introduction(assessment: Assessment) -> Section:
+    """Say what the model predicts, what it was asked for, and which rows judged it."""
+    setup = assessment.setup
+    comparison = assessment.comparison
+    sees = "sees" if setup.sees_group else "never sees"
+    groups = " and ".join(f"`{column}`" for column in setup.group_columns)
+    text = (
+        f"The model ({setup.student}) predicts `{setup.label}`, and {sees} the group, given by "
+        f"{groups}. {sentences.goal(comparison.terms)} To flag a row is to predict label 1. "
+        f"{sentences.split(setup, comparison.n_rows)}"
+    )
+    return Section("", [Paragraph(text)], only="page")
+
+
+@section
+def conclusions(assessment: Assessment) -> Section:
+    """Give the verdict, what lies behind it, and the warnings."""
+    comparison = assessment.comparison
+    verdict = Headline(str(assessment.verdict))
+    if assessment.verdict.outcome != "cannot_tell":
+        verdict = Headline(verdict.text, "good" if assessment.verdict.met else "bad")
+    blocks: list[Block] = [
+        verdict,
+        *map(Headline, sentences.advice(assessment)),
+        *map(Paragraph, sentences.limits(comparison, assessment.setup.n_unjudged)),
+        Bullets(sentences.conclusions(comparison)),
+        *map(Note, sentences.warnings(assessment)),
+        Paragraph(sentences.favourable(assessment.setup, comparison.terms)),
     ]
-    parts, better = [], set()
-    for rate, good, rows, what in kinds:
-        if not rows:
-            continue
-        net = group[rate]["newly_flagged"] - group[rate]["no_longer_flagged"]
-        part = f"{_more(net)} of its {rows:,} {what}"
-        if group[rate]["beyond_chance"]:
-            better.add(good * net > 0)
-        elif net:
-            part += " (within chance)"
-        parts.append(part)
-    outcome = {
-        (): "shows no clear change",
-        (True,): "gained in accuracy",
-        (False,): "lost in accuracy",
-    }.get(tuple(better), "gained in one way and lost in another")
-    return f"{outcome}: {', and '.join(parts)}"
+    return Section("Conclusions", blocks, only="page")
 
 
-def _more(net: int) -> str:
-    return f"{abs(net):,} {'more' if net > 0 else 'fewer'}" if net else "as many"
+@section
+def before_and_after(assessment: Assessment) -> Section:
+    """Set the taught model beside the one before."""
+    setup = assessment.setup
+    text = sentences.model_before(setup)
+    if setup.split_by:
+        text += (
+            f" No `{setup.split_by}` is on both sides of a split, but the intervals take the rows "
+            "as independent, so they are too narrow if such rows are much alike."
+        )
+    table = tables.models(assessment.comparison, setup.before_is_yours)
+    return Section("Before and after", [Paragraph(text), table], only="page")
 
 
-def _favoured(group: Tree, good: int) -> str:
-    flagged = (group["positive_rate"][side]["value"] for side in ("before", "after"))
-    before, after = (percent(share if good else 1 - share) for share in flagged)
-    return f"The favourable prediction goes to {after} of it, against {before} before."
-
-
-def levelling(report: Tree) -> list[str]:
-    """Whether fairness came from helping one group or from harming another."""
-    if (moves := report["levelling"]) is None:
-        return []
-    behind, ahead = moves["behind"], moves["ahead"]
-    ways = [f"helping `{behind['group']}`"] if moves["helped"] else []
-    ways += [f"harming `{ahead['group']}`"] if moves["harmed"] else []
-    if abs(ahead["after"] - behind["after"]) >= ahead["before"] - behind["before"]:
-        how = "no closer"
-    elif not ways:
-        how = "closer, by changes that are within chance"
-    elif moves["helped"]:
-        how = f"closer by {' and by '.join(ways)}"
-    else:
-        how = f"closer by {ways[0]}, with no clear help to `{behind['group']}`"
-    first, second = (
-        f"from {percent(move['before'])} to {percent(move['after'])} in `{move['group']}`"
-        for move in (behind, ahead)
+@section
+def other_tolerances(assessment: Assessment) -> Section:
+    """Show the error against the gap at other tolerances."""
+    picture = Picture(
+        partial(figures.curve, assessment),
+        "Error against gap at each tolerance, with the chosen model and the one before",
     )
-    return [
-        f"The two groups that were furthest apart came {how}. Among the {ROWS[moves['rate']]}, "
-        f"the share with the favourable prediction went {first}, and {second}."
+    text = Paragraph(
+        "The held-out rows chose nothing: each point was taught on training rows, and the chosen "
+        "one has the tolerance that you gave. If you pick another tolerance from this curve, these "
+        "rows have helped to choose it, so confirm it on new ones. The bars are 95 % intervals, "
+        "and `curve.csv` has the points."
+    )
+    return Section("What another tolerance would cost", [picture, text], detail=True)
+
+
+@section
+def who_gained(assessment: Assessment) -> Section:
+    """Show how each group's rates changed."""
+    blocks: list[Block] = [
+        Bullets(sentences.who_gained(assessment.comparison)),
+        Paragraph(
+            "A gain here is a right answer where there was a wrong one. A change is within chance "
+            "unless McNemar's test finds it at 5 %, allowing for the number of groups and rates."
+        ),
+        Picture(
+            partial(figures.rates, assessment),
+            "Each constrained group's rates before and after teaching",
+        ),
+        tables.rates(assessment.comparison),
     ]
+    return Section("Who gained and who lost", blocks, detail=True)
 
 
-def ranking(report: Tree) -> str:
-    said = f"The AUC of the taught score is {shown(report['after']['auc'])}"
-    earlier = report["before"]["auc"]
-    return f"{said}, against {shown(earlier)} before." if earlier else f"{said}."
+@section
+def against_reference(assessment: Assessment) -> Section:
+    """Set each group against the reference."""
+    comparison = assessment.comparison
+    title = f"Each group against `{comparison.reference}`"
+    return Section(title, [tables.ratios(comparison)], detail=True)
 
 
-def cautions(report: Tree) -> list[str]:
-    """The warnings of the fit, and those that the held-out scores call for."""
-    said, gap = list(report["warnings"]), report["after"]["checks"]["gap"]
-    broken = [line for line in report["cut_offs"] if line["not_met"] and not line["ours"]]
-    if broken and gap["verdict"] != "not_met":
-        worst = max(broken, key=lambda line: line["gap"]["interval"][0])
-        said.append(
-            "The score was made fair only at its own cut-off of 0.5. At one that flags "
-            f"{worst['flag_rate']:.0%} of the rows, the gap is {shown(worst['gap'])}. Do not rank "
-            "by it or move the cut-off: teach again with --flag-rate."
-        )
-    if off := [name for name, group in report["calibration"].items() if group["off"]]:
-        said.append(
-            f"`probability` is off for {named(off)}: its mean is further from the share with "
-            "label 1 than chance allows."
-        )
-    return said
+@section
+def calibration(assessment: Assessment) -> Section:
+    """Show how well the probability matches each group's labels."""
+    blocks: list[Block] = [
+        Paragraph(
+            "`score` makes the decision: above 0.5 is flagged. It is no probability. `probability` "
+            "is that score calibrated on the training rows, in the same way for every group. Where "
+            "the groups' shares of label 1 differ, equal error rates and calibration in each group "
+            "are at odds."
+        ),
+        Picture(
+            partial(figures.calibration, assessment),
+            "Each constrained group's share of label 1 against the probability",
+        ),
+        tables.calibration(assessment.calibration),
+    ]
+    return Section("The score and the probability", blocks, detail=True)
 
 
-def flips(report: Tree) -> str:
-    found = report["flips"]
-    if "why_not" in found:
-        return f"There is no flip test, as {found['why_not']}. See `fairteach counterfactuals`."
-    after, before = found["after"], found["before"]
-    low, high = (f"{100 * end:.1f}" for end in after["interval"])
-    earlier = f", against {100 * before['value']:.1f} % before teaching" if before else ""
-    return (
-        f"In a flip test, {100 * after['value']:.1f} % ({low} to {high}) of decisions would change "
-        f"had the person been in another group{earlier}. Changing only the group changes "
-        f"{100 * after['column_only']:.1f} %, and the groups' different shares of flags imply "
-        f"{100 * after['floor']:.1f} %."
+@section
+def other_cut_offs(assessment: Assessment) -> Section:
+    """Show the gap at other cut-offs."""
+    text = Paragraph(
+        "The tolerance was taught at the cut-off 0.5, and nothing holds it at another."
     )
+    table = tables.cut_offs(assessment.cut_offs, assessment.comparison.terms)
+    return Section("The gap at other cut-offs", [text, table], detail=True)
 
 
-def conclusions(report: Tree) -> list[str]:
-    return [*headline(report), *levelling(report), ranking(report)]
+@section
+def reliance(assessment: Assessment) -> Section:
+    """Show the columns that the model relies on, unless they were embedded."""
+    blocks = [tables.reliance(assessment.reliance)] if assessment.reliance else []
+    return Section("What the model relies on", blocks, detail=True)
 
 
-def findings(report: Tree) -> Findings:
-    """What the terminal shows. The verdict is last, where the eye lands."""
-    sections = {"Columns": tables.columns(report), "Held-out rows": tables.comparison(report)}
-    notes = [*report["file"]["notes"], *(f"Warning: {line}" for line in cautions(report))]
-    summary = [favourable(report), *who_gained(report), *conclusions(report), flips(report)]
-    summary += limits(report)
-    if report["folds"]:
-        summary.append(folds(report))
-    return Findings([*summary, verdict(report), *advice(report)], sections, notes)
+@section
+def flip_test(assessment: Assessment) -> Section:
+    """Say how many decisions would change in another group."""
+    paragraphs = [sentences.flips(assessment.flips)]
+    if isinstance(assessment.flips, FlipRates):
+        paragraphs.append(
+            f"{assessment.flips.rows:,} rows were moved into each other group, together with all "
+            "columns that depend on the group, by a generator that had no part in teaching. Equal "
+            "rates do not prevent flips: a model that evens out the groups by reading the group "
+            "can have more. The rate says nothing certain about any one person. `fairteach "
+            "counterfactuals` and `flip-test` give the whole test, in which columns such as age "
+            "can be fixed."
+        )
+    blocks = [Paragraph(text) for text in paragraphs]
+    return Section("Would the decision change in another group?", blocks, detail=True)
 
 
-def html(report: Tree, mix: Captioned | None, examples: Captioned | None) -> str:
-    """Only the teacher `mix` has a `mix`. `examples` holds real rows, so the user must ask."""
-    return render(
-        "taught.html",
-        title=f"A model taught on {report['file']['name']}",
-        report=report,
-        taught=sys.modules[__name__],
-        verdict=taught_verdict,
-        tables=taught_tables,
-        figures=taught_figures,
-        mix=mix,
-        examples=examples,
-        version=version("fairteach"),
+@section
+def teaching(assessment: Assessment) -> Section:
+    """Say how the model was taught, and show some rows if the user asked for them."""
+    weights = f"`taught.csv` has the training rows with weights. {assessment.weights.meaning}"
+    blocks = [*_teacher(assessment), Paragraph(weights), _examples(assessment)]
+    return Section("How the model was taught", blocks, detail=True)
+
+
+def _teacher(assessment: Assessment) -> list[Block]:
+    if assessment.mix is None:
+        start = "your score" if assessment.setup.score else "the plain model"
+        direct = Paragraph(
+            "The teacher was `direct`, which uses no generator and no counterfactuals. It starts "
+            f"from {start}, and searches the training rows for the rule that errs least within the "
+            "limits. It leaves a margin for chance, and does not chase differences that a small "
+            "group's noise could explain."
+        )
+        return [direct]
+    mix = Paragraph(
+        [
+            "The teacher was `mix`. A generator made a ",
+            Span("counterfactual", "italic"),
+            " of each training row of a constrained group for each other such group: a row that is "
+            "like it, and typical of that group. A search then chose how much each kind of row "
+            "counts. Counterfactuals are statistical matches, and say nothing certain about any "
+            "one person.",
+        ]
     )
+    return [mix, tables.mix(assessment.mix)]
+
+
+def _examples(assessment: Assessment) -> Block:
+    if assessment.setup.has_images:
+        return Paragraph("This report shows no image.")
+    if assessment.reliance is None:  # texts were embedded
+        return Paragraph("This report shows no row of the file.")
+    if assessment.examples is None:
+        return Paragraph("This report shows no row of the file. `--examples` adds a few.")
+    if assessment.mix is None:
+        return tables.changed_rows(assessment.examples, assessment.reliance)
+    return tables.counterfactuals(assessment.examples)
+
+
+@section
+def reading(assessment: Assessment) -> Section:
+    """Say how each column was read, and what it takes to make this report again."""
+    setup = assessment.setup
+    provenance = f"fairteach {version('fairteach')}, seed {setup.seed}."
+    if setup.sha256:
+        provenance += f" SHA-256 of the file: `{setup.sha256}`."
+    blocks: list[Block] = [tables.columns(setup), Paragraph(provenance)]
+    return Section("How the file was read", blocks, detail=True)
+
+
+@section
+def terminal_columns(assessment: Assessment) -> Section:
+    """Print how the file was read."""
+    setup = assessment.setup
+    blocks: list[Block] = [tables.columns(setup), *map(Note, setup.reading_notes)]
+    return Section("Columns", blocks, only="terminal")
+
+
+@section
+def terminal_summary(assessment: Assessment) -> Section:
+    """Print the main findings. The verdict is last, where the eye lands."""
+    setup = assessment.setup
+    comparison = assessment.comparison
+    lines = [
+        sentences.favourable(setup, comparison.terms),
+        *sentences.who_gained(comparison),
+        *sentences.conclusions(comparison),
+        sentences.flips(assessment.flips),
+        *sentences.limits(comparison, setup.n_unjudged),
+    ]
+    if setup.folds:
+        lines.append(sentences.split(setup, comparison.n_rows))
+    lines += [str(assessment.verdict), *sentences.advice(assessment)]
+    blocks: list[Block] = [
+        tables.models(comparison, setup.before_is_yours),
+        *[Note(f"Warning: {warning}") for warning in sentences.warnings(assessment)],
+        Bullets(lines),
+    ]
+    return Section("Held-out rows", blocks, only="terminal")

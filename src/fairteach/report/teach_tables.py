@@ -1,201 +1,240 @@
 """The tables in the report of `fairteach teach`."""
 
+from collections.abc import Mapping, Sequence
+
 import pandas as pd
 
-from fairteach.metrics.intervals import Tree
-from fairteach.report.render import Captioned
-from fairteach.report.teach_verdict import shown
-from fairteach.report.text import GAPS, RATES
+from fairteach.fit.assessment import Reliance, TeachingSetup
+from fairteach.fit.diagnostics import CutOff, GroupCalibration
+from fairteach.fit.evidence import BeforeAndAfter, Performance
+from fairteach.fit.verdict import Terms
+from fairteach.metrics.criteria import LABELS_BEHIND, RATES, difference_in
+from fairteach.metrics.gaps import FOUR_FIFTHS
+from fairteach.metrics.intervals import Interval
+from fairteach.report.blocks import TextTable
+from fairteach.report.text import number
 
-SHOWN_COLUMNS = 7  # of the examples
-RELIED_ON = 10
-
-
-def titles(report: Tree) -> dict[str, str]:
-    own = report["baseline"] or report["score"]
-    return {"before": "Before (yours)" if own else "Before", "after": "After"}
-
-
-def error_title(report: Tree) -> str:
-    return f"{report['measure'].replace('_', ' ').capitalize()} %"
+EXAMPLE_COLUMNS = 7
+RELIED_ON_COLUMNS = 10
+RATE_TITLES = {name: RATES[name].words.capitalize() for name in LABELS_BEHIND}
 
 
-def _marks(report: Tree, side: str) -> str:
-    marks, gap = [], report[side]["gap"]["value"]
-    if side != "constant" and report[side]["nearly_constant"]:
-        marks.append("nearly constant")
-    if side == "after" and gap is not None and gap > report["max_gap"]:
-        sure = report["after"]["checks"]["gap"]["verdict"] == "not_met"
-        marks.append("missed the tolerance" if sure else "missed the tolerance, perhaps by chance")
-    return "; ".join(marks)
+def error_title(measure: str) -> str:
+    """Give the heading of a kind of error, in per cent."""
+    return f"{measure.replace('_', ' ').capitalize()} %"
 
 
-def comparison(report: Tree) -> Captioned:
-    errors = {name: f"{name.replace('_', ' ').capitalize()} %" for name in report["change"]}
-    lines = []
-    for side, title in (titles(report) | {"constant": "Constant"}).items():
-        found, gap = report[side], report[side]["gap"]
-        floor = "" if gap["value"] is None else "{noise_floor:.3f} ({noise_floor_95:.3f})"
-        exact = {"interval": None} if side == "constant" else {}
-        lines.append(
-            {
-                "Model": title,
-                **{errors[name]: shown(found[name] | exact, 100, ".1f") for name in errors},
-                "Flagged %": f"{100 * found['flagged']['value']:.1f}",
-                "Gap": shown(gap | exact),
-                "Noise floor": floor.format(**gap),
-                "Note": _marks(report, side),
-            }
-        )
-    changes = {errors[name]: shown(report["change"][name], 100, "+.1f") for name in errors}
-    lines.insert(2, {"Model": "Change", **changes})
-    frame = pd.DataFrame(lines).fillna("")
-    meaning = GAPS[report["criterion"]]
-    if report["criterion"] == "equal_opportunity" and not report["favourable"]:
-        meaning = "the difference between groups in false positive rate, as label 0 is favourable"
-    caption = (
-        f"Held-out rows, with 95 % intervals. The gap is {meaning}. Balanced error is the mean of "
-        "the errors on the two labels. The noise floor is the mean (and 95th percentile) of the "
-        "gap that a perfectly fair model shows by chance. The constant model always predicts "
-        f"{report['constant']['predicts']}, the better guess on the training rows."
-    )
-    if report["cost_ratio"]:
-        caption += (
-            f" In the weighted error, a row with label 1 counts {report['cost_ratio']:g} times."
-        )
-    if not all(group["constrained"] or not group["count"] for group in report["by_group"].values()):
-        caption += " Errors count every row, and gaps only the constrained groups."
-    return Captioned(frame if frame["Note"].any() else frame.drop(columns="Note"), caption)
+def _in_percent(share: Interval) -> str:
+    return f"{share.scaled(100):.1f}"
 
 
-def _group_title(report: Tree, name: str) -> str:
-    if not report["by_group"][name]["constrained"]:
-        return f"{name} (not constrained)"
-    return f"{name} (not shown)" if name in report["after"]["checks"]["gap"]["not_shown"] else name
+def _without_empty_notes(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame if frame["Note"].any() else frame.drop(columns="Note")
 
 
-def rates(report: Tree) -> Captioned:
-    lines = [
-        {
-            "Group": _group_title(report, name),
-            "Rows": f"{group['count']:,}",
-            "Label 1": f"{group['positives']:,}",
-            "Model": side.capitalize(),
-            **{f"{title} %": shown(group[rate][side], 100, ".1f") for rate, title in RATES.items()},
-        }
-        for name, group in report["by_group"].items()
-        for side in ("before", "after")
+def models(comparison: BeforeAndAfter, before_is_yours: bool = False) -> TextTable:
+    """Tabulate the errors and the gap of the model before, the taught one and a constant one."""
+    before_title = "Before (yours)" if before_is_yours else "Before"
+    changes = {
+        error_title(name): f"{change.scaled(100):+.1f}"
+        for name, change in comparison.change.items()
+    }
+    rows = [
+        _model_row(before_title, comparison.before, _marks(comparison.before)),
+        _model_row("After", comparison.after, _marks(comparison.after) + _misses(comparison)),
+        {"Model": "Change", **changes},
+        _model_row("Constant", comparison.constant, marks=[], intervals=False),
     ]
+    frame = _without_empty_notes(pd.DataFrame(rows).fillna(""))
+    return TextTable(frame, _models_caption(comparison))
+
+
+def _model_row(
+    title: str, model: Performance, marks: list[str], intervals: bool = True
+) -> dict[str, str]:
+    def shown(figure: Interval) -> Interval:
+        return figure if intervals else Interval(figure.value)
+
+    floor = f"{model.noise_floor:.3f} ({model.noise_floor_95:.3f})"
+    return {
+        "Model": title,
+        **{error_title(name): _in_percent(shown(error)) for name, error in model.errors.items()},
+        "Flagged %": f"{100 * model.flagged.value:.1f}",
+        "Gap": str(shown(model.gap)),
+        "Noise floor": floor if model.gap.defined else "",
+        "Note": "; ".join(marks),
+    }
+
+
+def _marks(model: Performance) -> list[str]:
+    return ["nearly constant"] if model.nearly_constant else []
+
+
+def _misses(comparison: BeforeAndAfter) -> list[str]:
+    check = comparison.verdict.gap
+    if check.outcome == "not_met":
+        return ["missed the tolerance"]
+    if check.measured.value > check.limit:
+        return ["missed the tolerance, perhaps by chance"]
+    return []
+
+
+def _models_caption(comparison: BeforeAndAfter) -> str:
+    terms = comparison.terms
+    gap = terms.criterion.gap_in_words
+    if terms.criterion.depends_on_favourable and not terms.favourable:
+        gap = f"{difference_in(terms.compared)}, as label 0 is favourable"
+    caption = (
+        f"Held-out rows, with 95 % intervals. The gap is {gap}. Balanced error is the mean of the "
+        "errors on the two labels. The noise floor is the mean (and 95th percentile) of the gap "
+        "that a perfectly fair model shows by chance. The constant model always predicts "
+        f"{comparison.constant_prediction}, the better guess on the training rows."
+    )
+    if terms.goal.cost_ratio:
+        caption += (
+            f" In the weighted error, a row with label 1 counts {terms.goal.cost_ratio:g} times."
+        )
+    if comparison.verdict.rows_left_out:
+        caption += " Errors count every row, and gaps only the constrained groups."
+    return caption
+
+
+def rates(comparison: BeforeAndAfter) -> TextTable:
+    """Tabulate each group's rates, before and after."""
+    rows = []
+    for name, group in comparison.by_group.items():
+        title = name
+        if not group.constrained:
+            title += " (not constrained)"
+        elif name in comparison.verdict.gap.not_shown:
+            title += " (not shown)"
+        for when, model in [("Before", comparison.before), ("After", comparison.after)]:
+            row = {
+                "Group": title,
+                "Rows": f"{group.count:,}",
+                "Label 1": f"{group.positives:,}",
+                "Model": when,
+            }
+            for rate, share in model.rates[name].items():
+                row[f"{RATE_TITLES[rate]} %"] = _in_percent(share)
+            rows.append(row)
     caption = (
         "Held-out rows, with 95 % intervals. The true positive rate is the share of rows with "
         "label 1 that are flagged, the false positive rate the share of those with label 0, and "
         "the positive rate the share of all."
     )
-    return Captioned(pd.DataFrame(lines), caption)
+    return TextTable(pd.DataFrame(rows), caption)
 
 
-def ratios(report: Tree) -> Captioned:
+def ratios(comparison: BeforeAndAfter) -> TextTable:
+    """Tabulate each group's share of favourable predictions over that of the reference."""
     among = {"positive_rate": "All rows", "tpr": "Rows with label 1", "fpr": "Rows with label 0"}
-    lines = []
-    for name, found in report["ratios"].items():
-        for side in ("before", "after"):
-            cells = {title: shown(found[rate][side], 1, ".2f") for rate, title in among.items()}
-            overall, note = found["positive_rate"][side], ""
-            if overall["value"] is not None and overall["value"] < 0.8:
-                sure = overall["interval"] and overall["interval"][1] < 0.8
-                note = "under four fifths" if sure else "under four fifths, perhaps by chance"
-            lines.append({"Group": name, "Model": side.capitalize(), **cells, "Note": note})
+    rows = []
+    for name, by_rate in comparison.ratios.items():
+        before = [by_rate[rate].before for rate in among]
+        after = [by_rate[rate].after for rate in among]
+        for when, figures in [("Before", before), ("After", after)]:
+            cells = [f"{ratio:.2f}" for ratio in figures]
+            rows.append([name, when, *cells, _four_fifths_note(figures[0])])
     caption = (
-        f"How often a group gets the favourable prediction ({report['favourable']}), over how "
-        f"often {report['reference']} does, with 95 % intervals. --reference chooses that group. "
-        "The four-fifths rule is on all rows, and against the most favoured group."
+        f"How often a group gets the favourable prediction ({comparison.terms.favourable}), over "
+        f"how often {comparison.reference} does, with 95 % intervals. --reference chooses that "
+        "group. The four-fifths rule is on all rows, and against the most favoured group."
     )
-    frame = pd.DataFrame(lines, columns=["Group", "Model", *among.values(), "Note"])
-    return Captioned(frame if frame["Note"].any() else frame.drop(columns="Note"), caption)
+    frame = pd.DataFrame(rows, columns=["Group", "Model", *among.values(), "Note"])
+    return TextTable(_without_empty_notes(frame), caption)
 
 
-def calibration(report: Tree) -> Captioned:
-    lines = [
+def _four_fifths_note(ratio: Interval) -> str:
+    if ratio.bounded and ratio.high < FOUR_FIFTHS:
+        return "under four fifths"
+    return "under four fifths, perhaps by chance" if ratio.value < FOUR_FIFTHS else ""
+
+
+def calibration(groups: Mapping[str, GroupCalibration]) -> TextTable:
+    """Tabulate how well each group's probabilities match its labels."""
+    rows = [
         {
             "Group": name,
-            "AUC of the score": shown(group["auc"]),
-            "Mean probability %": f"{100 * group['stated']:.1f}",
-            "Label 1 %": shown(group["observed"], 100, ".1f"),
-            "Calibration error": f"{100 * group['calibration_error']:.1f}",
-            "Label 1 among the flagged %": shown(group["precision"], 100, ".1f"),
+            "AUC of the score": str(group.auc),
+            "Mean probability %": f"{100 * group.stated:.1f}",
+            "Label 1 %": _in_percent(group.observed),
+            "Calibration error": f"{100 * group.calibration_error:.1f}",
+            "Label 1 among the flagged %": _in_percent(group.precision),
         }
-        for name, group in report["calibration"].items()
+        for name, group in groups.items()
     ]
     caption = (
         "The taught model on held-out rows, with 95 % intervals. The calibration error is the mean "
         "distance of a group's points from the diagonal, in points. Chance alone adds a few."
     )
-    return Captioned(pd.DataFrame(lines), caption)
+    return TextTable(pd.DataFrame(rows), caption)
 
 
-def cut_offs(report: Tree) -> Captioned:
-    lines = [
+def cut_offs(tried: Sequence[CutOff], terms: Terms) -> TextTable:
+    """Tabulate the error and the gap at each cut-off."""
+    rows = [
         {
-            "Score above": "0.5 (ours)" if line["ours"] else f"{line['cut_off']:.3g}",
-            "Flagged %": f"{100 * line['flag_rate']:.1f}",
-            error_title(report): shown({"value": line["error"], "interval": None}, 100, ".1f"),
-            "Gap": shown(line["gap"]),
-            "Note": "surely above the tolerance" if line["not_met"] else "",
+            "Score above": "0.5 (ours)" if each.taught else f"{each.cut_off:.3g}",
+            "Flagged %": f"{100 * each.flag_rate:.1f}",
+            error_title(terms.measure): number(100 * each.error, 1),
+            "Gap": str(each.gap),
+            "Note": "surely above the tolerance" if each.not_met else "",
         }
-        for line in report["cut_offs"]
+        for each in tried
     ]
-    frame, caption = pd.DataFrame(lines), "The same score at other cut-offs, on held-out rows."
-    return Captioned(frame if frame["Note"].any() else frame.drop(columns="Note"), caption)
+    caption = "The same score at other cut-offs, on held-out rows."
+    return TextTable(_without_empty_notes(pd.DataFrame(rows)), caption)
 
 
-def reliance(report: Tree) -> Captioned:
-    changed = list(report["reliance"]["changed"].items())
-    lines = [(name, f"{100 * share:.1f}") for name, share in changed[:RELIED_ON]]
+def reliance(importance: Reliance) -> TextTable:
+    """Tabulate the columns that the model relies on most."""
+    rows = [(name, f"{100 * share:.1f}") for name, share in importance.changed.items()]
     caption = (
-        f"The share of the stored model's predictions on {report['reliance']['rows']:,} rows that "
-        "change when one column is shuffled. A column may stand in for the group without that "
-        "showing here."
+        f"The share of the stored model's predictions on {importance.rows:,} rows that change when "
+        "one column is shuffled. A column may stand in for the group without that showing here."
     )
-    if rest := len(changed[RELIED_ON:]):
-        caption += f" report.json has the other {rest} columns."
-    return Captioned(pd.DataFrame(lines, columns=["Column", "Predictions changed %"]), caption)
+    if len(rows) > RELIED_ON_COLUMNS:
+        caption += f" report.json has the other {len(rows) - RELIED_ON_COLUMNS} columns."
+    frame = pd.DataFrame(rows[:RELIED_ON_COLUMNS], columns=["Column", "Predictions changed %"])
+    return TextTable(frame, caption)
 
 
-def columns(report: Tree) -> Captioned:
-    frame = pd.DataFrame(list(report["columns"].items()), columns=["Column", "Read as"])
-    return Captioned(frame, " ".join(report["file"]["notes"]))
+def columns(setup: TeachingSetup) -> TextTable:
+    """Tabulate how each column was read."""
+    frame = pd.DataFrame(list(setup.columns.items()), columns=["Column", "Read as"])
+    return TextTable(frame, " ".join(setup.reading_notes))
 
 
-def mix(weights: pd.DataFrame) -> Captioned:
-    """`weights` has a `weight` and a `swapped` share for each group and label."""
+def mix(weights: pd.DataFrame) -> TextTable:
+    """Tabulate the `weight` and the `swapped` share of each group and label."""
     frame = pd.DataFrame(
         {
             "Weight of a row": weights["weight"].map("{:.2f}".format),
             "Of that, on counterfactuals": weights["swapped"].map("{:.0%}".format),
         }
     )
-    caption = "The mix."
-    return Captioned(frame.rename_axis(["Group", "Label"]).reset_index(), caption)
+    return TextTable(frame.rename_axis(["Group", "Label"]).reset_index(), "The mix.")
 
 
-def examples(versions: pd.DataFrame) -> Captioned:
-    """Of a wide table, the columns that change most often between a row and its counterfactuals."""
+def counterfactuals(versions: pd.DataFrame) -> TextTable:
+    """Show rows with their counterfactuals: of a wide table, the columns that change most often."""
     changes = versions.groupby(level=0).nunique().sum().sort_values(ascending=False, kind="stable")
-    kept = versions.loc[:, versions.columns.isin(changes.index[:SHOWN_COLUMNS])]
+    kept = versions.loc[:, versions.columns.isin(changes.index[:EXAMPLE_COLUMNS])]
     caption = (
         "Real rows of the file: the first training rows of each constrained group, as the model "
         "sees them, each with its counterfactuals."
     )
     if kept.shape != versions.shape:
-        caption += f" Of {versions.shape[1]} columns, the {SHOWN_COLUMNS} that change most here."
-    return Captioned(kept.reset_index(allow_duplicates=True), caption)
+        caption += f" Of {versions.shape[1]} columns, the {EXAMPLE_COLUMNS} that change most here."
+    return TextTable(kept.reset_index(allow_duplicates=True), caption)
 
 
-def changed_rows(rows: pd.DataFrame, report: Tree) -> Captioned:
-    """Of a wide table, the columns that the model relies on most."""
-    relied = [name for name in report["reliance"]["changed"] if name in rows][:SHOWN_COLUMNS]
+def changed_rows(rows: pd.DataFrame, importance: Reliance) -> TextTable:
+    """Show rows with their predictions: of a wide table, the columns that are relied on most."""
+    relied_on = [name for name in importance.changed if name in rows][:EXAMPLE_COLUMNS]
     caption = (
         "Real rows of the file: in each group, the first held-out rows whose prediction teaching "
         "changed, or else the first ones, with the columns that the model relies on most."
     )
-    return Captioned(rows[relied].reset_index(allow_duplicates=True), caption)
+    return TextTable(rows[relied_on].reset_index(allow_duplicates=True), caption)

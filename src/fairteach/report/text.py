@@ -1,4 +1,4 @@
-"""Tables as CSV, Markdown and LaTeX, in which users' text stays text."""
+"""Numbers in words, and the escapes that keep a user's text mere text in each format."""
 
 import re
 import unicodedata
@@ -33,6 +33,7 @@ FOREIGN = r"(?:[^ -~À-ž\u2013\u2014\u2018\u2019“”]|[ÐðÞþĄąĐđĘęĦ
 
 
 def number(value: float, digits: int, sign: str = "") -> str:
+    """Write a number with so many decimals, or say that it is undefined."""
     return "undefined" if np.isnan(value) else f"{value:{sign}.{digits}f}"
 
 
@@ -65,11 +66,12 @@ def _scaled(value: float, percent: bool, sign: str = "") -> str:
 
 
 def listed(names: Sequence[str]) -> str:
+    """Join names as in "a, b and c"."""
     return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def printable(text: str) -> str:
-    """On one line, without control characters, and with each accent joined to its letter."""
+    """Put a text on one line, without control characters, and join each accent to its letter."""
     text = unicodedata.normalize("NFC", text)
     return "".join(
         " " if unicodedata.category(char) in ("Cc", "Zl", "Zp") else char for char in text
@@ -87,9 +89,14 @@ def printable_lines(lines: Iterable[str]) -> str:
 
 
 def in_ascii(text: str) -> str:
-    """A transliteration. A letter that has none is given by its code point."""
-    unknown = {char for char in text if unicodedata.category(char) in ("Lo", "So", "Co", "Cn")}
-    return "".join(anyascii(c) or (f"U+{ord(c):04X}" if c in unknown else "") for c in text)
+    """Transliterate a text. A letter that has no transliteration is given by its code point."""
+    letters = []
+    for char in text:
+        spelt = anyascii(char)
+        if not spelt and unicodedata.category(char) in ("Lo", "So", "Co", "Cn"):
+            spelt = f"U+{ord(char):04X}"
+        letters.append(spelt)
+    return "".join(letters)
 
 
 def _lines(frame: pd.DataFrame, escape: Callable[[str], str], separator: str) -> list[str]:
@@ -98,6 +105,7 @@ def _lines(frame: pd.DataFrame, escape: Callable[[str], str], separator: str) ->
 
 
 def escape_markdown(text: str) -> str:
+    """Put a text on one line, and escape what Markdown would take for markup."""
     return re.sub(r"([\\`*\[\]<>|$&~]|\b_|_\b)", r"\\\1", " ".join(text.split()))
 
 
@@ -112,7 +120,7 @@ def write_markdown(table: tuple[pd.DataFrame, str], path: Path) -> None:
 
 
 def escape_latex(text: str) -> str:
-    """XeLaTeX and LuaLaTeX get other scripts as they are, and pdflatex a transliteration."""
+    """Escape a text for LaTeX. pdflatex gets other scripts transliterated, and XeLaTeX as is."""
     table = str.maketrans(LATEX)
 
     def either(foreign: re.Match[str]) -> str:

@@ -1,18 +1,21 @@
 """The figures and the words of `teach`'s report, on predictions whose rates are known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from fairlearn.metrics import demographic_parity_ratio
 from scipy.stats import binomtest
 
-from fairteach.fit.evidence import weigh
+from fairteach.fit.evidence import compare_predictions
 from fairteach.fit.settings import Goal
-from fairteach.fit.verdict import reason_to_keep
-from fairteach.metrics.intervals import ratios
-from fairteach.report import teach as taught
-from fairteach.report import teach_tables as taught_tables
-from fairteach.report import teach_verdict as taught_verdict
+from fairteach.fit.verdict import Terms
+from fairteach.metrics.intervals import ratio_intervals
+from fairteach.report import teach_sentences as sentences
+from fairteach.report import teach_tables as tables
+from fairteach.report.render import for_json
+from fairteach.report.teach_json import comparison_json
 
 
 def known_rows(copies):
@@ -29,9 +32,7 @@ def known_rows(copies):
 
 def report_on(rows, limit=0.05, criterion="equalized_odds", favourable=1, groups="ab", **point):
     goal = Goal(criterion=criterion, max_gap=limit, **point)
-    report = weigh(rows, list(groups), goal, 0.8, favourable)
-    sizes = {"held_out": len(rows), "training": 3 * len(rows)}
-    return report | {"rows": sizes, **dict.fromkeys(["folds", "baseline", "score"])}
+    return compare_predictions(rows, Terms(goal, list(groups), favourable), 0.8)
 
 
 def fair_rows(rng, sizes):
@@ -43,7 +44,7 @@ def fair_rows(rng, sizes):
 
 
 def notes(report):
-    table = taught_tables.comparison(report).frame.set_index("Model")
+    table = tables.models(report).frame.set_index("Model")
     return table["Note"].to_dict() if "Note" in table else {}
 
 
@@ -58,20 +59,30 @@ def notes(report):
 )
 def test_the_verdict_and_the_words_on_a_known_gap(copies, limit, verdict, mark):
     report = report_on(known_rows(copies), limit)
-    assert (report["verdict"], report["after"]["gap"]["value"]) == (verdict, 0.25)
+    assert (report.verdict.outcome, report.after.gap.value) == (verdict, 0.25)
     assert notes(report).get("After") == mark
-    assert report["constant"]["error"]["value"] == pytest.approx(0.2)
-    gained, lost = taught.who_gained(report)
+    assert report.constant.error.value == pytest.approx(0.2)
+    gained, lost = sentences.who_gained(report)
     assert gained.startswith(f"`a` gained in accuracy: {2 * copies:,} more of its")
     assert lost.startswith(f"`b` lost in accuracy: {copies} fewer of its")
     assert lost.endswith("goes to 60.0 % of it, against 80.0 % before.")
+
+
+def test_the_results_read_well_at_a_prompt():
+    report = report_on(known_rows(500), 0.3)
+    assert report.verdict.met
+    assert repr(report.verdict).startswith("Met: the model keeps the tolerance of 0.3.")
+    assert not report_on(known_rows(10), 0.3).verdict
+    assert repr(report.after) == "error 10.0% (9.2% to 10.9%), gap 0.250 (0.231 to 0.269)"
+    assert report.after.by_group["tpr"].to_dict() == {"a": 1, "b": 0.75}
+    assert report.after.by_group.loc["b", "tpr_low"] < 0.75
 
 
 def test_a_sure_gap_is_not_put_down_to_the_noise_of_a_rare_label():
     negatives = {"group": [*"ab"] * 1000, "label": 0, "before": [1, 0] * 200 + [0] * 1600}
     positives = {"group": [*"ab"] * 10, "label": 1, "before": [1, 1, 0, 0] * 5}
     rows = pd.concat(map(pd.DataFrame, (negatives, positives)), ignore_index=True)
-    before, after, _ = taught.headline(report_on(rows.assign(prediction=rows["label"])))
+    before, after, _ = sentences.gaps_and_cost(report_on(rows.assign(prediction=rows["label"])))
     assert "0.200 is within its noise floor" in before
     assert "a gap of at least 0.1" in before
     assert "at least" not in after
@@ -79,11 +90,11 @@ def test_a_sure_gap_is_not_put_down_to_the_noise_of_a_rare_label():
 
 def test_the_headline_names_the_groups_and_gives_each_gap_its_own_noise_floor():
     report = report_on(known_rows(100))
-    before, after, cost = taught.headline(report)
+    before, after, cost = sentences.gaps_and_cost(report)
     assert "100.0 % of the rows with label 1 are flagged in `b`, and 50.0 % in `a`" in before
     assert "100.0 % of the rows with label 1 are flagged in `a`, and 75.0 % in `b`" in after
     for sentence, side, pooled in [(before, "before", 0.75), (after, "after", 0.875)]:
-        floor = report[side]["gap"]["noise_floor"]
+        floor = getattr(report, side).noise_floor
         spread = np.sqrt(pooled * (1 - pooled) * 2 / 400)
         assert floor == pytest.approx(spread * np.sqrt(2 / np.pi), rel=0.1)
         assert f"beyond its noise floor ({floor:.3f} on average" in sentence
@@ -93,24 +104,22 @@ def test_the_headline_names_the_groups_and_gives_each_gap_its_own_noise_floor():
 
 def test_equal_opportunity_is_among_the_rows_with_the_favourable_label():
     reports = (report_on(known_rows(100), 0.1, "equal_opportunity", good) for good in (0, 1))
-    assert [report["after"]["gap"]["value"] for report in reports] == [0, 0.25]
+    assert [report.after.gap.value for report in reports] == [0, 0.25]
 
 
 def test_a_constant_model_does_not_pass_for_a_fair_one():
     report = report_on(known_rows(500).assign(prediction=1))
-    assert report["verdict"] == "met"
-    assert "nearly constant" in taught_verdict.verdict(report)
+    assert report.verdict.outcome == "met"
+    assert "nearly constant" in str(report.verdict)
     assert notes(report)["After"] == "nearly constant"
-    assert "no better than a constant model's 20.0 %" in taught.headline(report)[2]
+    assert "no better than a constant model's 20.0 %" in sentences.gaps_and_cost(report)[2]
 
 
 def test_no_error_on_a_few_rows_is_no_certainty():
     rows = known_rows(2)
-    found = report_on(rows.assign(prediction=rows["label"]))["after"]
-    assert found["error"]["interval"] == pytest.approx(
-        binomtest(0, 20).proportion_ci(method="wilson")
-    )
-    assert found["balanced_error"]["interval"][1] > 0.2
+    found = report_on(rows.assign(prediction=rows["label"])).after
+    assert found.error[1:] == pytest.approx(binomtest(0, 20).proportion_ci(method="wilson"))
+    assert found.balanced_error.high > 0.2
 
 
 def intervals(tree):
@@ -128,11 +137,14 @@ def test_on_a_handful_of_rows_every_interval_is_within_0_and_1_and_all_can_be_sa
     criterion = ["equalized_odds", "equal_opportunity", "demographic_parity"][seed % 3]
     rows["group"] = rng.choice(list("abc"), n_rows)
     report = report_on(rows, criterion=criterion, min_ratio=0.8, flag_rate=0.3)
-    report["keep_yours"] = reason_to_keep(report)
-    assert all(0 <= low <= high <= 1 for low, high in intervals(report))
-    said = [*taught.headline(report), *taught.who_gained(report), *taught.levelling(report)]
-    said += [taught_verdict.verdict(report), *taught_verdict.limits(report)]
-    for table in (taught_tables.comparison, taught_tables.rates, taught_tables.ratios):
+    assert report.reason_to_keep() in (None, "meets_limits", "no_gain")
+    assert all(0 <= low <= high <= 1 for low, high in intervals(for_json(comparison_json(report))))
+    said = [*sentences.gaps_and_cost(report), *sentences.who_gained(report)]
+    said += sentences.conclusions(
+        replace(report, after=replace(report.after, auc=report.after.error))
+    )
+    said += [str(report.verdict), *sentences.limits(report)]
+    for table in (tables.models, tables.rates, tables.ratios):
         said.append(table(report).frame.to_string())
     assert not {"nan", "inf", "none"} & set(" ".join(said).lower().split())
 
@@ -140,28 +152,28 @@ def test_on_a_handful_of_rows_every_interval_is_within_0_and_1_and_all_can_be_sa
 @pytest.mark.parametrize(("limit", "verdict"), [(0.3, "met"), (0.2, "not_met")])
 def test_the_rows_that_are_said_to_settle_a_verdict_do_and_fewer_do_not(limit, verdict):
     report = report_on(known_rows(20), limit)
-    check = report["after"]["checks"]["gap"]
-    assert (check["verdict"], check["supposing"]) == ("cannot_tell", "as_measured")
-    assert 0 <= float(taught_verdict.verdict(report).split()[-1][:-1]) - check["at_most"] < 0.001
-    copies = check["rows_to_settle"] // 10
-    assert report_on(known_rows(copies), limit)["verdict"] == verdict
-    assert report_on(known_rows(int(0.8 * copies)), limit)["verdict"] == "cannot_tell"
+    check = report.verdict.gap
+    assert (check.outcome, check.supposing) == ("cannot_tell", "as_measured")
+    assert 0 <= float(str(report.verdict).split()[-1][:-1]) - check.measured.high < 0.001
+    copies = check.rows_to_settle // 10
+    assert report_on(known_rows(copies), limit).verdict.outcome == verdict
+    assert report_on(known_rows(int(0.8 * copies)), limit).verdict.outcome == "cannot_tell"
 
 
 def test_the_rows_for_a_model_with_no_gap_are_those_of_a_power_calculation(rng):
     report = report_on(fair_rows(rng, {"a": 400, "b": 400}), 0.05, "demographic_parity")
-    check = report["after"]["checks"]["gap"]
+    check = report.verdict.gap
     each = 2 * 0.25 * ((1.96 + 1.282) / 0.05) ** 2
-    assert check["supposing"] == "no_gap"
-    assert check["rows_to_settle"] == pytest.approx(2 * each, rel=0.1)
+    assert check.supposing == "no_gap"
+    assert check.rows_to_settle == pytest.approx(2 * each, rel=0.1)
 
 
 def test_a_small_group_is_not_shown_and_the_others_get_their_own_bound(rng):
     report = report_on(fair_rows(rng, {"a": 8000, "b": 8000, "c": 60}), groups="abc")
-    check = report["after"]["checks"]["gap"]
-    assert (report["verdict"], check["not_shown"]) == ("cannot_tell", ["c"])
-    assert check["among_shown"]["verdict"] == "met"
-    assert "not shown for `c`" in " ".join(taught_verdict.limits(report))
+    check = report.verdict.gap
+    assert (report.verdict.outcome, check.not_shown) == ("cannot_tell", ["c"])
+    assert check.among_shown.outcome == "met"
+    assert "not shown for `c`" in " ".join(sentences.limits(report))
 
 
 @pytest.mark.parametrize(
@@ -176,7 +188,7 @@ def test_a_small_group_is_not_shown_and_the_others_get_their_own_bound(rng):
 )
 def test_the_verdict_covers_the_ratio_and_the_budget(point, verdict):
     """The model flags 80 % of one group, and 60 % of the other."""
-    assert report_on(known_rows(500), 0.3, **point)["verdict"] == verdict
+    assert report_on(known_rows(500), 0.3, **point).verdict.outcome == verdict
 
 
 @pytest.mark.parametrize("good", [0, 1])
@@ -185,24 +197,25 @@ def test_ratios_are_of_the_favourable_prediction(good):
     report = report_on(rows, favourable=good, min_ratio=0.8)
     favoured = rows["prediction"] == good
     least = demographic_parity_ratio(rows["label"], favoured, sensitive_features=rows["group"])
-    assert report["after"]["checks"]["ratio"]["value"] == pytest.approx(least)
-    assert report["ratios"]["b"]["positive_rate"]["after"]["value"] == pytest.approx(
-        [2, 0.75][good]
-    )
+    assert report.verdict.ratio.measured.value == pytest.approx(least)
+    assert report.ratios["b"]["positive_rate"].after.value == pytest.approx([2, 0.75][good])
 
 
 def test_the_interval_of_a_ratio_covers(rng):
     sizes = np.array([60, 300])
     found = np.array(
-        [ratios(hits, sizes)[:, 0, 1] for hits in rng.binomial(sizes, [0.1, 0.25], (1000, 2))]
+        [
+            ratio_intervals(hits, sizes).at((0, 1))
+            for hits in rng.binomial(sizes, [0.1, 0.25], (1000, 2))
+        ]
     )
     assert 0.93 < ((found[:, 1] <= 0.4) & (found[:, 2] >= 0.4)).mean() < 0.98
 
 
 def test_a_miss_counts_as_often_as_the_cost_ratio_says():
     report = report_on(known_rows(10), cost_ratio=3)
-    assert report["after"]["weighted_error"]["value"] == pytest.approx(3 / (3 * 8 + 2))
-    assert report["change"]["weighted_error"]["value"] == pytest.approx(-3 / (3 * 8 + 2))
+    assert report.after.errors["weighted_error"].value == pytest.approx(3 / (3 * 8 + 2))
+    assert report.change["weighted_error"].value == pytest.approx(-3 / (3 * 8 + 2))
 
 
 @pytest.mark.parametrize(
@@ -217,7 +230,7 @@ def test_a_miss_counts_as_often_as_the_cost_ratio_says():
 )
 def test_helping_is_told_from_harming(after, good, words):
     rows = known_rows(50).assign(prediction=list(map(int, after)) * 50)
-    assert words in taught.levelling(report_on(rows, favourable=good))[0]
+    assert words in sentences.levelling(report_on(rows, favourable=good).levelling)
 
 
 @pytest.mark.parametrize(
@@ -232,4 +245,4 @@ def test_helping_is_told_from_harming(after, good, words):
 def test_keep_yours_only_if_ours_is_no_better(before, after, reason):
     guesses = {"before": before, "prediction": after}
     rows = known_rows(50).assign(**{k: list(map(int, v)) * 50 for k, v in guesses.items()})
-    assert reason_to_keep(report_on(rows)) == reason
+    assert report_on(rows).reason_to_keep() == reason

@@ -1,0 +1,303 @@
+"""All that the held-out rows show of a taught model, gathered into one typed result."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from fairteach.data.columns import Numbers
+from fairteach.errors import InputError
+from fairteach.fit import diagnostics
+from fairteach.fit.dataset import Dataset
+from fairteach.fit.evidence import BeforeAndAfter, Performance, compare_predictions
+from fairteach.fit.fitting import SUITS
+from fairteach.fit.model import Model
+from fairteach.fit.options import TeachOptions
+from fairteach.fit.settings import STUDENTS
+from fairteach.fit.trial import Trial
+from fairteach.fit.verdict import Terms, Verdict
+from fairteach.flips.result import flips_of
+from fairteach.flips.versions import People, all_versions, fit_generator
+from fairteach.metrics.intervals import Interval
+
+SHUFFLED_ROWS = 2000
+EXAMPLES_OF_A_GROUP = 2
+MOST_FLIPPED_COLUMNS = 30
+MOST_FLIPPED_ROWS = 5000
+GENERATOR_ROWS = 3000
+"""The rows that the flip test's generator learns from. A rate needs fewer than a list of people."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TeachingSetup:
+    """What was asked for, and how the data was read."""
+
+    file_name: str
+    sha256: str | None
+    """That of the file or folder. A frame has none."""
+    reading_notes: list[str]
+    columns: Mapping[str, str]
+    """What became of each column."""
+    n_training: int
+    label: str
+    favourable_assumed: bool
+    group_columns: list[str]
+    sees_group: bool
+    teacher: str
+    student: str
+    """In words."""
+    embedder: Mapping[str, str] | None
+    has_images: bool
+    baseline: str | None
+    score: str | None
+    own_cut_off: bool
+    """Whether the user's score was taken as it is, and flagged above 0.5."""
+    folds: int | None
+    split_by: str | None
+    seed: int
+
+    @property
+    def before_is_yours(self) -> bool:
+        """Whether the model before teaching is the user's own."""
+        return bool(self.baseline or self.score)
+
+    @property
+    def n_unjudged(self) -> int:
+        """The number of rows that were never held out."""
+        return 0 if self.folds else self.n_training
+
+
+@dataclass(frozen=True)
+class Reliance:
+    """The permutation importance of the user's columns."""
+
+    rows: int
+    changed: Mapping[str, float]
+    """By column, the share of predictions that change when it is shuffled, the largest first."""
+
+
+@dataclass(frozen=True)
+class FlipRate:
+    """The share of one model's decisions that would change in another group."""
+
+    rate: Interval
+    column_only: float
+    floor: float
+
+
+@dataclass(frozen=True)
+class FlipRates:
+    """The flip test of the models before and after. Given predictions cannot be tested."""
+
+    rows: int
+    before: FlipRate | None
+    after: FlipRate
+
+
+@dataclass(frozen=True)
+class WeightsUse:
+    """Which learner the weights of taught.csv suit, as a word and in a sentence or two."""
+
+    suit: str
+    meaning: str
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Assessment:
+    """The evidence on a taught model. `report.teach.teach_report` puts it into words."""
+
+    setup: TeachingSetup
+    comparison: BeforeAndAfter
+    warnings: list[str]
+    keep_yours: Literal["meets_limits", "no_gain"] | None
+    """Why the user's own model is as good a choice, if there is one and it is."""
+    curve: pd.DataFrame
+    """The `error`, `gap` and `flag_rate` at each `tolerance`, as in curve.csv."""
+    cut_offs: list[diagnostics.CutOff]
+    calibration: Mapping[str, diagnostics.GroupCalibration]
+    reliance: Reliance | None
+    """Embedded images and texts have none."""
+    flips: FlipRates | str
+    """The flip test, or the reason that there is none."""
+    weights: WeightsUse
+    mix: pd.DataFrame | None
+    """Under the teacher `mix`, the `weight` and the `swapped` share of each group and label."""
+    examples: pd.DataFrame | None
+    """Real rows, so only if the user asked for them. Under `mix`, with their counterfactuals."""
+
+    @property
+    def verdict(self) -> Verdict:
+        """Whether the taught model keeps its limits."""
+        return self.comparison.verdict
+
+    @property
+    def before(self) -> Performance:
+        """How the model without limits does, or the user's own."""
+        return self.comparison.before
+
+    @property
+    def after(self) -> Performance:
+        """How the taught model does."""
+        return self.comparison.after
+
+
+def assess(options: TeachOptions, data: Dataset, trial: Trial) -> Assessment:
+    """Judge a taught model on the rows that were held out from it."""
+    fit = trial.taught
+    rows = trial.rows
+    terms = Terms(options.goal, fit.rows.groups, options.label_kind.favourable)
+    setup = _setup(options, data, trial)
+    comparison = _compare(data, trial, terms, options.reference)
+    out_of_range = fit.model.out_of_range(data.features.loc[rows.index])
+    return Assessment(
+        setup=setup,
+        comparison=comparison,
+        warnings=[
+            *fit.warnings,
+            *[f"Among the held-out rows: {warning}" for warning in out_of_range],
+            *comparison.warnings,
+        ],
+        keep_yours=comparison.reason_to_keep() if setup.before_is_yours else None,
+        curve=diagnostics.tolerance_curve(rows, trial.at_tolerance, terms),
+        cut_offs=diagnostics.cut_offs(rows, terms),
+        calibration=diagnostics.calibration(rows, terms),
+        reliance=None if data.inputs.embedded else _reliance(fit.model, data, rows.index),
+        flips=_flip_test(data, trial, terms, options.seed),
+        weights=WeightsUse(fit.suits, SUITS[fit.suits]),
+        mix=None if fit.mix is None else _mix(fit.mix, fit.rows.groups),
+        examples=_examples(data, trial) if options.examples else None,
+    )
+
+
+def _setup(options: TeachOptions, data: Dataset, trial: Trial) -> TeachingSetup:
+    return TeachingSetup(
+        file_name=data.name,
+        sha256=data.sha256,
+        reading_notes=data.notes,
+        columns=data.describe(trial.taught.model.columns, trial.training),
+        n_training=int(trial.training.sum()),
+        label=data.label_name,
+        favourable_assumed=options.favourable is None,
+        group_columns=list(data.inputs.groups),
+        sees_group=data.sees_group,
+        teacher=options.teacher,
+        student="a linear rule on your score" if data.score else STUDENTS[options.student],
+        embedder=data.embedder,
+        has_images=data.files is not None,
+        baseline=data.baseline,
+        score=data.score,
+        own_cut_off=trial.own_cut_off,
+        folds=options.folds,
+        split_by=options.split_by,
+        seed=options.seed,
+    )
+
+
+def _compare(data: Dataset, trial: Trial, terms: Terms, reference: str | None) -> BeforeAndAfter:
+    """Compare the predictions, and add the AUC of each model that has a score."""
+    base_rate = data.label[trial.training].mean()
+    comparison = compare_predictions(trial.rows, terms, base_rate, reference)
+    label = trial.rows["label"]
+    after = replace(comparison.after, auc=diagnostics.auc(label, trial.rows["score"]))
+    before = comparison.before
+    if trial.score_before is not None:
+        before = replace(before, auc=diagnostics.auc(label, trial.score_before))
+    return replace(comparison, before=before, after=after)
+
+
+def _reliance(model: Model, data: Dataset, held_out: pd.Index) -> Reliance:
+    rows = np.random.default_rng(0).permutation(held_out)[:SHUFFLED_ROWS]
+    sources = _source_columns(model, f"the group ({', '.join(data.inputs.groups)})")
+    blocks = {name: np.flatnonzero(np.array(sources) == name) for name in dict.fromkeys(sources)}
+    x = model.matrix(data.features.loc[rows], data.group[rows])
+    return Reliance(len(x), diagnostics.permutation_importance(model.student.scores, x, blocks))
+
+
+def _source_columns(model: Model, group_name: str) -> list[str]:
+    """Name the user's column behind each of the student's. One may give several."""
+    encoder = model.encoder
+    names = list(encoder.mean)
+    for name, categories in encoder.categories.items():
+        names += [name] * len(categories)
+    used = model.columns.used
+    flags = {how.flag: name for name, how in used.items() if isinstance(how, Numbers)}
+    names = [flags.get(name, name) for name in names]
+    if encoder.sees_group:
+        names += [group_name] * len(encoder.groups)
+    return names
+
+
+def _flip_test(data: Dataset, trial: Trial, terms: Terms, seed: int) -> FlipRates | str:
+    """Test with the sequential generator, which teaches under neither teacher, or say why not."""
+    fit = trial.taught
+    columns = list(fit.model.columns.used)
+    if data.score:
+        return "your model would have to score the counterfactuals"
+    if data.inputs.embedded:
+        kind = "texts" if data.files is None else "images"
+        return f"{kind} would need a generator of their own"
+    if len(columns) > MOST_FLIPPED_COLUMNS:
+        return f"it would take long with over {MOST_FLIPPED_COLUMNS} columns"
+
+    def sample(rows: pd.Index, most: int) -> People:
+        constrained = rows[data.group[rows].isin(terms.constrained)]
+        drawn = np.random.default_rng(seed).permutation(len(constrained))[:most]
+        chosen = constrained[drawn].sort_values()
+        features = data.features.loc[chosen, columns]
+        return People(features, features, data.group[chosen], features[[]], data.kinds)
+
+    try:
+        training = sample(data.group.index[trial.training], GENERATOR_ROWS)
+        generator = fit_generator(training, max_fits=0)
+        held_out = sample(trial.rows.index, MOST_FLIPPED_ROWS)
+        versions = all_versions(held_out, generator, seed, explained=False)
+    except InputError:
+        return "some group has too few rows"
+
+    def rate_of(model: Model) -> FlipRate:
+        scores = model.scores(versions.cells, versions.key["to"])
+        test = flips_of(versions.key, terms.kind.decide_scores(scores))
+        return FlipRate(Interval(test.rate, *test.interval), test.column_only, test.floor)
+
+    before = None if data.baseline else rate_of(fit.plain)
+    return FlipRates(versions.key["row"].nunique(), before, rate_of(fit.model))
+
+
+def _mix(mix: np.ndarray, groups: tuple[str, ...]) -> pd.DataFrame:
+    weight = mix.sum(2)
+    on_real_rows = mix.diagonal(axis1=0, axis2=2).T
+    index = pd.MultiIndex.from_product([groups, [0, 1]], names=["group", "label"])
+    shares = {"weight": weight.ravel(), "swapped": 1 - (on_real_rows / weight).ravel()}
+    return pd.DataFrame(shares, index)
+
+
+def _examples(data: Dataset, trial: Trial) -> pd.DataFrame:
+    """Pick rows with their counterfactuals or, where there are none, with their predictions."""
+    fit = trial.taught
+    if fit.mix is not None:
+        from fairteach.gft.generator.table_quality import examples  # `mix` has found torch
+
+        return _readable(examples(fit.rows, fit.versions, EXAMPLES_OF_A_GROUP), fit.model)
+
+    rows = trial.rows[trial.rows["group"].isin(fit.rows.groups)]
+    rows = rows.assign(unchanged=rows["before"] == rows["prediction"])
+    changed_first = rows.sort_values(["group", "unchanged"], kind="stable")
+    rows = changed_first.groupby("group").head(EXAMPLES_OF_A_GROUP)
+    index = pd.MultiIndex.from_arrays(
+        [rows.index, rows["group"], rows["label"], rows["before"], rows["prediction"]],
+        names=["Source row", "Group", "Label", "Before", "After"],
+    )
+    features = data.features.loc[rows.index, list(fit.model.columns.used)]
+    return _readable(features, fit.model).set_axis(index)
+
+
+def _readable(rows: pd.DataFrame, model: Model) -> pd.DataFrame:
+    """Write dates and durations as such, and leave missing values empty."""
+    rows = rows.copy()
+    for name, how in model.columns.used.items():
+        if isinstance(how, Numbers) and how.kind != "number":
+            rows[name] = rows[name].map(how.shown, na_action="ignore")
+    cells = rows.astype(object)
+    return cells.where(cells.notna(), "")

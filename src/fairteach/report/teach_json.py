@@ -1,0 +1,143 @@
+"""The content of report.json. Users' programs read it, so its keys stay as they are."""
+
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+from fairteach.fit.assessment import Assessment, FlipRate, FlipRates
+from fairteach.fit.evidence import BeforeAndAfter, Performance, WidestRate
+from fairteach.fit.verdict import Check, Verdict
+from fairteach.metrics.intervals import Interval
+
+
+def report_json(assessment: Assessment) -> dict[str, Any]:
+    """Lay out all that is known of a taught model. `Report.to_json` writes NaN as null."""
+    setup = assessment.setup
+    return {
+        **comparison_json(assessment.comparison),
+        "warnings": assessment.warnings,
+        "keep_yours": assessment.keep_yours,
+        "curve": assessment.curve.to_dict("records"),
+        "cut_offs": [
+            {"cut_off": each.cut_off, "ours": each.taught, **_plain(each)}
+            for each in assessment.cut_offs
+        ],
+        "calibration": _plain(assessment.calibration),
+        "reliance": _plain(assessment.reliance),
+        "flips": _flips(assessment.flips),
+        "weights": _plain(assessment.weights),
+        "file": {"name": setup.file_name, "sha256": setup.sha256, "notes": setup.reading_notes},
+        "rows": {"training": setup.n_training, "held_out": assessment.comparison.n_rows},
+        "label": setup.label,
+        "favourable_assumed": setup.favourable_assumed,
+        "group": setup.group_columns,
+        "sees_group": setup.sees_group,
+        "teacher": setup.teacher,
+        "embedder": setup.embedder,
+        "student": setup.student,
+        "baseline": setup.baseline,
+        "score": setup.score,
+        "own_cut_off": setup.own_cut_off,
+        "folds": setup.folds,
+        "split_by": setup.split_by,
+        "seed": setup.seed,
+        "columns": setup.columns,
+    }
+
+
+def _plain(value: Any) -> Any:
+    """Turn results into dicts at any depth. The names of their fields are the keys."""
+    if isinstance(value, Interval):
+        return value.to_dict()
+    if is_dataclass(value):
+        return {field.name: _plain(getattr(value, field.name)) for field in fields(value)}
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    return value
+
+
+def comparison_json(comparison: BeforeAndAfter) -> dict[str, Any]:
+    """Lay out what the predictions before and after show."""
+    terms = comparison.terms
+    by_group = {
+        name: {
+            "constrained": group.constrained,
+            "count": group.count,
+            "positives": group.positives,
+            **_plain(group.rates),
+        }
+        for name, group in comparison.by_group.items()
+    }
+    return {
+        "verdict": comparison.verdict.outcome,
+        "criterion": terms.goal.criterion,
+        "objective": terms.goal.objective,
+        "measure": terms.measure,
+        "max_gap": terms.goal.max_gap,
+        "min_ratio": terms.goal.min_ratio,
+        "flag_rate": terms.goal.flag_rate,
+        "cost_ratio": terms.goal.cost_ratio,
+        "favourable": terms.favourable,
+        "before": _judged_model(comparison.before, comparison.verdict_before),
+        "after": _judged_model(comparison.after, comparison.verdict),
+        "constant": {**_model(comparison.constant), "predicts": comparison.constant_prediction},
+        "change": _plain(comparison.change),
+        "by_group": by_group,
+        "levelling": _plain(comparison.levelling),
+        "reference": comparison.reference,
+        "ratios": _plain(comparison.ratios),
+    }
+
+
+def _model(model: Performance) -> dict[str, Any]:
+    widest = model.widest._asdict() if model.widest else dict.fromkeys(WidestRate._fields)
+    floors = {"noise_floor": model.noise_floor, "noise_floor_95": model.noise_floor_95}
+    return {
+        **_plain(model.errors),
+        "flagged": model.flagged.to_dict(),
+        "gap": {**model.gap.to_dict(), **floors, **widest},
+        "nearly_constant": model.nearly_constant,
+    }
+
+
+def _judged_model(model: Performance, verdict: Verdict) -> dict[str, Any]:
+    return {**_model(model), "checks": _checks(verdict), "auc": _plain(model.auc)}
+
+
+def _checks(verdict: Verdict) -> dict[str, Any]:
+    gap = verdict.gap
+    checks: dict[str, Any] = {
+        "gap": {
+            "verdict": gap.outcome,
+            "limit": gap.limit,
+            "at_most": gap.measured.high,
+            "not_shown": gap.not_shown,
+            "among_shown": _measured(gap.among_shown) if gap.among_shown else None,
+            "rows_to_settle": gap.rows_to_settle,
+            "supposing": gap.supposing,
+        }
+    }
+    if verdict.ratio:
+        checks["ratio"] = {
+            **_measured(verdict.ratio),
+            "limit": verdict.ratio.limit,
+            "rows_to_settle": verdict.ratio.rows_to_settle,
+        }
+    if verdict.budget:
+        checks["budget"] = {**_measured(verdict.budget), "limit": verdict.budget.limit}
+    return checks
+
+
+def _measured(check: Check) -> dict[str, Any]:
+    return {**check.measured.to_dict(), "verdict": check.outcome}
+
+
+def _flips(rates: FlipRates | str) -> dict[str, Any]:
+    if isinstance(rates, str):
+        return {"why_not": rates}
+    before = _flip_rate(rates.before) if rates.before else None
+    return {"rows": rates.rows, "before": before, "after": _flip_rate(rates.after)}
+
+
+def _flip_rate(flips: FlipRate) -> dict[str, Any]:
+    return {**flips.rate.to_dict(), "column_only": flips.column_only, "floor": flips.floor}

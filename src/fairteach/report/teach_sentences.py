@@ -1,0 +1,365 @@
+"""What teaching did, in sentences. The terminal and the page of `fairteach teach` share them."""
+
+from collections.abc import Mapping, Sequence
+
+from fairteach.fit.assessment import Assessment, FlipRates, TeachingSetup
+from fairteach.fit.diagnostics import CutOff, GroupCalibration
+from fairteach.fit.evidence import BeforeAndAfter, GroupChange, GroupMove, Levelling, Performance
+from fairteach.fit.verdict import Check, GapCheck, Terms, upper_bound
+from fairteach.metrics.criteria import LABELS_BEHIND
+from fairteach.report.text import listed, percent
+
+
+def rows_behind(rate: str) -> str:
+    """Say what a rate is a share of, such as "rows with label 1"."""
+    labels = LABELS_BEHIND[rate]
+    return f"rows with label {labels[0]}" if len(labels) == 1 else "rows"
+
+
+def error_name(terms: Terms) -> str:
+    """Name the error that was kept low."""
+    return terms.measure.replace("_", " ")
+
+
+def _named(names: Sequence[str]) -> str:
+    return listed([f"`{name}`" for name in names])
+
+
+def goal(terms: Terms) -> str:
+    """Say what the model was taught to do."""
+    asked = terms.goal
+    sentences = [
+        f"It was taught to have the least {error_name(terms)} with a gap in "
+        f"{terms.criterion.words} of at most {asked.max_gap:g}, the tolerance."
+    ]
+    if asked.cost_ratio:
+        sentences.append(f"A miss costs as much as {asked.cost_ratio:g} false alarms.")
+    if asked.flag_rate:
+        sentences.append(f"It is to flag {100 * asked.flag_rate:g} % of the rows.")
+    if asked.min_ratio:
+        sentences.append(
+            f"Each group is to get the favourable prediction at least {asked.min_ratio:g} times as "
+            "often as any other."
+        )
+    return " ".join(sentences)
+
+
+def split(setup: TeachingSetup, n_held_out: int) -> str:
+    """Say which rows taught the model, and which judged it."""
+    if setup.folds:
+        return (
+            f"The stored model learnt from all {setup.n_training:,} rows, so none is left to test "
+            f"it. The verdict is on the procedure: {setup.folds} models were taught in the same "
+            "way, and each was judged on the fold of rows that was held out from it."
+        )
+    return (
+        f"It learnt from {setup.n_training:,} rows. All results are from {n_held_out:,} others, "
+        "which were held out at random and took no part in training."
+    )
+
+
+def model_before(setup: TeachingSetup) -> str:
+    """Say what the taught model is compared with."""
+    flattery = "If your model learnt from rows of this file, they flatter it."
+    if setup.baseline:
+        return f"Before is the deployed model, as given by `{setup.baseline}`. {flattery}"
+    if not setup.score:
+        return "Before is the same kind of model with the same aim, and no limit on the groups."
+    if setup.own_cut_off:
+        rule = f"Before is your score `{setup.score}`, flagged above 0.5."
+    else:
+        rule = (
+            f"Before is your score `{setup.score}` with one cut-off for everybody, set on the "
+            "training rows for the same aim."
+        )
+    return f"{rule} If you decide otherwise, give your decisions as --baseline. {flattery}"
+
+
+def favourable(setup: TeachingSetup, terms: Terms) -> str:
+    """Say which outcome was taken as the good one, on whose word, and what follows from it."""
+    label = f"Label 1 (`{setup.label}`)" if terms.favourable else f"Label 0 (not `{setup.label}`)"
+    if setup.favourable_assumed:
+        choice = f"{label} was assumed to be the favourable outcome. If not, give --favourable 0."
+    else:
+        choice = f"{label} is the favourable outcome, as given by --favourable."
+    criterion = terms.criterion
+    if not criterion.depends_on_favourable:
+        return f"{choice} The gap in {criterion.words} is the same either way."
+    rows = listed([f"the {rows_behind(rate)}" for rate in terms.compared])
+    return f"{choice} {criterion.words.capitalize()} is asked for among {rows}."
+
+
+def conclusions(comparison: BeforeAndAfter) -> list[str]:
+    """Give the two gaps and the cost, who moved, and how well the score ranks."""
+    sentences = gaps_and_cost(comparison)
+    if comparison.levelling:
+        sentences.append(levelling(comparison.levelling))
+    ranking = f"The AUC of the taught score is {comparison.after.auc}"
+    if comparison.before.auc is not None:
+        ranking += f", against {comparison.before.auc} before"
+    return [*sentences, f"{ranking}."]
+
+
+def gaps_and_cost(comparison: BeforeAndAfter) -> list[str]:
+    """Give the gap before, the gap after and the cost, each beside what chance would give."""
+    return [_gap("Before", comparison.before), _gap("After", comparison.after), _cost(comparison)]
+
+
+def _gap(when: str, model: Performance) -> str:
+    if model.widest is None:
+        return f"{when} teaching, the gap is undefined on the held-out rows."
+    if model.gap.value == 0:
+        return f"{when} teaching, the constrained groups have the same rates: the gap is 0."
+    rate, highest, lowest = model.widest
+    chance = "beyond" if model.gap.value > model.noise_floor_95 else "within"
+    finding = (
+        f"{when} teaching, {percent(model.rates[highest][rate].value)} of the {rows_behind(rate)} "
+        f"are flagged in `{highest}`, and {percent(model.rates[lowest][rate].value)} in "
+        f"`{lowest}`. That gap of {model.gap.value:.3f} is {chance} its noise floor "
+        f"({model.noise_floor:.3f} on average, 95th percentile {model.noise_floor_95:.3f})."
+    )
+    if chance == "within" and model.gap.low > 0:
+        finding += (
+            " But that floor comes from the rates with the fewest rows: among the others, a gap of "
+            f"at least {model.gap.low:.3f} is beyond chance."
+        )
+    return finding
+
+
+def _cost(comparison: BeforeAndAfter) -> str:
+    measure = comparison.terms.measure
+    name = error_name(comparison.terms)
+    rows = f"{comparison.n_rows:,} held-out rows"
+    before = comparison.before.errors[measure]
+    after = comparison.after.errors[measure]
+    constant = comparison.constant.errors[measure]
+    if not after.defined:
+        return f"The {name} is undefined: all {rows} have the same label."
+    cost = (
+        f"On the {rows}, the {name} went from {percent(before.value)} to {percent(after.value)}: "
+        f"a change of {comparison.change[measure].scaled(100):+.1f} points."
+    )
+    if after.value >= constant.value:
+        return f"{cost} That is no better than a constant model's {percent(constant.value)}."
+    return f"{cost} A constant model has {percent(constant.value)}."
+
+
+def levelling(moves: Levelling) -> str:
+    """Say whether fairness came from helping one group, or from harming another."""
+    behind = moves.behind
+    ahead = moves.ahead
+    if abs(ahead.after - behind.after) >= ahead.before - behind.before:
+        how = "no closer"
+    elif moves.helped and moves.harmed:
+        how = f"closer by helping `{behind.group}` and by harming `{ahead.group}`"
+    elif moves.helped:
+        how = f"closer by helping `{behind.group}`"
+    elif moves.harmed:
+        how = f"closer by harming `{ahead.group}`, with no clear help to `{behind.group}`"
+    else:
+        how = "closer, by changes that are within chance"
+    return (
+        f"The two groups that were furthest apart came {how}. Among the {rows_behind(moves.rate)}, "
+        f"the share with the favourable prediction went {_move(behind)}, and {_move(ahead)}."
+    )
+
+
+def _move(move: GroupMove) -> str:
+    return f"from {percent(move.before)} to {percent(move.after)} in `{move.group}`"
+
+
+def who_gained(comparison: BeforeAndAfter) -> list[str]:
+    """Give two sentences for each group. To gain is to be classified rightly more often."""
+    lines = []
+    for name, group in comparison.by_group.items():
+        if not group.count:
+            continue
+        flagged = group.rates["positive_rate"]
+        before = comparison.terms.kind.orient(flagged.before.value)
+        after = comparison.terms.kind.orient(flagged.after.value)
+        lines.append(
+            f"`{name}` {_gain(group)}. The favourable prediction goes to {percent(after)} of it, "
+            f"against {percent(before)} before."
+        )
+    return lines
+
+
+def _gain(group: GroupChange) -> str:
+    kinds = [
+        (group.rates["tpr"], group.positives, "positive rows found", True),
+        (group.rates["fpr"], group.count - group.positives, "negative rows wrongly flagged", False),
+    ]
+    changes = []
+    gains = set()
+    for rate, n_rows, what, more_is_better in kinds:
+        if not n_rows:
+            continue
+        net = rate.newly_flagged - rate.no_longer_flagged
+        change = f"{_more_or_fewer(net)} of its {n_rows:,} {what}"
+        if rate.beyond_chance:
+            gains.add((net > 0) == more_is_better)
+        elif net:
+            change += " (within chance)"
+        changes.append(change)
+    if not gains:
+        outcome = "shows no clear change"
+    elif len(gains) == 2:
+        outcome = "gained in one way and lost in another"
+    else:
+        outcome = "gained in accuracy" if True in gains else "lost in accuracy"
+    return f"{outcome}: {', and '.join(changes)}"
+
+
+def _more_or_fewer(net: int) -> str:
+    if net == 0:
+        return "as many"
+    return f"{net:,} more" if net > 0 else f"{-net:,} fewer"
+
+
+def warnings(assessment: Assessment) -> list[str]:
+    """Give the warnings of the fit, and those that the held-out scores call for."""
+    gap_missed = assessment.verdict.gap.outcome == "not_met"
+    return [
+        *assessment.warnings,
+        *([] if gap_missed else cut_off_warnings(assessment.cut_offs)),
+        *calibration_warnings(assessment.calibration),
+    ]
+
+
+def cut_off_warnings(cut_offs: Sequence[CutOff]) -> list[str]:
+    """Warn if the score surely misses the tolerance at another cut-off than its own."""
+    unfair = [each for each in cut_offs if each.not_met and not each.taught]
+    if not unfair:
+        return []
+    worst = max(unfair, key=lambda each: each.gap.low)
+    return [
+        "The score was made fair only at its own cut-off of 0.5. At one that flags "
+        f"{worst.flag_rate:.0%} of the rows, the gap is {worst.gap}. Do not rank by it or move the "
+        "cut-off: teach again with --flag-rate."
+    ]
+
+
+def calibration_warnings(calibration: Mapping[str, GroupCalibration]) -> list[str]:
+    """Warn if some group's probabilities are unlike its labels."""
+    off = [name for name, group in calibration.items() if group.off]
+    if not off:
+        return []
+    return [
+        f"`probability` is off for {_named(off)}: its mean is further from the share with label 1 "
+        "than chance allows."
+    ]
+
+
+def flips(rates: FlipRates | str) -> str:
+    """Give the result of the flip test, or the reason that there is none."""
+    if isinstance(rates, str):
+        return f"There is no flip test, as {rates}. See `fairteach counterfactuals`."
+    rate = rates.after.rate
+    earlier = (
+        f", against {percent(rates.before.rate.value)} before teaching" if rates.before else ""
+    )
+    return (
+        f"In a flip test, {percent(rate.value)} ({100 * rate.low:.1f} to {100 * rate.high:.1f}) of "
+        f"decisions would change had the person been in another group{earlier}. Changing only the "
+        f"group changes {percent(rates.after.column_only)}, and the groups' different shares of "
+        f"flags imply {percent(rates.after.floor)}."
+    )
+
+
+def advice(assessment: Assessment) -> list[str]:
+    """Give a sentence if the user's own model is as good a choice, and otherwise none."""
+    if assessment.keep_yours is None:
+        return []
+    comparison = assessment.comparison
+    terms = comparison.terms
+    if assessment.keep_yours == "meets_limits":
+        why = (
+            f"As measured, your model already meets the tolerance of {terms.goal.max_gap:g}, with "
+            f"a gap of {comparison.before.gap.value:.3f}. The taught one is no better"
+        )
+    else:
+        why = "The taught model is no nearer to any limit that yours misses, and is no better"
+    change = comparison.change[terms.measure].scaled(100)
+    return [f"Advice: keep yours. {why}: its {error_name(terms)} differs by {change:+.1f} points."]
+
+
+def limits(comparison: BeforeAndAfter, n_unjudged: int = 0) -> list[str]:
+    """Say what would settle an open tolerance, and what is known of each other limit.
+
+    `n_unjudged` is the number of rows that only trained, and that folds would judge on too.
+    """
+    verdict = comparison.verdict
+    sentences = []
+    if verdict.gap.supposing:
+        sentences.append(_rows_needed(verdict.gap, comparison.n_rows, n_unjudged))
+    if verdict.gap.not_shown and verdict.gap.outcome != "met":
+        sentences.append(_not_shown(verdict.gap))
+    if verdict.ratio:
+        sentences.append(_ratio(verdict.ratio))
+    if verdict.budget:
+        sentences.append(_budget(verdict.budget))
+    return sentences
+
+
+def _rows_needed(check: GapCheck, n_held_out: int, n_unjudged: int) -> str:
+    if check.rows_to_settle is None:
+        return "The gap is so near the tolerance that 1,000 times the rows would not settle it."
+    if check.supposing == "no_gap":
+        purpose = "to show the tolerance for a model that truly has no gap"
+    else:
+        outcome = "met" if check.measured.value < check.limit else "not met"
+        purpose = f"to settle the tolerance as {outcome}, if the rates stay as measured"
+    need = (
+        f"It would take about {check.rows_to_settle:,} held-out rows {purpose}. There are "
+        f"{n_held_out:,}."
+    )
+    if n_unjudged:
+        need += f" --folds 5 would judge on all {n_unjudged + n_held_out:,}."
+    return need
+
+
+def _not_shown(check: GapCheck) -> str:
+    doubt = (
+        f"The tolerance is not shown for {_named(check.not_shown)}: with so few held-out rows, a "
+        f"rate is unsure by more than {check.limit:g}."
+    )
+    if check.among_shown is None:
+        return doubt
+    consequences = {
+        "met": "so it is met",
+        "not_met": "and it is not met",
+        "cannot_tell": "which leaves it open",
+    }
+    return (
+        f"{doubt} Among the other groups the gap is at most "
+        f"{upper_bound(check.among_shown.measured)}, {consequences[check.among_shown.outcome]} "
+        "there."
+    )
+
+
+def _ratio(check: Check) -> str:
+    if not check.measured.defined:
+        return "The ratio is undefined: a group has no held-out row, or nobody is favoured."
+    finding = (
+        f"The least favoured group gets the favourable prediction {check.measured:.2f} times as "
+        f"often as the most favoured, against the {check.limit:g} asked for: "
+        f"{check.outcome.replace('_', ' ')}."
+    )
+    if check.rows_to_settle:
+        finding += (
+            f" About {check.rows_to_settle:,} held-out rows would settle it, if the rates stay as "
+            "measured."
+        )
+    return finding
+
+
+def _budget(check: Check) -> str:
+    distances = {
+        "met": "within a point of",
+        "not_met": "surely more than a point from",
+        "cannot_tell": "more than a point, perhaps by chance, from",
+    }
+    return (
+        f"The model flags {check.measured.scaled(100):.1f} % of the held-out rows, which is "
+        f"{distances[check.outcome]} the {100 * check.limit:g} % asked for."
+    )
