@@ -9,6 +9,7 @@ import pytest
 from helpers import fairteach
 from PIL import Image
 
+from fairteach import audit_samples
 from fairteach.api.samples import audit_sample_files
 from fairteach.data.settings import Dialect
 
@@ -58,3 +59,16 @@ def test_images_and_texts_name_the_missing_extra(kind, paths, tmp_path, monkeypa
     ran = fairteach("audit-samples", *arguments)
     assert ran.exit_code == 2
     assert "pretrained" in ran.stderr
+
+
+def test_a_frame_is_read_as_the_command_reads_its_file(paths):
+    of_files = audit_sample_files(*paths, Dialect(), groups=["team"]).audit
+    real, generated = map(pd.read_csv, paths)
+    of_frames = audit_samples(
+        real.drop(columns="team"),
+        generated.drop(columns="team"),
+        real_groups=real["team"],
+        generated_groups=generated["team"],
+    )
+    pd.testing.assert_frame_equal(of_frames.by_group, of_files.by_group, check_index_type=False)
+    assert of_frames.notes == of_files.notes

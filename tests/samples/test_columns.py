@@ -6,7 +6,8 @@ import pyarrow as pa
 import pytest
 
 from fairteach import audit_samples
-from fairteach.data.frames import TEXT, as_frame
+from fairteach.data.frames import as_frame
+from fairteach.data.spelling import TEXT
 from fairteach.samples.columns import pool_groups, pool_samples
 
 N = 60
@@ -100,3 +101,39 @@ def test_a_fault_is_named(generated, message):
     groups = ["a", "b"]
     with pytest.raises(ValueError, match=message):
         audit_samples(real, pd.DataFrame(generated), real_groups=groups, generated_groups=groups)
+
+
+def test_amounts_and_local_dates_are_read_as_in_a_file():
+    spelt = pd.DataFrame({"pay": ["$45,000", "$1,200"], "start": ["31/01/2020", "01/02/2020"]})
+    typed = pd.DataFrame({"pay": [45000, 1200], "start": pd.date_range("2020-01-31", periods=2)})
+    expected = matrix(typed, typed)
+    for sides in [(spelt, spelt), (spelt, typed), (typed, spelt)]:
+        np.testing.assert_array_equal(matrix(*sides), expected)
+
+
+@pytest.mark.parametrize(
+    ("real", "generated", "pooled"),
+    [
+        ([57, 58], ["57", "V57"], ["57", "58", "57", "v57"]),
+        (["57", "V57"], [57.0, 58.0], ["57", "v57", "57", "58"]),
+        (["1.1", "1.10"], ["1.10", "2.5"], ["1.1", "1.10", "1.10", "2.5"]),
+        (pd.Categorical([1.5, 2]), pd.Categorical(["2", "?"]), ["1.5", "2", "2", "?"]),
+    ],
+)
+def test_codes_stay_codes(real, generated, pooled):
+    assert list(pool_samples(as_frame(real), as_frame(generated)).columns[0]) == pooled
+
+
+@pytest.mark.parametrize("values", [["a", "b"], [1.5, 2.5], pd.date_range("2020", periods=2)])
+@pytest.mark.parametrize("nothing", [None, np.nan])
+def test_one_side_of_a_column_may_be_empty(values, nothing):
+    sides = [as_frame(values), as_frame([nothing] * 2)]
+    assert list(pool_samples(*sides).columns[0].isna()) == [False, False, True, True]
+    assert list(pool_samples(*sides[::-1]).columns[0].isna()) == [True, True, False, False]
+
+
+@pytest.mark.parametrize("generated", [["?", "NA"], ["NA", "1"], [1, 1]])
+def test_no_group_is_taken_for_a_missing_value(generated):
+    real = ["NA", "?", "1"]
+    codes, groups = pool_groups(as_frame(real), as_frame(generated))
+    assert list(groups[codes]) == real + list(map(str, generated))

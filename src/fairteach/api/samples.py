@@ -10,8 +10,7 @@ import pandas as pd
 
 from fairteach.api.audit import above_limits, parse_limits, saying_what_was_missing
 from fairteach.data.files import read_file
-from fairteach.data.frames import TEXT
-from fairteach.data.image_table import FOLDER, LEVELS
+from fairteach.data.image_table import FILE, FOLDER, LEVELS
 from fairteach.data.images import (
     ImageArray,
     ImageSet,
@@ -20,7 +19,6 @@ from fairteach.data.images import (
     read_samples,
 )
 from fairteach.data.selection import (
-    as_text,
     complete,
     groups_of,
     in_column_units,
@@ -28,10 +26,11 @@ from fairteach.data.selection import (
     source_of,
 )
 from fairteach.data.settings import Dialect
-from fairteach.data.spelling import merged_codes, plain
+from fairteach.data.spelling import TEXT, merged_codes, plain
 from fairteach.data.typer import RawTable
-from fairteach.embeddings.embedder import IMAGE_MODEL, TEXT_MODEL, Embedder
+from fairteach.embeddings.embedder import Embedder
 from fairteach.errors import InputError
+from fairteach.fit.inputs import EmbeddedColumn
 from fairteach.report.render import Report
 from fairteach.report.samples import NamedCopy, SampleOrigin, samples_report
 from fairteach.samples.audit import audit_samples
@@ -41,7 +40,6 @@ from fairteach.samples.verdict import MEASURES, SampleAudit
 MILLISECONDS_A_DAY = 86_400_000
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet")
 """A table with an array's name and one of these says what each of the array's rows is."""
-DEFAULT_EMBEDDERS = {"images": IMAGE_MODEL, "texts": TEXT_MODEL}
 
 
 @dataclass(frozen=True)
@@ -105,7 +103,7 @@ def audit_sample_files(
     -------
     SampleFilesAudit
     """
-    limits = parse_limits(list(fail_above), [*MEASURES, "extended", *CRITERIA])
+    limits = parse_limits(fail_above, [*MEASURES, "extended", *CRITERIA])
     real = _SampleFile.read(real_path, dialect, text)
     generated = _SampleFile.read(generated_path, dialect, text)
     _check_kinds(real, generated, text, embed)
@@ -122,8 +120,7 @@ def audit_sample_files(
         real_labels = real.labels(label, new_rows=False)
         generated_labels = generated.labels(label, new_rows=True)
 
-    default_model = DEFAULT_EMBEDDERS.get(real.kind) or DEFAULT_EMBEDDERS.get(generated.kind)
-    embedder = Embedder.open(embed or default_model) if default_model else None
+    embedder = _open_embedder({real.kind, generated.kind}, embed)
     left_out = [*groups, *drop]
     real_features = real.features(left_out, embedder)
     if real.kind == generated.kind == "a table":
@@ -156,27 +153,29 @@ class _SampleFile:
     path: Path
     table: RawTable
     """A row for each sample."""
-    content: ImageSet | ImageArray | np.ndarray | list[str] | None = None
-    """The images, vectors or texts. None if the samples are the table's rows."""
+    embedded_column: str | None = None
+    """The table's column of images or texts, if those are the samples."""
+    array: ImageArray | np.ndarray | None = None
+    """The images or vectors of a `.npy` file."""
 
     @classmethod
     def read(cls, path: Path, dialect: Dialect, text: str | None) -> Self:
         if holds_images(path):
             images = ImageSet.of(path, dialect)
-            return cls(path, images.table, images)
+            return cls(path, replace(images.table, images=images), FILE)
         if path.suffix.lower() == ".npy":
             return cls._read_array(path, dialect)
         table = read_file(path, dialect)
         if text is None:
             return cls(path, table)
         with saying_what_was_missing(table, path):
-            return cls(path, table, list(table.cells[table.name(text)]))
+            return cls(path, table, table.name(text))
 
     @classmethod
     def _read_array(cls, path: Path, dialect: Dialect) -> Self:
         samples = read_samples(path)
         no_columns = RawTable(pd.DataFrame(index=pd.RangeIndex(len(samples))))
-        file = cls(path, no_columns, samples)
+        file = cls(path, no_columns, array=samples)
         for suffix in TABLE_SUFFIXES:
             table_path = path.with_suffix(suffix)
             if table_path.is_file():
@@ -187,11 +186,11 @@ class _SampleFile:
     @property
     def kind(self) -> Literal["images", "numbers", "texts", "a table"]:
         """What the file holds, in the words of a message."""
-        if isinstance(self.content, ImageSet | ImageArray):
+        if self.table.images is not None or isinstance(self.array, ImageArray):
             return "images"
-        if isinstance(self.content, np.ndarray):
+        if self.array is not None:
             return "numbers"
-        if isinstance(self.content, list):
+        if self.embedded_column is not None:
             return "texts"
         return "a table"
 
@@ -222,8 +221,8 @@ class _SampleFile:
 
     def complete(self, values: pd.Series) -> pd.Series:
         """Return the values, or else name the first sample that lacks one."""
-        if isinstance(self.content, ImageSet):
-            return self.content.complete(values)
+        if self.table.images is not None:
+            return self.table.images.complete(values)
         return complete(values)
 
     def groups(self, expressions: Sequence[str], other: "_SampleFile") -> pd.DataFrame:
@@ -240,21 +239,24 @@ class _SampleFile:
             values = select(self.table, expression, new_rows=new_rows)
             return self.complete(values.rename(source_of(self.table, expression)))
 
-    def features(self, left_out: list[str], embedder: Embedder | None) -> pd.DataFrame | np.ndarray:
+    def features(
+        self, left_out: list[str], embedder: EmbeddedColumn | None
+    ) -> pd.DataFrame | np.ndarray:
         """Return the samples as `audit_samples` takes them."""
-        if self.content is None:
+        if isinstance(self.array, np.ndarray):
+            return self.array
+        if embedder is None:
             with saying_what_was_missing(self.table, self.path):
                 return _typed_columns(self.table, left_out)
-        if isinstance(self.content, np.ndarray):
-            return self.content
-        assert embedder is not None
-        if isinstance(self.content, list):
-            return embedder.texts(self.content, self.table.notes)
-        return embedder.images(self.content)
+        if self.array is not None:
+            return Embedder.again(embedder.name, embedder.checksum).images(self.array)
+        assert self.embedded_column is not None
+        # Unnamed, so that they match an array of embeddings on the other side.
+        return embedder.features(self.table, self.embedded_column).to_numpy(np.float32)
 
     def sample_name(self, position: int) -> str:
-        if isinstance(self.content, ImageSet):
-            return self.content.names.iloc[position]
+        if self.table.images is not None:
+            return self.table.images.names.iloc[position]
         return f"row {self.table.cells.index[position] + 1}"
 
     def reader_notes(self) -> list[str]:
@@ -274,15 +276,23 @@ def _check_kinds(
         raise InputError(f"{real_holds}, and {generated.path.name} holds {generated.kind}.")
     if text and "texts" not in kinds:
         raise InputError(f"--text names a table's column, and {real_holds}.")
-    if embed and kinds.isdisjoint(DEFAULT_EMBEDDERS):
+    if embed and kinds.isdisjoint({"images", "texts"}):
         raise InputError("--embed is for images, or for the column that --text names.")
+
+
+def _open_embedder(kinds: set[str], model: str | None) -> EmbeddedColumn | None:
+    if "images" in kinds:
+        return EmbeddedColumn.open("image", model)
+    if "texts" in kinds:
+        return EmbeddedColumn.open("text", model)
+    return None
 
 
 def _resolve_groups(real: _SampleFile, groups: Sequence[str]) -> Sequence[str]:
     """Return the expressions for the groups, as columns of the real file's table."""
-    if isinstance(real.content, ImageSet):
+    if real.table.images is not None:
         return _groups_of_images(real, groups)
-    if isinstance(real.content, np.ndarray | ImageArray):
+    if real.array is not None:
         if len(groups) == 1 and Path(groups[0]).suffix == ".npy":
             groups_path = Path(groups[0])
             real.describe_rows(_read_array_of_groups(groups_path), groups_path)
@@ -329,7 +339,7 @@ def _read_groups(
     if not all(map(generated.has_column_of, groups)):
         return real_groups, None
     with saying_what_was_missing(generated.table, generated.path):
-        if isinstance(generated.content, ImageSet):
+        if generated.table.images is not None:
             columns = {source_of(real.table, group) for group in groups}
             for level in columns.intersection(LEVELS):
                 _blank_unknown_folders(real.table, generated.table, level)
@@ -338,7 +348,7 @@ def _read_groups(
 
 def _share_codes(tables: list[RawTable], column: str) -> None:
     """If one file has the groups 1.1 and 1.10, keep the other's 1.10 from being the number 1.1."""
-    spellings = [pd.Index(table.cells[table.name(column)].unique()) for table in tables]
+    spellings = [pd.Index(table.written(column).unique()) for table in tables]
     if any(map(merged_codes, spellings)):
         for table in tables:
             table.types[table.name(column)] = replace(table.type_of(column), codes=True)
@@ -364,6 +374,7 @@ def _share_types(real: RawTable, generated: RawTable, real_features: pd.DataFram
 
 
 def _typed_columns(table: RawTable, left_out: list[str]) -> pd.DataFrame:
+    """Read the features, each with a dtype that keeps it from being typed another way later."""
     dropped = [table.name(name) for name in left_out if table.has(name)]
     columns = {}
     for name in table.cells.columns.drop(dropped):
@@ -372,6 +383,6 @@ def _typed_columns(table: RawTable, left_out: list[str]) -> pd.DataFrame:
         if kind in ("dates", "durations"):  # as numbers, days would look like row numbers
             values = (values * MILLISECONDS_A_DAY).round().astype("timedelta64[ms]")
         elif kind == "text":
-            values = as_text(values)
+            values = values.astype("category")
         columns[name] = values
     return pd.DataFrame(columns, table.cells.index)

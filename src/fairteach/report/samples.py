@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from fairteach.data.groups import name_of
-from fairteach.embeddings.embedder import Embedder
+from fairteach.fit.inputs import EmbeddedColumn
 from fairteach.metrics.intervals import Interval
 from fairteach.report.audit import group_table, in_cell, records
 from fairteach.report.blocks import Headline, Note, Paragraph, Picture, TextTable
@@ -58,7 +58,7 @@ class SampleOrigin:
         The columns or comparisons that gave the groups.
     copies : list of NamedCopy
         The audit's copies.
-    embedder : Embedder or None
+    embedder : EmbeddedColumn or None
         The model that embedded the images or texts, if there were any.
     reader_notes : list of str
         How the files were read. The terminal's text leaves them out, for standard error.
@@ -68,7 +68,7 @@ class SampleOrigin:
     generated: str
     groups: list[str]
     copies: list[NamedCopy]
-    embedder: Embedder | None
+    embedder: EmbeddedColumn | None
     reader_notes: list[str]
 
 

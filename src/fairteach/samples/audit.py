@@ -53,8 +53,10 @@ def audit_samples(
     ----------
     real, generated : table, or array-like of shape (n_samples, ...)
         Tables with the same columns, or one embedding a row. Columns may hold numbers, categories,
-        dates, durations, vectors and missing values. The order of columns, letter case and the
-        type in which a value is stored do not matter. Identifiers are left out, with a note.
+        dates, durations, vectors and missing values. Text such as `$45,000` or `31/01/2020` is read
+        as it is in a file; give a column the dtype `category` to keep it as codes. The order of
+        columns, letter case and the type in which a value is stored do not matter. Identifiers are
+        left out, with a note.
     real_groups, generated_groups : array-like or table
         Each sample's group. With several columns, the groups are their combinations. Generated
         samples need none: `generated_groups` may be None, or have missing values. A classifier

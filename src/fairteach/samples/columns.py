@@ -1,22 +1,26 @@
 """Real and generated samples as one table, in which a value has one form however it was stored.
 
-The real rows always come first. A difference that comes only from storage, such as letter case,
-precision or a column of identifiers, would let a classifier tell the sides apart whatever the
-generator did, so it is removed here.
+The real rows always come first, and the column typer says what each column holds. A difference that
+comes only from storage, such as letter case, precision or a column of identifiers, would let a
+classifier tell the sides apart whatever the generator did, so it is removed here.
 """
 
 import re
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from fairteach.data.frames import TEXT, TRUTHS, Kind, canonical, kind_of
-from fairteach.data.spelling import plain
+from fairteach.data.column_types import ColumnType
+from fairteach.data.frames import Kind, is_empty, written
+from fairteach.data.spelling import TEXT, as_text, meaning, plain
+from fairteach.data.typer import RawTable
 from fairteach.errors import InputError
 from fairteach.metrics.inputs import factorise
 
+PLURALS = {"number": "numbers", "date": "dates", "duration": "durations", "text": "text"}
 MAX_CATEGORIES = 200
 MAX_CLASSES = 20
 MAX_SHORT_VECTOR = 64
@@ -24,7 +28,8 @@ MAX_SHORT_VECTOR = 64
 MIN_IDENTIFIERS = 30
 """With fewer values, a column cannot be told to be an identifier."""
 IDENTIFIER_NAME = r"(?i:(^|[\W_])(id|uuid|guid|nbr|key|index))$|[a-z](Id|ID)$"
-LOCAL_DATE = r"\d\d?[./-]\d\d?[./-]\d+"
+UNREAD_DATE = r"\d\d?[./-]\d\d?[./-]\d+"
+"""The typer leaves such a date as text if the order of its parts is unclear."""
 # The significant bits of each type of float.
 BFLOAT16_BITS = 8
 FLOAT16_BITS = 11
@@ -104,16 +109,17 @@ def pool_samples(real: pd.DataFrame, generated: pd.DataFrame) -> PooledSamples:
             long_vectors = pd.DataFrame(vectors, columns=names, copy=False)
             return PooledSamples({}, n_real, notes, are_vectors, long_vectors)
 
+    _require_finite(real, "real")
+    _require_finite(generated, "generated")
+    real_table = _raw_table(real)
+    generated_table = _raw_table(generated)
     columns = {}
     for name in names:
-        values, kind = _pool_column(real[name], generated[name], strict=True)
+        values, kind = _pool_feature(real_table, generated_table, str(name))
         if kind in ("number", "text") and _is_identifier(name, values[:n_real], values[n_real:]):
             notes.append(f"Left out `{name}`, which looks like an identifier.")
             continue
-        if values.dtype == float:
-            _require_finite(name, values[:n_real], "real")
-            _require_finite(name, values[n_real:], "generated")
-        else:
+        if kind == "text":
             _require_few_categories(name, values)
         columns[name] = values
     if not columns:
@@ -128,8 +134,7 @@ def pool_groups(real: pd.DataFrame, generated: pd.DataFrame) -> tuple[np.ndarray
     generated = _with_real_names(real, generated, "groups")
     columns = {}
     for name in real:
-        values, _ = _pool_column(real[name], generated[name], strict=False)
-        codes, _ = pd.factorize(values)
+        codes, _ = pd.factorize(_pool_names(real[name], generated[name]))
         _, first_rows = np.unique(codes, return_index=True)
         sides = [real[name], generated[name]]
         if real[name].dtype != generated[name].dtype:
@@ -145,8 +150,7 @@ def pool_labels(real: pd.Series, generated: pd.Series) -> np.ndarray:
         missing = labels.isna()
         if missing.any():
             raise InputError(f"The {side} label is missing in row {missing.argmax() + 1}.")
-    values, _ = _pool_column(real, generated, strict=False)
-    codes, classes = pd.factorize(values)
+    codes, classes = pd.factorize(_pool_names(real, generated))
     if not 2 <= len(classes) <= MAX_CLASSES:
         raise InputError(
             f"The label must have 2 to {MAX_CLASSES} values, and has {len(classes):,}. For a "
@@ -200,39 +204,76 @@ def _with_real_names(real: pd.DataFrame, generated: pd.DataFrame, what: str) -> 
     return generated
 
 
-def _pool_column(real: pd.Series, generated: pd.Series, *, strict: bool) -> tuple[pd.Series, Kind]:
-    """Stack one column of each side. Text is read as the other side's kind, if it can be.
+def _raw_table(frame: pd.DataFrame) -> RawTable:
+    return RawTable.of_frame(frame.set_axis([str(name) for name in frame], axis=1))
 
-    If it cannot, both sides are text, which is an error if `strict`.
-    """
-    sides = [real, generated]
-    kinds = [kind_of(side) for side in sides if side.notna().any()] or ["number"]
-    kind = next((kind for kind in kinds if kind != "text"), kinds[0])
+
+def _pool_feature(real: RawTable, generated: RawTable, name: str) -> tuple[pd.Series, Kind]:
+    """Stack one column of each side, as floats or text, and say what the values stand for."""
+    tables = [real, generated]
+    if all(name in table.dialect.categorical for table in tables):  # they are typed already
+        return _stack_text([table.written(name) for table in tables]), "text"
+
+    real_kind = real.type_of(name).feature_kind
+    generated_kind = generated.type_of(name).feature_kind
+    column_type = _common_type(real, generated, name)
     try:
-        read = [canonical(side, kind) for side in sides]
+        return _stack_as(column_type, tables, name), column_type.feature_kind
     except InputError as error:
-        read = [canonical(side, "text") for side in sides]
-        shared = set(read[0].dropna()) & set(read[1].dropna())
-        if strict and not (kind == "number" and shared):  # codes, such as 57 and V57
-            plurals = ["text" if each == "text" else f"{each}s" for each in kinds]
-            raise InputError(
-                f"Column `{real.name}` has {plurals[0]} in the real samples and {plurals[1]} in "
-                f"the generated ones. {error}"
-            ) from error
-        kind = "text"
-    values = pd.concat(read, ignore_index=True)
-    if kind == "text":
-        return _in_one_spelling(values), kind
-    if kind == "number":
-        return pd.Series(_in_one_precision(values.to_numpy(), len(real))), kind
-    return values, kind
+        if real_kind == generated_kind:
+            raise
+        text = _stack_as(ColumnType("text"), tables, name)
+        n_real = len(real.cells)
+        share_a_value = text[:n_real].dropna().isin(text[n_real:]).any()
+        if column_type.feature_kind == "number" and share_a_value:  # codes, such as 57 and V57
+            return text, "text"
+        raise InputError(
+            f"Column `{name}` has {PLURALS[real_kind]} in the real samples and "
+            f"{PLURALS[generated_kind]} in the generated ones. {error}"
+        ) from error
 
 
-def _in_one_spelling(values: pd.Series) -> pd.Series:
-    """Fold letter case and spaces, and write true and false as 1 and 0."""
-    codes, spellings = pd.factorize(values)
-    folded = pd.Series([TRUTHS.get(text, text) for text in map(plain, spellings)], dtype=TEXT)
-    return folded.reindex(codes).reset_index(drop=True)
+def _pool_names(real: pd.Series, generated: pd.Series) -> pd.Series:
+    """Stack groups or labels. No word means missing here, and text on both sides stays text."""
+    tables = [RawTable.of_frame(side.to_frame("name")) for side in (real, generated)]
+    typed = [table for table in tables if table.cells["name"].dtype != TEXT]
+    if typed:
+        with suppress(InputError):  # the other side does not suit that type
+            values = _stack_as(typed[0].type_of("name"), tables, "name")
+            if values.notna().all():
+                return values
+    return _stack_text([written(real), written(generated)]).fillna("")
+
+
+def _common_type(real: RawTable, generated: RawTable, name: str) -> ColumnType:
+    """Choose the real column's type, unless it is empty, or is text beside a typed column."""
+    is_only_text = real.type_of(name).kind == "text" and generated.cells[name].dtype != TEXT
+    if is_empty(real.cells[name]).all():
+        return generated.type_of(name)
+    if is_only_text and not is_empty(generated.cells[name]).all():
+        return generated.type_of(name)
+    return real.type_of(name)
+
+
+def _stack_as(column_type: ColumnType, tables: list[RawTable], name: str) -> pd.Series:
+    """Read the real and the generated table's column with one type, and stack them."""
+    for table in tables:
+        table.types[name] = column_type
+    sides = [table.column(name) for table in tables]
+    if column_type.kind == "text":
+        return _stack_text(sides)
+    values = np.concatenate(sides)
+    if column_type.feature_kind == "number":
+        values = _in_one_precision(values, len(sides[0]))
+    return pd.Series(values)
+
+
+def _stack_text(sides: list[pd.Series]) -> pd.Series:
+    """Stack text, with one spelling for each meaning. An empty cell is missing."""
+    text = as_text(pd.concat(sides))
+    codes, spellings = pd.factorize(text.mask(text == ""))
+    meanings = pd.Series([meaning(spelling) for spelling in spellings], dtype=TEXT)
+    return meanings.reindex(codes).reset_index(drop=True)
 
 
 def _in_one_precision(values: np.ndarray, n_real: int) -> np.ndarray:
@@ -279,7 +320,7 @@ def _is_identifier(name: Hashable, real: pd.Series, generated: pd.Series) -> boo
         return False
     if is_numeric:
         return _counts_rows(real) or _counts_rows(generated)
-    is_content = real.str.contains(" ") | real.str.fullmatch(LOCAL_DATE)  # prose, or a date
+    is_content = real.str.contains(" ") | real.str.fullmatch(UNREAD_DATE)  # prose, or a date
     return not is_content.any()
 
 
@@ -294,13 +335,14 @@ def _are_whole(values: pd.Series) -> bool:
     return bool((values % 1 == 0).all())
 
 
-def _require_finite(name: Hashable, values: pd.Series, side: str) -> None:
-    is_infinite = np.isinf(values.to_numpy())
-    if is_infinite.any():
-        raise InputError(
-            f"Column `{name}` of the {side} samples is infinite in row "
-            f"{is_infinite.argmax() + 1}. Correct or remove such rows."
-        )
+def _require_finite(frame: pd.DataFrame, side: str) -> None:
+    for name, values in frame.select_dtypes("floating").items():
+        is_infinite = np.isinf(values.to_numpy(float, na_value=np.nan))
+        if is_infinite.any():
+            raise InputError(
+                f"Column `{name}` of the {side} samples is infinite in row "
+                f"{is_infinite.argmax() + 1}. Correct or remove such rows."
+            )
 
 
 def _require_few_categories(name: Hashable, values: pd.Series) -> None:
