@@ -2,7 +2,7 @@
 
 import pytest
 
-from fairteach.baselines.settings import Resources
+from fairteach.baselines.plugins import Resources
 from fairteach.pipeline.runtime.jobs import rule_resources
 
 

@@ -21,7 +21,7 @@ if (SOURCE / "fairteach").is_dir():
     )
 
 from fairteach.baselines.registry import METHODS, taught_methods
-from fairteach.baselines.settings import Resources as Request  # Snakemake has a `Resources`
+from fairteach.baselines.plugins import Resources as Request  # Snakemake has a `Resources`
 from fairteach.data.folder import folder_hash
 from fairteach.data.settings import PARTS
 from fairteach.data.storage import text_hash

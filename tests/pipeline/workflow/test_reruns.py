@@ -53,7 +53,7 @@ def test_a_setting_reruns_what_depends_on_it(project, setting, rules):
             "encoder, dict())",
             {"mix_students"} | STUDENT,
         ),
-        ("src/fairteach/pipeline/steps/data.py", "%d images", "%d pictures", set()),
+        ("src/fairteach/pipeline/steps/data.py", "%d images", "%d pictures", REPORTS),
         ("src/fairteach/report/templates/report.html", "56rem", "50rem", {"notebook", "index"}),
         ("notebooks/results.ipynb", "Error and gap", "Results", {"notebook", "index"}),
     ],

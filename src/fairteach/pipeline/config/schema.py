@@ -14,8 +14,8 @@ from pydantic import (
     model_validator,
 )
 
+from fairteach.baselines.plugins import MethodEntry
 from fairteach.baselines.registry import METHODS
-from fairteach.baselines.settings import MethodEntry
 from fairteach.data.settings import Download, ImageLayout, Layout, SplitSettings
 from fairteach.egt.settings import ImageExperiment, TableExperiment, TextExperiment
 from fairteach.fit.settings import FrontierStudent

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fairteach.baselines.settings import Resources
+from fairteach.baselines.plugins import Resources
 from fairteach.data.folder import folder_hash
 from fairteach.errors import InputError
 from fairteach.pipeline.config.schema import Params

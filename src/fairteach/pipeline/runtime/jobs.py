@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import fields
 from typing import Any
 
+from fairteach.baselines.plugins import MethodSettings, Resources
 from fairteach.baselines.registry import METHODS
-from fairteach.baselines.settings import MethodSettings, Resources
 from fairteach.fit.settings import BLIND
 from fairteach.metrics.classification import SUMMED
 from fairteach.pipeline.config.schema import DatasetSettings, Params, changed_settings

@@ -168,7 +168,7 @@ def _read_texts(file: Path, text: str, group: str) -> pd.DataFrame:
     raw = read_file(file, NO_OPTIONS)
     if raw.name(text) == raw.name(group):
         raise InputError(f"`{text}` is both the text and the group. Choose two columns.")
-    texts = pd.DataFrame({"text": raw.cells[raw.name(text)].str.strip(), "group": raw.text(group)})
+    texts = pd.DataFrame({"text": raw.written(text).str.strip(), "group": raw.text(group)})
     complete = texts.replace("", None).dropna()
     if len(complete) < len(texts):
         log.warning("Left out %d rows with no text or no group.", len(texts) - len(complete))

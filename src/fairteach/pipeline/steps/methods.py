@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fairteach.baselines import plugins
-from fairteach.baselines.plugins import MethodRows
-from fairteach.baselines.settings import MethodSettings, Point
+from fairteach.baselines.plugins import MethodRows, MethodSettings, Point
 from fairteach.data.columns import FeatureEncoder
 from fairteach.data.files import read_file
 from fairteach.data.selection import complete, label_of

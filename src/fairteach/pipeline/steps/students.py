@@ -13,17 +13,20 @@ from scipy.special import expit
 
 from fairteach.baselines.fixed_mixes import biased
 from fairteach.baselines.registry import METHODS
-from fairteach.baselines.teachers import taught_by
 from fairteach.data.columns import FeatureEncoder
-from fairteach.data.storage import read_details
+from fairteach.data.storage import read_details, read_model
 from fairteach.data.table import Table
 from fairteach.fit.settings import Goal
 from fairteach.fit.students import Versions, logits
 from fairteach.gft.calibration import Calibration
+from fairteach.gft.policy.engines import by_policy
+from fairteach.gft.policy.estimators import make_policy
 from fairteach.gft.settings import DebiasSettings, NetworkSettings
 from fairteach.gft.stored import read_students, read_versions, write_versions
 from fairteach.gft.students import (
     NetworkStudent,
+    Steps,
+    TensorVersions,
     by_mix,
     frozen_rows,
     new_network,
@@ -40,7 +43,7 @@ from fairteach.metrics.classification import Criterion, confusion, error_rate, g
 from fairteach.pipeline.evaluation.predictions import Runs, write_runs
 from fairteach.training.checkpoints import Checkpointer
 from fairteach.training.device import Compute, Hardware
-from fairteach.training.tensors import Pixels
+from fairteach.training.tensors import Pixels, load_arrays
 
 
 @dataclass(frozen=True)
@@ -126,9 +129,28 @@ def teach_network(
     compute = hardware.choose()
     versions = read_image_versions(train, compute, mirror=mirror)
     learner = NetworkStudent(new_network(student.network, versions.real, seed), student, compute)
-    steps = taught_by(method, teacher, learner, versions, criterion)
+    steps = _steps_of(method, teacher, learner, versions, criterion)
     train_epochs(learner, steps, np.arange(len(versions)), seed, checkpointer)
     write_network(model, learner, student.network, versions.real.side, method=method, crop=crop)
+
+
+def _steps_of(
+    method: str,
+    teacher: list[Path],
+    student: NetworkStudent,
+    versions: TensorVersions,
+    criterion: Criterion,
+) -> Steps:
+    """Return the steps that teach by a method. `teacher` has its stored teacher, if it has one."""
+    mix = METHODS[method].mix
+    if mix:
+        return by_mix(student, versions, mix(versions.cell_sizes))
+    arrays, _ = read_model(teacher[0])
+    if METHODS[method].teacher == "search":
+        return by_mix(student, versions, arrays["mix"])
+    policy = make_policy(versions.n_groups, hidden=len(arrays["policy/0.bias"]))
+    load_arrays({"policy": policy}, arrays)
+    return by_policy(student, versions, policy, criterion)
 
 
 def debias_network(
@@ -169,7 +191,7 @@ def debias_network(
     lines = []
     for method, teacher in {"gft": gft, "gft_tuned": gft_tuned}.items():
         learner = NetworkStudent(copy.deepcopy(network), settings, replace(compute, compile=False))
-        steps = taught_by(method, [teacher], learner, versions, criterion)
+        steps = _steps_of(method, [teacher], learner, versions, criterion)
         for epochs in train_in_stages(learner, steps, len(versions), debias.teaching_epochs, seed):
             prediction = predict(learner.network, images, compute)[:, 0] > 0
             counts = confusion(rows.label, prediction, rows.group, rows.n_groups)
