@@ -79,16 +79,6 @@ class EncodedRows:
         return self.kind.counts(self.label, self.kind.decide(logits), self.place, self.n_groups + 1)
 
 
-def folds(label: np.ndarray, group: np.ndarray, count: int) -> list[np.ndarray]:
-    """Call `deal_folds` instead."""
-    return EncodedRows(label, label, group, 0).held_out(count)
-
-
-def label_costs(goal: Goal, label: np.ndarray) -> np.ndarray:
-    """Call the `error_costs` of the kind of label instead."""
-    return BINARY.error_costs(label, goal.objective, goal.cost_ratio)
-
-
 def pair_variances(
     rates: np.ndarray, sizes: np.ndarray, kind: LabelKind = BINARY
 ) -> tuple[np.ndarray, np.ndarray]:

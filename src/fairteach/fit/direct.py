@@ -19,7 +19,6 @@ from fairteach.fit.constraints import SAFETY_MARGIN, EncodedRows
 from fairteach.fit.rule import Regime, RuleSearch, at_budget
 from fairteach.fit.settings import Goal
 from fairteach.fit.students import LogisticStudent, MixedLogistic, Scorer, Student, Versions, logits
-from fairteach.fit.weights import balancing_weights, teaching_weights  # noqa: F401
 from fairteach.metrics.labels import BINARY, LabelKind
 
 SHARP = Regime(widths=(0.3, 0.15, 0.1, 0.1), ridge=1e-5, error="observed")
