@@ -120,3 +120,17 @@ def test_counterfactuals_names_what_is_wrong_with_its_options(tmp_path, options,
     done = fairteach("counterfactuals", tmp_path / "in.csv", *options)
     assert done.exit_code == 2
     assert message in done.output
+
+
+def test_a_scored_parquet_file_may_have_numbers_as_its_groups(tmp_path):
+    hiring(300).assign(team=lambda X: (X["team"] == "b") * 2).to_csv(tmp_path / "in.csv")
+    fairteach(
+        "counterfactuals", tmp_path / "in.csv", "--group", "team", "--out", tmp_path / "o.csv"
+    )
+    pd.read_csv(tmp_path / "o.csv").to_parquet(tmp_path / "scored.parquet")
+    done = fairteach(
+        "flip-test", tmp_path / "scored.parquet", "--prediction", "income>52", "--json"
+    )
+    result = json.loads(done.stdout)
+    assert {pair["to"] for pair in result["by_group"]} == {"0", "2"}
+    assert result["columns"]["income"] == 1

@@ -170,3 +170,11 @@ def test_a_column_of_decimals_gets_new_values_and_keeps_its_type():
     assert flip_test(decide, X, group_columns="team").rate > 0.3
     assert not set(seen[0]["income"]) <= set(X["income"])
     assert list(seen[0].dtypes) == list(X.dtypes)
+
+
+def test_what_a_given_generator_learnt_as_text_is_not_read_as_numbers():
+    X = hiring(400).assign(pay=lambda X: (X["income"] // 10 * 1000).map("${:,.0f}".format))
+    as_categories = flip_test(by_proxy, X.astype({"pay": "category"}), group_columns="team")
+    assert "pay" in as_categories.generator.text_columns
+    as_text = flip_test(by_proxy, X, group_columns="team", generator=as_categories.generator)
+    assert as_text.rows.equals(as_categories.rows)

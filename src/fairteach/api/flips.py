@@ -128,8 +128,8 @@ def _people(raw: RawTable, groups: Sequence[str], drop: Sequence[str]) -> People
 
     original = raw.original().rename_columns(list(raw.cells)).select(kept)
     cells = original.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
-    features = pd.DataFrame({name: raw.column(name) for name in feature_columns})
-    group_values = pd.DataFrame({name: raw.column(name) for name in group_columns})
+    features = raw.features(feature_columns)
+    group_values = raw.features(group_columns)
     return People(
         cells=cells.set_axis(raw.cells.index),
         features=features,
@@ -190,7 +190,7 @@ def _read_key(raw: RawTable) -> pd.DataFrame:
     for name in KEY_AUCS:
         key[name] = raw.numbers(PREFIX + name)
     for name in KEY_WORDS:
-        key[name] = as_written(raw.cells[raw.name(PREFIX + name)])
+        key[name] = as_written(raw.written(PREFIX + name))
     return pd.DataFrame(key)
 
 

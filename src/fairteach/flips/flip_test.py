@@ -12,11 +12,11 @@ import pyarrow as pa
 from pandas.api.types import is_list_like
 from sklearn.utils import check_random_state
 
-from fairteach.data.frames import TEXT, as_column
+from fairteach.data.frames import as_column
 from fairteach.data.groups import joint_names
 from fairteach.data.schema import Schema, raw_table_of, table_of
 from fairteach.data.selection import groups_of
-from fairteach.data.typer import RawTable
+from fairteach.data.spelling import TEXT
 from fairteach.errors import InputError
 from fairteach.flips.generators import File
 from fairteach.flips.result import FlipTest, flips_of
@@ -82,16 +82,17 @@ def flip_test(
     if not group_columns:
         raise InputError("group_columns must name at least one column of X.")
     schema = Schema.fit(X, frame, group_columns)
-    people = _people(raw_table_of(X, frame), frame, schema)
-
     fixed_names = [schema.name(column) for column in _as_list(fixed)]
     ordered_names = [schema.name(column) for column in _as_list(order)]
+    if generator is not None:
+        if fixed_names or ordered_names:
+            raise InputError("A given generator has its own `fixed` and `order`. Leave those out.")
+        if not isinstance(generator, SequentialGenerator):
+            generator = SequentialGenerator.load(generator)
+
+    people = _people(X, frame, schema, generator)
     if generator is None:
         generator = fit_generator(people, fixed_names, ordered_names)
-    elif fixed_names or ordered_names:
-        raise InputError("A given generator has its own `fixed` and `order`. Leave those out.")
-    elif not isinstance(generator, SequentialGenerator):
-        generator = SequentialGenerator.load(generator)
     versions = all_versions(people, generator, _seed(random_state))
 
     lines = versions.cells.set_axis(frame.columns, axis=1)
@@ -106,11 +107,23 @@ def flip_test(
     return replace(result, notes=versions.notes, generator=generator)
 
 
-def _people(raw: RawTable, frame: pd.DataFrame, schema: Schema) -> People:
+def _people(
+    X: Any, frame: pd.DataFrame, schema: Schema, generator: SequentialGenerator | None
+) -> People:
+    """Read the rows. Text that a given generator learnt as text stays so, even if it is `$500`."""
+    raw = raw_table_of(X, frame)
+    if generator is not None:
+        text = [name for name in schema.features if raw.cells[name].dtype == TEXT]
+        categorical = [name for name in text if name in generator.text_columns]
+        raw.dialect = replace(raw.dialect, categorical=[*raw.dialect.categorical, *categorical])
     cells = frame.rename(columns=str)
-    features = raw.features(schema.features)
-    group = joint_names(groups_of(raw, schema.groups))
-    return People(cells, features, group, cells[schema.groups].astype(TEXT), raw.kinds(features))
+    return People(
+        cells=cells,
+        features=raw.features(schema.features),
+        group=joint_names(groups_of(raw, schema.groups)),
+        group_values=cells[schema.groups].astype(TEXT),
+        kinds=raw.kinds(schema.features),
+    )
 
 
 def _as_list(columns: Any) -> list[Hashable]:

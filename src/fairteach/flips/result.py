@@ -1,23 +1,20 @@
-"""What a flip test finds: the share of decisions that flip, and how far that can be trusted.
+"""The result of a flip test, and the count that leads from a model's decisions to it.
 
 A move is one row put into one other group. It flips if the model then decides otherwise.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from itertools import combinations
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import cross_val_predict
 
-from fairteach.data.columns import Columns
-from fairteach.data.table import Table, categories
-from fairteach.errors import InputError
-from fairteach.flips.sequential import SequentialGenerator
+from fairteach.data.table import Table
 from fairteach.metrics.intervals import wilson_interval
+
+if TYPE_CHECKING:  # what only counts flips need not wait for scikit-learn
+    from fairteach.flips.sequential import SequentialGenerator
 
 # The versions of a row, as a key names them.
 REAL = "real"
@@ -29,8 +26,6 @@ THE_GROUP = "(the group)"
 """Stands for the group's own columns in `FlipTest.columns`."""
 MAX_REALISM_AUC = 0.75
 MAX_SEPARATION_AUC = 0.95
-MIN_PROBE_ROWS = 20  # of each class that a probe learns to tell apart
-MAX_PROBE_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -78,7 +73,7 @@ class FlipTest:
     columns: pd.Series
     warnings: list[str]
     notes: list[str] = field(default_factory=list)
-    generator: SequentialGenerator | None = field(default=None, repr=False)
+    generator: "SequentialGenerator | None" = field(default=None, repr=False)
 
 
 def flips_of(key: pd.DataFrame, decisions: np.ndarray) -> FlipTest:
@@ -215,64 +210,6 @@ def _undone_by_column(moves: pd.DataFrame, partly_moved: pd.DataFrame) -> pd.Ser
     n_undone = is_undone.groupby(lines["kept"]).sum().rename({"": THE_GROUP})
     shares = (n_undone / n_sampled_flips).sort_values(ascending=False, kind="stable")
     return shares.rename_axis("column").rename("undone")
-
-
-def probe(
-    rows: Table, versions: list[pd.DataFrame], order: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Measure whether the counterfactuals look real, and whether the groups overlap.
-
-    Parameters
-    ----------
-    rows : Table
-        The real rows.
-    versions : list of pandas.DataFrame
-        Their features in each group.
-    order : numpy.ndarray
-        The positions of the rows, in an order that their values fix. The first of each group
-        are used.
-
-    Returns
-    -------
-    realism : numpy.ndarray of shape (n_groups,)
-        The AUC at telling the rows that were moved into a group from its real rows.
-    separation : numpy.ndarray of shape (n_groups, n_groups)
-        The AUC at telling two groups' real rows apart. Either is NaN for too few rows.
-    """
-    place_in_group = pd.Series(rows.group[order]).groupby(rows.group[order]).cumcount()
-    chosen = order[place_in_group < MAX_PROBE_ROWS]
-    real = rows.take(chosen)
-    realism = np.full(rows.n_groups, np.nan)
-    try:
-        columns = Columns.fit(real.features)
-    except InputError:  # so few rows that no column varies
-        return realism, np.full((rows.n_groups, rows.n_groups), np.nan)
-    for target, version in enumerate(versions):
-        is_real = (real.group == target).astype(int)
-        realism[target] = _pairwise_auc(columns.apply(version.iloc[chosen]), is_real, 2)[0, 1]
-    separation = _pairwise_auc(columns.apply(real.features), real.group, rows.n_groups)
-    return realism, separation
-
-
-def _pairwise_auc(X: pd.DataFrame, y: np.ndarray, n_classes: int) -> np.ndarray:
-    """Give [class, class]: how well boosted trees tell two classes apart. 0.5 is not at all."""
-    aucs = np.full((n_classes, n_classes), np.nan)
-    classes = np.flatnonzero(np.bincount(y, minlength=n_classes) >= MIN_PROBE_ROWS)
-    if len(classes) < 2:
-        return aucs
-    per_class = np.clip(4 * MAX_PROBE_ROWS // len(classes), MIN_PROBE_ROWS, MAX_PROBE_ROWS)
-    chosen = np.concatenate([np.flatnonzero(y == label)[:per_class] for label in classes])
-    X = X.iloc[chosen]
-    X = X.astype(dict.fromkeys(categories(X), "category"))
-    y = y[chosen]
-    trees = HistGradientBoostingClassifier(max_iter=30, max_leaf_nodes=12, learning_rate=0.2)
-    log_probabilities = np.log(cross_val_predict(trees, X, y, cv=2, method="predict_proba"))
-    for (i, first), (j, second) in combinations(enumerate(classes), 2):
-        in_pair = np.isin(y, [first, second])
-        log_odds = log_probabilities[in_pair, i] - log_probabilities[in_pair, j]
-        aucs[first, second] = roc_auc_score(y[in_pair] == first, log_odds)
-        aucs[second, first] = aucs[first, second]
-    return aucs
 
 
 def _warnings(by_group: pd.DataFrame) -> list[str]:

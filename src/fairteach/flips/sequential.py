@@ -114,6 +114,11 @@ class SequentialGenerator:
         columns = {name: columns[name] for name in [*staying, *moving]}
         return cls(list(rows.groups), columns, mechanisms, fixed)
 
+    @property
+    def text_columns(self) -> list[str]:
+        """The columns that it learnt as categories."""
+        return [name for name, column in self.columns.items() if column.kind == "text"]
+
     def versions(self, rows: Table, seed: int) -> list[pd.DataFrame]:
         """Give the rows as they would be in each of `groups`.
 

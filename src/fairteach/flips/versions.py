@@ -1,25 +1,30 @@
 """Make every version of every row that a flip test needs a decision on, and a key to them.
 
-A version has the types and spellings of the user's own columns, so her model can read it.
+A version has the types and spellings of the user's own columns, so her model can read it. The key
+also says how real the versions look, since the decisions may come back without the rows.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import combinations
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_bool_dtype, is_float_dtype, is_numeric_dtype
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import cross_val_predict
 
 from fairteach.data.columns import Columns
-from fairteach.data.frames import TEXT, Kind
+from fairteach.data.frames import Kind
 from fairteach.data.groups import UNKNOWN
-from fairteach.data.selection import as_text
 from fairteach.data.settings import MIN_GROUP
-from fairteach.data.table import Table
+from fairteach.data.spelling import TEXT, as_text
+from fairteach.data.table import Table, categories
 from fairteach.errors import InputError
 from fairteach.flips.generators import row_keys
-from fairteach.flips.result import GROUP_ONLY, MOVED, PARTLY, REAL, probe
+from fairteach.flips.result import GROUP_ONLY, MOVED, PARTLY, REAL
 from fairteach.flips.sequential import SEARCH_FITS, SequentialGenerator
 
 MAX_VERSIONS = 5_000_000
@@ -27,6 +32,8 @@ MAX_COLUMNS = 100
 # The sample that shows which columns carry a flip has at most so many moves, and versions.
 SAMPLED_MOVES = 3000
 SAMPLED_VERSIONS = 30_000
+MIN_PROBE_ROWS = 20  # of each class that a probe learns to tell apart
+MAX_PROBE_ROWS = 2000
 MAX_NAMED_GROUPS = 12  # in a message
 
 
@@ -173,7 +180,7 @@ def all_versions(
 
     key = pd.concat(keys, ignore_index=True).assign(realism=np.nan, separation=np.nan)
     if explained:
-        realism, separation = probe(rows, counterfactuals, hashes.argsort())
+        realism, separation = _probe(rows, counterfactuals, hashes.argsort())
         origins = pd.Index(rows.groups).get_indexer(key["from"])
         targets = pd.Index(rows.groups).get_indexer(key["to"])
         key = key.assign(realism=realism[targets], separation=separation[origins, targets])
@@ -310,6 +317,64 @@ def _equal(first: pd.Series, second: pd.Series) -> np.ndarray:
     """Compare two columns, in which a missing value equals another."""
     both_missing = first.isna() & second.isna()
     return ((first == second) | both_missing).to_numpy(bool)
+
+
+def _probe(
+    rows: Table, versions: list[pd.DataFrame], order: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Measure whether the counterfactuals look real, and whether the groups overlap.
+
+    Parameters
+    ----------
+    rows : Table
+        The real rows.
+    versions : list of pandas.DataFrame
+        Their features in each group.
+    order : numpy.ndarray
+        The positions of the rows, in an order that their values fix. The first of each group
+        are used.
+
+    Returns
+    -------
+    realism : numpy.ndarray of shape (n_groups,)
+        The AUC at telling the rows that were moved into a group from its real rows.
+    separation : numpy.ndarray of shape (n_groups, n_groups)
+        The AUC at telling two groups' real rows apart. Either is NaN for too few rows.
+    """
+    place_in_group = pd.Series(rows.group[order]).groupby(rows.group[order]).cumcount()
+    chosen = order[place_in_group < MAX_PROBE_ROWS]
+    real = rows.take(chosen)
+    realism = np.full(rows.n_groups, np.nan)
+    try:
+        columns = Columns.fit(real.features)
+    except InputError:  # so few rows that no column varies
+        return realism, np.full((rows.n_groups, rows.n_groups), np.nan)
+    for target, version in enumerate(versions):
+        is_real = (real.group == target).astype(int)
+        realism[target] = _pairwise_auc(columns.apply(version.iloc[chosen]), is_real, 2)[0, 1]
+    separation = _pairwise_auc(columns.apply(real.features), real.group, rows.n_groups)
+    return realism, separation
+
+
+def _pairwise_auc(X: pd.DataFrame, y: np.ndarray, n_classes: int) -> np.ndarray:
+    """Give [class, class]: how well boosted trees tell two classes apart. 0.5 is not at all."""
+    aucs = np.full((n_classes, n_classes), np.nan)
+    classes = np.flatnonzero(np.bincount(y, minlength=n_classes) >= MIN_PROBE_ROWS)
+    if len(classes) < 2:
+        return aucs
+    per_class = np.clip(4 * MAX_PROBE_ROWS // len(classes), MIN_PROBE_ROWS, MAX_PROBE_ROWS)
+    chosen = np.concatenate([np.flatnonzero(y == label)[:per_class] for label in classes])
+    X = X.iloc[chosen]
+    X = X.astype(dict.fromkeys(categories(X), "category"))
+    y = y[chosen]
+    trees = HistGradientBoostingClassifier(max_iter=30, max_leaf_nodes=12, learning_rate=0.2)
+    log_probabilities = np.log(cross_val_predict(trees, X, y, cv=2, method="predict_proba"))
+    for (i, first), (j, second) in combinations(enumerate(classes), 2):
+        in_pair = np.isin(y, [first, second])
+        log_odds = log_probabilities[in_pair, i] - log_probabilities[in_pair, j]
+        aucs[first, second] = roc_auc_score(y[in_pair] == first, log_odds)
+        aucs[second, first] = aucs[first, second]
+    return aucs
 
 
 def _notes(people: People, generator: SequentialGenerator) -> list[str]:
