@@ -1,4 +1,8 @@
-"""Error against gap over a range of tolerances, and who is best at equal gap."""
+"""Error against gap over a range of tolerances, and which method is best at equal gap.
+
+A run is a method with one student, tolerance and seed. A point is its mean over the seeds, and a
+curve joins the points of all tolerances.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,35 +16,44 @@ from fairteach.baselines.registry import METHODS, PLAIN, judged
 from fairteach.errors import InputError
 from fairteach.metrics.classification import Criterion, Objective, error_rate, gap, nearly_constant
 from fairteach.metrics.intervals import Interval, mean_over_splits
+from fairteach.pipeline.evaluation.scores import as_columns
 
 POINT = ["student", "method", "tolerance"]
 FLAGS = ["random", "needs_group"]
-LEVELS = (1, 1.5, 2, 3, 4)  # the gaps at which methods are compared, in noise floors
-NEAR = 0.15  # how far from a gap, as a share of it, a point may lie and still count as there
+"""Whether a classifier predicts at random, and whether it needs the group to predict."""
+LEVELS = (1, 1.5, 2, 3, 4)
+"""The gaps at which methods are compared, in noise floors."""
+NEAR = 0.15
+"""How far from a gap, as a share of it, a point may lie and still count as there."""
+ROUNDING = 1e-12
 HOLE = "no point near"
+"""The verdict in place of a win that would rest on a hole in the peer's curve."""
 
 
 def score_runs(
     predictions: pd.DataFrame, criterion: Criterion, objective: Objective
 ) -> pd.DataFrame:
-    """One line for each method, student, tolerance and seed."""
+    """Give the error, the gap and the flags of each method, student, tolerance and seed."""
     keys = ["method", "student", "tolerance", "seed"]
     by_run = predictions.groupby(keys, dropna=False, sort=False, observed=True)
     group, groups = pd.factorize(predictions["group"])
-    cell = by_run.ngroup(), group, predictions["label"], predictions["prediction"]
     counts = np.zeros((by_run.ngroups, len(groups), 2, 2), int)
-    np.add.at(counts, cell, 1)
+    np.add.at(counts, (by_run.ngroup(), group, predictions["label"], predictions["prediction"]), 1)
+
+    gaps = []
+    for run_counts in counts:
+        has_rows = run_counts.any((1, 2))  # a split may lack a group
+        gaps.append(gap(run_counts[has_rows], criterion))
     runs = by_run.head(1).reindex(columns=[*keys, *FLAGS]).reset_index(drop=True)
-    runs = runs.astype({"method": str, "student": str, "tolerance": float}).assign(
-        error=error_rate(counts, objective),
-        gap=[gap(run[run.any((1, 2))], criterion) for run in counts],  # a split may lack a group
-        nearly_constant=nearly_constant(counts),
+    runs = runs.astype({"method": str, "student": str, "tolerance": float})
+    runs = runs.assign(
+        error=error_rate(counts, objective), gap=gaps, nearly_constant=nearly_constant(counts)
     )
     return runs[[*keys, "error", "gap", *FLAGS, "nearly_constant"]]
 
 
 def mean_points(runs: pd.DataFrame) -> pd.DataFrame:
-    """The mean over the seeds. A flag is 1 if any seed has it, and NaN if it is not known."""
+    """Average over the seeds. A flag is 1 if any seed has it, and NaN if it is not known."""
     flags = runs.reindex(columns=[*FLAGS, "nearly_constant"]).astype(float)
     points = runs.assign(**flags).groupby(POINT, dropna=False, sort=False)
     means = points[["error", "gap"]].mean(skipna=False)
@@ -49,128 +62,183 @@ def mean_points(runs: pd.DataFrame) -> pd.DataFrame:
 
 @dataclass(frozen=True)
 class Curve:
-    """One method with one student."""
+    """The errors and gaps of one method with one student.
+
+    Parameters
+    ----------
+    gaps : ndarray of shape (n_tolerances,)
+        The mean gaps over the seeds.
+    errors : ndarray of shape (n_tolerances, n_seeds)
+        Each seed's errors.
+    needs_group : bool
+        Whether the method needs the group to predict.
+    """
 
     gaps: np.ndarray
-    """[tolerance]: means over the seeds."""
     errors: np.ndarray
-    """[tolerance, seed]."""
     needs_group: bool = False
 
     @classmethod
     def of(cls, runs: pd.DataFrame) -> Self:
-        errors, gaps = (
-            runs.pivot(index="tolerance", columns="seed", values=name).to_numpy()
-            for name in ("error", "gap")
-        )
+        """Make the curve from the runs of one method with one student."""
+        errors = runs.pivot(index="tolerance", columns="seed", values="error").to_numpy()
+        gaps = runs.pivot(index="tolerance", columns="seed", values="gap").to_numpy()
         return cls(gaps.mean(1), errors, bool(runs["needs_group"].eq(True).any()))
 
     @property
     def least_gap(self) -> float:
+        """The least of the gaps that are defined."""
         return float(np.fmin.reduce(self.gaps))
 
     def errors_at(self, level: float) -> np.ndarray | None:
-        """Each seed's error, for the best blend of two points whose mean gap is at most `level`.
+        """Give each seed's error for the best blend of two points with a mean gap up to `level`.
 
-        None if no tolerance gets so low.
+        Return None if no tolerance gets so low.
         """
         points = list(zip(self.gaps, self.errors, strict=True))
-        blends = [
-            tight + (loose - tight) * ((level - low) / (high - low) if high > level + 1e-12 else 0)
-            for (low, tight), (high, loose) in product(points, repeat=2)
-            if low <= level + 1e-12
-        ]
+        blends = []
+        for (tight_gap, tight_errors), (loose_gap, loose_errors) in product(points, repeat=2):
+            if tight_gap <= level + ROUNDING:
+                loose_share = 0
+                if loose_gap > level + ROUNDING:
+                    loose_share = (level - tight_gap) / (loose_gap - tight_gap)
+                blends.append(tight_errors + (loose_errors - tight_errors) * loose_share)
         return min(blends, key=np.mean) if blends else None
 
     def has_hole_at(self, level: float) -> bool:
-        """A blend of two distant points may be far worse than a point between them would be."""
-        return bool(
-            (self.gaps > level).any() and not (abs(self.gaps - level) <= NEAR * level).any()
-        )
+        """Say whether the curve passes `level` with no point near it.
+
+        A blend of two distant points may be far worse than a point between them would be.
+        """
+        passes = (self.gaps > level).any()
+        has_point_near = (abs(self.gaps - level) <= NEAR * level).any()
+        return bool(passes and not has_point_near)
 
 
-def curves(runs: pd.DataFrame) -> dict[str, Curve]:
-    """By method, from one student's runs."""
-    return {str(name): Curve.of(own) for name, own in runs.groupby("method", sort=False)}
+def curves_by_method(runs: pd.DataFrame) -> dict[str, Curve]:
+    """Make each method's curve from one student's runs."""
+    return {str(name): Curve.of(lines) for name, lines in runs.groupby("method", sort=False)}
 
 
-def peers_of(name: str, found: Mapping[str, Curve], may_use_group: bool) -> dict[str, Curve]:
-    """All but `name` itself, our teachers and the plain student."""
-    ours = {name, PLAIN, *(key for key, method in METHODS.items() if method.teacher)}
-    return {
-        key: curve
-        for key, curve in found.items()
-        if key not in ours and curve.needs_group <= may_use_group
-    }
+def peer_curves(curves: Mapping[str, Curve], may_use_group: bool) -> dict[str, Curve]:
+    """Leave out our teachers and the plain student, and a peer that needs a hidden group."""
+    peers = {}
+    for name, curve in curves.items():
+        is_teacher = name in METHODS and METHODS[name].teacher
+        is_allowed = may_use_group or not curve.needs_group
+        if name != PLAIN and not is_teacher and is_allowed:
+            peers[name] = curve
+    return peers
 
 
 def against_best(
-    ours: Curve, peers: Mapping[str, Curve], level: float, test_share: float
+    curve: Curve, peers: Mapping[str, Curve], level: float, test_share: float
 ) -> dict[str, Any]:
-    """The error of `ours` at a gap of `level`, minus that of the peer with the least there."""
-    reached = {
-        name: errors
-        for name, curve in peers.items()
-        if (errors := curve.errors_at(level)) is not None
-    }
-    own = ours.errors_at(level)
-    peer = min(reached, key=lambda name: reached[name].mean(), default=None)
-    change = Interval(np.nan, np.nan, np.nan)
-    if own is None or peer is None:
-        verdict = "only ours" if own is not None else "only the peer" if peer else "none"
-        verdict += " gets there"
+    """Compare a curve's error at a gap of `level` with that of the peer that has the least there.
+
+    Return a line of a table: that peer, both errors, their paired difference, and a verdict.
+    """
+    errors = curve.errors_at(level)
+    peer_errors = {}
+    for name, peer_curve in peers.items():
+        if (reached := peer_curve.errors_at(level)) is not None:
+            peer_errors[name] = reached
+    best = min(peer_errors, key=lambda name: peer_errors[name].mean(), default=None)
+
+    difference = Interval(np.nan)
+    if errors is None:
+        verdict = "none gets there" if best is None else "only the peer gets there"
+    elif best is None:
+        verdict = "only ours gets there"
     else:
-        change = mean_over_splits(own - reached[peer], test_share).within(-1, 1)
-        if np.isnan(change.high):
-            verdict = "cannot tell"
-        elif change.high < 0:
-            verdict = HOLE if peers[peer].has_hole_at(level) else "win"
-        else:
-            verdict = "lose" if change.low > 0 else "tie"
+        difference = mean_over_splits(errors - peer_errors[best], test_share).within(-1, 1)
+        verdict = _verdict(difference, peers[best].has_hole_at(level))
     return {
         "gap": level,
-        "peer": peer,
-        "error": np.nan if own is None else own.mean(),
-        "peer_error": np.nan if peer is None else reached[peer].mean(),
-        **dict(zip(["difference", "low", "high"], change, strict=True)),
+        "peer": best,
+        "error": np.nan if errors is None else errors.mean(),
+        "peer_error": np.nan if best is None else peer_errors[best].mean(),
+        **as_columns(difference),
         "verdict": verdict,
     }
 
 
-def compare(
+def _verdict(difference: Interval, peer_has_hole: bool) -> str:
+    if np.isnan(difference.high):
+        return "cannot tell"
+    if difference.high < 0:
+        return HOLE if peer_has_hole else "win"
+    return "lose" if difference.low > 0 else "tie"
+
+
+def compare_at_equal_gap(
     runs: pd.DataFrame, floor: float, test_share: float, gaps: Sequence[float] = ()
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """By student and gap: each judged method against the best peer, and the first against each."""
-    seeds = runs.groupby(POINT, dropna=False)["seed"].nunique()
-    if seeds.min() < runs["seed"].nunique():
-        student, method, tolerance = seeds.idxmin()
+    """Compare the judged methods with the peers, for each student and at several gaps.
+
+    Parameters
+    ----------
+    runs : DataFrame
+        The result of `score_runs`.
+    floor : float
+        The noise floor. No smaller gap is looked at.
+    test_share : float
+        The share of all rows that a split holds out.
+    gaps : sequence of float
+        Gaps to compare at, besides the multiples of the floor.
+
+    Returns
+    -------
+    with_best : DataFrame
+        Each judged method against the best peer.
+    with_each : DataFrame
+        The first of them, which is `direct` if it was run, against each peer.
+    """
+    _require_same_seeds(runs)
+    methods = sorted(judged(runs["method"].unique()), key=lambda name: name != "direct")
+    if not methods:
+        raise InputError("The frontier has only peers. Turn `direct` or `frontier.tuned_mix` on.")
+
+    with_best = []
+    with_each = []
+    for student, student_runs in runs.groupby("student", sort=False):
+        curves = curves_by_method(student_runs)
+        levels: list[float] = []
+        for method in methods:
+            if method not in curves:
+                continue
+            curve = curves[method]
+            peers = peer_curves(curves, may_use_group=curve.needs_group)
+            peers.pop(method, None)  # a user's method is a peer of all but itself
+            if not levels:  # the first method sets them for all
+                levels = _levels(curve, peers.values(), floor, gaps)
+            key = {"student": student, "method": method}
+            for level in levels:
+                with_best.append(key | against_best(curve, peers, level, test_share))
+            if method == methods[0]:
+                for level, peer in product(levels, peers):
+                    line = against_best(curve, {peer: peers[peer]}, level, test_share)
+                    with_each.append(key | line | {"peer": peer})
+    return pd.DataFrame(with_best), pd.DataFrame(with_each, columns=list(with_best[0]))
+
+
+def _require_same_seeds(runs: pd.DataFrame) -> None:
+    n_seeds = runs.groupby(POINT, dropna=False)["seed"].nunique()
+    if n_seeds.min() < runs["seed"].nunique():
+        student, method, tolerance = n_seeds.idxmin()
         raise InputError(
             f"{method} with the student {student} lacks some seeds at tolerance {tolerance:g}. "
             "Give every seed the same tolerances, or none."
         )
-    names = sorted(judged(runs["method"].unique()), key=lambda name: name != "direct")
-    if not names:
-        raise InputError("The frontier has only peers. Turn `direct` or `frontier.tuned_mix` on.")
-    best, each = [], []
-    for student, of_student in runs.groupby("student", sort=False):
-        found, levels = curves(of_student), None
-        for name in (name for name in names if name in found):
-            ours, peers = found[name], peers_of(name, found, found[name].needs_group)
-            levels = levels or _levels(ours, peers.values(), floor, gaps)
-            line = {"student": student, "method": name}
-            best += [line | against_best(ours, peers, at, test_share) for at in levels]
-            if name == names[0]:
-                each += [
-                    line | against_best(ours, {peer: peers[peer]}, at, test_share) | {"peer": peer}
-                    for at, peer in product(levels, peers)
-                ]
-    return pd.DataFrame(best), pd.DataFrame(each, columns=list(best[0]))
 
 
 def _levels(
-    ours: Curve, peers: Iterable[Curve], floor: float, gaps: Sequence[float]
+    curve: Curve, peers: Iterable[Curve], floor: float, gaps: Sequence[float]
 ) -> list[float]:
-    """Multiples of the floor, the least gap that both sides reach, and `gaps`. None print alike."""
-    shared = max(floor, ours.least_gap, min((peer.least_gap for peer in peers), default=0))
-    levels = [*(times * floor for times in LEVELS), shared, *(at for at in gaps if at >= floor)]
-    return sorted({round(level, 3): level for level in levels}.values())
+    """List the multiples of the floor, the least gap that both sides reach, and `gaps`."""
+    least_of_peers = min((peer.least_gap for peer in peers), default=0)
+    levels = [times * floor for times in LEVELS]
+    levels.append(max(floor, curve.least_gap, least_of_peers))
+    levels += [level for level in gaps if level >= floor]
+    by_printed_value = {round(level, 3): level for level in levels}  # so that none print alike
+    return sorted(by_printed_value.values())

@@ -1,21 +1,21 @@
-"""Each method's share of flips over the seeds, beside its error and gap.
+"""From stored predictions to each method's error, gap, rates and flips, with their intervals.
 
-From stored predictions to each method's error, gap and rates.
+Throughout, `predictions` has a line for each method, seed and test row, with the columns of
+`predictions.COLUMNS`. A table has its own split for each seed. Images have one split for all.
 """
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import betaincinv
 
 from fairteach.baselines.registry import METHODS
-from fairteach.metrics.audit import audit_counts, score_bins
+from fairteach.flips.result import flip_floor
+from fairteach.metrics.audit import audit_counts
 from fairteach.metrics.classification import (
-    SUMMED,
     Criterion,
     Objective,
     confusion,
@@ -23,70 +23,76 @@ from fairteach.metrics.classification import (
     gap,
     nearly_constant,
 )
+from fairteach.metrics.criteria import criterion_named
 from fairteach.metrics.intervals import Interval, mean_over_seeds, mean_over_splits
+from fairteach.metrics.resampling import bootstrap
 
-DRAWS = 2000
+NOISE_FLOOR_DRAWS = 2000
+FLIP_DRAWS = 200
+GROUP_RATES = ["tpr", "fpr", "positive_rate"]
+"""The rates that the tables give for each group."""
 Paper = Mapping[str, Sequence[float]]
 """The paper's error, in per cent, and gap for some methods."""
 
 
+def as_columns(interval: Interval, value: str = "difference", prefix: str = "") -> dict[str, float]:
+    """Give an interval as three cells of a table's row, from which `Interval.of` reads it back."""
+    return {value: interval.value, f"{prefix}low": interval.low, f"{prefix}high": interval.high}
+
+
 def largest_gap(criterion: Criterion) -> int:
-    return 2 if criterion == SUMMED else 1
-
-
-def is_nearly_constant(rows: pd.DataFrame) -> bool:
-    """`rows` has one classifier's predictions."""
-    label, prediction = rows[["label", "prediction"]].to_numpy().T
-    return bool(nearly_constant(confusion(label, prediction, np.zeros_like(label), 1)))
-
-
-def count_nearly_constant(predictions: pd.DataFrame) -> dict[str, int]:
-    """For each method that ever is: with how many seeds."""
-    runs = predictions.groupby(["method", "seed"])
-    return dict(Counter(str(method) for (method, _), rows in runs if is_nearly_constant(rows)))
-
-
-def constant_error(
-    predictions: pd.DataFrame,
-    training: Mapping[int, np.ndarray],
-    objective: Objective,
-    test_share: float,
-    one_split: bool = False,
-) -> list[float | None]:
-    """Of the commoner of each seed's `training` labels, on the same rows, with its interval."""
-    commoner = {seed: int(labels.mean() > 0.5) for seed, labels in training.items()}
-    rows = predictions.drop_duplicates(["seed", "row"])
-    rows = rows.assign(method="constant", prediction=rows["seed"].map(commoner))
-    found = Evidence.of(rows, "demographic_parity", objective, test_share, one_split)
-    return [None if np.isnan(end) else end for end in found.estimate("error", "constant")]
+    """Give the largest value that a criterion's gap can take."""
+    definition = criterion_named(criterion)
+    return len(definition.rates) if definition.summed else 1
 
 
 def score_seeds(
     predictions: pd.DataFrame, criterion: Criterion, objective: Objective = "error"
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """One line per method and seed; and one per method, seed and group."""
-    codes, names = pd.factorize(predictions["group"], sort=True)
-    by_run = predictions.assign(group=codes).groupby(["method", "seed"])
-    scores, rates = [], []
-    methods = set(predictions["method"])
-    for method in [*(name for name in METHODS if name in methods), *sorted(methods - set(METHODS))]:
+    """Measure each method with each seed.
+
+    Returns
+    -------
+    scores : DataFrame
+        The error, the gap and its noise floor, with a line for each method and seed.
+    rates : DataFrame
+        The number of rows and the `GROUP_RATES`, with a line for each method, seed and group.
+    """
+    group_codes, group_names = pd.factorize(predictions["group"], sort=True)
+    by_run = predictions.assign(group=group_codes).groupby(["method", "seed"])
+    scores = []
+    rates = []
+    for method in _in_table_order(predictions["method"].unique()):
         for seed in predictions["seed"].unique():
             rows = by_run.get_group((method, seed))
             label, prediction, group = rows[["label", "prediction", "group"]].to_numpy().T
             group, present = pd.factorize(group, sort=True)  # a split may leave a small group out
-            groups = names[present.astype(int)]
+            groups = group_names[present.astype(int)]
             counts = confusion(label, prediction, group, len(groups))
-            found = audit_counts(counts, groups, DRAWS, np.random.default_rng(seed))
-            line = found.gaps.loc["equalized_odds_sum" if criterion == SUMMED else criterion]
+            audit = audit_counts(counts, groups, NOISE_FLOOR_DRAWS, np.random.default_rng(seed))
+
             run = {"method": method, "seed": seed}
-            floors = line[["noise_floor", "noise_floor_95"]].to_dict()
+            measured = audit.gaps.loc[criterion_named(criterion).name]
             scores.append(
-                {**run, "error": error_rate(counts, objective), "gap": line["difference"], **floors}
+                {
+                    **run,
+                    "error": error_rate(counts, objective),
+                    "gap": measured["difference"],
+                    "noise_floor": measured["noise_floor"],
+                    "noise_floor_95": measured["noise_floor_95"],
+                }
             )
-            by_group = found.by_group.rename(columns={"count": "rows"})
-            measures = by_group[["rows", "tpr", "fpr", "positive_rate"]].to_dict("list")
-            rates.append(pd.DataFrame({**run, "group": groups, **measures}))
+            by_group = audit.by_group.rename(columns={"count": "rows"})
+            columns = by_group[["rows", *GROUP_RATES]].to_dict("list")
+            rates.append(pd.DataFrame({**run, "group": groups, **columns}))
     return pd.DataFrame(scores), pd.concat(rates)
+
+
+def _in_table_order(methods: Iterable[str]) -> list[str]:
+    """Put the methods that we ship first, as in the registry, and then a user's by name."""
+    names = set(methods)
+    shipped = [name for name in METHODS if name in names]
+    return shipped + sorted(names - set(METHODS))
 
 
 def resample(
@@ -95,33 +101,51 @@ def resample(
     objective: Objective = "error",
     draws: int = 500,
 ) -> pd.DataFrame:
-    """[draw, (measure, method)]: means over seeds on bootstrap samples of the one set of test rows.
+    """Give the means over the seeds on bootstrap samples of the one set of test rows.
 
-    All methods get the same samples. Rows are drawn within each group and label.
+    All methods get the same samples. Rows are drawn within each group and label. The result has a
+    line for each draw, and its columns are (measure, method).
     """
     runs = predictions.pivot(
         index=["group", "label", "row"], columns=["method", "seed"], values="prediction"
     )
-    groups, rng = list(runs.index.unique("group")), np.random.default_rng(0)
+    groups = list(runs.index.unique("group"))
+    rng = np.random.default_rng(0)
     counts = np.zeros((draws, runs.shape[1], len(groups), 2, 2))
     for (group, label), cell in runs.groupby(["group", "label"]):
-        times = rng.multinomial(len(cell), np.full(len(cell), 1 / len(cell)), draws)
-        flagged = times @ cell.to_numpy(float)
-        counts[:, :, groups.index(group), label] = np.stack([len(cell) - flagged, flagged], -1)
+        times_drawn = bootstrap(np.ones(len(cell), int), draws, rng)
+        positives = times_drawn @ cell.to_numpy(float)
+        negatives = len(cell) - positives
+        counts[:, :, groups.index(group), label] = np.stack([negatives, positives], -1)
+
     measures = {"error": error_rate(counts, objective), "gap": gap(counts, criterion)}
-    means = {
-        name: pd.DataFrame(values.T, runs.columns).groupby("method").mean(skipna=False).T
-        for name, values in measures.items()
-    }
+    means = {}
+    for measure, values in measures.items():
+        by_run = pd.DataFrame(values.T, runs.columns)
+        means[measure] = by_run.groupby("method").mean(skipna=False).T
     return pd.concat(means, axis=1)
 
 
 @dataclass(frozen=True)
-class Evidence:
+class MethodScores:
+    """Each method's error and gap with each seed, and what an interval of their means needs.
+
+    Parameters
+    ----------
+    scores : DataFrame
+        The first result of `score_seeds`.
+    test_share : float
+        The share of all rows that a split holds out.
+    resampled : DataFrame, optional
+        The result of `resample`, if all seeds have the same test rows. Without it, each seed has
+        its own split.
+    criterion : str
+        What the gap measures.
+    """
+
     scores: pd.DataFrame
     test_share: float
     resampled: pd.DataFrame | None = None
-    """Given if all seeds have the same test rows. If not, each has its own split."""
     criterion: Criterion = "equalized_odds"
 
     @classmethod
@@ -133,45 +157,55 @@ class Evidence:
         test_share: float,
         one_split: bool = False,
     ) -> Self:
+        """Score the predictions. With `one_split`, all seeds have the same test rows."""
+        scores, _ = score_seeds(predictions, criterion, objective)
         resampled = resample(predictions, criterion, objective) if one_split else None
-        return cls(
-            score_seeds(predictions, criterion, objective)[0], test_share, resampled, criterion
-        )
+        return cls(scores, test_share, resampled, criterion)
 
     @property
     def methods(self) -> set[str]:
+        """The methods that were scored."""
         return set(self.scores["method"])
 
     def estimate(self, measure: str, method: str, minus: str | None = None) -> Interval:
-        """A method's mean, or its mean difference from another on the same seeds and rows."""
+        """Give a method's mean "error" or "gap", with its interval.
+
+        With `minus`, give its mean difference from that method, on the same seeds and rows.
+        """
 
         def contrast(by_method: pd.DataFrame) -> np.ndarray:
-            return (by_method[method] - (by_method[minus] if minus else 0)).to_numpy(float)
+            values = by_method[method] - by_method[minus] if minus else by_method[method]
+            return values.to_numpy(float)
 
-        values = contrast(self.scores.pivot(index="seed", columns="method", values=measure))
+        by_seed = contrast(self.scores.pivot(index="seed", columns="method", values=measure))
         if self.resampled is None:
-            found = mean_over_splits(values, self.test_share)
+            mean = mean_over_splits(by_seed, self.test_share)
         else:
-            found = mean_over_seeds(values, contrast(self.resampled[measure]))
+            mean = mean_over_seeds(by_seed, contrast(self.resampled[measure]))
         most = largest_gap(self.criterion) if measure == "gap" else 1
-        return found.within(-most if minus else 0, most)
+        least = -most if minus else 0
+        return mean.within(least, most)
 
 
-def summarise(evidence: Evidence, paper: Paper) -> pd.DataFrame:
-    """One line per method. A value that is undefined for one seed is undefined on average."""
+def summarise(scored: MethodScores, paper: Paper) -> pd.DataFrame:
+    """Give a line for each method: its means over the seeds, and the paper's figures.
+
+    A value that is undefined for one seed is undefined on average.
+    """
     lines = []
-    for method, runs in evidence.scores.groupby("method", sort=False):
-        error, gaps = (evidence.estimate(measure, str(method)) for measure in ("error", "gap"))
+    for method, runs in scored.scores.groupby("method", sort=False):
+        mean_error = scored.estimate("error", str(method))
+        mean_gap = scored.estimate("gap", str(method))
         paper_error, paper_gap = paper.get(str(method), (np.nan, np.nan))
         lines.append(
             {
                 "method": method,
-                "error": error.mean,
-                "gap": gaps.mean,
-                "error_low": error.low,
-                "error_high": error.high,
-                "gap_low": gaps.low,
-                "gap_high": gaps.high,
+                "error": mean_error.value,
+                "gap": mean_gap.value,
+                "error_low": mean_error.low,
+                "error_high": mean_error.high,
+                "gap_low": mean_gap.low,
+                "gap_high": mean_gap.high,
                 "noise_floor": runs["noise_floor"].mean(skipna=False),
                 "noise_floor_95": runs["noise_floor_95"].mean(skipna=False),
                 "paper_error": paper_error / 100,
@@ -182,56 +216,78 @@ def summarise(evidence: Evidence, paper: Paper) -> pd.DataFrame:
     return pd.DataFrame(lines)
 
 
+def count_nearly_constant(predictions: pd.DataFrame) -> dict[str, int]:
+    """Count the seeds with which a method is nearly constant, for each method that ever is."""
+    n_seeds: Counter[str] = Counter()
+    for (method, _), rows in predictions.groupby(["method", "seed"]):
+        label, prediction = rows[["label", "prediction"]].to_numpy().T
+        one_group = np.zeros_like(label)
+        if nearly_constant(confusion(label, prediction, one_group, 1)):
+            n_seeds[str(method)] += 1
+    return dict(n_seeds)
+
+
+def constant_error(
+    predictions: pd.DataFrame,
+    training_labels: Mapping[int, np.ndarray],
+    objective: Objective,
+    test_share: float,
+    one_split: bool = False,
+) -> Interval:
+    """Give the test error of always predicting the commoner of each seed's training labels."""
+    commoner = {seed: int(labels.mean() > 0.5) for seed, labels in training_labels.items()}
+    rows = predictions.drop_duplicates(["seed", "row"])
+    rows = rows.assign(method="constant", prediction=rows["seed"].map(commoner))
+    scored = MethodScores.of(rows, "demographic_parity", objective, test_share, one_split)
+    return scored.estimate("error", "constant")
+
+
 def mean_rates(rates: pd.DataFrame) -> pd.DataFrame:
+    """Average the rates of `score_seeds` over the seeds."""
     by_group = rates.drop(columns="seed").groupby(["method", "group"], sort=False)
     return by_group.mean(skipna=False).reset_index()
 
 
-def label_by_score(label: np.ndarray, score: np.ndarray, group: np.ndarray) -> pd.DataFrame:
-    """For each group and bin of a score: the share with label 1, and Jeffreys' 95 % interval."""
-    rows = pd.DataFrame({"score": score, "share": label}).groupby([group, score_bins(score)])
-    means, ones = rows.mean(), rows["share"].sum()
-    low, high = (betaincinv(ones + 0.5, rows.size() - ones + 0.5, end) for end in (0.025, 0.975))
-    means = means.assign(low=np.minimum(low, means["share"]), high=np.maximum(high, means["share"]))
-    return means.reset_index(0, names=["group", "bin"])
-
-
 def widest_rate(rates: pd.DataFrame, criterion: Criterion) -> tuple[str, pd.Series]:
-    """Of the rates that `criterion` compares, the one in which one method's groups differ most.
+    """Find the rate in which one method's groups differ most, of those that `criterion` compares.
 
-    Also its values by group, from the highest down.
+    Return its name, and its values by group from the highest down.
     """
-    names = {"equal_opportunity": ["tpr"], "demographic_parity": ["positive_rate"]}
-    compared = rates.set_index("group")[names.get(criterion, ["tpr", "fpr"])]
-    widest = str((compared.max() - compared.min()).fillna(0).idxmax())
+    compared = rates.set_index("group")[list(criterion_named(criterion).distinct_rates)]
+    spread = compared.max() - compared.min()
+    widest = str(spread.fillna(0).idxmax())
     return widest, compared[widest].sort_values(ascending=False)
 
 
 def summarise_flips(
     predictions: pd.DataFrame, summary: pd.DataFrame, test_share: float, one_split: bool
 ) -> pd.DataFrame:
-    """One line for each method of the `summary` that was examined."""
-    by_method, lines = predictions.groupby("method"), []
+    """Give a line for each method of `summary` that took the flip test, with its error and gap."""
+    by_method = predictions.groupby("method")
+    lines = []
     for line in summary[["method", "error", "gap"]].to_dict("records"):
         rows = by_method.get_group(line["method"])
         if rows["flipped"].isna().any():
             continue
         by_seed = rows.groupby("seed")
-        rates = by_seed["flipped"].mean().to_numpy()
-        if one_split:
-            by_row = rows.groupby("row")["flipped"].mean().to_numpy()
-            resampled = np.random.default_rng(0).choice(by_row, (200, len(by_row))).mean(1)
-            found = mean_over_seeds(rates, resampled)
-        else:
-            found = mean_over_splits(rates, test_share)
-        line |= dict(zip(["flips", "flips_low", "flips_high"], found.within(0, 1), strict=True))
-        line["column_only"] = by_seed["column_only"].mean().mean()
-        lines.append(line | {"floor": np.mean([_floor(seed) for _, seed in by_seed])})
+        floors = [flip_floor(run["group"], run["prediction"]) for _, run in by_seed]
+        lines.append(
+            {
+                **line,
+                **as_columns(_mean_flips(rows, test_share, one_split), "flips", "flips_"),
+                "column_only": by_seed["column_only"].mean().mean(),
+                "floor": np.mean(floors),
+            }
+        )
     return pd.DataFrame(lines)
 
 
-def _floor(rows: pd.DataFrame) -> float:
-    groups = rows.groupby("group")["prediction"]
-    positive, sizes = groups.mean().to_numpy(), groups.size().to_numpy()
-    differences = np.abs(positive[:, None] - positive).sum(1) / max(len(sizes) - 1, 1)
-    return float(np.average(differences, weights=sizes))
+def _mean_flips(rows: pd.DataFrame, test_share: float, one_split: bool) -> Interval:
+    """Give one method's share of flips over the seeds."""
+    by_seed = rows.groupby("seed")["flipped"].mean().to_numpy()
+    if not one_split:
+        return mean_over_splits(by_seed, test_share).within(0, 1)
+    by_row = rows.groupby("row")["flipped"].mean().to_numpy()
+    # `bootstrap` would draw other samples, and so move the published intervals.
+    resampled = np.random.default_rng(0).choice(by_row, (FLIP_DRAWS, len(by_row))).mean(1)
+    return mean_over_seeds(by_seed, resampled).within(0, 1)

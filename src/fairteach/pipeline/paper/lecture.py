@@ -1,14 +1,17 @@
-"""The figures and tables of the lecture's examples."""
+"""The figures and tables of the lecture's examples, and of its case study."""
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
+from scipy.special import betaincinv
 
+from fairteach.metrics.audit import score_bins
 from fairteach.pipeline.paper.figures import grid
-from fairteach.report.audit_headlines import MEASURES
+from fairteach.pipeline.paper.tables import number_or_blank
+from fairteach.report.blocks import TextTable
 from fairteach.report.figures import BLUE, RED
-from fairteach.report.render import Captioned
+from fairteach.report.samples_summary import MEASURE_TITLES
 
 MODELS = {
     "misplaced": "Right shares, wrong place",
@@ -21,10 +24,12 @@ MODELS = {
     "js_extended": "JS + penalty on all three",
     "all_extended": "All three + penalty on all three",
 }
-EGT = ["js", "squared", "absolute", "minmax"]
+"""The title of each model of the two-group mixture."""
+BEFORE_AND_AFTER_EGT = ["js", "squared", "absolute", "minmax"]
 
 
 def fits(densities: pd.DataFrame, results: pd.DataFrame) -> Figure:
+    """Draw each model's density over that of the real data."""
     js = results[results["divergence"] == "js"].set_index("model")
     figure, panels = grid(len(MODELS), columns=3, height=2.3)
     for axes, (model, title) in zip(panels, MODELS.items(), strict=True):
@@ -40,27 +45,85 @@ def fits(densities: pd.DataFrame, results: pd.DataFrame) -> Figure:
     return figure
 
 
+def fits_table(results: pd.DataFrame) -> TextTable:
+    """Tabulate each model's divergences, and how far they differ between the groups."""
+    lines = []
+    for model, title in MODELS.items():
+        by_divergence = results[results["model"] == model].set_index("divergence")
+        js = by_divergence.loc["js"]
+        delta = by_divergence["delta"]
+        lines.append(
+            {
+                "Model": title,
+                "JS overall": f"{js['overall']:.4f}",
+                "JS of the worst group": f"{max(js['left'], js['right']):.4f}",
+                "δ, JS": f"{delta['js']:.4f}",
+                "δ, KL": f"{delta['kl']:.4f}",
+                "δ, reverse KL": f"{delta['reverse_kl']:.4f}",
+            }
+        )
+    caption = (
+        "Exact divergences on the two-group mixture, in nats. δ is the difference between the "
+        "groups. Every model has the real shares, a half each, so all have EGO and MGO."
+    )
+    return TextTable(pd.DataFrame(lines), caption)
+
+
 def cost(results: pd.DataFrame) -> Figure:
-    """Each group's divergence and the overall one, before and after EGT training."""
-    js = results[results["divergence"] == "js"].set_index("model").loc[EGT]
+    """Draw each group's divergence and the overall one, before and after EGT training."""
+    js = results[results["divergence"] == "js"].set_index("model").loc[BEFORE_AND_AFTER_EGT]
     figure = Figure(figsize=(9, 3.6))
-    axes, places = figure.subplots(), np.arange(len(js))
-    bars = {
-        "left": ("Left group", BLUE),
-        "right": ("Right group", RED),
-        "overall": ("Overall", "0.4"),
-    }
-    for offset, (column, (name, colour)) in enumerate(bars.items()):
-        drawn = axes.bar(places + 0.27 * (offset - 1), js[column], 0.27, color=colour, label=name)
-        axes.bar_label(drawn, fmt="{:.3f}", fontsize=8)
-    axes.set(xticks=places, xticklabels=[MODELS[name] for name in EGT])
+    axes = figure.subplots()
+    places = np.arange(len(js))
+    width = 0.27
+    series = [
+        ("left", "Left group", BLUE, -width),
+        ("right", "Right group", RED, 0),
+        ("overall", "Overall", "0.4", width),
+    ]
+    for column, name, colour, offset in series:
+        bars = axes.bar(places + offset, js[column], width, color=colour, label=name)
+        axes.bar_label(bars, fmt="{:.3f}", fontsize=8)
+    axes.set(xticks=places, xticklabels=[MODELS[model] for model in js.index])
     axes.set(ylabel="Jensen-Shannon divergence", title="What equal treatment costs overall")
     axes.grid(axis="x", visible=False)
     figure.legend(loc="outside lower center", ncols=3)
     return figure
 
 
+def theory_table(checks: pd.DataFrame) -> TextTable:
+    """Tabulate the checks of the lecture's three results."""
+    frame = pd.DataFrame(
+        {
+            "Result": checks["result"],
+            "Divergence": checks["divergence"].map(MEASURE_TITLES),
+            "Overall": checks["overall"].map("{:.4f}".format),
+            "δ": checks["delta"].map("{:.4f}".format),
+            "Above the bound by": [number_or_blank(slack, 4) for slack in checks["slack"]],
+            "Verdict": checks["holds"].map({True: "holds", False: "fails"}),
+        }
+    )
+    return TextTable(frame, "For the lower bound: the model of the grid that comes closest to it.")
+
+
+def label_by_score(label: np.ndarray, score: np.ndarray, group: np.ndarray) -> pd.DataFrame:
+    """Give the share with label 1 in each group and bin of a score, with Jeffreys' 95 % interval.
+
+    The interval is stretched to hold a share of 0 or 1.
+    """
+    cells = pd.DataFrame({"score": score, "share": label}).groupby([group, score_bins(score)])
+    means = cells.mean()
+    positives = cells["share"].sum()
+    negatives = cells.size() - positives
+    low = betaincinv(positives + 0.5, negatives + 0.5, 0.025)
+    high = betaincinv(positives + 0.5, negatives + 0.5, 0.975)
+    means["low"] = np.minimum(low, means["share"])
+    means["high"] = np.maximum(high, means["share"])
+    return means.reset_index(0, names=["group", "bin"])
+
+
 def case_study(by_score: pd.DataFrame, by_group: pd.DataFrame, title: str) -> Figure:
+    """Draw what a score means in each group, and beside it each group's error rates."""
     figure = Figure(figsize=(9, 3.8))
     left, right = figure.subplots(1, 2)
     width = 0.8 / len(by_group)
@@ -81,48 +144,13 @@ def case_study(by_score: pd.DataFrame, by_group: pd.DataFrame, title: str) -> Fi
 
 
 def impossibility(curve: pd.DataFrame) -> Figure:
+    """Draw the least gap that a classifier can have in all three criteria, and its bound."""
     figure = Figure(figsize=(9, 3.6))
     axes = figure.subplots()
-    axes.plot(
-        curve["difference"], curve["least_gap"], "o-", color=BLUE, label="Best classifier on a grid"
-    )
-    axes.plot(curve["difference"], curve["difference"] / 2, "--", color="0.4", label="Proven bound")
+    difference = curve["difference"]
+    axes.plot(difference, curve["least_gap"], "o-", color=BLUE, label="Best classifier on a grid")
+    axes.plot(difference, difference / 2, "--", color="0.4", label="Proven bound")
     axes.set(xlabel="Difference in base rates", ylabel="Largest of the three gaps")
     axes.set_title("Independence, separation and sufficiency together")
     axes.legend()
     return figure
-
-
-def fits_table(results: pd.DataFrame) -> Captioned:
-    by_model = results.set_index(["model", "divergence"])
-    lines = [
-        {
-            "Model": title,
-            "JS overall": f"{by_model['overall'][model, 'js']:.4f}",
-            "JS of the worst group": f"{by_model.loc[(model, 'js'), ['left', 'right']].max():.4f}",
-            **{
-                f"δ, {name}": f"{by_model['delta'][model, key]:.4f}"
-                for key, name in [("js", "JS"), ("kl", "KL"), ("reverse_kl", "reverse KL")]
-            },
-        }
-        for model, title in MODELS.items()
-    ]
-    caption = (
-        "Exact divergences on the two-group mixture, in nats. δ is the difference between the "
-        "groups. Every model has the real shares, a half each, so all have EGO and MGO."
-    )
-    return Captioned(pd.DataFrame(lines), caption)
-
-
-def theory_table(checks: pd.DataFrame) -> Captioned:
-    frame = pd.DataFrame(
-        {
-            "Result": checks["result"],
-            "Divergence": checks["divergence"].map(MEASURES),
-            "Overall": checks["overall"].map("{:.4f}".format),
-            "δ": checks["delta"].map("{:.4f}".format),
-            "Above the bound by": checks["slack"].map("{:.4f}".format).replace("nan", ""),
-            "Verdict": checks["holds"].map({True: "holds", False: "fails"}),
-        }
-    )
-    return Captioned(frame, "For the lower bound: the model of the grid that comes closest to it.")

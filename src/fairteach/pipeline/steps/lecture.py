@@ -1,6 +1,5 @@
 """The steps that make the lecture's tables and figures: examples, case study and experiments."""
 
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,12 +14,11 @@ from fairteach.errors import InputError
 from fairteach.metrics.audit import audit
 from fairteach.pipeline.data.egt_samples import images_of
 from fairteach.pipeline.data.unsplit import read_whole
-from fairteach.pipeline.evaluation.scores import label_by_score
 from fairteach.pipeline.paper import lecture, treatment
-from fairteach.report import audit as audits
-from fairteach.report import text
+from fairteach.pipeline.paper.tables import write_markdown
+from fairteach.report.audit import audit_report
+from fairteach.report.blocks import Block, Paragraph, Picture, Span, TextTable
 from fairteach.report.figures import as_png, save, styled
-from fairteach.report.render import Captioned, render
 
 # Of each method and group:
 IMAGES_SHOWN = 14
@@ -43,7 +41,7 @@ def work_examples(
     densities, results = _fit_mixtures(steps, weight)
     write_csv(results, fits)
     write_csv(mixture.check_theorems(steps), theory)
-    fits_markdown.write_text(text.markdown(*lecture.fits_table(results)), encoding="utf-8")
+    write_markdown(lecture.fits_table(results), fits_markdown)
     save(lecture.fits(densities, results), fits_figure)
     save(lecture.cost(results), cost_figure)
     differences = np.linspace(0, 0.4, 9)
@@ -93,11 +91,10 @@ def study_case(
     scores = rows.features[score].to_numpy()
     groups = rows.group_names
     result = audit(rows.label, scores >= threshold, sensitive_features=groups, y_score=scores)
-    json.write_text(audits.as_json(result) + "\n", encoding="utf-8")
-    html.write_text(
-        audits.sections_html(audits.classifier_findings(result), "h3"), encoding="utf-8"
-    )
-    by_score = label_by_score(rows.label, scores, groups)
+    report = audit_report(result)
+    json.write_text(report.to_json() + "\n", encoding="utf-8")
+    html.write_text(report.to_html_fragment(level=3), encoding="utf-8")
+    by_score = lecture.label_by_score(rows.label, scores, groups)
     heading = f"{title}: {len(rows):,} rows, flagged where {score} is at least {threshold:g}"
     save(lecture.case_study(by_score, result.by_group, heading), figure)
 
@@ -124,41 +121,44 @@ def report_experiment(
     of_first_model = runs[runs["model"] == runs["model"][0]]
     write_csv(of_first_model[[*keys, *runs.columns.drop(keys)]], csv)
     write_csv(summary, summary_csv)
-    results = treatment.table(runs, summary, _subject(title, preset, experiment, runs))
-    text.write_markdown(results, markdown)
-    drawing = treatment.figure(runs, summary)
+    results = treatment.results_table(runs, summary, _subject(title, preset, experiment, runs))
+    write_markdown(results, markdown)
+    drawing = treatment.draw_groups(runs, summary)
     save(drawing, figure)
 
-    drawn = pd.read_parquet(samples[0]).dropna(subset="group")
-    drawn["method"] = drawn["method"].map(lambda method: treatment.METHODS[method][0])
+    private_samples = _first_samples(samples[0], experiment)
+    public_samples = private_samples
+    if isinstance(private_samples, Picture):
+        link = Span("kept apart", link=f"../{gallery.parent.as_posix()}/samples.html")
+        public_samples = Paragraph(
+            ["Generated images are ", link, ", and are never pushed or published."]
+        )
+    conclusions = treatment.conclusions(runs, summary)
+    png = as_png(drawing)
+    for path, shown in [(html, public_samples), (gallery, private_samples)]:
+        report = treatment.experiment_report(title, conclusions, results, png, shown)
+        path.write_text(report.to_html(), encoding="utf-8")
+
+
+def _first_samples(path: Path, experiment: Experiment) -> Block:
+    """Show the first samples of each method and group: images as a picture, others as a table."""
+    description = "The first samples of each method and group"
+    drawn = pd.read_parquet(path).dropna(subset="group")
+    drawn["method"] = drawn["method"].map(lambda method: treatment.METHODS[method].title)
     by_method_and_group = drawn.groupby(["method", "group"], sort=False)
-    examples = None
-    sheet = None
     if isinstance(experiment, ImageExperiment):
         strips = {
             f"{method}\n{group}": images_of(frame[:IMAGES_SHOWN], experiment.side)
             for (method, group), frame in by_method_and_group
         }
-        sheet = as_png(treatment.contact_sheet(strips))
-    else:
-        shown = by_method_and_group.head(OTHERS_SHOWN).set_index(["method", "group"]).reset_index()
-        shown.columns = shown.columns.str.removeprefix(FEATURE)
-        examples = Captioned(shown.fillna(""), "The first samples of each method and group.")
-    page = partial(
-        render,
-        "treatment.html",
-        title=f"Equal treatment: {title}",
-        conclusions=treatment.conclusions(runs, summary),
-        results=results,
-        figure=as_png(drawing),
-        gallery=f"../{gallery.parent.as_posix()}/samples.html",
-        examples=examples,
-    )
-    html.write_text(page(sheet=None), encoding="utf-8")
-    gallery.write_text(page(sheet=sheet), encoding="utf-8")
+        return Picture(as_png(treatment.contact_sheet(strips)), description)
+    shown = by_method_and_group.head(OTHERS_SHOWN).set_index(["method", "group"]).reset_index()
+    shown.columns = shown.columns.str.removeprefix(FEATURE)
+    return TextTable(shown.fillna(""), f"{description}.")
 
 
 def _subject(title: str, preset: str, experiment: Experiment, runs: pd.DataFrame) -> str:
+    """Say what was trained on, for the start of the caption."""
     size = ""
     if isinstance(experiment, ImageExperiment):
         size = f", {experiment.side} pixels, compared on their principal components"

@@ -23,8 +23,9 @@ from fairteach.gft.settings import ImageGeneratorSettings, JudgeSettings
 from fairteach.gft.stored import read_versions, write_versions
 from fairteach.gft.students import read_images
 from fairteach.pipeline.paper import figures
+from fairteach.report.blocks import Note, Paragraph, Picture
 from fairteach.report.figures import save, styled
-from fairteach.report.render import gallery
+from fairteach.report.render import Report, Section
 from fairteach.samples.audit import audit_samples
 from fairteach.samples.verdict import LARGEST
 from fairteach.training.device import CPU, Hardware
@@ -180,4 +181,19 @@ def draw_faces(
         strips[f"Real:\n{rows.groups[group]}"] = images.bytes[shown].numpy()
         strips[f"Made\n{rows.groups[next_group]}"] = moved.numpy()
     save(figures.examples(strips, title), figure)
-    html.write_text(gallery(title, figure[-1]), encoding="utf-8")
+    html.write_text(_gallery(title, figure[-1].read_bytes()).to_html(), encoding="utf-8")
+
+
+def _gallery(title: str, png: bytes) -> Report:
+    """Put Figure 4 on a page of its own, so that the other reports hold no one's picture."""
+    licence = Note(
+        "This page holds images from the data set. Check its licence before you share it: that of "
+        "CelebA does not allow it."
+    )
+    explanation = Paragraph(
+        "Under each real image is what the generator makes of it when asked for another group. The "
+        "group should change, and the label, the pose and the light should stay. None of the "
+        "images was picked by hand, and the generator saw none of them in training."
+    )
+    picture = Picture(png, "Real images and their counterfactuals")
+    return Report(f"{title}: counterfactual images", [Section("", [licence, explanation, picture])])

@@ -18,10 +18,9 @@ from fairteach.pipeline.evaluation.claims import judge_dynamics
 from fairteach.pipeline.paper import figures, tables
 from fairteach.pipeline.paper.about import About
 from fairteach.pipeline.project import ROOT
-from fairteach.report import text
 from fairteach.report.figures import save, styled
-from fairteach.report.page import Results, index
-from fairteach.report.render import document
+from fairteach.report.page import Results, index_report
+from fairteach.report.render import as_page
 
 KERNEL = "fairteach"
 CODE_FOLDERS = ["src", "workflow", "Snakefile"]
@@ -71,7 +70,7 @@ def analyse_teacher(
     write_csv(curves, debias_csv)
     claims = judge_dynamics(pd.read_parquet(episodes), counts, run.criterion)
     write_csv(claims, claims_csv)
-    text.write_markdown(tables.dynamics_table(claims, run), claims_markdown)
+    tables.write_markdown(tables.dynamics_table(claims, run), claims_markdown)
 
 
 def record_provenance(
@@ -135,7 +134,7 @@ def render_notebook(
         parameters["with_frontier"] = True
     exporter = HTMLExporter(template_name="basic", exclude_input=True, exclude_output_prompt=True)
     body, _ = exporter.from_notebook_node(_execute(notebook, parameters))
-    html.write_text(document(title, body), encoding="utf-8")
+    html.write_text(as_page(title, body), encoding="utf-8")
 
 
 def _execute(notebook: Path, parameters: dict[str, Any]) -> Any:
@@ -165,5 +164,6 @@ def write_index(
     datasets: list[str], others: list[str], reports: list[Path], lecture: list[Path], html: Path
 ) -> None:
     """Write the page that introduces the reports and links to them."""
-    page = index([Results(".", name) for name in datasets], others, lecture=bool(lecture))
-    html.write_text(page, encoding="utf-8")
+    results = [Results(".", name) for name in datasets]
+    report = index_report(results, others, lecture=bool(lecture))
+    html.write_text(report.to_html(), encoding="utf-8")

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict
 from itertools import cycle
 from pathlib import Path
 from typing import Any
@@ -15,13 +14,11 @@ from fairteach.data.output import read_csv, write_csv
 from fairteach.data.storage import read_details, read_model
 from fairteach.data.table import Table
 from fairteach.fit.settings import Goal
-from fairteach.pipeline.evaluation.ablations import compare as compare_ablations
-from fairteach.pipeline.evaluation.ablations import compare_variants
 from fairteach.pipeline.evaluation.claims import judge_claims
-from fairteach.pipeline.evaluation.frontier import compare as compare_frontiers
+from fairteach.pipeline.evaluation.frontier import compare_at_equal_gap
 from fairteach.pipeline.evaluation.predictions import COLUMNS, FLIPS, read_runs
 from fairteach.pipeline.evaluation.scores import (
-    Evidence,
+    MethodScores,
     Paper,
     constant_error,
     count_nearly_constant,
@@ -33,7 +30,7 @@ from fairteach.pipeline.evaluation.scores import (
 )
 from fairteach.pipeline.paper import ablations, frontier, tables
 from fairteach.pipeline.paper.about import About
-from fairteach.report import text
+from fairteach.pipeline.paper.tables import write_markdown
 from fairteach.report.figures import save, styled
 
 
@@ -144,53 +141,59 @@ def write_results(
     flips_csv: Path,
     flips_markdown: Path,
 ) -> None:
-    """Write a data set's tables from its stored predictions."""
+    """Write a data set's tables from its stored predictions.
+
+    The outputs are `about` and all that follow it. `tuned` are the stored tuned mixes, which know
+    whether they met the tolerance, and `curves` are the peers' predictions at other tolerances.
+    """
     criterion = goal.criterion
     objective = goal.objective
     facts = json.loads(data.read_text())
     predicted = pd.read_parquet(predictions)
     labels = [Table.read(path).label for path in train]
-    training = dict(zip(seeds, cycle(labels)))  # images have one split for all seeds
+    one_split = bool(images)  # for all seeds
+    training_labels = dict(zip(seeds, cycle(labels)))
     run = About(
-        title,
-        preset,
-        criterion,
-        facts["rows"],
-        facts.get("subset_of"),
-        images,
+        title=title,
+        preset=preset,
+        criterion=criterion,
+        rows=facts["rows"],
+        subset_of=facts.get("subset_of"),
+        images=images,
         missed=sum(not read_details(path).get("met", True) for path in tuned),
         objective=objective,
         titles=titles,
         seeds=len(seeds),
         max_gap=goal.max_gap,
-        constant=constant_error(predicted, training, objective, test_share, bool(images)),
+        constant=constant_error(predicted, training_labels, objective, test_share, one_split),
         tolerances=table_tolerances,
         nearly_constant=count_nearly_constant(predicted),
     )
-    about.write_text(json.dumps(asdict(run), indent=2) + "\n")
+    run.write(about)
 
-    scores, rates = score_seeds(predicted, criterion, objective)
-    resampled = resample(predicted, criterion, objective) if images else None
-    evidence = Evidence(scores, test_share, resampled, criterion)
+    scores, rates_by_seed = score_seeds(predicted, criterion, objective)
+    rates = mean_rates(rates_by_seed)
+    resampled = resample(predicted, criterion, objective) if one_split else None
+    scored = MethodScores(scores, test_share, resampled, criterion)
     if objective != "error":
         paper = {}  # its figures are plain errors
     runs = read_runs(curves, criterion, objective) if curves else None
-    summary = summarise(evidence, paper)
-    claims = judge_claims(evidence, paper, titles, runs)
-    flips = summarise_flips(pd.read_parquet(flipped), summary, test_share, bool(images))
+    summary = summarise(scored, paper)
+    claims = judge_claims(scored, paper, titles, runs)
+    flips = summarise_flips(pd.read_parquet(flipped), summary, test_share, one_split)
     write_csv(summary, csv)
     write_csv(scores, seeds_csv)
-    write_csv(mean_rates(rates), rates_csv)
+    write_csv(rates, rates_csv)
     write_csv(claims, claims_csv)
     write_csv(flips, flips_csv)
 
     results = tables.results_table(summary, run)
-    latex.write_text(text.latex(*results), encoding="utf-8")
-    text.write_markdown(results, markdown)
-    text.write_markdown(tables.rates_table(mean_rates(rates), run), rates_markdown)
-    text.write_markdown(tables.flips_table(flips, run), flips_markdown)
-    text.write_markdown(tables.claims_table(claims, run), claims_markdown)
-    text.write_markdown(tables.generator_table(read_csv(quality), run), generator_markdown)
+    latex.write_text(results.to_latex(), encoding="utf-8")
+    write_markdown(results, markdown)
+    write_markdown(tables.rates_table(rates, run), rates_markdown)
+    write_markdown(tables.flips_table(flips, run), flips_markdown)
+    write_markdown(tables.claims_table(claims, run), claims_markdown)
+    write_markdown(tables.generator_table(read_csv(quality), run), generator_markdown)
 
 
 @styled
@@ -223,26 +226,26 @@ def write_frontier(
     plain = pd.concat(pd.read_parquet(path, filters=untaught) for path in mixes)
     scores, _ = score_seeds(plain, goal.criterion)
     floor = scores["noise_floor"].mean(skipna=False)
-    training = {seed: Table.read(path).label for seed, path in zip(seeds, train, strict=True)}
+    labels = {seed: Table.read(path).label for seed, path in zip(seeds, train, strict=True)}
     about = About(
-        title,
-        preset,
-        goal.criterion,
-        json.loads(data.read_text())["rows"],
+        title=title,
+        preset=preset,
+        criterion=goal.criterion,
+        rows=json.loads(data.read_text())["rows"],
         objective=goal.objective,
         titles=titles,
         seeds=len(seeds),
-        constant=constant_error(plain, training, goal.objective, test_share),
+        constant=constant_error(plain, labels, goal.objective, test_share),
     )
     runs = _in_order(read_runs([*mixes, *methods], goal.criterion, goal.objective), students)
-    verdicts, by_peer = compare_frontiers(runs, floor, test_share, gaps)
+    verdicts, by_peer = compare_at_equal_gap(runs, floor, test_share, gaps)
     write_csv(runs, csv)
     write_csv(verdicts, verdicts_csv)
     write_csv(by_peer, peers_csv)
-    text.write_markdown(frontier.points_table(runs, about), points_markdown)
-    text.write_markdown(frontier.verdict_table(verdicts, about), verdicts_markdown)
-    text.write_markdown(frontier.peers_table(by_peer, about), peers_markdown)
-    save(frontier.figure(runs, floor, about), figure)
+    write_markdown(frontier.points_table(runs, about), points_markdown)
+    write_markdown(frontier.verdict_table(verdicts, about), verdicts_markdown)
+    write_markdown(frontier.peers_table(by_peer, about), peers_markdown)
+    save(frontier.draw_curves(runs, floor, about), figure)
 
 
 def _in_order(runs: pd.DataFrame, students: list[str]) -> pd.DataFrame:
@@ -267,10 +270,10 @@ def write_ablations(
     unablated = pd.read_parquet(plain).query("method in ('real', 'gft_tuned')")
     predicted = pd.concat([unablated, *map(pd.read_parquet, predictions)])
     measures = pd.concat([read_csv(plain_quality), *map(pd.read_parquet, quality)])
-    compared = compare_ablations(predicted, measures, ablations.CHANGES, goal, test_share)
+    compared = ablations.compare_ablations(predicted, measures, goal, test_share)
     write_csv(compared, csv)
-    table = ablations.table(compared, count_nearly_constant(predicted), About.read(about))
-    text.write_markdown(table, markdown)
+    table = ablations.ablations_table(compared, count_nearly_constant(predicted), About.read(about))
+    write_markdown(table, markdown)
 
 
 def write_treatment(
@@ -292,15 +295,15 @@ def write_treatment(
     without_egt = pd.read_parquet(plain).query("method == 'gft_tuned'").assign(method="plain")
     with_egt = [pd.read_parquet(path).query("method == 'egt'") for path in egt]
     predictions = pd.concat([without_egt, *with_egt])
-    students = Evidence.of(
-        predictions, goal.criterion, goal.objective, test_share, bool(run.images)
+    students = MethodScores.of(
+        predictions, goal.criterion, goal.objective, test_share, one_split=bool(run.images)
     )
-    compared = compare_variants(audits, students)
+    compared = ablations.compare_variants(audits, students)
     write_csv(audits, treatment_csv)
     write_csv(compared, csv)
     plain_audit = ablations.treatment_table(audits[audits["variant"] == "plain"], run)
-    text.write_markdown(plain_audit, treatment_markdown)
-    text.write_markdown(ablations.variants_table(compared, run, mode), markdown)
+    write_markdown(plain_audit, treatment_markdown)
+    write_markdown(ablations.variants_table(compared, run, mode), markdown)
 
 
 def write_metrics(

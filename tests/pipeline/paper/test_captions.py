@@ -15,12 +15,13 @@ from fairteach.metrics.intervals import Interval
 from fairteach.pipeline.evaluation.frontier import score_runs
 from fairteach.pipeline.paper import figures, frontier, tables
 from fairteach.pipeline.paper.about import About
-from fairteach.pipeline.steps.report import tables as step
+from fairteach.pipeline.steps.tables import write_results
 from fairteach.report import text
-from fairteach.report.page import Results
+from fairteach.report.page import Results, cell_output
 
 ROW = np.arange(200)
-LABEL, GROUP = (ROW % 5 < 2).astype(int), np.where(ROW < 100, "0", "<b>")
+LABEL = (ROW % 5 < 2).astype(int)
+GROUP = np.where(ROW < 100, "0", "<b>")
 ENDINGS = {"about": "-about.json", "csv": ".csv", "markdown": ".md", "latex": ".tex"}
 ENDINGS |= {f"{name}_csv": f"-{name}.csv" for name in ("seeds", "rates", "claims", "flips")}
 ENDINGS |= {f"{name}_markdown": f"-{name}.md" for name in ("rates", "claims", "generator", "flips")}
@@ -31,8 +32,8 @@ def predictions(seeds):
     rank = np.tile(LABEL[:100].cumsum(), 2)
     runs = []
     for seed in seeds:
-        found = {"real": (40, 20), "gft": (2, 2), "gft_tuned": (30, 30 - seed), "mine": (30, 20)}
-        for method, counts in found.items():
+        hits = {"real": (40, 20), "gft": (2, 2), "gft_tuned": (30, 30 - seed), "mine": (30, 20)}
+        for method, counts in hits.items():
             flagged = LABEL * (rank <= np.repeat(counts, 100))
             run = {"method": method, "seed": seed, "row": ROW, "prediction": flagged}
             runs.append(pd.DataFrame({**run, "label": LABEL, "group": GROUP}))
@@ -50,7 +51,7 @@ def run(folder, n_seeds=3, preset="default", objective="error"):
     )
     (folder / "quality").write_text("seed,generator,group,realism_auc\n0,learned,0,0.5\n")
     (folder / "data").write_text('{"rows": 800}')
-    step.main(
+    write_results(
         **{name: folder / name for name in ("predictions", "quality", "data")},
         **{name: folder / f"tables/d{ending}" for name, ending in ENDINGS.items()},
         flipped=folder / "predictions",
@@ -95,30 +96,33 @@ def test_the_constant_predictor_follows_the_training_labels_and_is_no_rival(show
 
 
 def test_a_nearly_constant_method_and_a_missed_tolerance_are_marked(show):
-    frame, caption = tables.results_table(summary(show), show.about)
-    marks = frame["Gap"].str.partition(", ")[2]
+    table = tables.results_table(summary(show), show.about)
+    marks = table.frame["Gap"].str.partition(", ")[2]
     assert list(marks) == ["", "nearly constant", "", "tolerance missed", ""]
-    assert "above max_gap, 0.1" in caption
-    frame, caption = tables.results_table(summary(show), replace(show.about, missed=1))
-    assert frame["Gap"][2].endswith("tolerance missed")
-    assert "its search did not reach max_gap" in caption
+    assert "above max_gap, 0.1" in table.caption
+    table = tables.results_table(summary(show), replace(show.about, missed=1))
+    assert table.frame["Gap"][2].endswith("tolerance missed")
+    assert "its search did not reach max_gap" in table.caption
 
 
 def test_the_frontiers_points_are_marked_too(show):
     rows = predictions([2]).assign(student="logistic", tolerance=0.01)
-    frame, _ = frontier.points_table(score_runs(rows, "equalized_odds", "error"), show.about)
+    table = frontier.points_table(score_runs(rows, "equalized_odds", "error"), show.about)
     gaps = ["0.500", "0.000, nearly constant", "0.050, tolerance missed", "0.250", "0.000"]
-    assert list(frame["Gap"]) == gaps
-    assert frame["Method"].iloc[-1] == "Constant predictor"
+    assert list(table.frame["Gap"]) == gaps
+    assert table.frame["Method"].iloc[-1] == "Constant predictor"
 
 
 def test_each_gap_of_the_headline_has_its_own_floor_and_its_groups(show):
-    said, floors = words(show.headline()), summary(show).set_index("method")["noise_floor"]
+    sentence = words(show.headline())
+    floors = summary(show).set_index("method")["noise_floor"]
     assert floors["gft"] < floors["real"] - 0.02
     for gap, method in [("0.500", "real"), ("0.000", "gft"), ("0.025", "gft_tuned")]:
-        assert f"gap of {gap}, where chance alone would give it about {floors[method]:.3f}" in said
-    assert "true positive rate: 100.0 % for sex = 0, and 50.0 % for <b>." in said
-    assert "Nearly constant." in said
+        assert (
+            f"gap of {gap}, where chance alone would give it about {floors[method]:.3f}" in sentence
+        )
+    assert "true positive rate: 100.0 % for sex = 0, and 50.0 % for <b>." in sentence
+    assert "Nearly constant." in sentence
 
 
 def test_no_interval_of_a_table_or_a_figure_goes_below_zero(show):
@@ -129,13 +133,13 @@ def test_no_interval_of_a_table_or_a_figure_goes_below_zero(show):
     assert text.with_change("a", Interval(0.1, -0.05, 0.3)) == "a (+0.100, -0.050 to +0.300)"
 
 
-@pytest.mark.parametrize(("n_seeds", "said"), [(1, "one split"), (2, "mean of 2 splits")])
-def test_with_too_few_seeds_no_interval_is_shown_or_claimed(tmp_path, n_seeds, said):
+@pytest.mark.parametrize(("n_seeds", "sentence"), [(1, "one split"), (2, "mean of 2 splits")])
+def test_with_too_few_seeds_no_interval_is_shown_or_claimed(tmp_path, n_seeds, sentence):
     show = run(tmp_path, n_seeds)
-    assert f"{said}, too few for intervals" in words(show.table())
+    assert f"{sentence}, too few for intervals" in words(show.table())
     assert summary(show).filter(regex="_low|_high").isna().all(axis=None)
     for path in tmp_path.glob("tables/*.md"):
-        assert said in path.read_text()
+        assert sentence in path.read_text()
         assert not any(sign in path.read_text() for sign in ("95 %", "±", "holds"))
     assert "too few" in figures.tradeoff(summary(show), show.about).get_suptitle()
 
@@ -152,7 +156,7 @@ def test_for_balanced_error_the_text_names_who_ignores_it_and_the_paper_is_left_
 def test_only_small_presets_are_called_small(show, preset):
     page = Results(show.folder, "d")
     page.about = replace(page.about, preset=preset)
-    assert ("small" in page.size_note()) == (preset in ("test", "quick"))
+    assert ("small" in words(cell_output(*page.size_note()))) == (preset in ("test", "quick"))
 
 
 def test_the_caption_of_images_follows_the_subset_the_route_and_the_seeds():

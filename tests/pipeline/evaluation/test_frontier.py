@@ -4,7 +4,7 @@ import pytest
 from fairteach.errors import InputError
 from fairteach.pipeline.evaluation import frontier
 from fairteach.pipeline.evaluation.claims import judge_claims
-from fairteach.pipeline.evaluation.scores import Evidence
+from fairteach.pipeline.evaluation.scores import MethodScores
 
 
 def curve(method, points, wobble=0.0):
@@ -25,7 +25,9 @@ def curve(method, points, wobble=0.0):
 
 
 def ours_against_the_best(runs):
-    return frontier.compare(runs, floor=0.1, test_share=0.25)[0].query("method == 'gft_tuned'")
+    return frontier.compare_at_equal_gap(runs, floor=0.1, test_share=0.25)[0].query(
+        "method == 'gft_tuned'"
+    )
 
 
 def test_methods_are_compared_at_equal_gap():
@@ -50,7 +52,7 @@ def test_methods_are_compared_at_equal_gap():
     assert set(compared["peer"]) == {"peer"}
     assert compared["difference"][4] == pytest.approx(0.195 - 0.15)
     with pytest.raises(InputError, match="gft_tuned with the student logistic lacks some seeds"):
-        frontier.compare(runs[1:], floor=0.1, test_share=0.25)
+        frontier.compare_at_equal_gap(runs[1:], floor=0.1, test_share=0.25)
 
 
 def test_a_loss_at_the_tight_end_is_not_stepped_over():
@@ -72,12 +74,12 @@ def test_too_few_splits_are_no_tie():
 
 
 def test_no_win_rests_on_a_blend_of_two_distant_points():
-    ours = curve("direct", [(0.1, 0.25), (0.2, 0.2)])
+    direct = curve("direct", [(0.1, 0.25), (0.2, 0.2)])
     sparse = [(0.05, 0.4), (0.4, 0.1)]
 
     def verdict(points):
-        runs = pd.concat([ours, curve("peer", points, wobble=0.001)], ignore_index=True)
-        return frontier.compare(runs, floor=0.1, test_share=0.25)[0]["verdict"][0]
+        runs = pd.concat([direct, curve("peer", points, wobble=0.001)], ignore_index=True)
+        return frontier.compare_at_equal_gap(runs, floor=0.1, test_share=0.25)[0]["verdict"][0]
 
     assert (verdict(sparse), verdict([*sparse, (0.1, 0.3)])) == (frontier.HOLE, "win")
 
@@ -86,8 +88,8 @@ def test_a_plug_in_is_judged_against_base1_and_the_best_peer_at_its_own_gap():
     """It has less error than the peer's line in the table, and more than the peer at its gap."""
     peer = curve("reductions", [(0.1, 0.3), (0.3, 0.1)], wobble=0.001)
     lines = [curve("real", [(0.5, 0.05)]), curve("mine", [(0.2, 0.25)]), peer.query("gap == 0.1")]
-    evidence = Evidence(pd.concat(lines, ignore_index=True), 0.25)
-    claims = judge_claims(evidence, {}, {"mine": "Mine"}, peer).set_index("claim")
+    scored = MethodScores(pd.concat(lines, ignore_index=True), 0.25)
+    claims = judge_claims(scored, {}, {"mine": "Mine"}, peer).set_index("claim")
     assert set(claims["method"]) == {"mine"}
     assert claims["verdict"]["Smaller gap than Base1"] == "holds"
     best = claims.loc["Less error than the best peer at equal gap"]

@@ -4,16 +4,17 @@ import pytest
 from fairlearn.metrics import equalized_odds_difference
 
 from fairteach.baselines.registry import METHODS
+from fairteach.metrics.intervals import Interval
 from fairteach.pipeline.evaluation.claims import judge_claims, judge_dynamics
 from fairteach.pipeline.evaluation.scores import (
-    Evidence,
-    label_by_score,
+    MethodScores,
     resample,
     score_seeds,
     summarise,
 )
 from fairteach.pipeline.paper import tables
 from fairteach.pipeline.paper.about import About
+from fairteach.pipeline.paper.lecture import label_by_score
 
 
 @pytest.fixture
@@ -31,7 +32,7 @@ def predictions(rng):
 
 def test_the_summary_is_the_mean_of_fairlearns_gaps(predictions):
     summary = summarise(
-        Evidence(score_seeds(predictions, "equalized_odds")[0], 0.25), {"gft": (16.1, 0.044)}
+        MethodScores(score_seeds(predictions, "equalized_odds")[0], 0.25), {"gft": (16.1, 0.044)}
     )
     runs = predictions[predictions["method"] == "gft"]
     gaps = [
@@ -39,24 +40,24 @@ def test_the_summary_is_the_mean_of_fairlearns_gaps(predictions):
         for _, run in runs.groupby("seed")
     ]
     assert list(summary)[:3] == ["method", "error", "gap"]
-    found = summary.set_index("method").loc["gft"]
-    assert found["gap"] == pytest.approx(np.mean(gaps))
-    assert found["error"] == pytest.approx((runs["label"] != runs["prediction"]).mean())
-    assert found["paper_error"] == pytest.approx(0.161)
+    line = summary.set_index("method").loc["gft"]
+    assert line["gap"] == pytest.approx(np.mean(gaps))
+    assert line["error"] == pytest.approx((runs["label"] != runs["prediction"]).mean())
+    assert line["paper_error"] == pytest.approx(0.161)
 
 
 def test_a_gap_that_one_seed_leaves_undefined_is_shown_as_undefined(predictions):
     kept = predictions.query("not (seed == 1 and group == 'a' and label == 1)")
     scores, _ = score_seeds(kept, "equalized_odds")
-    frame, caption = tables.results_table(
-        summarise(Evidence(scores, 0.25), {}),
-        About("T", "test", "equalized_odds", 80, constant=[0.5, None, None]),
+    table = tables.results_table(
+        summarise(MethodScores(scores, 0.25), {}),
+        About("T", "test", "equalized_odds", 80, constant=Interval(0.5)),
     )
-    assert (frame["Gap"] == "undefined").all()
-    assert "no test row" in caption
-    assert set(judge_claims(Evidence(scores, 0.25), {}).query("measure == 'gap'")["verdict"]) == {
-        "cannot tell"
-    }
+    assert (table.frame["Gap"] == "undefined").all()
+    assert "no test row" in table.caption
+    assert set(
+        judge_claims(MethodScores(scores, 0.25), {}).query("measure == 'gap'")["verdict"]
+    ) == {"cannot tell"}
 
 
 def test_verdicts_come_from_paired_differences(rng):
@@ -75,7 +76,7 @@ def test_verdicts_come_from_paired_differences(rng):
         )
         for method in METHODS
     )
-    claims = judge_claims(Evidence(scores, 0.25), {"gft": (19, 0.9), "real": (18, 0.9)})
+    claims = judge_claims(MethodScores(scores, 0.25), {"gft": (19, 0.9), "real": (18, 0.9)})
     verdicts = claims[claims["method"] == "gft"].set_index("claim")["verdict"]
     assert verdicts["Smaller gap than Base1"] == "holds"
     assert verdicts["Smaller gap than reductions (not in the paper)"] == "fails"
@@ -88,10 +89,10 @@ def test_on_one_test_set_the_interval_has_the_luck_of_its_rows(predictions):
     """Seeds that agree fully leave the binomial error, and a difference from oneself has none."""
     wrong = predictions["row"] % 10 < 2
     same = predictions.assign(prediction=predictions["label"] ^ wrong.astype(int))
-    evidence = Evidence(score_seeds(same, "summed_odds")[0], 0.25, resample(same, "summed_odds"))
-    error = evidence.estimate("error", "gft")
-    assert error.high - error.mean == pytest.approx(1.96 * np.sqrt(0.2 * 0.8 / 80), rel=0.1)
-    assert evidence.estimate("gap", "gft", minus="real") == (0, 0, 0)
+    scored = MethodScores(score_seeds(same, "summed_odds")[0], 0.25, resample(same, "summed_odds"))
+    error = scored.estimate("error", "gft")
+    assert error.high - error.value == pytest.approx(1.96 * np.sqrt(0.2 * 0.8 / 80), rel=0.1)
+    assert scored.estimate("gap", "gft", minus="real") == (0, 0, 0)
 
 
 def test_the_claims_on_the_teachers_dynamics():
@@ -118,16 +119,16 @@ def scores_of(**gaps):
 
 def test_an_interval_holds_only_values_that_can_occur():
     scores = scores_of(gft=[0.0, 0.1, 0.9], real=[0.9, 0.1, 0.0])
-    evidence = Evidence(scores, 0.25)
-    assert evidence.estimate("gap", "gft") == pytest.approx((1 / 3, 0, 1))
-    assert evidence.estimate("error", "gft", minus="real") == (0, -1, 1)
-    summed = Evidence(scores, 0.25, criterion="summed_odds")
+    scored = MethodScores(scores, 0.25)
+    assert scored.estimate("gap", "gft") == pytest.approx((1 / 3, 0, 1))
+    assert scored.estimate("error", "gft", minus="real") == (0, -1, 1)
+    summed = MethodScores(scores, 0.25, criterion="summed_odds")
     assert (summed.estimate("gap", "gft").high, summed.estimate("error", "gft").high) == (2, 1)
 
 
 def test_the_tuned_mix_is_paired_with_tuned_reweighing_in_error_and_gap():
     scores = scores_of(gft_tuned=[0.1, 0.2, 0.3], reweighing_tuned=[0.12, 0.221, 0.319])
-    claims = judge_claims(Evidence(scores, 0.25), {})
+    claims = judge_claims(MethodScores(scores, 0.25), {})
     assert list(claims["claim"]) == [
         "Smaller gap than tuned reweighing",
         "Less error than tuned reweighing",
@@ -137,8 +138,9 @@ def test_the_tuned_mix_is_paired_with_tuned_reweighing_in_error_and_gap():
 
 
 def test_the_share_with_a_label_has_an_interval_even_where_it_is_0_or_1():
-    label, score = np.array([0, 0, 0, 1, 1, 1, 0, 0, 1]), np.repeat([1.0, 2.0, 3.0], 3)
-    found = label_by_score(label, score, np.full(9, "a"))
-    assert list(found["share"]) == pytest.approx([0, 1, 1 / 3])
-    assert (found["low"].min(), found["high"].max()) == (0, 1)
-    assert (found["high"] - found["low"]).min() > 0.5
+    label = np.array([0, 0, 0, 1, 1, 1, 0, 0, 1])
+    score = np.repeat([1.0, 2.0, 3.0], 3)
+    line = label_by_score(label, score, np.full(9, "a"))
+    assert list(line["share"]) == pytest.approx([0, 1, 1 / 3])
+    assert (line["low"].min(), line["high"].max()) == (0, 1)
+    assert (line["high"] - line["low"]).min() > 0.5
