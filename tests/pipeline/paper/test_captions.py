@@ -17,7 +17,7 @@ from fairteach.pipeline.paper import figures, frontier, tables
 from fairteach.pipeline.paper.about import About
 from fairteach.pipeline.steps.tables import write_results
 from fairteach.report import text
-from fairteach.report.page import Results, cell_output
+from fairteach.report.page import Results, cell_output, index_report
 
 ROW = np.arange(200)
 LABEL = (ROW % 5 < 2).astype(int)
@@ -169,3 +169,12 @@ def test_the_caption_of_images_follows_the_subset_the_route_and_the_seeds():
     assert "a subset: 10 of 20" in about.label
     assert "GFT" in about.teaching
     assert "Intervals" in about.teaching
+
+
+def test_the_index_has_each_result_in_words_and_links_to_every_report(show):
+    page = BeautifulSoup(index_report([show], ["<i>"], lecture=True).to_html(), "html.parser")
+    titles = [heading.get_text() for heading in page.find_all("h2")]
+    assert titles == ["T", "<i>", "Fairness in generative modelling"]
+    reports = [f"{name}-{kind}.html" for name in ("d", "<i>") for kind in ("results", "training")]
+    assert [link["href"] for link in page.find_all("a")] == [*reports, "generative.html"]
+    assert "Base1: all real has 10.0 % error and a gap of 0.500" in page.get_text()
