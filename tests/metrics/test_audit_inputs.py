@@ -93,6 +93,8 @@ def test_bad_weights_are_refused(weight, message):
 
 @pytest.mark.parametrize("name", ["audit", "audit_samples", "EGTLoss"])
 def test_the_docstrings_examples_are_true(name):
+    if name == "EGTLoss":
+        pytest.importorskip("torch")
     example = doctest.DocTestParser().get_doctest(getattr(fairteach, name).__doc__, {}, name, "", 0)
     failed, attempted = doctest.DocTestRunner().run(example)
     assert failed == 0 < attempted

@@ -10,12 +10,16 @@ import pytest
 from matplotlib.figure import Figure
 
 from fairteach.data.output import read_csv, write_csv
-from fairteach.pipeline.paper import figures
-from fairteach.report import render as html
 from fairteach.report import text
+from fairteach.report.blocks import TextTable
 from fairteach.report.figures import STYLE, as_png, save, styled
+from fairteach.report.render import Report, Section
 
 AWKWARD = ["<script>", "=1+1", "50% & more_", r"$\x$", "'=a|b", "NA", "007"]
+
+
+def html(table):
+    return Report("", [Section("", [table])]).to_html()
 
 
 def test_text_stays_text_in_csv(tmp_path):
@@ -28,15 +32,16 @@ def test_text_stays_text_in_csv(tmp_path):
 def test_text_stays_text_in_documents():
     frame = pd.DataFrame({"group": AWKWARD})
     marked = pd.DataFrame({"Gap": ["<script>, nearly constant"]})
-    assert "&lt;script&gt;,<br> nearly" in html.macros("parts.html").table(marked)
-    assert "<script>" not in html.macros("parts.html").table(frame, "<script>")
-    assert r"50\% \& more\_ \\" in text.latex(frame, "")
-    assert r"\$\textbackslash{}x\$ \\" in text.latex(frame, "")
-    assert r"| '=a\|b |" in text.markdown(frame, "")
-    assert r"| \<script\> |" in text.markdown(frame, "")
+    assert "&lt;script&gt;,<br> nearly" in html(TextTable(marked))
+    assert "<script>" not in html(TextTable(frame, "<script>"))
+    assert r"50\% \& more\_ \\" in TextTable(frame).to_latex()
+    assert r"\$\textbackslash{}x\$ \\" in TextTable(frame).to_latex()
+    assert r"| '=a\|b |" in TextTable(frame).to_markdown()
+    assert r"| \<script\> |" in TextTable(frame).to_markdown()
 
 
 def test_the_choices_figure_shows_the_counterfactual_share_whatever_groups_are_called():
+    figures = pytest.importorskip("fairteach.pipeline.paper.figures")
     names = ["seed", "episode", "group", "label", "version"]
     index = pd.MultiIndex.from_product(
         [[0], [1, 2], AWKWARD[2:4], [0, 1], AWKWARD[2:4]], names=names
@@ -51,7 +56,7 @@ def test_the_choices_figure_shows_the_counterfactual_share_whatever_groups_are_c
 
 def test_a_row_of_latex_does_not_start_with_an_option():
     frame = pd.DataFrame({"Method": ["[ours] a", "*b"]})
-    assert not re.search(r"(\\\\|rule)\s*[\[*]", text.latex(frame, ""))
+    assert not re.search(r"(\\\\|rule)\s*[\[*]", TextTable(frame).to_latex())
 
 
 def test_latex_keeps_a_name_that_pdflatex_must_transliterate():
@@ -63,7 +68,9 @@ def test_latex_compiles_with_any_title(tmp_path):
     letters = "".join(map(chr, [*range(0x500), *range(0x2000, 0x2300)]))
     titles = [*AWKWARD, "[ours]", "*", "a\n\nb", "女性", "หญิง", "🙂", "e\u0301", "\ue000"]
     titles += [letters[start : start + 32] for start in range(0, len(letters), 32)]
-    floats = [text.latex(pd.DataFrame({title: [title, title]}), title) for title in titles]
+    floats = [
+        TextTable(pd.DataFrame({title: [title, title]}), title).to_latex() for title in titles
+    ]
     head = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
     source = head + "\\clearpage\n".join(floats) + r"\end{document}"
     (tmp_path / "paper.tex").write_text(source, encoding="utf-8")

@@ -85,7 +85,7 @@ class Performance:
         """Each group's rates and their intervals, in columns such as `tpr` and `tpr_low`."""
         rows = []
         for rates in self.rates.values():
-            row = {}
+            row: dict[str, float] = {}
             for name, rate in rates.items():
                 row |= {name: rate.value, f"{name}_low": rate.low, f"{name}_high": rate.high}
             rows.append(row)

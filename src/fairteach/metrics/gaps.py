@@ -103,7 +103,7 @@ def measure_gap(
     parts = [rates[name] for name in names]
     comparable = np.concatenate([part.comparable for part in parts])
     if RATES[names[0]].by_stratum:
-        defined = comparable.any()
+        defined = bool(comparable.any())
     else:
         defined = not any(np.isnan(part.value).any() for part in parts)
     if not defined:

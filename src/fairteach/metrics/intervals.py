@@ -40,10 +40,6 @@ class Interval(NamedTuple):
         return cls(row[value], row[f"{prefix}low"], row[f"{prefix}high"])
 
     @property
-    def mean(self) -> float:  # goes when its last user says `value`
-        return self.value
-
-    @property
     def defined(self) -> bool:
         """Whether there is a value."""
         return bool(np.isfinite(self.value))
@@ -172,23 +168,3 @@ def critical_value(n_groups: int, n_tests: int = 1) -> float:
     beyond = (1 - n_groups * step * others_within @ density).clip(1e-12)
     level = 1 - (1 - ALPHA) ** (1 / n_tests)
     return float(np.interp(-np.log(level), -np.log(beyond), ranges) / np.sqrt(2))
-
-
-# What follows goes when its last user has moved to Interval.
-Tree = dict[str, Any]
-
-
-def estimate(value: float, low: float, high: float) -> Tree:
-    return Interval(value, low, high).to_dict()
-
-
-def defined(value: float) -> float | None:
-    return float(value) if np.isfinite(value) else None
-
-
-def ratios(hits: np.ndarray, rows: np.ndarray, z: float = Z) -> np.ndarray:
-    return np.array(ratio_intervals(hits, rows, z))
-
-
-def wilson(hits: ArrayLike, rows: ArrayLike, z: float = Z) -> np.ndarray:
-    return np.array(wilson_interval(hits, rows, z))

@@ -16,7 +16,7 @@ from fairteach.metrics.gaps import ROUNDING, Difference, meets_four_fifths
 from fairteach.metrics.intervals import ALPHA, Interval
 from fairteach.metrics.rates import least_ratio
 from fairteach.report.blocks import Headline, Note, Paragraph, TextTable
-from fairteach.report.render import Report, Section, for_json
+from fairteach.report.render import Report, Section
 from fairteach.report.text import number
 
 ABBREVIATIONS = ("tp", "fp", "fn", "tn", "tpr", "tnr", "fpr", "fnr", "npv")
@@ -250,7 +250,7 @@ def records(frame: pd.DataFrame, name: Callable[[Any], str] = str) -> dict[str, 
         if "low" in row:
             ends = [row.pop("low"), row.pop("high")]
             row["interval"] = None if pd.isna(ends).any() else ends
-        rows[name(key)] = for_json(row)
+        rows[name(key)] = row
     return rows
 
 
@@ -273,25 +273,3 @@ def _data(
         data["reference"] = {"group": reference.group, "rates": rates}
     data["notes"] = [*result.notes, *reading_notes]
     return data
-
-
-# What follows goes when its last user has moved to Report.
-class Findings(NamedTuple):
-    summary: list[str]
-    sections: dict[str, Any]
-    notes: list[str]
-
-
-def as_text(findings: Findings) -> str:
-    sections = [Section(title, [TextTable(*table)]) for title, table in findings.sections.items()]
-    words = Section("", [*map(Note, findings.notes), *map(Paragraph, findings.summary)])
-    return Report("", [*sections, words]).to_text()
-
-
-def printable_lines(lines: list[str]) -> str:
-    return "\n".join(Paragraph(line).to_text() for line in lines)
-
-
-classifier_findings = audit_report
-sections_html = lambda report, heading: report.to_html_fragment(3)  # noqa: E731
-as_json = lambda result: audit_report(result).to_json()  # noqa: E731

@@ -6,11 +6,9 @@ import re
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from fairteach.report.blocks import (
@@ -173,30 +171,3 @@ def for_json(value: Any) -> Any:
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else str(value)
     return value
-
-
-# What follows goes when its last user has moved to Report.
-TEMPLATES.filters["split_code"] = re.compile(r"`([^`]*)`").split
-
-
-def render(template: str, /, **values: Any) -> str:
-    return TEMPLATES.get_template(template).render(values)
-
-
-def macros(template: str, /, **values: Any) -> Any:
-    """A template's macros, as functions that return HTML. They all see `values`."""
-    return TEMPLATES.get_template(template).make_module(values)
-
-
-def document(title: str, body: str) -> str:
-    """A page around `body`, which is HTML already."""
-    return render("page.html", title=title, body=body)
-
-
-def gallery(title: str, png: Path) -> str:
-    return render("gallery.html", title=title, png=png.read_bytes())
-
-
-class Captioned(NamedTuple):
-    frame: pd.DataFrame
-    caption: str

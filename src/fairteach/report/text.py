@@ -2,11 +2,9 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 
 import numpy as np
-import pandas as pd
 from anyascii import anyascii
 
 from fairteach.metrics.intervals import Interval
@@ -99,24 +97,9 @@ def in_ascii(text: str) -> str:
     return "".join(letters)
 
 
-def _lines(frame: pd.DataFrame, escape: Callable[[str], str], separator: str) -> list[str]:
-    rows = [frame.columns, *frame.to_numpy()]
-    return [separator.join(escape(str(cell)) for cell in row) for row in rows]
-
-
 def escape_markdown(text: str) -> str:
     """Put a text on one line, and escape what Markdown would take for markup."""
     return re.sub(r"([\\`*\[\]<>|$&~]|\b_|_\b)", r"\\\1", " ".join(text.split()))
-
-
-def markdown(frame: pd.DataFrame, caption: str) -> str:
-    header, *rows = _lines(frame, escape_markdown, " | ")
-    lines = [header, " | ".join(["---"] * frame.shape[1]), *rows]
-    return "".join(f"| {line} |\n" for line in lines) + f"\n{escape_markdown(caption)}\n"
-
-
-def write_markdown(table: tuple[pd.DataFrame, str], path: Path) -> None:
-    path.write_text(markdown(*table), encoding="utf-8")
 
 
 def escape_latex(text: str) -> str:
@@ -128,32 +111,3 @@ def escape_latex(text: str) -> str:
         return rf"{{\ifdefined\Umathchar {foreign[0]}\else {spelt}\fi}}"
 
     return re.sub(FOREIGN, either, printable(text).translate(table))
-
-
-def latex(frame: pd.DataFrame, caption: str) -> str:
-    """A float that needs booktabs and graphicx. It shrinks if it is wider than the text."""
-    header, *rows = (f"{line} \\\\" for line in _lines(frame, escape_latex, " & "))
-    lines = [
-        r"\begin{table}",
-        r"\centering\small",
-        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-        rf"\begin{{tabular}}{{l{'r' * (frame.shape[1] - 1)}}}",
-        *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
-        r"\end{tabular}}",
-        rf"\caption{{{escape_latex(caption)}}}",
-        r"\end{table}",
-    ]
-    return "\n".join(lines) + "\n"
-
-
-GAPS = {
-    "equalized_odds": "the larger difference between groups, in true or in false positive rate",
-    "summed_odds": "the sum of the differences between groups in true and in false positive rate",
-    "equal_opportunity": "the difference between groups in true positive rate",
-    "demographic_parity": "the difference between groups in positive rate",
-}
-RATES = {
-    "tpr": "True positive rate",
-    "fpr": "False positive rate",
-    "positive_rate": "Positive rate",
-}
