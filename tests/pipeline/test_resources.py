@@ -1,4 +1,4 @@
-"""What a job asks of a cluster. tests/workflow/test_slurm.py submits such requests."""
+"""What a job asks of a cluster. workflow/test_slurm.py submits such requests."""
 
 import pytest
 

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 SNAKEFILE = """
-from fairteach.pipeline.snakemake_internals import mend_slurm
+from fairteach.pipeline.runtime.snakemake_internals import mend_slurm
 
 onstart:
     mend_slurm(workflow, lambda resource, first_try: first_try)
