@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from fairteach.baselines.registry import METHODS
+from fairteach.flips.result import flip_floor
 from fairteach.metrics.audit import audit_counts
 from fairteach.metrics.classification import (
     Criterion,
@@ -262,8 +263,6 @@ def summarise_flips(
     predictions: pd.DataFrame, summary: pd.DataFrame, test_share: float, one_split: bool
 ) -> pd.DataFrame:
     """Give a line for each method of `summary` that took the flip test, with its error and gap."""
-    from fairteach.flips.result import flip_floor  # it loads scikit-learn, which takes seconds
-
     by_method = predictions.groupby("method")
     lines = []
     for line in summary[["method", "error", "gap"]].to_dict("records"):
