@@ -52,7 +52,7 @@ def drawn_images(n_images, seed=0, device="cpu"):
     import torch
 
     from fairteach.pipeline.data.causal_models import draw
-    from fairteach.training.pixels import Pixels
+    from fairteach.training.tensors import Pixels
 
     images, cells = draw(n_images, seed)
     rows = Table.of(cells[[]], cells["bright"], cells["colour"])

@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pytest
 from PIL import Image
 
 SIZES = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1}
@@ -12,6 +13,8 @@ WORDS = ["a", "the", "red", "blue", "cat", "dog", "sits", "runs", "fast", "here"
 def image_model(folder, seed=0):
     """One of timm's, for 32 pixels."""
     import timm
+
+    pytest.importorskip("timm")
     import torch
     from safetensors.torch import save_file
 
@@ -27,6 +30,7 @@ def image_model(folder, seed=0):
 
 def text_model(folder, pooling="mean_tokens"):
     """One of sentence-transformers', for `WORDS` and 12 tokens."""
+    pytest.importorskip("transformers")
     import torch
     from transformers import BertConfig, BertModel, BertTokenizer
 
@@ -53,6 +57,7 @@ def text_model(folder, pooling="mean_tokens"):
 
 def language_model(folder):
     """A GPT-NeoX for `WORDS`."""
+    pytest.importorskip("transformers")
     import torch
     from tokenizers import Tokenizer, models, pre_tokenizers
     from transformers import GPTNeoXConfig, GPTNeoXForCausalLM, PreTrainedTokenizerFast

@@ -146,7 +146,10 @@ def test_a_file_is_known_by_its_content():
         "part-0": as_parquet(table),
         "t.CSV": workbook({"s": [["team", "pay"], ["a", 10.5]]}),
     }.items():
-        assert read(content, name).as_text().cells.to_dict("list") == {"team": ["a"], "pay": ["10.5"]}
+        assert read(content, name).as_text().cells.to_dict("list") == {
+            "team": ["a"],
+            "pay": ["10.5"],
+        }
 
 
 @pytest.mark.parametrize(
@@ -229,7 +232,10 @@ def test_parquet_comes_back_with_its_types_and_its_named_index(index):
 
 def test_what_pandas_notes_in_a_parquet_file_is_used_or_named():
     months = pd.DataFrame({"month": pd.period_range("2024-01", periods=2, freq="M")})
-    assert read(months.to_parquet(), "t.parquet").written("month").tolist() == ["2024-01", "2024-02"]
+    assert read(months.to_parquet(), "t.parquet").written("month").tolist() == [
+        "2024-01",
+        "2024-02",
+    ]
     damaged = pa.table({"a": [1]}).replace_schema_metadata({"pandas": '{"index_columns": 3}'})
     with pytest.raises(InputError, match="about its index is damaged"):
         read(as_parquet(damaged), "t.parquet")

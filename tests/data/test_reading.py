@@ -12,6 +12,7 @@ from fairteach.data.columns import Columns
 from fairteach.data.groups import constrained
 from fairteach.data.reading import read_raw_table, to_records
 from fairteach.data.settings import Dialect, Layout
+from fairteach.data.spelling import TEXT
 from fairteach.data.table import Table
 from fairteach.errors import InputError
 
@@ -73,7 +74,7 @@ def test_a_file_as_people_save_it_is_read_the_same(read, content, options):
     expected = {
         "age": [30.0, 41, 22, 57],
         "pay": [1200.5, 900, None, 2100.25],
-        "job": ["None", None, "café", "café"],
+        "job": pd.array(["None", None, "café", "café"], TEXT),
     }
     pd.testing.assert_frame_equal(records.features, pd.DataFrame(expected).rename_axis("row"))
     assert records.label.tolist() == [1, 0, 1, 0]

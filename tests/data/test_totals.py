@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairteach.data.delimited import with_own_names
+from fairteach.data.delimited import with_distinct_names
 from fairteach.data.spelling import TEXT
 from fairteach.data.totals import totals_rows
 
@@ -56,5 +56,8 @@ def test_a_table_of_nothing_but_numbers():
 def test_a_column_repeats_another_if_it_reads_the_same():
     numbers = pd.Series([1, None], dtype="Int64", name="id")
     cells = pd.concat([numbers, as_text(numbers)], axis=1)
-    assert list(with_own_names(cells, [])) == ["id"]
-    assert list(with_own_names(pd.concat([numbers, numbers + 1], axis=1), [])) == ["id.1", "id.2"]
+    assert list(with_distinct_names(cells, [])) == ["id"]
+    assert list(with_distinct_names(pd.concat([numbers, numbers + 1], axis=1), [])) == [
+        "id.1",
+        "id.2",
+    ]

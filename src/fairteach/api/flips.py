@@ -14,12 +14,12 @@ import pyarrow as pa
 
 from fairteach.data.files import read_file
 from fairteach.data.groups import joint_names
-from fairteach.data.output import as_written, require_table_name, whole_file, write_table
+from fairteach.data.output import require_table_name, unescape_formulas, whole_file, write_table
 from fairteach.data.selection import complete, groups_of, label_of, source_of
 from fairteach.data.settings import Dialect
 from fairteach.data.typer import RawTable
 from fairteach.errors import InputError
-from fairteach.flips.result import GROUP_ONLY, MOVED, PARTLY, REAL, flips_of
+from fairteach.flips.result import GROUP_ONLY, MOVED, PARTLY, REAL, count_flips
 from fairteach.flips.sequential import SequentialGenerator
 from fairteach.flips.versions import (
     MAX_VERSIONS,
@@ -179,7 +179,7 @@ def report_flip_test(path: Path, dialect: Dialect, prediction: str) -> Report:
     n_repeated = len(all_lines) - len(lines)
     if n_repeated:
         notes.append(f"Left out {n_repeated:,} lines that repeat others, with the same decision.")
-    result = flips_of(lines.drop(columns="decision"), lines["decision"].to_numpy())
+    result = count_flips(lines.drop(columns="decision"), lines["decision"].to_numpy())
     return flip_report(replace(result, notes=notes), path.name, prediction)
 
 
@@ -190,7 +190,7 @@ def _read_key(raw: RawTable) -> pd.DataFrame:
     for name in KEY_AUCS:
         key[name] = raw.numbers(PREFIX + name)
     for name in KEY_WORDS:
-        key[name] = as_written(raw.written(PREFIX + name))
+        key[name] = unescape_formulas(raw.written(PREFIX + name))
     return pd.DataFrame(key)
 
 

@@ -8,7 +8,12 @@ from pathlib import Path
 import pyarrow as pa
 
 from fairteach.data.image_table import USUAL_TABLES
-from fairteach.data.output import moved_aside, require_table_name, whole_file, write_table
+from fairteach.data.output import (
+    rename_clashing_columns,
+    require_table_name,
+    whole_file,
+    write_table,
+)
 from fairteach.data.settings import Dialect
 from fairteach.errors import InputError
 from fairteach.fit.model import Model, Scored
@@ -67,7 +72,7 @@ def predict_file(
     if scored.probability is not None:
         added["probability"] = scored.probability
     table = scored.table.original()
-    renamed = moved_aside(table.column_names, added)
+    renamed = rename_clashing_columns(table.column_names, added)
     table = table.rename_columns([renamed.get(name, name) for name in table.column_names])
     for name, values in added.items():
         table = table.append_column(name, pa.array(values))

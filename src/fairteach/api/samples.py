@@ -249,7 +249,7 @@ class _SampleFile:
             with saying_what_was_missing(self.table, self.path):
                 return _typed_columns(self.table, left_out)
         if self.array is not None:
-            return Embedder.again(embedder.name, embedder.checksum).images(self.array)
+            return Embedder.reopen(embedder.name, embedder.checksum).images(self.array)
         assert self.embedded_column is not None
         # Unnamed, so that they match an array of embeddings on the other side.
         return embedder.features(self.table, self.embedded_column).to_numpy(np.float32)

@@ -123,7 +123,7 @@ def _split_lines(text: str, separator: str, limits: Limits) -> Iterator[str]:
         yield line
 
 
-def below_header(rows: Iterator[Row], dialect: Dialect, notes: list[str]) -> pd.DataFrame:
+def frame_of_rows(rows: Iterator[Row], dialect: Dialect, notes: list[str]) -> pd.DataFrame:
     """Make a frame of text from the rows of a file or a sheet, without the empty ones.
 
     The names come from the header, or from `dialect`. A column with no name is called by its
@@ -205,7 +205,7 @@ def distinct(names: list[str]) -> list[str]:
     return list(taken)
 
 
-def with_own_names(cells: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+def with_distinct_names(cells: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     """Give each column a tidy name that no other has.
 
     A column that repeats another is left out. If columns share only their name, none keeps it, so

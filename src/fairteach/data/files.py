@@ -135,10 +135,10 @@ def _parse(
     elif kind == "workbook":
         percent = conventions.percent_as_shown
         rows = sheet_rows(content, dialect, usual, limits, notes, percent=percent)
-        cells = delimited.below_header(rows, dialect, notes)
+        cells = delimited.frame_of_rows(rows, dialect, notes)
     else:
         rows, separator = delimited.text_rows(content, dialect, usual, limits, notes)
-        cells = delimited.below_header(rows, dialect, notes)
+        cells = delimited.frame_of_rows(rows, dialect, notes)
     stripped = cells.apply(lambda column: column.str.strip()).fillna("")
     return RawTable(stripped, dialect, separator, notes), _as_arrow(cells)
 
@@ -161,7 +161,7 @@ def _tidied(raw: RawTable, filled: np.ndarray, *, tidy: bool) -> RawTable:
     if not tidy:
         names = delimited.distinct(delimited.tidy(cells.columns))
         return replace(raw, cells=cells.set_axis(names, axis=1))
-    cells = delimited.with_own_names(cells, raw.notes)
+    cells = delimited.with_distinct_names(cells, raw.notes)
     if rows := totals_rows(cells):
         listed = ", ".join(str(row + 1) for row in rows[:10])
         which = f"data row {listed}" if len(rows) == 1 else f"{len(rows):,} data rows ({listed})"

@@ -97,7 +97,9 @@ def _staging_folder(path: Path) -> Iterator[Path]:
         shutil.rmtree(staging, ignore_errors=True)
 
 
-def moved_aside(input_names: Collection[str], added_names: Collection[str]) -> dict[str, str]:
+def rename_clashing_columns(
+    input_names: Collection[str], added_names: Collection[str]
+) -> dict[str, str]:
     """Rename the user's columns that have the name of an added one: `input_` goes in front."""
     renamed = {}
     for name in input_names:
@@ -112,7 +114,7 @@ def moved_aside(input_names: Collection[str], added_names: Collection[str]) -> d
 
 def beside(inputs: pd.DataFrame, added: pd.DataFrame) -> pd.DataFrame:
     """Join the user's columns and the added ones, which keep their names."""
-    renamed = moved_aside(inputs.columns, added.columns)
+    renamed = rename_clashing_columns(inputs.columns, added.columns)
     return pd.concat([inputs.rename(columns=renamed), added], axis=1)
 
 
@@ -145,7 +147,7 @@ def write_table(
     separator : str, optional
         That of the source. An output with the same ending gets it too.
     renamed : dict of str to str, optional
-        The new names of the source's columns, as `moved_aside` gives them.
+        The new names of the source's columns, as `rename_clashing_columns` gives them.
 
     Returns
     -------
@@ -230,10 +232,10 @@ def write_large_csv(frame: pd.DataFrame, path: Path) -> None:
 def read_csv(path: Path) -> pd.DataFrame:
     """Read what `write_csv` wrote. Only an empty cell is missing, and a `group` is always text."""
     frame = pd.read_csv(path, dtype={"group": str}, keep_default_na=False, na_values=[""])
-    return _map_text_columns(frame, as_written)
+    return _map_text_columns(frame, unescape_formulas)
 
 
-def as_written(text: pd.Series) -> pd.Series:
+def unescape_formulas(text: pd.Series) -> pd.Series:
     """Remove the apostrophes that `write_csv` put in front of formulas."""
     return text.str.replace(f"^'({FORMULA_START})", r"\1", regex=True)
 

@@ -17,7 +17,7 @@ from torch.nn import functional as F
 
 from fairteach.egt.experiment import Conditional
 from fairteach.training.device import Compute
-from fairteach.training.pixels import to_bytes, to_floats
+from fairteach.training.tensors import to_bytes, to_floats
 
 SIGMA_MIN = 0.02
 SIGMA_MAX = 40.0

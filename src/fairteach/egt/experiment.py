@@ -24,7 +24,7 @@ from fairteach.egt.loss import EGTLoss, group_means
 from fairteach.egt.settings import METHODS, Training
 from fairteach.errors import InputError
 from fairteach.training.checkpoints import Checkpointer, no_checkpoints
-from fairteach.training.state import Parts, load_arrays, to_arrays
+from fairteach.training.tensors import Parts, load_arrays, to_arrays
 
 WITHOUT_GROUP = 0.1  # the share of training samples whose group is hidden from the model
 WARM_UP = 0.05  # the share of a stage in which the rate rises. Then it falls to 0.

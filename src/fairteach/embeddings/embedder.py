@@ -56,7 +56,7 @@ class Embedder:
     """A pretrained model that embeds images or texts.
 
     Make one with `open`. To use the same one later, store its `name` and `checksum`, and give
-    both to `again`.
+    both to `reopen`.
 
     Attributes
     ----------
@@ -109,7 +109,7 @@ class Embedder:
         return cls(name, actual, folder, side, layer, device)
 
     @classmethod
-    def again(cls, name: str, checksum: str, moved_to: str | None = None) -> Self:
+    def reopen(cls, name: str, checksum: str, moved_to: str | None = None) -> Self:
         """Open the same weights, side and layer, from where they were or from another place."""
         if moved_to:
             old_source, _, _ = _parse_name(name)

@@ -18,7 +18,7 @@ from fairteach.fit.options import TeachOptions
 from fairteach.fit.settings import STUDENTS
 from fairteach.fit.trial import Trial
 from fairteach.fit.verdict import Terms, Verdict
-from fairteach.flips.result import flips_of
+from fairteach.flips.result import count_flips
 from fairteach.flips.versions import People, all_versions, fit_generator
 from fairteach.metrics.intervals import Interval
 
@@ -258,7 +258,7 @@ def _flip_test(data: Dataset, trial: Trial, terms: Terms, seed: int) -> FlipRate
 
     def rate_of(model: Model) -> FlipRate:
         scores = model.scores(versions.cells, versions.key["to"])
-        test = flips_of(versions.key, terms.kind.decide_scores(scores))
+        test = count_flips(versions.key, terms.kind.decide_scores(scores))
         return FlipRate(Interval(test.rate, *test.interval), test.column_only, test.floor)
 
     before = None if data.baseline else rate_of(fit.plain)

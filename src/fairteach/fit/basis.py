@@ -18,8 +18,8 @@ import numpy as np
 
 from fairteach.fit.constraints import EncodedRows
 from fairteach.fit.students import (
-    Head,
     LogisticStudent,
+    PostProcessed,
     Scorer,
     SklearnStudent,
     Student,
@@ -56,7 +56,7 @@ class RuleBasis:
         parameters = rule if self.to_input is None else self.to_input @ rule
         if self.base is None:
             return LogisticStudent(parameters)
-        return Head(self.base, parameters)
+        return PostProcessed(self.base, parameters)
 
 
 def is_wide(rows: EncodedRows) -> bool:

@@ -49,14 +49,14 @@ class EncodedRows:
         return [fold == each for each in np.unique(fold)]
 
     @property
-    def place(self) -> np.ndarray:
+    def group_or_rest(self) -> np.ndarray:
         """Each row's group, with the unconstrained rows as one more group after the others."""
         return np.where(self.group < 0, self.n_groups, self.group)
 
     @property
     def cell(self) -> np.ndarray:
         """Each row's position in `sizes.ravel()`."""
-        return self.place * self.kind.n_levels + self.label
+        return self.group_or_rest * self.kind.n_levels + self.label
 
     @property
     def sizes(self) -> np.ndarray:
@@ -76,7 +76,9 @@ class EncodedRows:
 
     def counts(self, logits: np.ndarray) -> np.ndarray:
         """Count the rows by [group, label, prediction], with the groups as in `sizes`."""
-        return self.kind.counts(self.label, self.kind.decide(logits), self.place, self.n_groups + 1)
+        return self.kind.counts(
+            self.label, self.kind.decide(logits), self.group_or_rest, self.n_groups + 1
+        )
 
 
 def pair_variances(

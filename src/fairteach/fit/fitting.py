@@ -180,7 +180,7 @@ class DirectFit(Fit):
     def _row_weights(self) -> np.ndarray:
         rows = self._encoded
         if self.suits == "roughly":
-            return balancing_weights(rows.label, rows.place, self._teacher.costs)
+            return balancing_weights(rows.label, rows.group_or_rest, self._teacher.costs)
         linear = self.model.student
         if self.suits == "logistic":
             student = LogisticStudent(l2=L2)

@@ -43,12 +43,12 @@ class EmbeddedColumn:
 
     def moved_to(self, place: str) -> Self:
         """Give the same embedding, with its weights in another folder."""
-        embedder = Embedder.again(self.name, self.checksum, place)
+        embedder = Embedder.reopen(self.name, self.checksum, place)
         return type(self)(self.content, embedder.name, self.checksum)
 
     def features(self, raw: RawTable, column: str) -> pd.DataFrame:
         """Embed a column of the table."""
-        embedder = Embedder.again(self.name, self.checksum)
+        embedder = Embedder.reopen(self.name, self.checksum)
         if self.content == "image":
             assert raw.images is not None
             vectors = embedder.images(raw.images)

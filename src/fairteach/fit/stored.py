@@ -19,7 +19,7 @@ from fairteach.errors import InputError
 from fairteach.fit.calibration import GivenScore, Monotone
 from fairteach.fit.inputs import Inputs
 from fairteach.fit.model import Model
-from fairteach.fit.students import Head, LogisticStudent, Scorer, SklearnStudent
+from fairteach.fit.students import LogisticStudent, PostProcessed, Scorer, SklearnStudent
 from fairteach.metrics.labels import TwoClasses
 
 MODEL_FILES = {DOCUMENT_FILE, ARRAYS_FILE}
@@ -115,9 +115,9 @@ def not_storable(classifier: Any) -> str:
 def to_container(model: Model) -> tuple[Container, Any]:
     """Give a model's stored form and, if that cannot hold it, its scikit-learn classifier."""
     student = model.student
-    base = student.base if isinstance(student, Head) else student
+    base = student.base if isinstance(student, PostProcessed) else student
     kind, arrays = _student_arrays(base)
-    if isinstance(student, Head):
+    if isinstance(student, PostProcessed):
         arrays["head"] = student.parameters
     document = {
         "format": FORMAT.current,
@@ -154,7 +154,7 @@ def from_container(container: Container, foreign: Any = None) -> Model:
         return Model(
             columns=Columns(used, document["columns"]["unused"]),
             encoder=FeatureEncoder(**document["design"]),
-            student=student if head is None else Head(student, head),
+            student=student if head is None else PostProcessed(student, head),
             others=document["unconstrained"],
             kind=TwoClasses(document["favourable"], tuple(document["classes"])),
             given=TypeAdapter(GivenScore | None).validate_python(document["score"]),

@@ -180,7 +180,7 @@ def weight_argument(classifier: Any) -> str:
 
 
 @dataclass(frozen=True)
-class Head:
+class PostProcessed:
     """A fitted model, post-processed by a linear rule on its logit and the features."""
 
     base: Scorer

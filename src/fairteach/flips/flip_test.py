@@ -19,7 +19,7 @@ from fairteach.data.selection import groups_of
 from fairteach.data.spelling import TEXT
 from fairteach.errors import InputError
 from fairteach.flips.generators import File
-from fairteach.flips.result import FlipTest, flips_of
+from fairteach.flips.result import FlipTest, count_flips
 from fairteach.flips.sequential import SequentialGenerator
 from fairteach.flips.versions import People, all_versions, fit_generator
 from fairteach.metrics.labels import binary_labels
@@ -154,7 +154,7 @@ def _in_container_of(X: Any, frame: pd.DataFrame, *, has_names: bool) -> Any:
 def _count_with_labels(key: pd.DataFrame, decisions: pd.Series) -> FlipTest:
     """Count the flips, and show `before` and `after` in the model's own labels."""
     labels = binary_labels({"prediction": decisions})
-    result = flips_of(key, labels.encode(decisions))
+    result = count_flips(key, labels.encode(decisions))
     if decisions.nunique() < 2 and labels.positive == 1:  # a constant model keeps 0 or 1
         return result
     names = {0: labels.negative, 1: labels.positive}

@@ -76,7 +76,7 @@ class FlipTest:
     generator: "SequentialGenerator | None" = field(default=None, repr=False)
 
 
-def flips_of(key: pd.DataFrame, decisions: np.ndarray) -> FlipTest:
+def count_flips(key: pd.DataFrame, decisions: np.ndarray) -> FlipTest:
     """Count the flips among a model's decisions on all versions of some rows.
 
     Parameters

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairteach.data.frames import canonical, has_index
+from fairteach.data.frames import has_index
 from fairteach.data.groups import MAX_GROUPS, name_of
+from fairteach.data.typer import RawTable
 from fairteach.errors import InputError
 from fairteach.metrics.labels import LabelNames, binary_labels
 
@@ -44,9 +45,9 @@ def aligned(**inputs: tuple[Any, Callable[[Any, str], Any]]) -> dict[str, Any]:
 
 def numbers(column: pd.Series, name: str) -> np.ndarray:
     """Read a column of finite numbers."""
-    array = canonical(column.rename(name), "number").to_numpy()
-    if not np.isfinite(array).all():
-        raise InputError(f"{name} is missing or infinite in row {np.isfinite(array).argmin() + 1}.")
+    array = RawTable.of_frame(column.to_frame(name)).numbers(name).to_numpy()
+    if np.isnan(array).any():
+        raise InputError(f"{name} is missing in row {np.isnan(array).argmax() + 1}.")
     return array
 
 

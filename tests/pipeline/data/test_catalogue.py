@@ -139,7 +139,7 @@ def test_a_folder_counts_by_its_content(tmp_path):
 
 def test_bytes_survive_the_way_to_a_network_and_back(rng, tmp_path):
     torch = pytest.importorskip("torch")
-    from fairteach.training.pixels import Pixels, to_bytes, to_floats
+    from fairteach.training.tensors import Pixels, to_bytes, to_floats
 
     np.save(tmp_path / "pixels.npy", rng.integers(256, size=(5, 32, 32, 3), dtype=np.uint8))
     pixels = Pixels.read(tmp_path / "pixels.npy", torch.device("cpu"))

@@ -10,8 +10,7 @@ from project import Project, jobs
 from safetensors.numpy import save
 
 from fairteach.baselines.registry import taught_methods
-from fairteach.gft.students import read_images, read_network
-from fairteach.gft.training import predict
+from fairteach.gft.students import predict, read_images, read_network
 from fairteach.pipeline.data.causal_models import draw, write_archive
 from fairteach.training.device import CPU
 

@@ -20,7 +20,6 @@ from fairteach.fit.students import (
     Student,
     Versions,
     logits,
-    named_student,  # noqa: F401  until its importers take it from `fit.students`
 )
 from fairteach.gft.mix.search import (
     CrossEntropyMethod,
