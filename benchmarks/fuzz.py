@@ -31,9 +31,8 @@ from pyarrow import parquet
 
 from fairteach.data.files import read_file
 from fairteach.data.folder import Folder
-from fairteach.data.groups import joint_names
 from fairteach.data.reading import Reading, read_raw_table, split_records
-from fairteach.data.selection import compared_values, groups_of, label_of
+from fairteach.data.selection import compared_values, groups_of, joint_names, label_of
 from fairteach.data.settings import Dialect, Layout, SplitSettings
 from fairteach.errors import InputError
 from fairteach.pipeline.data.catalogue import crop, read_catalogue, to_rows

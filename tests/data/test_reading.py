@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from fairteach.data import files
 from fairteach.data.columns import Columns
-from fairteach.data.groups import constrained
 from fairteach.data.reading import read_raw_table, to_records
+from fairteach.data.selection import constrained
 from fairteach.data.settings import Dialect, Layout
 from fairteach.data.spelling import TEXT
 from fairteach.data.table import Table

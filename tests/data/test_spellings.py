@@ -15,7 +15,7 @@ from fairteach.data.reading import Reading, read_raw_table, split_records, to_re
 from fairteach.data.selection import groups_of, label_of
 from fairteach.data.settings import Dialect, Layout, SplitSettings
 from fairteach.data.spelling import TEXT
-from fairteach.data.splits import assign_parts
+from fairteach.data.table import assign_parts
 from fairteach.errors import InputError
 
 ROWS = 24

@@ -19,7 +19,7 @@ from tiny_models import SIZES, image_model, text_model, write_images
 
 from fairteach.data.images import ImageSet
 from fairteach.embeddings.embedder import Embedder, open_cache
-from fairteach.embeddings.image_models import ImageModel
+from fairteach.embeddings.models import ImageModel
 from fairteach.errors import InputError
 
 pytestmark = pytest.mark.slow  # transformers and timm take seconds to import

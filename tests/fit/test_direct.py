@@ -7,10 +7,9 @@ import pytest
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
-from fairteach.fit.direct import DirectTeacher
+from fairteach.fit.direct import DirectTeacher, teaching_weights
 from fairteach.fit.settings import Goal
 from fairteach.fit.students import LogisticStudent
-from fairteach.fit.weights import teaching_weights
 
 GOAL = Goal(criterion="equalized_odds", max_gap=0.06)
 COMPARED_LABELS = {

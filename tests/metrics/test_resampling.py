@@ -1,6 +1,6 @@
 import numpy as np
 
-from fairteach.metrics.resampling import bootstrap, deal_folds
+from fairteach.metrics.intervals import bootstrap, deal_folds
 
 
 def test_a_bootstrap_sample_is_as_large_as_the_original_and_like_it():

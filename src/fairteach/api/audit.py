@@ -9,8 +9,14 @@ from pathlib import Path
 import pandas as pd
 
 from fairteach.data.files import read_file
-from fairteach.data.groups import name_of, reference_among
-from fairteach.data.selection import complete, groups_of, in_column_units, label_of
+from fairteach.data.selection import (
+    complete,
+    groups_of,
+    in_column_units,
+    label_of,
+    name_of,
+    reference_among,
+)
 from fairteach.data.settings import Dialect
 from fairteach.data.typer import RawTable
 from fairteach.errors import InputError

@@ -13,9 +13,8 @@ import pandas as pd
 import pyarrow as pa
 
 from fairteach.data.files import read_file
-from fairteach.data.groups import joint_names
 from fairteach.data.output import require_table_name, unescape_formulas, whole_file, write_table
-from fairteach.data.selection import complete, groups_of, label_of, source_of
+from fairteach.data.selection import complete, groups_of, joint_names, label_of, source_of
 from fairteach.data.settings import Dialect
 from fairteach.data.typer import RawTable
 from fairteach.errors import InputError

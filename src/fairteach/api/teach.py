@@ -9,7 +9,6 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from fairteach.data.groups import reference_among
 from fairteach.data.output import (
     beside,
     require_replaceable,
@@ -18,6 +17,7 @@ from fairteach.data.output import (
     write_large_csv,
 )
 from fairteach.data.reading import path_of
+from fairteach.data.selection import reference_among
 from fairteach.data.settings import MIN_GROUP
 from fairteach.errors import InputError
 from fairteach.fit.assessment import Assessment, assess

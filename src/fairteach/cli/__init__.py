@@ -5,8 +5,7 @@ import typer
 from fairteach.cli import (
     audit,
     audit_samples,
-    counterfactuals,
-    flip_test,
+    flips,
     init,
     predict,
     run,
@@ -25,5 +24,5 @@ app.command()(teach.teach)
 app.command()(predict.predict)
 app.command()(audit.audit)
 app.command()(audit_samples.audit_samples)
-app.command()(counterfactuals.counterfactuals)
-app.command()(flip_test.flip_test)
+app.command()(flips.counterfactuals)
+app.command()(flips.flip_test)

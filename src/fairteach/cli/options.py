@@ -111,6 +111,7 @@ def as_options(dialect: Dialect) -> dict[str, Any]:
 
 
 def write_report(path: Path, html: str, *sources: Path) -> None:
+    """Write a page whole or not at all, and never over one of its sources."""
     from fairteach.data.output import whole_file
 
     with whole_file(path, *sources) as unfinished:

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from fairteach.data.frames import Kind
-from fairteach.data.groups import UNKNOWN
+from fairteach.data.selection import UNKNOWN
 from fairteach.data.spelling import TEXT, as_text, meaning, plain
 from fairteach.data.table import Table, categories, numeric_columns, one_hot
 from fairteach.errors import InputError

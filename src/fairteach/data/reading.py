@@ -12,11 +12,10 @@ import pandas as pd
 from fairteach.data.column_types import ColumnType
 from fairteach.data.files import Conventions, read_file, read_frame
 from fairteach.data.frames import as_frame
-from fairteach.data.groups import joint_names
 from fairteach.data.images import ImageSet, holds_images
-from fairteach.data.selection import commonest, groups_of, label_of, source_of
+from fairteach.data.selection import commonest, groups_of, joint_names, label_of, source_of
 from fairteach.data.settings import Dialect, Layout, SplitSettings
-from fairteach.data.splits import assign_units
+from fairteach.data.table import assign_units
 from fairteach.data.typer import RawTable
 from fairteach.errors import InputError
 

@@ -12,8 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
 
 from fairteach.data.frames import as_column, as_frame
-from fairteach.data.groups import joint_names
-from fairteach.data.selection import groups_of
+from fairteach.data.selection import groups_of, joint_names
 from fairteach.data.spelling import plain
 from fairteach.data.typer import RawTable
 from fairteach.errors import InputError

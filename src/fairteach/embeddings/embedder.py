@@ -160,14 +160,14 @@ class Embedder:
     def _load_for_images(self, images: ImageSource, missing: list[int]) -> EmbedRows:
         require("pretrained", "Embedding images")
         images.check(missing)  # before the import, which takes seconds
-        from fairteach.embeddings.image_models import ImageModel
+        from fairteach.embeddings.models import ImageModel
 
         model = ImageModel.load(self)
         return lambda rows: [Embedding(vector) for vector in model(map(images.open, rows))]
 
     def _load_for_texts(self, texts: Sequence[str], missing: list[int]) -> EmbedRows:
         require("pretrained", "Embedding texts")
-        from fairteach.embeddings.text_models import TextModel
+        from fairteach.embeddings.models import TextModel
 
         model = TextModel.load(self)
         return lambda rows: model([texts[row] for row in rows])

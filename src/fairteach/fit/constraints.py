@@ -17,8 +17,8 @@ from scipy.special import ndtri
 
 from fairteach.fit.settings import Goal
 from fairteach.metrics.classification import SUMMED
+from fairteach.metrics.intervals import deal_folds
 from fairteach.metrics.labels import BINARY, LabelKind
-from fairteach.metrics.resampling import deal_folds
 
 SAFETY_MARGIN = 2.0  # standard errors that a measured difference must stay below the tolerance
 SMALL_GROUP = 300  # a rate that rests on fewer rows is a small group's

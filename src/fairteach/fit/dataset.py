@@ -10,13 +10,13 @@ import pandas as pd
 from fairteach.data.columns import Columns
 from fairteach.data.folder import folder_hash
 from fairteach.data.frames import Kind
-from fairteach.data.groups import constrained
 from fairteach.data.image_table import FILE
 from fairteach.data.reading import Reading, Records, open_table, path_of, split_records, to_records
 from fairteach.data.selection import (
     commonest,
     compared_values,
     complete,
+    constrained,
     in_column_units,
     label_of,
     source_of,
@@ -27,7 +27,7 @@ from fairteach.data.typer import RawTable
 from fairteach.errors import InputError
 from fairteach.fit.inputs import Content, EmbeddedColumn, Inputs
 from fairteach.fit.options import TeachOptions
-from fairteach.metrics.resampling import deal_folds
+from fairteach.metrics.intervals import deal_folds
 
 SPLIT = SplitSettings(test=0.25, validation=0.2)
 """A quarter is held out. The rest trains the model, and is divided only to match the pipeline."""

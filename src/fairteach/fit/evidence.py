@@ -15,12 +15,12 @@ from fairteach.metrics.gaps import Gap, beyond_chance, measure_gap
 from fairteach.metrics.intervals import (
     ALPHA,
     Interval,
+    bootstrap,
     percentile_interval,
     ratio_intervals,
     wilson_interval,
 )
 from fairteach.metrics.rates import confusion_rates
-from fairteach.metrics.resampling import bootstrap
 
 DRAWS = 2000
 

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from fairteach.data.columns import Columns, FeatureEncoder, Numbers
 from fairteach.data.frames import Kind
-from fairteach.data.groups import constrained
+from fairteach.data.selection import constrained
 from fairteach.data.table import Table
 from fairteach.errors import InputError
 from fairteach.extras import require
@@ -22,7 +22,7 @@ from fairteach.fit import cautions
 from fairteach.fit.basis import Progress, is_wide
 from fairteach.fit.calibration import IDENTITY, GivenScore, calibrate, log_odds
 from fairteach.fit.constraints import EncodedRows
-from fairteach.fit.direct import DirectTeacher, Rule, silent
+from fairteach.fit.direct import DirectTeacher, Rule, balancing_weights, silent, teaching_weights
 from fairteach.fit.model import Model
 from fairteach.fit.settings import L2, Goal, TeacherName
 from fairteach.fit.students import (
@@ -33,7 +33,6 @@ from fairteach.fit.students import (
     Versions,
     label_weights,
 )
-from fairteach.fit.weights import balancing_weights, teaching_weights
 from fairteach.metrics.labels import BINARY, LabelKind
 
 Suits = Literal["student", "logistic", "roughly"]

@@ -11,10 +11,9 @@ from typing import Any, Literal, Self
 
 import pandas as pd
 
-from fairteach.data.groups import joint_names
 from fairteach.data.images import holds_images
 from fairteach.data.reading import Reading, path_of
-from fairteach.data.selection import groups_of
+from fairteach.data.selection import groups_of, joint_names
 from fairteach.data.settings import Dialect
 from fairteach.data.spelling import meaning
 from fairteach.data.typer import RawTable

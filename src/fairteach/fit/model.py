@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import expit
 
 from fairteach.data.columns import OTHER, Columns, FeatureEncoder, Numbers, as_categories
-from fairteach.data.groups import UNKNOWN, parts_of
+from fairteach.data.selection import UNKNOWN, parts_of
 from fairteach.data.settings import Dialect, dialect_of
 from fairteach.data.typer import RawTable
 from fairteach.errors import InputError

@@ -1,11 +1,13 @@
 """What a model is taught to do, and the teachers and students that can be named."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from fairteach.errors import InputError
 from fairteach.metrics.classification import SUMMED, Criterion, Objective
-from fairteach.metrics.labels import LabelKind
+
+if TYPE_CHECKING:  # the command line reads this module, and must not wait for pandas
+    from fairteach.metrics.labels import LabelKind
 
 TeacherName = Literal["direct", "mix"]
 StudentName = Literal["logistic", "boosted_trees"]
@@ -89,7 +91,7 @@ class Goal:
         """Give the same goal, with a tolerance that holds nothing back."""
         return replace(self, max_gap=self.widest_gap)
 
-    def oriented(self, label_kind: LabelKind) -> Self:
+    def oriented(self, label_kind: "LabelKind") -> Self:
         """Give the same goal for a teacher, which takes the favourable label as its 1."""
         return self if label_kind.favourable == 1 else self.flipped()
 

@@ -11,9 +11,8 @@ from pydantic import TypeAdapter
 from scipy.special import expit
 
 from fairteach.data.columns import Columns, FeatureEncoder, Numbers
-from fairteach.data.groups import UNKNOWN
 from fairteach.data.output import whole_folder
-from fairteach.data.selection import COMPARISON, ORDERS
+from fairteach.data.selection import COMPARISON, ORDERS, UNKNOWN
 from fairteach.data.storage import ARRAYS_FILE, DOCUMENT_FILE, Arrays, Container, StoredFormat
 from fairteach.errors import InputError
 from fairteach.fit.calibration import GivenScore, Monotone

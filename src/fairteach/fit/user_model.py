@@ -17,7 +17,7 @@ from fairteach.data.schema import Schema
 from fairteach.errors import InputError
 from fairteach.fit.basis import FOLDS
 from fairteach.fit.students import SklearnStudent
-from fairteach.metrics.resampling import deal_folds
+from fairteach.metrics.intervals import deal_folds
 
 SCORE = "(the student's score)"
 

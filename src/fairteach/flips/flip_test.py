@@ -13,9 +13,8 @@ from pandas.api.types import is_list_like
 from sklearn.utils import check_random_state
 
 from fairteach.data.frames import as_column
-from fairteach.data.groups import joint_names
 from fairteach.data.schema import Schema, raw_table_of, table_of
-from fairteach.data.selection import groups_of
+from fairteach.data.selection import groups_of, joint_names
 from fairteach.data.spelling import TEXT
 from fairteach.errors import InputError
 from fairteach.flips.generators import File

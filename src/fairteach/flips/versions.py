@@ -18,7 +18,7 @@ from sklearn.model_selection import cross_val_predict
 
 from fairteach.data.columns import Columns
 from fairteach.data.frames import Kind
-from fairteach.data.groups import UNKNOWN
+from fairteach.data.selection import UNKNOWN
 from fairteach.data.settings import MIN_GROUP
 from fairteach.data.spelling import TEXT, as_text
 from fairteach.data.table import Table, categories

@@ -18,9 +18,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fairteach.data.splits import require_every_cell
 from fairteach.data.storage import Arrays, read_model, write_model
-from fairteach.data.table import Table, cell_sizes
+from fairteach.data.table import Table, cell_sizes, require_every_cell
 from fairteach.errors import DivergedError
 from fairteach.fit.students import Versions
 from fairteach.gft.policy.estimators import pick

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fairteach.data.frames import as_column, as_frame
-from fairteach.data.groups import name_of
+from fairteach.data.selection import name_of
 from fairteach.errors import InputError
 from fairteach.metrics import inputs
 from fairteach.metrics.criteria import CONFUSION_RATES, CRITERIA, RATES

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fairteach.data.frames import has_index
-from fairteach.data.groups import MAX_GROUPS, name_of
+from fairteach.data.selection import MAX_GROUPS, name_of
 from fairteach.data.typer import RawTable
 from fairteach.errors import InputError
 from fairteach.metrics.labels import LabelNames, binary_labels

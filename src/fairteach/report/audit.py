@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fairteach.data.groups import name_of
+from fairteach.data.selection import name_of
 from fairteach.metrics.audit import Audit
 from fairteach.metrics.criteria import CRITERIA, RATES
 from fairteach.metrics.gaps import ROUNDING, Difference, meets_four_fifths

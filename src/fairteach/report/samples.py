@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from fairteach.data.groups import name_of
+from fairteach.data.selection import name_of
 from fairteach.fit.inputs import EmbeddedColumn
 from fairteach.metrics.intervals import Interval
 from fairteach.report.audit import group_table, in_cell, records

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fairteach.data.groups import name_of
+from fairteach.data.selection import name_of
 from fairteach.report.text import number
 
 if TYPE_CHECKING:  # scikit-learn takes seconds to import

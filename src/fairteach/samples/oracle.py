@@ -15,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import StratifiedKFold
 from sklearn.preprocessing import StandardScaler
 
-from fairteach.data.groups import name_of
+from fairteach.data.selection import name_of
 from fairteach.errors import InputError
 from fairteach.metrics import inputs
 from fairteach.metrics.regression import logistic_regression

@@ -11,8 +11,7 @@ import pandas as pd
 from scipy.special import ndtri, rel_entr
 from scipy.stats import beta
 
-from fairteach.metrics.intervals import ALPHA, Interval
-from fairteach.metrics.resampling import bootstrap
+from fairteach.metrics.intervals import ALPHA, Interval, bootstrap
 from fairteach.samples.oracle import Grouping, OracleCounts
 
 DRAWS = 2000

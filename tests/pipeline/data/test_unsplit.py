@@ -6,8 +6,7 @@ import pandas as pd
 from fairteach.data.files import read_file
 from fairteach.data.reading import to_records
 from fairteach.data.settings import Layout
-from fairteach.data.splits import assign_parts
-from fairteach.data.table import Table
+from fairteach.data.table import Table, assign_parts
 from fairteach.pipeline.data.unsplit import read_unsplit, write_unsplit
 from fairteach.pipeline.evaluation.frontier import score_runs
 from fairteach.pipeline.evaluation.scores import score_seeds

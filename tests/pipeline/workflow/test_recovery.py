@@ -59,7 +59,7 @@ def test_a_plugin_reruns_for_whatever_it_read(project):
 def test_code_edited_during_a_run_stops_it(empty):
     process = empty.start("snakemake", "data/simulated/0/test.parquet")
     next(line for line in process.stdout if line.startswith("1 of "))
-    empty.edit("src/fairteach/data/splits.py", "default_rng(seed)", "default_rng(seed + 1)")
+    empty.edit("src/fairteach/data/table.py", "default_rng(seed)", "default_rng(seed + 1)")
     assert "The code was edited during this run" in process.communicate()[0]
     assert not (empty.results / "data/simulated/0/test.parquet").exists()
 

@@ -16,8 +16,8 @@ from project import jobs
 from fairteach import GFTClassifier
 from fairteach.baselines.registry import METHODS
 from fairteach.data.simulate import simulate
-from fairteach.data.splits import assign_parts
 from fairteach.data.storage import read_model
+from fairteach.data.table import assign_parts
 
 PREDICTIONS = "predictions/simulated.parquet"
 

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from fairteach.data.folder import Folder
-from fairteach.data.groups import MAX_CONSTRAINED
 from fairteach.data.image_table import (
     CELEBA_ATTRIBUTES,
     CELEBA_PARTITIONS,
@@ -16,11 +15,10 @@ from fairteach.data.image_table import (
     read_label_table,
 )
 from fairteach.data.images import central_square, open_image
-from fairteach.data.selection import complete, groups_of, label_of, source_of
+from fairteach.data.selection import MAX_CONSTRAINED, complete, groups_of, label_of, source_of
 from fairteach.data.settings import PARTS, Dialect, SplitSettings
 from fairteach.data.spelling import TEXT
-from fairteach.data.splits import assign_parts
-from fairteach.data.table import Table
+from fairteach.data.table import Table, assign_parts
 from fairteach.data.typer import RawTable
 from fairteach.errors import InputError
 

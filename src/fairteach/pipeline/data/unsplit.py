@@ -11,9 +11,8 @@ import numpy as np
 import pandas as pd
 from pydantic import TypeAdapter
 
-from fairteach.data.groups import constrained
 from fairteach.data.reading import Records, to_records
-from fairteach.data.selection import source_of
+from fairteach.data.selection import constrained, source_of
 from fairteach.data.settings import Layout
 from fairteach.data.spelling import TEXT
 from fairteach.data.table import Table

@@ -13,13 +13,12 @@ import pandas as pd
 from fairteach.data.columns import Columns
 from fairteach.data.files import NO_OPTIONS, read_file
 from fairteach.data.folder import Folder, folder_hash
-from fairteach.data.groups import group_rule, small_groups
 from fairteach.data.reading import read_raw_table, split_records, to_records
+from fairteach.data.selection import group_rule, small_groups
 from fairteach.data.settings import PARTS, Download, Layout, SplitSettings
 from fairteach.data.simulate import simulate
-from fairteach.data.splits import assign_units, require_every_cell
 from fairteach.data.storage import file_hash
-from fairteach.data.table import FEATURE
+from fairteach.data.table import FEATURE, assign_units, require_every_cell
 from fairteach.embeddings import weights
 from fairteach.errors import InputError
 from fairteach.extras import require

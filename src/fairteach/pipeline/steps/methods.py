@@ -23,7 +23,7 @@ from fairteach.gft.mix.refitting import MixSearch
 from fairteach.gft.settings import RefitSettings, SearchSettings
 from fairteach.gft.stored import read_encoded_versions, read_versions
 from fairteach.metrics.classification import Criterion, Objective
-from fairteach.pipeline.evaluation.predictions import Runs, read_logits, write_runs
+from fairteach.pipeline.evaluation.scores import Runs, read_logits, write_runs
 from fairteach.pipeline.runtime import receipts
 from fairteach.pipeline.runtime.versioning import require_dvc_can_see
 

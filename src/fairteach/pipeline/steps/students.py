@@ -40,7 +40,7 @@ from fairteach.gft.students import (
     write_network,
 )
 from fairteach.metrics.classification import Criterion, confusion, error_rate, gap
-from fairteach.pipeline.evaluation.predictions import Runs, write_runs
+from fairteach.pipeline.evaluation.scores import Runs, write_runs
 from fairteach.training.checkpoints import Checkpointer
 from fairteach.training.device import Compute, Hardware
 from fairteach.training.tensors import Pixels, load_arrays

@@ -16,13 +16,15 @@ from fairteach.data.table import Table
 from fairteach.fit.settings import Goal
 from fairteach.pipeline.evaluation.claims import judge_claims
 from fairteach.pipeline.evaluation.frontier import compare_at_equal_gap
-from fairteach.pipeline.evaluation.predictions import COLUMNS, FLIPS, read_runs
 from fairteach.pipeline.evaluation.scores import (
+    COLUMNS,
+    FLIPS,
     MethodScores,
     Paper,
     constant_error,
     count_nearly_constant,
     mean_rates,
+    read_runs,
     resample,
     score_seeds,
     summarise,

@@ -5,7 +5,7 @@ from helpers import simulated_table
 
 from fairteach.data.columns import FeatureEncoder
 from fairteach.data.settings import SplitSettings
-from fairteach.data.splits import assign_parts, require_every_cell
+from fairteach.data.table import assign_parts, require_every_cell
 from fairteach.errors import InputError
 
 
