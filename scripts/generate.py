@@ -7,11 +7,19 @@ from collections.abc import Iterator
 from typing import Any
 
 import fairteach
+from fairteach.api.teach import TeachResult
+from fairteach.fit.evidence import Performance
+from fairteach.fit.model import Model
+from fairteach.fit.verdict import Verdict
+from fairteach.metrics.intervals import Interval
 from fairteach.pipeline.config.loading import DEFAULTS, PRESETS, read_yaml, template
 from fairteach.pipeline.config.schema import Params
 from fairteach.pipeline.project import ROOT
 
 API_HEADER = "# Python API\n\n`make generated` writes this page from the docstrings.\n"
+EXPORTS = list(dict.fromkeys(["teach", "load", *fairteach.__all__]))
+RESULTS = [TeachResult, Model, Verdict, Performance, Interval]
+METHODS = ["fit", "predict", "predict_proba", "decision_function", "save"]
 DOCSTRING_SECTION = re.compile(r"(?m)^(\w[\w ]*)\n-{3,}\n")
 LIST_SECTIONS = ("Parameters", "Attributes", "Returns", "Raises", "Warns")
 
@@ -39,12 +47,24 @@ Tree = dict[str, Any]
 def api_page() -> str:
     """Give the exports' signatures and docstrings as Markdown."""
     parts = [API_HEADER]
-    for name in fairteach.__all__:
+    for name in EXPORTS:
         item = getattr(fairteach, name)
-        summary, *sections = DOCSTRING_SECTION.split(inspect.cleandoc(item.__doc__))
-        parts += [f"## `{name}`\n", _signature(name, item), summary.strip() + "\n"]
-        parts += map(_docstring_section, sections[::2], sections[1::2])
+        parts += [f"## `{name}`\n", _signature(name, item), *_docstring(item)]
+    for result in RESULTS:
+        parts += [f"## `{result.__name__}`\n", *_docstring(result)]
     return "\n".join(parts).replace("::\n", ":\n")
+
+
+def _docstring(item: Any) -> list[str]:
+    """Give a docstring in parts and, for a class, the first sentences of its public methods."""
+    summary, *sections = DOCSTRING_SECTION.split(inspect.cleandoc(item.__doc__))
+    parts = [summary.strip() + "\n", *map(_docstring_section, sections[::2], sections[1::2])]
+    methods = [
+        f"- `{name}`: {inspect.getdoc(vars(item)[name]).splitlines()[0]}\n"
+        for name in METHODS
+        if inspect.isclass(item) and name in vars(item)
+    ]
+    return [*parts, "### Methods\n\n" + "".join(methods)] if methods else parts
 
 
 def _signature(name: str, item: Any) -> str:

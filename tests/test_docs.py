@@ -67,8 +67,8 @@ def test_the_readmes_flip_test_is_five_lines_and_sees_a_proxy():
     source = examples("README.md", "python")[1]
     assert len(source.splitlines()) == 5
     exec(source, names := {})
-    assert names["found"].column_only == 0
-    assert names["found"].rate > 0.4
+    assert names["result"].column_only == 0
+    assert names["result"].rate > 0.4
 
 
 def examples(page, language):
@@ -76,7 +76,7 @@ def examples(page, language):
 
 
 @pytest.mark.slow
-def test_the_readmes_session_and_its_python_run(tmp_path, monkeypatch, small_generator, capsys):
+def test_the_readmes_session_and_its_python_run(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     for line in examples("README.md", "sh")[1].splitlines():
         program, *arguments = shlex.split(line)
@@ -88,11 +88,14 @@ def test_the_readmes_session_and_its_python_run(tmp_path, monkeypatch, small_gen
     assert report["verdict"] != "not_met"
     assert report["after"]["gap"]["value"] < report["before"]["gap"]["value"] / 2
     exec(examples("README.md", "python")[0], {})
-    assert "equalized_odds" in capsys.readouterr().out
+    assert f"{report['after']['gap']['value']:.3f}" in capsys.readouterr().out
 
 
 @pytest.mark.slow
-def test_the_example_of_cross_validation_runs(small_generator):
+def test_the_examples_on_your_own_data_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
     with sklearn.config_context():
-        exec(examples("docs/own-data.md", "python")[0], names := {})
+        for source in examples("docs/own-data.md", "python"):
+            exec(source, names)
     assert names["scores"].min() > 0.7

@@ -45,6 +45,8 @@ OTHER_FORMATS = {
     ),
 }  # fmt: skip
 NO_OPTIONS = Dialect()
+NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
+"""Beside a null, pandas would make a float of a long integer, and round it."""
 
 
 @dataclass(frozen=True)
@@ -240,10 +242,6 @@ def _json_text(value: Any) -> str:
         return ""
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     return text.encode(errors="replace").decode()  # JSON allows half of a surrogate pair
-
-
-NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
-"""Beside a null, pandas would make a float of a long integer, and round it."""
 
 
 def _read_parquet(content: bytes, limits: Limits) -> tuple[pa.Table, pd.DataFrame]:

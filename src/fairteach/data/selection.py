@@ -22,6 +22,14 @@ from fairteach.errors import InputError
 MAX_GROUPS = 100
 MAX_CONSTRAINED = 12
 UNKNOWN = "(missing)"
+COMPARISON = re.compile(r"(.+?)\s*(>=|<=|!=|==?|>|<)\s*(.+)")
+NUMBER = r"[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?|inf)"
+FRACTION = r"0?\.[0-9]*[1-9][0-9]*"
+ORDERS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
+TRUTHS = {"1": True, "true": True, "0": False, "false": False}
+SIGNED = {"1": True, "-1": False}
+OPPOSITES = [{"yes", "no"}, {"y", "n"}, {"t", "f"}, {"1", "0"}, {"1", "-1"}, {"true", "false"}]
+SHOWN = 12  # values, in a message
 
 
 def name_of(group: Hashable) -> str:
@@ -107,16 +115,6 @@ def _described(label: pd.Series, group: pd.Series) -> pd.Series:
         for name, n_rows, n_positive in sizes.itertuples()
     ]
     return pd.Series(words, sizes.index, dtype=TEXT)
-
-
-COMPARISON = re.compile(r"(.+?)\s*(>=|<=|!=|==?|>|<)\s*(.+)")
-NUMBER = r"[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?|inf)"
-FRACTION = r"0?\.[0-9]*[1-9][0-9]*"
-ORDERS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
-TRUTHS = {"1": True, "true": True, "0": False, "false": False}
-SIGNED = {"1": True, "-1": False}
-OPPOSITES = [{"yes", "no"}, {"y", "n"}, {"t", "f"}, {"1", "0"}, {"1", "-1"}, {"true", "false"}]
-SHOWN = 12  # values, in a message
 
 
 class Comparison(NamedTuple):

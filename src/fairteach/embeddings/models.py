@@ -32,6 +32,8 @@ from fairteach.training.device import choose_device
 Preprocess = Callable[[Image.Image], Tensor]
 Forward = Callable[[Tensor], Tensor]
 MAX_ASPECT = 16  # a strip would take gigabytes, once its short side is scaled up
+USUAL_TOKENS = 512  # the most that a model reads, unless it was trained on sentences of more
+CHARACTERS_PER_TOKEN = 50  # what lies beyond is not even split into tokens
 
 
 @dataclass(frozen=True)
@@ -175,8 +177,6 @@ def _layer_mean(layers: Sequence[Tensor], layer: int) -> Tensor:
 
 
 Layer = Callable[[Tensor], Tensor]
-USUAL_TOKENS = 512  # the most that a model reads, unless it was trained on sentences of more
-CHARACTERS_PER_TOKEN = 50  # what lies beyond is not even split into tokens
 
 
 def _last_token(tokens: Tensor, mask: Tensor) -> Tensor:

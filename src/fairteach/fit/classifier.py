@@ -164,8 +164,8 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
         ----------
         X : table of shape (n_rows, n_columns)
             A pandas, polars or Arrow frame, a dict of columns, a list of rows, an array or a
-            tensor. Text and the dtype `category` are categories. Booleans, dates and durations
-            are numbers. Values may be missing.
+            tensor. Its columns are read as a file's are, so "$45,000" and "31/01/2020" are
+            numbers. The dtype `category` marks codes. Values may be missing.
         y : column of shape (n_rows,)
             Two labels, of any type.
         sensitive_features : column or table, default=None

@@ -29,6 +29,9 @@ SMOOTH = Regime(widths=(0.5, 0.3, 0.2, 0.2), ridge=1e-3, error="expected")
 FEW_ROWS = 200  # with fewer rows of a label, `SHARP` is not tried
 SHRINKAGES = np.append(0, np.logspace(0, 4, 9))  # the ridges to try on the groups' own weights
 JITTER = 1e-9  # keeps a precision matrix invertible
+NEWTON_STEPS = 60
+DUAL_RIDGE = 1e-3  # on the multipliers, for a rare category in which no weights teach the rule
+LEAST_WEIGHT = 1e-9
 
 
 def silent(stage: str, done: int, total: int) -> None:
@@ -207,11 +210,6 @@ class _PlainFit(NamedTuple):
             means.append(mean)
             evidences.append(information @ mean + (prior_log_det - posterior_log_det))
         return means[np.argmax(evidences)]
-
-
-NEWTON_STEPS = 60
-DUAL_RIDGE = 1e-3  # on the multipliers, for a rare category in which no weights teach the rule
-LEAST_WEIGHT = 1e-9
 
 
 def teaching_weights(x: np.ndarray, label: np.ndarray, rule: np.ndarray, l2: float) -> np.ndarray:

@@ -37,6 +37,10 @@ FLIPS = ["flipped", "column_only"]
 """The further columns of a method that took the flip test."""
 Runs = list[dict[str, Any]]
 """Each has a `method`, its `prediction` and `score` for each row, and any facts about it."""
+NOISE_FLOOR_DRAWS = 2000
+FLIP_DRAWS = 200
+GROUP_RATES = ["tpr", "fpr", "positive_rate"]
+"""The rates that the tables give for each group."""
 
 
 def write_runs(path: Path, rows: Table, seed: int, runs: Runs) -> None:
@@ -68,10 +72,6 @@ def read_logits(path: Path) -> Table:
     return Table.of(features, rows["label"], rows["group"])
 
 
-NOISE_FLOOR_DRAWS = 2000
-FLIP_DRAWS = 200
-GROUP_RATES = ["tpr", "fpr", "positive_rate"]
-"""The rates that the tables give for each group."""
 Paper = Mapping[str, Sequence[float]]
 """The paper's error, in per cent, and gap for some methods."""
 
