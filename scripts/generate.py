@@ -85,7 +85,7 @@ def _docstring_section(title: str, text: str) -> str:
 def settings_page() -> str:
     """Give a table of keys for each section of the settings, as Markdown."""
     defaults = read_yaml(DEFAULTS)
-    presets = {path.stem: read_yaml(path) for path in sorted(PRESETS.glob("*.yaml"))}
+    presets = read_yaml(PRESETS)
     comments = _comments()
     sections: dict[str, list[str]] = {}
     for key, schema in _keys(SCHEMA):

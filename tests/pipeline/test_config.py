@@ -6,7 +6,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from fairteach.errors import InputError
-from fairteach.pipeline.config.loading import DEFAULTS, PRESETS, load, template
+from fairteach.pipeline.config.loading import DEFAULTS, PRESETS, load, read_yaml, template
 from fairteach.pipeline.project import ROOT
 
 MINE = "{source: {file: a.csv}, layout: {label: y, group: g, features: [x]}}"
@@ -22,7 +22,7 @@ def load_text(tmp_path):
     return _load
 
 
-@pytest.mark.parametrize("preset", sorted(path.stem for path in PRESETS.glob("*.yaml")))
+@pytest.mark.parametrize("preset", read_yaml(PRESETS))
 def test_the_file_that_init_writes_leaves_sizes_to_the_preset(load_text, preset):
     assert load_text(template(), preset=preset) == load(overrides={"preset": preset})
 

@@ -29,7 +29,7 @@ from fairteach.errors import InputError
 from fairteach.pipeline.config import loading, schema
 from fairteach.pipeline.config.schema import ABLATIONS, STAGES, changes
 from fairteach.pipeline.project import PACKAGE
-from fairteach.pipeline.runtime import egt_jobs, fingerprints, forkserver, logs
+from fairteach.pipeline.runtime import fingerprints, forkserver, jobs, runner
 from fairteach.pipeline.runtime import snakemake_internals, sources, versioning
 from fairteach.pipeline.runtime.jobs import cap, dataset_settings, job_settings, method_settings
 from fairteach.pipeline.runtime.jobs import methods_for, rule_resources, step_params

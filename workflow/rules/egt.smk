@@ -3,7 +3,7 @@
 RUN = "private/egt/{egt}/{model}/{seed}"
 
 
-def egt_step(name, watch=egt_jobs.models_hash, extras=egt_jobs.pretrained_models):
+def egt_step(name, watch=jobs.models_hash, extras=jobs.pretrained_models):
     def of_job(function):
         return function and (lambda w: or_stop(function, P, EGT[w.egt], HOME))
 
@@ -49,8 +49,8 @@ rule egt_parts:
     params:
         **egt_step(
             lambda w: "data.split_samples" if is_table(w) else "data.split_texts",
-            egt_jobs.texts_hash,
-            egt_jobs.text_files,
+            jobs.texts_hash,
+            jobs.text_files,
         ),
     shell:
         STEP

@@ -4,7 +4,7 @@
 TABLES = any_of(P.tables)
 IMAGES = any_of(name for name in P.datasets if name not in P.tables)
 PHASES = STAGES[:3]
-EGT = egt_jobs.plans(P)
+EGT = jobs.plan_experiments(P)
 IMAGE_METHODS = taught_methods(images=True)
 
 

@@ -11,7 +11,7 @@ def protect_results():
 
 
 if IS_MAIN:
-    logger.addFilter(logs.worth_showing)
+    logger.addFilter(runner.worth_showing)
     if versioning.join_runs(RESULTS):
         snakemake_internals.remove_locks(RESULTS)  # no run that took them is alive
     versioning.prepare(RESULTS)
@@ -41,5 +41,5 @@ onsuccess:
 
 onerror:
     protect_results()
-    for cause, path in logs.failures(Path("logs"), since=BEGAN).items():
+    for cause, path in runner.failures(Path("logs"), since=BEGAN).items():
         print(f"\n{cause}\n(from {os.path.relpath(path, HOME)})", file=sys.stderr)

@@ -6,9 +6,8 @@ from fairteach.cli import (
     audit,
     audit_samples,
     flips,
-    init,
+    pipeline,
     predict,
-    run,
     teach,
 )
 
@@ -18,8 +17,8 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
-app.command()(init.init)
-app.command(context_settings={"ignore_unknown_options": True})(run.run)
+app.command()(pipeline.init)
+app.command(context_settings={"ignore_unknown_options": True})(pipeline.run)
 app.command()(teach.teach)
 app.command()(predict.predict)
 app.command()(audit.audit)

@@ -15,15 +15,40 @@ from fairteach.pipeline.config.schema import Params
 
 Tree = dict[str, Any]
 DEFAULTS = Path(__file__).with_name("defaults.yaml")
-PRESETS = Path(__file__).with_name("presets")
-STARTER = Path(__file__).with_name("starter.yaml")
+PRESETS = Path(__file__).with_name("presets.yaml")
 UNION_BRANCH = re.compile(r"^(int|str|bool)$|\[")  # pydantic puts it in the path of a fault
+STARTER = """\
+# The pipeline's settings. Snakemake and DVC both read this file.
+# docs/settings.md lists every key. Add those that you need; an unknown one is an error.
+# A value here beats the preset. `null` leaves it to the preset, as a key that is left out does.
+
+preset: default # default | quick | gpu | paper | confirm | test
+results: results # Each preset has its own folder in it. It may be anywhere, such as a scratch disk.
+seeds: null # such as [0, 1, 2]. A seed fixes the split and all training.
+skip: null # data sets, or `generative`, that are built only when named, such as [celeba]
+device: null # for networks: auto | cuda | cpu
+criterion: null # equalized_odds | equal_opportunity | demographic_parity
+
+generator: # of counterfactual rows
+  epochs: null
+
+gft: # the paper's teacher
+  episodes: null
+  fairness_weight: null # λ in Eq. 4, or `auto`: it follows from the data set's `max_gap`
+
+methods: # Ours always run, and `{}` changes nothing in one. Add your own: docs/methods.md
+  direct: {}
+  reweighing: {}
+  reductions: {}
+  thresholds: {}
+  relaxed_thresholds: {}
+"""
 
 
 def template() -> str:
     """Give the params.yaml that `fairteach init` writes: a few settings, and our data sets."""
     _, heading, datasets = DEFAULTS.read_text(encoding="utf-8").partition("\ndatasets:")
-    return STARTER.read_text(encoding="utf-8") + heading + datasets
+    return STARTER + heading + datasets
 
 
 def load(path: Path | None = None, overrides: Mapping[str, Any] | None = None) -> Params:
@@ -48,9 +73,10 @@ def load(path: Path | None = None, overrides: Mapping[str, Any] | None = None) -
     user = read_yaml(path) if path else {}
     overrides = overrides or {}
     preset = overrides.get("preset") or user.get("preset") or defaults["preset"]
-    presets = sorted(file.stem for file in PRESETS.glob("*.yaml"))
-    if preset not in presets:
-        raise InputError(f"There is no preset `{preset}`. Choose from: {', '.join(presets)}.")
+    presets = read_yaml(PRESETS)
+    if not isinstance(preset, str) or preset not in presets:
+        choices = ", ".join(sorted(presets))
+        raise InputError(f"There is no preset `{preset}`. Choose from: {choices}.")
 
     shipped_datasets = defaults["datasets"]
     if isinstance(user.get("datasets"), dict):  # the user's list replaces ours
@@ -60,7 +86,7 @@ def load(path: Path | None = None, overrides: Mapping[str, Any] | None = None) -
             if _adjusts_ours(user["datasets"].get(name))
         }
     tree: Tree = {}
-    for layer in (defaults, read_yaml(PRESETS / f"{preset}.yaml"), _with_image_seeds(user)):
+    for layer in (defaults, presets[preset], _with_image_seeds(user)):
         tree = _merge(tree, layer)
     _validate(tree, "params.yaml", strict=True)
     # Snakemake hands over nested `--config` values as text, so these may be converted.

@@ -1,13 +1,19 @@
-"""Call one step with its arguments, so that a job which fails or is killed leaves no output."""
+"""Run one step as a job: call it with its arguments, and keep its log and its time.
+
+A job that fails or is killed leaves no output.
+"""
 
 import fcntl
 import importlib
 import json
 import logging
 import os
+import re
+import resource
 import sys
 import time
 from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, get_args, get_type_hints
 
@@ -17,11 +23,14 @@ from fairteach.data.folder import folder_hash
 from fairteach.data.storage import file_hash, text_hash
 from fairteach.errors import InputError, MissingExtraError
 from fairteach.pipeline.project import PACKAGE
-from fairteach.pipeline.runtime import logs, receipts
 from fairteach.pipeline.runtime.fingerprints import notebook_hash, step_hash
+from fairteach.pipeline.runtime.versioning import write_receipt
 from fairteach.training import gpus
 from fairteach.training.checkpoints import Checkpoint
 
+LOG_LINE = "%(asctime)s %(levelname)s %(message)s"
+ERROR_LINE = re.compile(r"(?m)^[\d\-]+ [\d:,]+ ERROR ")
+CHATTER = re.compile(r"Select jobs|Execute \d+ jobs|Finished jobid|RuleException:\nCalledProcess")
 log = logging.getLogger("fairteach")
 
 
@@ -29,7 +38,7 @@ def run_job(
     step: str, settings: dict[str, Any], files: dict[str, Any], log_file: Path | None
 ) -> None:
     """Run a step as the one job of this process. Log any failure, and exit with 1 for it."""
-    logs.start_logging(step, log_file)
+    start_logging(step, log_file)
     started = time.monotonic()
     try:
         gpus.claim(files.get("gpus", 0))
@@ -41,7 +50,7 @@ def run_job(
         log.exception("The step crashed.")
         sys.exit(1)
     if log_file:
-        logs.write_benchmark(log_file, time.monotonic() - started)
+        write_benchmark(log_file, time.monotonic() - started)
 
 
 def run(step: str, settings: dict[str, Any], files: dict[str, Any]) -> None:
@@ -83,7 +92,7 @@ def run(step: str, settings: dict[str, Any], files: dict[str, Any]) -> None:
             output.parent.mkdir(parents=True, exist_ok=True)
         function(**arguments)
         for output in outputs:
-            receipts.write(output, _unfinished(output), planned)
+            write_receipt(output, _unfinished(output), planned)
             _unfinished(output).replace(output)
         checkpoint.unlink(missing_ok=True)
     finally:
@@ -131,3 +140,54 @@ def wait_for(lock: Path) -> None:
     lock.parent.mkdir(parents=True, exist_ok=True)
     with suppress(OSError):  # some cluster file systems have no locks
         fcntl.flock(os.open(lock, os.O_RDWR | os.O_CREAT, 0o666), fcntl.LOCK_EX)
+
+
+def start_logging(step: str, path: Path | None = None) -> None:
+    """Send progress to the terminal and the log file. The workflow quotes errors from the file."""
+    label = " ".join(path.with_suffix("").parts[1:]) if path else step
+    terminal = logging.StreamHandler()
+    terminal.setFormatter(logging.Formatter(f"[{label}] %(message)s"))
+    log.addHandler(terminal)
+    terminal.setLevel(logging.INFO)
+    log.setLevel(logging.DEBUG)
+    if path:
+        logging.basicConfig(filename=path, encoding="utf-8", format=LOG_LINE)
+        logging.captureWarnings(capture=True)
+        terminal.addFilter(lambda record: record.levelno < logging.ERROR)
+
+
+def write_benchmark(log_file: Path, seconds: float) -> None:
+    """Write this process's time and memory in Snakemake's columns.
+
+    Snakemake's own measures would see only a launcher of the fork server.
+    """
+    usage = resource.getrusage(resource.RUSAGE_SELF)
+    units_per_megabyte = 2**20 if sys.platform == "darwin" else 2**10
+    columns = {
+        "s": f"{seconds:.2f}",
+        "h:m:s": str(timedelta(seconds=round(seconds))),
+        "max_rss": f"{usage.ru_maxrss / units_per_megabyte:.0f}",
+        **dict.fromkeys(["max_vms", "max_uss", "max_pss", "io_in", "io_out", "mean_load"], "NA"),
+        "cpu_time": f"{usage.ru_utime + usage.ru_stime:.2f}",
+    }
+    path = Path("benchmarks", *log_file.with_suffix(".tsv").parts[1:])
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("\t".join(columns) + "\n" + "\t".join(columns.values()) + "\n")
+
+
+def worth_showing(record: logging.LogRecord) -> bool:
+    """Filter Snakemake's lines: keep the count of finished steps, and no failed command's text."""
+    return not CHATTER.match(record.getMessage())
+
+
+def failures(folder: Path, since: float) -> dict[str, Path]:
+    """Find each cause of a failure since a time, with the first log that has it."""
+    causes: dict[str, Path] = {}
+    for path in sorted(folder.rglob("*.log")):
+        if path.stat().st_mtime < since:
+            continue
+        text = path.read_text()
+        error = ERROR_LINE.search(text)
+        if error:
+            causes.setdefault(text[error.end() :].strip(), path)
+    return causes

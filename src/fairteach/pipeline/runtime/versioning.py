@@ -2,25 +2,37 @@
 
 Before a run, every stale output is marked to be made again. Around a run, the results are kept
 from `dvc exp run`, which deletes what DVC has not recorded.
+
+Snakemake records only what it planned, so each job leaves a receipt of what it really read and
+wrote: an output's checksum, the parameters that it ran with, and the checksums of the user's code
+that it opened. A receipt lies under receipts/, by the output's own path.
 """
 
 import fcntl
+import json
 import os
 import re
 import shutil
+import site
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from fairteach.data.storage import file_hash
 from fairteach.errors import InputError
-from fairteach.pipeline.runtime import receipts
+from fairteach.pipeline.project import PACKAGE
+from fairteach.pipeline.runtime.fingerprints import source_hash
 from fairteach.pipeline.runtime.snakemake_internals import Record, read_records, unfinished_outputs
 
 UNRECORDED = ".unrecorded"
 SET_ASIDE = "set-aside"
 RAW_AND_PRIVATE = re.compile(r"private/\w+/")
+RECEIPTS = "receipts"
+SOURCES: dict[str, str] = {}
+"""The files that this process's plug-in has opened, each with its hash at that moment."""
 
 
 def join_runs(folder: Path) -> bool:
@@ -48,7 +60,7 @@ def require_dvc_can_see(path: Path, home: Path, *folders: str) -> None:
 
 def prepare(folder: Path) -> None:
     """Make the folders that a run may leave empty, since DVC wants each output to exist."""
-    for name in ("raw", "private", "frontier", receipts.FOLDER):
+    for name in ("raw", "private", "frontier", RECEIPTS):
         (folder / name).mkdir(exist_ok=True)
     (folder / "private" / ".gitignore").write_text("*\n")
 
@@ -84,7 +96,7 @@ def _results(folder: Path) -> dict[str, list[Path]]:
     results = {}
     for name, record in read_records(folder).items():
         if (folder / name).is_file():
-            files = [Path(name), record.path.relative_to(folder), receipts.path_of(name)]
+            files = [Path(name), record.path.relative_to(folder), _receipt_path(name)]
             results[name] = [file for file in files if (folder / file).is_file()]
     return results
 
@@ -138,6 +150,76 @@ def check_results(folder: Path, home: Path, is_output: Callable[[str], bool]) ->
     for name, record in records.items():
         content = checksum(name)
         if content and is_output(name):
-            vouched = receipts.vouches(folder, name, content, record.has_parameter, home)
+            vouched = _vouches(folder, name, content, record.has_parameter, home)
             if not (vouched and has_its_inputs(record)):
                 record.mark_stale()
+
+
+def _receipt_path(output: str | Path) -> Path:
+    """Give the path of an output's receipt."""
+    return Path(RECEIPTS, f"{output}.json")
+
+
+def write_receipt(output: Path, written: Path, params: list[str]) -> None:
+    """Write the receipt of `output`, whose content is still in the file `written`."""
+    _receipt_path(output).parent.mkdir(parents=True, exist_ok=True)
+    receipt = {"sha256": file_hash(written), "params": params, "sources": SOURCES}
+    _receipt_path(output).write_text(json.dumps(receipt, sort_keys=True))
+
+
+def _vouches(
+    folder: Path, output: str, checksum: str, planned: Callable[[str], bool], home: Path
+) -> bool:
+    """Tell whether `output` is what its job wrote, with `planned` parameters and today's code."""
+    try:
+        receipt = json.loads((folder / _receipt_path(output)).read_bytes())
+        return (
+            receipt["sha256"] == checksum
+            and all(map(planned, receipt["params"]))
+            and all(_content_hash(home / name) == seen for name, seen in receipt["sources"].items())
+        )
+    except (OSError, ValueError, KeyError):
+        return False
+
+
+def watch_sources(home: Path) -> None:
+    """From now on, note all Python source that is opened, and any other file read from `home`.
+
+    That covers `sys.path`, `importlib`, `exec` and a plug-in's own settings. Installed libraries
+    are left out. Cached bytecode is refused, since it is matched by date and size alone.
+    """
+    libraries = [
+        sys.prefix,
+        sys.base_prefix,
+        site.getusersitepackages(),
+        str(PACKAGE),
+        str(Path.cwd()),
+    ]
+    ignored = [Path(folder) for folder in libraries if not home.is_relative_to(folder)]
+
+    def on_event(event: str, arguments: tuple[Any, ...]) -> None:
+        if event != "open":
+            return
+        file, _, flags = arguments
+        if isinstance(file, int) or flags & os.O_ACCMODE != os.O_RDONLY:
+            return
+        path = Path(os.path.abspath(os.fsdecode(file)))  # noqa: PTH100, keeps links
+        if "site-packages" in path.parts or any(map(path.is_relative_to, ignored)):
+            return
+        if path.parent.name == "__pycache__" and path.suffix == ".pyc":
+            raise FileNotFoundError(path)
+        at_home = path.is_relative_to(home)
+        name = str(path.relative_to(home) if at_home else path)
+        is_users = at_home and not name.startswith(".")
+        if name not in SOURCES and (is_users or path.suffix == ".py") and path.is_file():
+            SOURCES[name] = ""  # hashing opens it again
+            SOURCES[name] = _content_hash(path)
+
+    sys.addaudithook(on_event)
+
+
+def _content_hash(path: Path) -> str:
+    try:
+        return source_hash([path]) if path.suffix == ".py" else file_hash(path)
+    except SyntaxError:
+        return file_hash(path)

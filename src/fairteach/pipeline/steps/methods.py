@@ -24,8 +24,7 @@ from fairteach.gft.settings import RefitSettings, SearchSettings
 from fairteach.gft.stored import read_encoded_versions, read_versions
 from fairteach.metrics.classification import Criterion, Objective
 from fairteach.pipeline.evaluation.scores import Runs, read_logits, write_runs
-from fairteach.pipeline.runtime import receipts
-from fairteach.pipeline.runtime.versioning import require_dvc_can_see
+from fairteach.pipeline.runtime.versioning import SOURCES, require_dvc_can_see, watch_sources
 
 FLAGS = ["random", "needs_group"]
 MAX_SUPPLIED_ROWS = 20_000_000
@@ -53,7 +52,7 @@ def run_method(
     `on_scores`, the two files hold predictions, and Base1's logit is the one feature.
     """
     sys.path.append(home)
-    receipts.watch_sources(Path(home))
+    watch_sources(Path(home))
     method_class = plugins.load_class(spec)
     read: Callable[[Path], Table] = read_logits if on_scores else Table.read
     known_table = read(known)
@@ -98,7 +97,7 @@ def run_method(
             run = {"method": point.name, "student": student, "tolerance": point.tolerance}
             runs.append({**run, **outcome._asdict(), **flips})
 
-    for source in receipts.SOURCES:
+    for source in SOURCES:
         require_dvc_can_see(Path(home, source), Path(home), "src", "data")
     write_runs(predictions, test_table, seed, runs)
 

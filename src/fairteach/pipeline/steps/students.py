@@ -18,6 +18,7 @@ from fairteach.data.storage import read_details, read_model
 from fairteach.data.table import Table
 from fairteach.fit.settings import Goal
 from fairteach.fit.students import Versions, logits
+from fairteach.flips.result import flip_shares, flipped_share
 from fairteach.gft.calibration import Calibration
 from fairteach.gft.policy.engines import by_policy
 from fairteach.gft.policy.estimators import make_policy
@@ -230,8 +231,6 @@ def _run(method: str, logit: np.ndarray) -> dict[str, Any]:
 
 
 def _linear_runs(path: Path, table: Table, examined: Path | None) -> Runs:
-    from fairteach.flips.result import flip_shares  # training a network needs no scikit-learn
-
     students, encoder = read_students(path)
     x = encoder.matrix(table.features, table.group)
     versions = read_versions(examined, table) if examined else None
@@ -253,8 +252,6 @@ def _decide(
 def _network_run(
     path: Path, rows: list[Path], examined: Path | None, compute: Compute
 ) -> dict[str, Any]:
-    from fairteach.flips.result import flipped_share
-
     method = read_details(path)["method"]
     network = read_network(path, compute)
     _, images = read_images(rows, compute)

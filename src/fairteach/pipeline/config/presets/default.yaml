@@ -1,1 +1,0 @@
-# A laptop. Its sizes are those of defaults.yaml.
