@@ -22,9 +22,8 @@ ODD = {"a": "<script>", "b": "=1+1", "c": "50% & more_", "d": "$x$"}
 
 @pytest.fixture(autouse=True)
 def _cheap(monkeypatch, request):
-    """Figures and further tolerances take most of the time, so only one test has them."""
+    """Further tolerances take most of the time, so only one test has them."""
     if "agree" not in request.node.name:
-        monkeypatch.setattr("fairteach.report.teach_figures.as_png", lambda figure: b"")
         monkeypatch.setattr("fairteach.fit.trial.TOLERANCES", {"direct": [1.0], "mix": []})
 
 

@@ -8,6 +8,7 @@ This module knows no template, so what only writes a table does not depend on th
 """
 
 import re
+from base64 import b64encode
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -218,16 +219,19 @@ def _cells(frame: pd.DataFrame, escape: Callable[[str], str]) -> list[list[str]]
 class Picture:
     """A figure. Only a page shows it, and the other formats give its `description`.
 
-    `png` is the image, or a function that draws it. With a function, a command that only prints
-    does not wait for the drawing.
+    `image` is the text of an SVG, the bytes of a PNG, or a function that draws either. With a
+    function, a command that only prints does not wait for the drawing.
     """
 
-    png: bytes | Callable[[], bytes]
+    image: str | bytes | Callable[[], str | bytes]
     description: str
 
-    def draw(self) -> bytes:
-        """Return the image as PNG."""
-        return self.png() if callable(self.png) else self.png
+    def to_data_uri(self) -> str:
+        """Return the image as an address that holds it, so that a page is one file."""
+        image = self.image() if callable(self.image) else self.image
+        if isinstance(image, str):
+            return f"data:image/svg+xml;base64,{b64encode(image.encode()).decode()}"
+        return f"data:image/png;base64,{b64encode(image).decode()}"
 
     def to_markdown(self) -> str:
         """Return the description in Markdown."""

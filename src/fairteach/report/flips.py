@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 
 from fairteach.flips.result import FlipTest
 from fairteach.metrics.intervals import Interval
@@ -21,12 +19,23 @@ from fairteach.report.blocks import (
     Span,
     TextTable,
 )
-from fairteach.report.figures import BLUE, RED, as_png, styled
+from fairteach.report.charts import (
+    BLACK,
+    RED,
+    Bars,
+    Chart,
+    NameAxis,
+    NumberAxis,
+    Panel,
+    Points,
+    shortened,
+)
 from fairteach.report.render import Report, Section
 from fairteach.report.text import number, percent
 
 MAX_LISTED_FLIPS = 1000  # on the page
 MAX_DRAWN_PAIRS = 30  # of groups, in the figure
+GROUP_NAME_WIDTH = 180  # in pixels, in the figure
 CAVEAT = (
     "A counterfactual is a statistical match between groups. The rate describes these people "
     "together. It cannot show what would have happened to any one of them, or that anyone was "
@@ -177,27 +186,28 @@ def _flips(result: FlipTest) -> pd.DataFrame:
     return result.rows[result.rows["flipped"]].drop(columns="flipped")
 
 
-@styled
-def _draw(by_group: pd.DataFrame) -> bytes:
+def _draw(by_group: pd.DataFrame) -> str:
     """Draw a bar of flips for each pair of groups, with its interval and its two references."""
     pairs = by_group.nlargest(MAX_DRAWN_PAIRS, "rate").sort_index()
     places = np.arange(len(pairs))
-    figure = Figure(figsize=(9, 1.6 + 0.42 * len(pairs)))
-    axes = figure.subplots()
     gained = pairs["to_positive"]
-    lost = pairs["to_negative"]
-    axes.barh(places, gained, height=0.6, color=BLUE, label="To a positive decision")
-    axes.barh(places, lost, height=0.6, left=gained, color=RED, label="To a negative one")
-    axes.hlines(places, pairs["low"], pairs["high"], color="black", label="95 % interval")
-    marks: dict[str, Any] = {"color": "black", "clip_on": False, "linestyle": "none"}
-    axes.plot(pairs["column_only"], places, marker="o", mfc="white", label="Column only", **marks)
-    axes.plot(pairs["floor"], places, marker="|", markersize=22, label="Floor", **marks)
-    labels = [f"{origin!s:.25} → {target!s:.25}" for origin, target in pairs.index]
-    axes.set_yticks(places, labels)
-    axes.set(xlabel="Decisions that flip", xlim=(0, None), ylim=(len(pairs) - 0.5, -0.5))
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
-    figure.legend(loc="outside lower center", ncols=5)
-    return as_png(figure)
+    marks = [
+        Bars(gained, places, label="To a positive decision"),
+        Bars(pairs["to_negative"], places, start=gained, label="To a negative one", colour=RED),
+        Points(Interval.of(pairs, "rate"), places, "none", label="95 % interval", colour=BLACK),
+        Points(pairs["column_only"], places, "ring", label="Column only", colour=BLACK),
+        Points(pairs["floor"], places, "tick", label="Floor", colour=BLACK),
+    ]
+    x = NumberAxis("Decisions that flip", percent=True, with_zero=True, bounds=(0, 1))
+    moves = [_move_label(origin, target) for origin, target in pairs.index]
+    return Chart([Panel(marks, x)], NameAxis(moves, name_width=np.inf)).to_svg()
+
+
+def _move_label(origin: object, target: object) -> str:
+    """Name a move. The mark after `origin` keeps Arabic or Hebrew names from changing sides."""
+    start = shortened(str(origin), GROUP_NAME_WIDTH)
+    end = shortened(str(target), GROUP_NAME_WIDTH)
+    return f"{start}\N{LEFT-TO-RIGHT MARK} → {end}"
 
 
 def _data(result: FlipTest) -> dict[str, Any]:

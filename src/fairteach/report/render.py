@@ -3,7 +3,6 @@
 import json
 import math
 import re
-from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -31,7 +30,6 @@ TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-TEMPLATES.filters["base64"] = lambda content: b64encode(content).decode()
 TEMPLATES.filters["kind"] = lambda block: type(block).__name__
 TEMPLATES.filters["spans"] = spans
 TEMPLATES.filters["split_marks"] = re.compile(r", (?=nearly constant|tolerance missed)").split

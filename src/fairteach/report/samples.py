@@ -6,16 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from fairteach.data.selection import name_of
 from fairteach.fit.inputs import EmbeddedColumn
 from fairteach.metrics.intervals import Interval
 from fairteach.report.audit import group_table, in_cell, records
 from fairteach.report.blocks import Headline, Note, Paragraph, Picture, TextTable
-from fairteach.report.figures import BLUE, RED, as_png, styled
+from fairteach.report.charts import BLACK, RED, Chart, NameAxis, NumberAxis, Panel, Points
 from fairteach.report.render import Report, Section
 from fairteach.report.samples_summary import LOWER_BOUNDS, MEASURE_TITLES, in_figures, summary
 from fairteach.samples.verdict import HEADLINE_LEVEL, SampleAudit
@@ -263,34 +260,23 @@ def _errors_table(by_group: pd.DataFrame) -> TextTable:
     )
 
 
-@styled
-def _draw_groups(audit: SampleAudit) -> bytes:
+def _draw_groups(audit: SampleAudit) -> str:
     """Draw each group's share and distances beside those of a perfect generator."""
-    names = [name_of(group)[:30] for group in audit.by_group.index]
+    names = [name_of(group) for group in audit.by_group.index]
     is_worst = np.array([group == audit.worst_group for group in audit.by_group.index])
     groups = audit.by_group.reset_index(drop=True)  # the index is now the place on the y-axis
+    worst = groups[is_worst]
+    others = groups[~is_worst]
 
-    figure = Figure(figsize=(9, 1.4 + 0.35 * len(groups)))
-    panels = figure.subplots(1, len(PANELS), sharey=True)
-    for axes, (column, (title, ideal)) in zip(panels, PANELS.items(), strict=True):
-        axes.plot(groups[ideal], groups.index, "|", color="0.2", ms=16, label="A perfect generator")
-        _draw_intervals(axes, groups[~is_worst], column, BLUE, "Generated")
-        _draw_intervals(axes, groups[is_worst], column, RED, "Worst served")
-        axes.update_datalim([(0, 0)])
-        axes.margins(x=0.08)
-        axes.set_title(title, fontsize=10)
-        axes.xaxis.set_major_locator(MaxNLocator(3))
-
-    share_panel = panels[0]
-    share_panel.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    share_panel.set_yticks(groups.index, names)
-    share_panel.set_ylim(len(groups) - 0.5, -0.5)
-    figure.legend(*share_panel.get_legend_handles_labels(), loc="outside lower center", ncols=3)
-    return as_png(figure)
-
-
-def _draw_intervals(axes: Axes, groups: pd.DataFrame, column: str, colour: str, label: str) -> None:
-    if groups.empty:  # or the legend would have an entry for nothing
-        return
-    axes.hlines(groups.index, groups[f"{column}_low"], groups[f"{column}_high"], color=colour)
-    axes.plot(groups[column], groups.index, "o", color=colour, label=label)
+    panels = []
+    for column, (title, ideal) in PANELS.items():
+        of_others = Interval.of(others, column, f"{column}_")
+        of_worst = Interval.of(worst, column, f"{column}_")
+        marks = [
+            Points(groups[ideal], groups.index, "tick", label="A perfect generator", colour=BLACK),
+            Points(of_others, others.index, label="Generated"),
+            Points(of_worst, worst.index, label="Worst served", colour=RED),
+        ]
+        x = NumberAxis(percent=column == "generated_share", with_zero=True)
+        panels.append(Panel(marks, x, title))
+    return Chart(panels, NameAxis(names)).to_svg()
