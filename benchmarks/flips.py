@@ -12,7 +12,7 @@ from fairteach import flip_test
 from fairteach.data.simulate import simulate
 from fairteach.data.storage import describe_machine
 from fairteach.data.table import Table
-from fairteach.fit import fitting
+from fairteach.gft.teaching import make_versions
 from fairteach.pipeline.data.causal_models import SIMULATIONS
 
 ROWS, SEEDS = 10_000, (100, 101, 102)
@@ -40,7 +40,7 @@ def neural_versions(X: pd.DataFrame, seed: int) -> list[pd.DataFrame]:
     features = X.drop(columns="group")
     numbers = dict.fromkeys(features.select_dtypes(["number", "bool"]), float)
     rows = Table.of(features.astype(numbers), pd.Series(0, X.index), X["group"])
-    versions = fitting.counterfactuals(rows, fitting.shipped_params(), seed)
+    versions = make_versions(rows, seed)
     return [each.assign(group=name) for each, name in zip(versions, rows.groups, strict=True)]
 
 

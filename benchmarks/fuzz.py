@@ -9,7 +9,6 @@ It exits with 1 after any other exception, any warning, or a case that takes ove
 import argparse
 import gzip
 import io
-import json
 import random
 import sys
 import time
@@ -28,8 +27,10 @@ import pandas as pd
 import pyarrow as pa
 from PIL import Image
 from pyarrow import parquet
+from pydantic import TypeAdapter
 
-from fairteach.data.files import read_file
+from fairteach.data.column_types import ColumnType
+from fairteach.data.files import Conventions, read_file
 from fairteach.data.folder import Folder
 from fairteach.data.reading import Reading, read_raw_table, split_records
 from fairteach.data.selection import compared_values, groups_of, joint_names, label_of
@@ -186,9 +187,12 @@ def try_table(rng: random.Random, folder: Path) -> None:
     with suppress(InputError):
         layout = Layout(label="y", group="g", split_by=rng.choice([None, "g"]), **options)
         split_records(read_raw_table([path], layout), layout, SPLIT, seed=0)
-    reading = Reading.from_json(json.loads(json.dumps(Reading.of(raw).to_json())))
+    reading = TypeAdapter(Reading).validate_json(TypeAdapter(Reading).dump_json(Reading.of(raw)))
     if rng.random() < 0.2:
-        reading = Reading.of_format_1({"pay": True, "day": False}, None, rng.random() < 0.5)
+        types = {"pay": ColumnType("numbers"), "day": ColumnType("text")}
+        reading = Reading(
+            types, rng.random() < 0.5, Conventions(percent_as_shown=False, tidy=False)
+        )
     with suppress(InputError):
         new = reading.read(saved(), Dialect())
         for name in new.cells:

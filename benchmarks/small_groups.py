@@ -21,7 +21,6 @@ from fairteach.fit.verdict import Terms, gap_interval
 from fairteach.metrics.classification import error_rate, gap
 
 WIDTH, FRESH_ROWS = 8, 10_000
-PARAMS = fitting.shipped_params()
 
 
 @dataclass(frozen=True)
@@ -67,7 +66,7 @@ def run(seed: int, teacher: str) -> dict:
     goal = Goal(criterion="equalized_odds", max_gap=0.05, objective=objective)
     options = {"sees_group": True, "min_group": 30, "seed": seed, "teacher": teacher}
     taught = fitting.fit_model(
-        x[~held], label[~held], group[~held], goal, PARAMS, student=LogisticStudent(), **options
+        x[~held], label[~held], group[~held], goal, student=LogisticStudent(), **options
     )
     model, terms = taught.model.knowing(group), Terms(goal, taught.rows.groups)
     rows = pd.DataFrame({"label": label[held], "group": group[held]})

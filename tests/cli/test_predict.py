@@ -97,7 +97,10 @@ def test_parquet_cells_come_back_unchanged(tmp_path):
     )
     rows.set_index("customer").to_parquet(file := tmp_path / "new.parquet")
     assert "`score` is now `input_score`" in run(file, out := tmp_path / "out.parquet")
-    given = parquet.read_table(file).rename_columns({"score": "input_score"})
+    given = parquet.read_table(file)
+    given = given.rename_columns(
+        [name.replace("score", "input_score") for name in given.column_names]
+    )
     assert parquet.read_table(out).select(given.column_names).equals(given)
     assert pd.read_parquet(out).loc[0, ["account", "input_score"]].tolist() == [LONG, LONG]
 

@@ -35,7 +35,7 @@ def read(column, as_type_of=None):
         pl.DataFrame,
         pl.LazyFrame,
         pa.table,
-        pa.record_batch,
+        lambda table: pa.table(table).to_batches()[0],
         lambda table: pa.table(table).to_pandas(types_mapper=pd.ArrowDtype),
         lambda table: pd.DataFrame(table).to_dict("records"),
         lambda table: table | {"v": tensor(table["v"])},

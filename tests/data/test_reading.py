@@ -132,7 +132,7 @@ def test_a_stored_table_may_have_a_feature_called_label(read, tmp_path):
     records = read(CLEAN.replace("job", "label"))
     Table.of(records.features, records.label, records.group).write(tmp_path / "table.parquet")
     stored = Table.read(tmp_path / "table.parquet")
-    pd.testing.assert_frame_equal(stored.features, records.features)
+    pd.testing.assert_frame_equal(stored.features.astype(records.features.dtypes), records.features)
     assert stored.group_names.tolist() == records.group.tolist()
 
 

@@ -21,7 +21,7 @@ from fairteach.errors import InputError
 def table_of(X: Any, min_rows: int) -> pd.DataFrame:
     """Convert any X to a frame. scikit-learn checks plain arrays, so its errors are familiar."""
     if np.ma.isMaskedArray(X):
-        X = pd.DataFrame(X).to_numpy()  # what is masked is missing
+        X = pd.DataFrame(X.data).mask(np.ma.getmaskarray(X)).to_numpy()  # masked is missing
     if issparse(X) or (isinstance(X, np.ndarray) and not _holds_mixed_columns(X)):
         X = check_array(X, ensure_all_finite="allow-nan", ensure_min_samples=min_rows)
     frame = as_frame(X, "X")
