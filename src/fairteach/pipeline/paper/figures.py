@@ -20,7 +20,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from fairteach.baselines.registry import METHODS
 from fairteach.pipeline.evaluation.claims import real_shares
 from fairteach.pipeline.paper.about import NEARLY_CONSTANT, About
-from fairteach.report.figures import BLUE, RED
+from fairteach.pipeline.paper.style import BLUE, RED
 
 GREEN = "#009E73"
 SPARE_COLOURS = ["#332288", "#882255", "#999933", "#117733", "#8C510A"]

@@ -8,9 +8,9 @@ from scipy.special import betaincinv
 
 from fairteach.metrics.audit import score_bins
 from fairteach.pipeline.paper.figures import grid
+from fairteach.pipeline.paper.style import BLUE, RED
 from fairteach.pipeline.paper.tables import number_or_blank
 from fairteach.report.blocks import TextTable
-from fairteach.report.figures import BLUE, RED
 from fairteach.report.samples_summary import MEASURE_TITLES
 
 MODELS = {

@@ -17,8 +17,8 @@ from fairteach.data.storage import read_details
 from fairteach.pipeline.evaluation.claims import judge_dynamics
 from fairteach.pipeline.paper import figures, tables
 from fairteach.pipeline.paper.about import About
+from fairteach.pipeline.paper.style import save, styled
 from fairteach.pipeline.project import ROOT
-from fairteach.report.figures import save, styled
 from fairteach.report.page import Results, index_report
 from fairteach.report.render import as_page
 

@@ -32,8 +32,8 @@ from fairteach.pipeline.evaluation.scores import (
 )
 from fairteach.pipeline.paper import ablations, frontier, tables
 from fairteach.pipeline.paper.about import About
+from fairteach.pipeline.paper.style import save, styled
 from fairteach.pipeline.paper.tables import write_markdown
-from fairteach.report.figures import save, styled
 
 
 def gather_seeds(

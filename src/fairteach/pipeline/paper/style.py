@@ -1,4 +1,4 @@
-"""The style of every figure, and fonts for whatever a group or a data set is called."""
+"""The style of the pipeline's figures, and fonts for whatever a group or a data set is called."""
 
 import logging
 from functools import cache
@@ -17,7 +17,7 @@ from fairteach.report.text import in_ascii, printable
 log = logging.getLogger(__name__)
 fontManager.addfont(str(FONT_PATH))
 FAMILIES = ["DejaVu Sans", "Noto Sans CJK JP"]
-"""Both come with our dependencies. The second has Chinese and Korean too."""
+"""Both come with the extra `pipeline`. The second has Chinese and Korean too."""
 
 
 @cache
