@@ -28,9 +28,8 @@ from fairteach.data.selection import (
 from fairteach.data.settings import Dialect
 from fairteach.data.spelling import TEXT, merged_codes, plain
 from fairteach.data.typer import RawTable
-from fairteach.embeddings.embedder import Embedder
+from fairteach.embeddings.embedder import EmbeddedColumn, Embedder
 from fairteach.errors import InputError
-from fairteach.fit.inputs import EmbeddedColumn
 from fairteach.report.render import Report
 from fairteach.report.samples import NamedCopy, SampleOrigin, samples_report
 from fairteach.samples.audit import audit_samples

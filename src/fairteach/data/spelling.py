@@ -1,5 +1,6 @@
 """The ways in which people write one word, number, date or duration."""
 
+import re
 import unicodedata
 
 import numpy as np
@@ -10,6 +11,8 @@ from fairteach.errors import InputError
 TEXT = pd.StringDtype(na_value=np.nan)
 """The dtype that pandas 3 calls "str". Under that name, pandas 2 turns NaN into the text `nan`."""
 BOOLEANS = {"false": "0", "true": "1"}
+OTHER_WIDTH = re.compile("[\uff00-\uffef]+")
+"""Full-width letters and digits, and half-width kana, as East Asian keyboards type them."""
 
 DECORATIONS = {  # currency, per cent, Swiss and French thousands, and accountants' minus signs
     "[$€£¥] ?| ?[$€£¥]|['\u2019\u00a0\u202f]": "",
@@ -48,7 +51,11 @@ DURATION = rf"-?(({AMOUNT} ?)+|([0-9]+ days?,? \+?)?[0-9]+:[0-9]{{2}}:[0-9]{{2}}
 
 
 def plain(text: str) -> str:
-    """Reduce a name to what its spellings share: case and runs of spaces do not count."""
+    """Reduce a name to what its spellings share: case, width and runs of spaces do not count.
+
+    Other look-alikes stay apart, because they can mean something else: 10² is not 102.
+    """
+    text = OTHER_WIDTH.sub(lambda letters: unicodedata.normalize("NFKC", letters[0]), text)
     return unicodedata.normalize("NFC", " ".join(text.split())).casefold()
 
 
@@ -70,7 +77,7 @@ def require_text(argument: str) -> None:
 
 
 def usual_spelling(values: pd.Series, deciding: pd.Series | None = None) -> pd.Series:
-    """Replace spellings that differ only in case or spaces by the commonest of them.
+    """Replace spellings that differ only in case, width or spaces by the commonest of them.
 
     If `deciding` is given, it is the commonest there, for every word that occurs there.
     """

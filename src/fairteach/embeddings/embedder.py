@@ -14,15 +14,17 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from platformdirs import user_cache_path
 from rich.console import Console
 from rich.progress import track
 
 from fairteach.data.images import ImageFiles, ImageSource
 from fairteach.data.storage import file_hash, text_hash
+from fairteach.data.typer import RawTable
 from fairteach.embeddings import weights
 from fairteach.errors import InputError
 from fairteach.extras import require
@@ -30,6 +32,8 @@ from fairteach.extras import require
 IMAGE_MODEL = "facebook/dinov2-small@98px+layer4"
 """The last layer sees what a picture shows, and has learnt to ignore blur. The fourth has not."""
 TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+Content = Literal["image", "text"]
+DEFAULT_EMBEDDERS: dict[Content, str] = {"image": IMAGE_MODEL, "text": TEXT_MODEL}
 MODEL_NAME = re.compile(
     r"(?s)(?P<source>.+?)(?:@(?P<side>[0-9]{1,9})px)?(?:\+layer(?P<layer>[0-9]{1,9}))?"
 )
@@ -201,6 +205,39 @@ class Embedder:
         """Hash all that an embedding depends on, other than what is embedded."""
         settings = [file_hash(path) for path in weights.settings_files(self.folder)]
         return text_hash(CACHE_VERSION, kind, self.checksum, f"{self.side} {self.layer}", *settings)
+
+
+@dataclass(frozen=True)
+class EmbeddedColumn:
+    """How a column `c` of images or texts becomes the features `c[0]`, `c[1]`, and so on."""
+
+    content: Content
+    name: str
+    """The embedder's name on the hub, or its folder."""
+    checksum: str
+    """That of its weights. Others are refused."""
+
+    @classmethod
+    def open(cls, content: Content, model: str | Path | None) -> Self:
+        """Find the embedder with this name, or else the default one for the content."""
+        embedder = Embedder.open(str(model or DEFAULT_EMBEDDERS[content]))
+        return cls(content, embedder.name, embedder.checksum)
+
+    def moved_to(self, place: str) -> Self:
+        """Give the same embedding, with its weights in another folder."""
+        embedder = Embedder.reopen(self.name, self.checksum, place)
+        return type(self)(self.content, embedder.name, self.checksum)
+
+    def features(self, raw: RawTable, column: str) -> pd.DataFrame:
+        """Embed a column of the table."""
+        embedder = Embedder.reopen(self.name, self.checksum)
+        if self.content == "image":
+            assert raw.images is not None
+            vectors = embedder.images(raw.images)
+        else:
+            vectors = embedder.texts(raw.written(column).tolist(), raw.notes)
+        names = [f"{column}[{position}]" for position in range(vectors.shape[1])]
+        return pd.DataFrame(vectors.astype(float), raw.cells.index, names)
 
 
 def _parse_name(model: str) -> tuple[str, int | None, int | None]:

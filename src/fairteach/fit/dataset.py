@@ -24,8 +24,9 @@ from fairteach.data.selection import (
 from fairteach.data.settings import Layout, SplitSettings
 from fairteach.data.storage import file_hash
 from fairteach.data.typer import RawTable
+from fairteach.embeddings.embedder import Content, EmbeddedColumn
 from fairteach.errors import InputError
-from fairteach.fit.inputs import Content, EmbeddedColumn, Inputs
+from fairteach.fit.inputs import Inputs
 from fairteach.fit.options import TeachOptions
 from fairteach.metrics.intervals import deal_folds
 

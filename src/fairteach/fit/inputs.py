@@ -6,8 +6,7 @@ nothing further on asks what it was given.
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any
 
 import pandas as pd
 
@@ -17,44 +16,8 @@ from fairteach.data.selection import groups_of, joint_names
 from fairteach.data.settings import Dialect
 from fairteach.data.spelling import meaning
 from fairteach.data.typer import RawTable
-from fairteach.embeddings.embedder import IMAGE_MODEL, TEXT_MODEL, Embedder
+from fairteach.embeddings.embedder import EmbeddedColumn
 from fairteach.errors import InputError
-
-Content = Literal["image", "text"]
-DEFAULT_EMBEDDERS: dict[Content, str] = {"image": IMAGE_MODEL, "text": TEXT_MODEL}
-
-
-@dataclass(frozen=True)
-class EmbeddedColumn:
-    """How a column `c` of images or texts becomes the features `c[0]`, `c[1]`, and so on."""
-
-    content: Content
-    name: str
-    """The embedder's name on the hub, or its folder."""
-    checksum: str
-    """That of its weights. Others are refused."""
-
-    @classmethod
-    def open(cls, content: Content, model: str | Path | None) -> Self:
-        """Find the embedder with this name, or else the default one for the content."""
-        embedder = Embedder.open(str(model or DEFAULT_EMBEDDERS[content]))
-        return cls(content, embedder.name, embedder.checksum)
-
-    def moved_to(self, place: str) -> Self:
-        """Give the same embedding, with its weights in another folder."""
-        embedder = Embedder.reopen(self.name, self.checksum, place)
-        return type(self)(self.content, embedder.name, self.checksum)
-
-    def features(self, raw: RawTable, column: str) -> pd.DataFrame:
-        """Embed a column of the table."""
-        embedder = Embedder.reopen(self.name, self.checksum)
-        if self.content == "image":
-            assert raw.images is not None
-            vectors = embedder.images(raw.images)
-        else:
-            vectors = embedder.texts(raw.written(column).tolist(), raw.notes)
-        names = [f"{column}[{position}]" for position in range(vectors.shape[1])]
-        return pd.DataFrame(vectors.astype(float), raw.cells.index, names)
 
 
 @dataclass(frozen=True)

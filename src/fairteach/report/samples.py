@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fairteach.data.selection import name_of
-from fairteach.fit.inputs import EmbeddedColumn
+from fairteach.embeddings.embedder import EmbeddedColumn
 from fairteach.metrics.intervals import Interval
 from fairteach.report.audit import group_table, in_cell, records
 from fairteach.report.blocks import Headline, Note, Paragraph, Picture, TextTable
