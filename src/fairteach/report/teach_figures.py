@@ -1,5 +1,6 @@
 """The figures in the report of `fairteach teach`, as SVG."""
 
+from collections.abc import Sequence
 from itertools import cycle
 
 import numpy as np
@@ -38,7 +39,7 @@ def rates(assessment: Assessment) -> str:
     return Chart(panels, NameAxis(groups)).to_svg()
 
 
-def _rates_of(model: Performance, rate: str, groups: list[str]) -> Interval:
+def _rates_of(model: Performance, rate: str, groups: Sequence[str]) -> Interval:
     by_group = np.array([model.rates[group][rate] for group in groups])
     return Interval(*by_group.T)
 
