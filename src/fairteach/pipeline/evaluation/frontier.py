@@ -7,6 +7,7 @@ curve joins the points of all tolerances.
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -28,6 +29,16 @@ NEAR = 0.15
 ROUNDING = 1e-12
 HOLE = "no point near"
 """The verdict in place of a win that would rest on a hole in the peer's curve."""
+
+
+def read_runs(paths: list[Path], criterion: Criterion, objective: Objective) -> pd.DataFrame:
+    """Give the error and the gap of every run in the files, which are read one at a time."""
+    scored = []
+    for path in paths:
+        predictions = pd.read_parquet(path, read_dictionary=["method", "student", "group"])
+        if len(predictions):
+            scored.append(score_runs(predictions, criterion, objective))
+    return pd.concat(scored, ignore_index=True)
 
 
 def score_runs(

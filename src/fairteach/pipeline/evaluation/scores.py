@@ -29,7 +29,6 @@ from fairteach.metrics.classification import (
 )
 from fairteach.metrics.criteria import criterion_named
 from fairteach.metrics.intervals import Interval, bootstrap, mean_over_seeds, mean_over_splits
-from fairteach.pipeline.evaluation.frontier import score_runs
 
 COLUMNS = ["method", "seed", "row", "label", "group", "prediction", "score"]
 """The columns that every file has."""
@@ -37,6 +36,8 @@ FLIPS = ["flipped", "column_only"]
 """The further columns of a method that took the flip test."""
 Runs = list[dict[str, Any]]
 """Each has a `method`, its `prediction` and `score` for each row, and any facts about it."""
+Paper = Mapping[str, Sequence[float]]
+"""The paper's error, in per cent, and gap for some methods."""
 NOISE_FLOOR_DRAWS = 2000
 FLIP_DRAWS = 200
 GROUP_RATES = ["tpr", "fpr", "positive_rate"]
@@ -54,26 +55,12 @@ def write_runs(path: Path, rows: Table, seed: int, runs: Runs) -> None:
     frame[[*COLUMNS, *frame.columns.drop(COLUMNS)]].to_parquet(path, index=False)
 
 
-def read_runs(paths: list[Path], criterion: Criterion, objective: Objective) -> pd.DataFrame:
-    """Give the error and the gap of every run in the files, which are read one at a time."""
-    scored = []
-    for path in paths:
-        predictions = pd.read_parquet(path, read_dictionary=["method", "student", "group"])
-        if len(predictions):
-            scored.append(score_runs(predictions, criterion, objective))
-    return pd.concat(scored, ignore_index=True)
-
-
 def read_logits(path: Path) -> Table:
     """Read the rows of a file of predictions, with Base1's logit as their one feature."""
     predictions = pd.read_parquet(path)
     rows = predictions[predictions["method"] == PLAIN].set_index("row")
     features = logit(rows[["score"]].clip(1e-15, 1 - 1e-15))
     return Table.of(features, rows["label"], rows["group"])
-
-
-Paper = Mapping[str, Sequence[float]]
-"""The paper's error, in per cent, and gap for some methods."""
 
 
 def as_columns(interval: Interval, value: str = "difference", prefix: str = "") -> dict[str, float]:

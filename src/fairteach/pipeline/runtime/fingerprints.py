@@ -182,7 +182,7 @@ def _module_file(module: str, root: Path) -> Path | None:
 
 @cache
 def _templates(root: Path) -> list[Path]:
-    return sorted(root.glob("fairteach/**/templates/*.html"))
+    return sorted(root.glob("fairteach/**/templates/*"))
 
 
 def imported_files(modules: Iterable[str], roots: Iterable[Path] = ()) -> list[Path]:

@@ -15,7 +15,7 @@ from fairteach.data.storage import read_details, read_model
 from fairteach.data.table import Table
 from fairteach.fit.settings import Goal
 from fairteach.pipeline.evaluation.claims import judge_claims
-from fairteach.pipeline.evaluation.frontier import compare_at_equal_gap
+from fairteach.pipeline.evaluation.frontier import compare_at_equal_gap, read_runs
 from fairteach.pipeline.evaluation.scores import (
     COLUMNS,
     FLIPS,
@@ -24,7 +24,6 @@ from fairteach.pipeline.evaluation.scores import (
     constant_error,
     count_nearly_constant,
     mean_rates,
-    read_runs,
     resample,
     score_seeds,
     summarise,
