@@ -80,6 +80,25 @@ def test_a_damaged_or_foreign_file_gets_the_message_of_its_kind(tmp_path, conten
         Container.from_bytes(content, kind)
 
 
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [(b"name", b"nome"), (b"bias", b"bios"), (b"[3,2]", b"[2,3]"), (b"\x14@", b"\x15@")],
+    ids=["document", "an array's name", "its shape", "its value"],
+)
+def test_a_single_file_notices_any_change(tmp_path, old, new):
+    content = FIRST.to_bytes().replace(old, new)
+    (tmp_path / "file").write_bytes(content)
+    with pytest.raises(DamagedError, match="checksum"):
+        Container.read_file(tmp_path / "file")
+    with pytest.raises(DamagedError, match="checksum"):
+        Container.from_bytes(content)
+
+
+def test_a_single_file_is_the_same_each_time():
+    reordered = replace(FIRST, arrays=dict(reversed(FIRST.arrays.items())))
+    assert len({container.to_bytes() for container in [FIRST, reordered] * 10}) == 1
+
+
 def test_a_folder_notices_a_change_to_either_file(tmp_path):
     FIRST.write_folder(tmp_path)
     (tmp_path / "model.safetensors").write_bytes(save({"a": np.zeros(1)}))

@@ -38,16 +38,29 @@ def test_a_saved_generator_does_not_grow_with_its_rows_and_has_a_format(tmp_path
         SequentialGenerator.fit(simulated_table(n_rows)).save(path := tmp_path / "kept")
         sizes.append(path.stat().st_size)
     assert sizes[1] < min(2 * sizes[0], 30_000)
-    assert read_model(path)[1]["generator"]["format"] == 1
+    assert read_model(path)[1]["generator"]["format"] == 2
     path.write_bytes(path.read_bytes()[:-40])
     with pytest.raises(InputError, match="kept"):
         SequentialGenerator.load(path)
 
 
+def test_a_generator_that_was_edited_or_lost_its_checksums_is_refused(generator, tmp_path):
+    path = tmp_path / "kept"
+    generator.save(path)
+    content = path.read_bytes()
+    one_bit_flipped = content[:-20] + bytes([content[-20] ^ 1]) + content[-19:]
+    group_renamed = content.replace(b'[\\"a\\"', b'[\\"z\\"', 1)
+    for changed in [one_bit_flipped, group_renamed, content.replace(b"checksums", b"checksumz")]:
+        assert changed != content
+        path.write_bytes(changed)
+        with pytest.raises(InputError, match="damaged or altered"):
+            type(generator).load(path)
+
+
 @pytest.mark.parametrize(
     ("stored", "message"),
     [
-        ({"format": 2}, "has format 2. Upgrade"),
+        ({"format": 3}, "has format 3. Upgrade"),
         ({"format": 1, "kind": "neural", "about": {}}, "holds a neural generator"),
         ({"format": 1, "kind": "sequential", "about": {}}, "no saved generator, or is damaged"),
         ({"format": 1}, "no saved generator, or is damaged"),

@@ -2,8 +2,8 @@
 
 A container lies on disk in one of two layouts. A model of `teach` is a folder with `model.json`
 and `model.safetensors`. Anything else is one safetensors file, whose metadata hold the document.
-Whatever is read passes through `Container.migrate`, so that the code behind it knows the current
-format only. Nothing is ever unpickled.
+Both have checksums. Whatever is read passes through `Container.migrate`, so that the code behind it
+knows the current format only. Nothing is ever unpickled.
 """
 
 import hashlib
@@ -32,6 +32,8 @@ Migration = Callable[["Container"], "Container"]
 DOCUMENT_FILE = "model.json"
 ARRAYS_FILE = "model.safetensors"
 METADATA_KEY = "fairteach"
+CHECKSUMS_KEY = "checksums"
+"""In a single file's document. As a second key of the metadata, its place would vary by run."""
 LIBRARIES = ("torch", "numpy", "numba", "scipy", "pandas", "scikit-learn", "fairlearn", "snakemake")
 
 
@@ -96,11 +98,14 @@ class Container:
         The weights, or other numbers that are too many for the document.
     source : str
         What messages call the container: the path that it was read from.
+    checked : bool
+        Whether it was read from a single file that has checksums. Older files have none.
     """
 
     document: Document
     arrays: Arrays = field(default_factory=dict)
     source: str = "The stored model"
+    checked: bool = False
 
     def migrate(self, kind: StoredFormat) -> Self:
         """Return the container in the current format of its kind. Every reader ends with this.
@@ -123,14 +128,15 @@ class Container:
 
     def to_bytes(self) -> bytes:
         """Return the content of a safetensors file that has the document as its metadata."""
-        metadata = {METADATA_KEY: json.dumps(self.document)}
+        checksums = {"document": _checksum(self.document), "arrays": _arrays_checksum(self.arrays)}
+        metadata = {METADATA_KEY: json.dumps(self.document | {CHECKSUMS_KEY: checksums})}
         return safetensors.numpy.save(_contiguous(self.arrays), metadata)
 
     @classmethod
     def from_bytes(
         cls, content: bytes, kind: StoredFormat = FIRST_FORMAT, source: str = "The stored model"
     ) -> Self:
-        """Read what `to_bytes` returned, and migrate it."""
+        """Read what `to_bytes` returned, compare the checksums, and migrate it."""
         with kind.reading(source):
             arrays = safetensors.numpy.load(content)
             # The library gives the metadata of files only. They are in the JSON header, which
@@ -138,7 +144,7 @@ class Container:
             header_length = int.from_bytes(content[:8], "little")
             header = json.loads(content[8 : 8 + header_length])
             document = json.loads(header["__metadata__"][METADATA_KEY])
-        return cls(document, _by_name(arrays), source).migrate(kind)
+        return cls._from_one_file(document, arrays, kind, source)
 
     def write_file(self, path: Path) -> None:
         """Write one safetensors file, which also notes the machine that made it."""
@@ -149,12 +155,28 @@ class Container:
     def read_file(
         cls, path: Path, kind: StoredFormat = FIRST_FORMAT, *, with_arrays: bool = True
     ) -> Self:
-        """Read what `write_file` wrote, and migrate it. A missing file raises an OSError."""
+        """Read what `write_file` wrote, check it, and migrate it. No file raises an OSError."""
         with kind.reading(path):
             with safe_open(path, "numpy") as file:
                 document = json.loads(file.metadata()[METADATA_KEY])
-            arrays = safetensors.numpy.load_file(path) if with_arrays else {}
-        return cls(document, _by_name(arrays), str(path)).migrate(kind)
+            arrays = safetensors.numpy.load_file(path) if with_arrays else None
+        return cls._from_one_file(document, arrays, kind, str(path))
+
+    @classmethod
+    def _from_one_file(
+        cls, document: Document, arrays: Arrays | None, kind: StoredFormat, source: str
+    ) -> Self:
+        """Compare a single file's checksums, if it has any, with the parts that were read."""
+        with kind.reading(source):
+            kind.number_of(document, source)  # first, as a newer one may have other checksums
+            checked = CHECKSUMS_KEY in document
+            if checked:
+                checksums = document.pop(CHECKSUMS_KEY)
+                if checksums["document"] != _checksum(document):
+                    raise ValueError("its document does not match its checksum")
+                if arrays is not None and checksums["arrays"] != _arrays_checksum(arrays):
+                    raise ValueError("its arrays do not match their checksum")
+        return cls(document, _by_name(arrays or {}), source, checked).migrate(kind)
 
     def write_folder(self, folder: Path) -> None:
         """Write the two files into an existing folder. The document gets a checksum of each."""
@@ -200,6 +222,15 @@ def _by_name(arrays: Arrays) -> Arrays:
 def _checksum(document: Document) -> str:
     """Hash the values and their order, and not the file: git may change its line endings."""
     return hashlib.sha256(json.dumps(document).encode()).hexdigest()
+
+
+def _arrays_checksum(arrays: Arrays) -> str:
+    """Hash the arrays' names, types, shapes and values, however a file lays them out."""
+    digest = hashlib.sha256()
+    for name, array in _by_name(_contiguous(arrays)).items():
+        digest.update(json.dumps([name, array.dtype.name, array.shape]).encode())
+        digest.update(array.tobytes())
+    return digest.hexdigest()
 
 
 def _remove_checksum(document: Document, path: Path) -> None:

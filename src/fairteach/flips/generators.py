@@ -20,7 +20,10 @@ from fairteach.data.storage import Arrays, Container, DamagedError, StoredFormat
 from fairteach.data.table import Table
 from fairteach.errors import InputError
 
-FORMAT = StoredFormat(damaged="{source} is no saved generator, or is damaged.")
+DAMAGED = "{source} is no saved generator, or is damaged or altered. Restore it, or save it again."
+FILE_FORMAT = StoredFormat(damaged=DAMAGED)
+FORMAT = StoredFormat([lambda generator: generator], DAMAGED)
+"""That of the generator, within the file's document. Format 2 differs in needing checksums."""
 MAX_LISTED = 200  # values in a `Marginal`
 
 File = str | PathLike[str]
@@ -68,7 +71,7 @@ def write_stored(path: File, kind: str, about: Any, arrays: Arrays, **details: A
         What else to note in the file.
     """
     generator = {"format": FORMAT.current, "kind": kind, "about": about}
-    document = {"format": FORMAT.current, "generator": generator, **details}
+    document = {"format": FILE_FORMAT.current, "generator": generator, **details}
     Container(document, arrays).write_file(Path(path))
 
 
@@ -76,10 +79,12 @@ def read_stored(path: File, kind: str) -> tuple[Any, Arrays]:
     """Read the `about` and the `arrays` that `write_stored` wrote for a generator of this kind."""
     if not Path(path).is_file():
         raise InputError(f"There is no file {path}.")
-    file = Container.read_file(Path(path), FORMAT)
+    file = Container.read_file(Path(path), FILE_FORMAT)
     with FORMAT.reading(path):
-        # The generator has a format number of its own, within the file's document.
-        generator = Container(file.document["generator"], file.arrays, file.source).migrate(FORMAT)
+        stored = file.document["generator"]
+        generator = Container(stored, file.arrays, file.source).migrate(FORMAT)
+        if stored["format"] > 1 and not file.checked:
+            raise damaged(path)
         stored_kind = generator.document["kind"]
         about = generator.document["about"]
     if stored_kind != kind:
@@ -89,7 +94,7 @@ def read_stored(path: File, kind: str) -> tuple[Any, Arrays]:
 
 def damaged(path: File) -> DamagedError:
     """Give the error for a file from whose content no generator can be built."""
-    return DamagedError(FORMAT.damaged.format(source=path))
+    return DamagedError(DAMAGED.format(source=path))
 
 
 def group_codes(rows: Table, groups: list[str]) -> np.ndarray:
