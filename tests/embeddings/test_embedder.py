@@ -1,7 +1,5 @@
-import hashlib
 import json
 import shutil
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -18,7 +16,7 @@ from pretend_gpu import pretend_gpu
 from tiny_models import SIZES, image_model, text_model, write_images
 
 from fairteach.data.images import ImageSet
-from fairteach.embeddings.embedder import Embedder, open_cache
+from fairteach.embeddings.embedder import Embedder
 from fairteach.embeddings.models import ImageModel
 from fairteach.errors import InputError
 
@@ -150,28 +148,13 @@ def test_bad_files_are_named_and_the_work_before_them_is_kept(resnet, photos, em
     assert embedded == [16, 4]
 
 
-def test_runs_share_a_cache_and_a_damaged_one_is_named(tmp_path):
-    def run(_):
-        with open_cache("model") as cache:
-            for number in range(10):
-                cache.put([bytes([number])], [(np.full(3, number), False)])
-            return [cache.get(bytes([number]))[0][0] for number in range(10)]
-
-    with ThreadPoolExecutor(3) as pool:
-        assert list(pool.map(run, range(3))) == [list(range(10))] * 3
-    (tmp_path / "cache/embeddings/model.sqlite").write_bytes(b"?" * 999)
-    with pytest.raises(InputError, match=r"model\.sqlite.*Delete it"):
-        run(0)
-
-
-def test_changed_weights_are_refused(tmp_path):
-    first = Embedder.open(str(image_model(tmp_path / "net")))
-    content = (first.folder / "model.safetensors").read_bytes()
-    assert first.checksum == hashlib.sha256(content).hexdigest()
-    assert Embedder.open(first.name, first.checksum) == first
-    image_model(first.folder, seed=1)
-    with pytest.raises(InputError, match=r"weights of `.*net` have changed"):
-        Embedder.open(first.name, first.checksum)
+def test_a_damaged_embedding_is_made_again_once(resnet, photos, tmp_path, embedded):
+    first = resnet.images(ImageSet.of(photos))
+    (path,) = (tmp_path / "cache").rglob("*.sqlite")
+    path.write_bytes(path.read_bytes().replace(first[3].tobytes(), first[4].tobytes()))
+    for _ in range(2):
+        np.testing.assert_allclose(resnet.images(ImageSet.of(photos)), first, atol=1e-5)
+    assert embedded == [16, 4, 1]
 
 
 def test_unsafe_and_unsuitable_models_are_refused(resnet, bert, photos, tmp_path):

@@ -28,7 +28,7 @@ from fairteach.data.selection import (
 from fairteach.data.settings import Dialect
 from fairteach.data.spelling import TEXT, merged_codes, plain
 from fairteach.data.typer import RawTable
-from fairteach.embeddings.embedder import EmbeddedColumn, Embedder
+from fairteach.embeddings.embedder import EmbeddedColumn
 from fairteach.errors import InputError
 from fairteach.report.render import Report
 from fairteach.report.samples import NamedCopy, SampleOrigin, samples_report
@@ -248,7 +248,7 @@ class _SampleFile:
             with saying_what_was_missing(self.table, self.path):
                 return _typed_columns(self.table, left_out)
         if self.array is not None:
-            return Embedder.reopen(embedder.name, embedder.checksum).images(self.array)
+            return embedder.reopen().images(self.array)
         assert self.embedded_column is not None
         # Unnamed, so that they match an array of embeddings on the other side.
         return embedder.features(self.table, self.embedded_column).to_numpy(np.float32)

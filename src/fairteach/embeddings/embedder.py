@@ -10,11 +10,11 @@ import re
 import sqlite3
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,7 @@ from rich.console import Console
 from rich.progress import track
 
 from fairteach.data.images import ImageFiles, ImageSource
-from fairteach.data.storage import file_hash, text_hash
+from fairteach.data.storage import text_hash
 from fairteach.data.typer import RawTable
 from fairteach.embeddings import weights
 from fairteach.errors import InputError
@@ -41,7 +41,10 @@ MIN_SIDE = 16
 MAX_SIDE = 1024
 BATCH_SIZE = 16
 CACHE_VARIABLE = "FAIRTEACH_CACHE"
-CACHE_VERSION = "1"  # of how content becomes an embedding. A change leaves older caches unused.
+CACHE_VERSION = "2"  # of how content becomes an embedding. A change leaves older caches unused.
+CHECKSUM_BYTES = 32
+SOUND_FILE_ERRORS = ("SQLITE_BUSY", "SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY")
+"""What SQLite says of a cache that it cannot use just now, and that is worth keeping."""
 PROGRESS_SECONDS = 10  # between two lines of progress, where no bar can be drawn
 
 
@@ -59,8 +62,7 @@ EmbedRows = Callable[[list[int]], list[Embedding]]
 class Embedder:
     """A pretrained model that embeds images or texts.
 
-    Make one with `open`. To use the same one later, store its `name` and `checksum`, and give
-    both to `reopen`.
+    Make one with `open`. `EmbeddedColumn` finds the same one again later.
 
     Attributes
     ----------
@@ -68,6 +70,10 @@ class Embedder:
         A name on the hub or an absolute path, with its side and layer if they were given.
     checksum : str
         The SHA-256 of its weights.
+    preprocessing : str
+        The checksum of its other files: its settings and its tokenizer.
+    commit : str or None
+        Its commit on the hub. A folder has none.
     folder : Path
         Its files on this machine.
     side : int or None
@@ -80,13 +86,15 @@ class Embedder:
 
     name: str
     checksum: str
+    preprocessing: str
+    commit: str | None
     folder: Path
     side: int | None = None
     layer: int | None = None
     device: str = "auto"
 
     @classmethod
-    def open(cls, model: str, checksum: str | None = None, *, device: str = "auto") -> Self:
+    def open(cls, model: str, *, commit: str | None = None, device: str = "auto") -> Self:
         """Find a model's files, and download them if need be. The model is not loaded yet.
 
         Parameters
@@ -94,32 +102,26 @@ class Embedder:
         model : str
             A folder, or a name on the Hugging Face hub. For images, `NAME@112px` sets their side,
             and `NAME+layer4` adds that layer's mean.
-        checksum : str, optional
-            Weights with another checksum are refused.
+        commit : str, optional
+            The commit on the hub that is preferred to the main branch.
         device : {"auto", "cpu", "cuda"}
             Where it will run.
         """
         source, side, layer = _parse_name(model)
         if side is not None and not MIN_SIDE <= side <= MAX_SIDE:
             raise InputError(f"The side in `{model}` must be {MIN_SIDE} to {MAX_SIDE} pixels.")
-        folder = weights.locate(source)
-        actual = weights.checksum(folder, source)
-        if checksum is not None and actual != checksum:
-            raise InputError(
-                f"The weights of `{source}` have changed: their checksum was {checksum}, and is "
-                f"now {actual}. Give a folder with the earlier weights as --embed, or teach again."
-            )
-        name = str(folder) + model.removeprefix(source) if Path(source).is_dir() else model
-        return cls(name, actual, folder, side, layer, device)
-
-    @classmethod
-    def reopen(cls, name: str, checksum: str, moved_to: str | None = None) -> Self:
-        """Open the same weights, side and layer, from where they were or from another place."""
-        if moved_to:
-            old_source, _, _ = _parse_name(name)
-            new_source, _, _ = _parse_name(moved_to)
-            name = new_source + name.removeprefix(old_source)
-        return cls.open(name, checksum)
+        folder = weights.locate(source, commit)
+        is_local = Path(source).is_dir()
+        return cls(
+            name=str(folder) + model.removeprefix(source) if is_local else model,
+            checksum=weights.checksum(folder, source),
+            preprocessing=weights.preprocessing_checksum(folder),
+            commit=None if is_local else folder.name,
+            folder=folder,
+            side=side,
+            layer=layer,
+            device=device,
+        )
 
     def image_files(self, paths: Iterable[str | os.PathLike[str]]) -> np.ndarray:
         """Embed the image files at these paths, as `images` does."""
@@ -133,7 +135,7 @@ class Embedder:
         ndarray of shape (n_images, n_features), in float32
         """
         rows = range(len(images))
-        keys = [_cache_key(images.read(row)) for row in _with_progress(rows, "Reading images")]
+        keys = [_digest(images.read(row)) for row in _with_progress(rows, "Reading images")]
         embeddings = self._embed("image", keys, rows, partial(self._load_for_images, images))
         return np.stack([embedding.vector for embedding in embeddings])
 
@@ -154,7 +156,7 @@ class Embedder:
         if self.side is not None or self.layer is not None:
             raise InputError(f"`{self.name}` sets a side or a layer, which only images have.")
         texts = [text.strip() for text in texts]
-        keys = [_cache_key(text.encode(errors="replace")) for text in texts]
+        keys = [_digest(text.encode(errors="replace")) for text in texts]
         by_length = sorted(range(len(texts)), key=lambda row: len(texts[row]))  # less padding
         embeddings = self._embed("text", keys, by_length, partial(self._load_for_texts, texts))
         if notes is not None:
@@ -186,25 +188,25 @@ class Embedder:
         """Return each key's embedding. Rows that the cache lacks are embedded first, in `order`."""
         if not keys:
             raise InputError(f"There is no {kind} to embed.")
-        with open_cache(self._fingerprint(kind)) as cache:
-            # Rows with the same content have one key, and are embedded once.
-            row_of_key = {keys[row]: row for row in order if cache.get(keys[row]) is None}
-            missing = list(row_of_key.values())
-            if missing:
-                embed_rows = load_model(missing)
-                starts = range(0, len(missing), BATCH_SIZE)
-                for start in _with_progress(starts, f"Embedding {kind}s"):
-                    batch = missing[start : start + BATCH_SIZE]
-                    embeddings = embed_rows(batch)
-                    if not all(np.isfinite(embedding.vector).all() for embedding in embeddings):
-                        raise InputError(f"`{self.name}` gives numbers that are not finite.")
-                    cache.put([keys[row] for row in batch], embeddings)
-            return [cache[key] for key in keys]
-
-    def _fingerprint(self, kind: str) -> str:
-        """Hash all that an embedding depends on, other than what is embedded."""
-        settings = [file_hash(path) for path in weights.settings_files(self.folder)]
-        return text_hash(CACHE_VERSION, kind, self.checksum, f"{self.side} {self.layer}", *settings)
+        options = f"{self.side} {self.layer}"
+        fingerprint = text_hash(CACHE_VERSION, kind, self.checksum, self.preprocessing, options)
+        cache = EmbeddingCache.open(fingerprint)
+        known = cache.get(keys)
+        # Rows with the same content have one key, and are embedded once.
+        row_of_key = {keys[row]: row for row in order if keys[row] not in known}
+        missing = list(row_of_key.values())
+        if missing:
+            embed_rows = load_model(missing)
+            starts = range(0, len(missing), BATCH_SIZE)
+            for start in _with_progress(starts, f"Embedding {kind}s"):
+                batch = missing[start : start + BATCH_SIZE]
+                embeddings = embed_rows(batch)
+                if not all(np.isfinite(embedding.vector).all() for embedding in embeddings):
+                    raise InputError(f"`{self.name}` gives numbers that are not finite.")
+                by_key = dict(zip([keys[row] for row in batch], embeddings, strict=True))
+                cache.put(by_key)
+                known |= by_key
+        return [known[key] for key in keys]
 
 
 @dataclass(frozen=True)
@@ -216,21 +218,43 @@ class EmbeddedColumn:
     """The embedder's name on the hub, or its folder."""
     checksum: str
     """That of its weights. Others are refused."""
+    preprocessing: str | None = None
+    """The checksum of its other files. Others are refused. A model of format 2 has none."""
+    commit: str | None = None
+    """Its commit on the hub, which is used wherever the main branch has moved since."""
 
     @classmethod
     def open(cls, content: Content, model: str | Path | None) -> Self:
         """Find the embedder with this name, or else the default one for the content."""
         embedder = Embedder.open(str(model or DEFAULT_EMBEDDERS[content]))
-        return cls(content, embedder.name, embedder.checksum)
+        return cls(
+            content, embedder.name, embedder.checksum, embedder.preprocessing, embedder.commit
+        )
+
+    def reopen(self) -> Embedder:
+        """Open the embedder as it was, and refuse one that has changed."""
+        embedder = Embedder.open(self.name, commit=self.commit)
+        if embedder.checksum != self.checksum:
+            change = f"weights of `{self.name}` have changed"
+        elif self.preprocessing not in (None, embedder.preprocessing):
+            change = f"preprocessing of `{self.name}` (its settings or its tokenizer) has changed"
+        else:
+            return embedder
+        earlier = f"the files of commit {self.commit}" if self.commit else "the earlier files"
+        raise InputError(
+            f"The {change} since the model learnt. Give a folder with {earlier} as --embed, or "
+            "teach again."
+        )
 
     def moved_to(self, place: str) -> Self:
-        """Give the same embedding, with its weights in another folder."""
-        embedder = Embedder.reopen(self.name, self.checksum, place)
-        return type(self)(self.content, embedder.name, self.checksum)
+        """Give the same embedding, with its files in another place."""
+        options = self.name.removeprefix(_parse_name(self.name)[0])
+        moved = replace(self, name=_parse_name(place)[0] + options)
+        return replace(moved, name=moved.reopen().name)
 
     def features(self, raw: RawTable, column: str) -> pd.DataFrame:
         """Embed a column of the table."""
-        embedder = Embedder.reopen(self.name, self.checksum)
+        embedder = self.reopen()
         if self.content == "image":
             assert raw.images is not None
             vectors = embedder.images(raw.images)
@@ -281,63 +305,64 @@ def _with_progress(steps: range, description: str) -> Iterator[int]:
         yield step
 
 
-def _cache_key(content: bytes) -> bytes:
+def _digest(content: bytes) -> bytes:
     return hashlib.sha256(content).digest()
 
 
 @dataclass(frozen=True)
 class EmbeddingCache:
-    """The embeddings that one model has made, in an SQLite file, by the hash of their content."""
+    """The embeddings that one model has made, in an SQLite file, by the hash of their content.
 
-    database: sqlite3.Connection
+    Each has a checksum. A damaged entry counts as missing, and a damaged file is started anew.
+    """
 
-    def get(self, key: bytes) -> Embedding | None:
-        """Return the embedding with this key, or None."""
-        query = "SELECT vector, cut FROM entries WHERE key = ?"
-        entries = self.database.execute(query, [key]).fetchall()  # to its end, which frees the lock
-        if not entries:
-            return None
-        vector, truncated = entries[0]
-        return Embedding(np.frombuffer(vector, "<f4"), bool(truncated))
+    path: Path
 
-    def __getitem__(self, key: bytes) -> Embedding:
-        embedding = self.get(key)
-        if embedding is None:
-            raise KeyError(key)
-        return embedding
+    @classmethod
+    def open(cls, fingerprint: str) -> Self:
+        """Find the cache of one model, under FAIRTEACH_CACHE or else in the user's cache folder."""
+        root = Path(os.environ.get(CACHE_VARIABLE) or user_cache_path("fairteach"))
+        return cls(root.expanduser() / "embeddings" / f"{fingerprint}.sqlite")
 
-    def put(self, keys: Iterable[bytes], embeddings: Iterable[Embedding]) -> None:
-        """Add a batch as one transaction.
+    def get(self, keys: Iterable[bytes]) -> dict[bytes, Embedding]:
+        """Return the intact embeddings that there are for these keys."""
+        query = "SELECT CAST(entry AS BLOB) FROM entries WHERE key = ? AND entry NOT NULL"
+        distinct = list(dict.fromkeys(keys))
+        results = self._execute(query, [(key,) for key in distinct])
+        embeddings = {}
+        for key, rows in zip(distinct, results, strict=True):
+            entry = rows[0][0] if rows else b""
+            content = entry[CHECKSUM_BYTES:]
+            if entry.startswith(_digest(key + content)):
+                embeddings[key] = Embedding(np.frombuffer(content[1:], "<f4"), bool(content[0]))
+        return embeddings
 
-        So a run that is cut off keeps its work, and runs can share the file.
-        """
-        entries = [
-            (key, vector.astype("<f4").tobytes(), truncated)
-            for key, (vector, truncated) in zip(keys, embeddings, strict=True)
-        ]
-        with self.database:
-            self.database.executemany("INSERT OR IGNORE INTO entries VALUES (?, ?, ?)", entries)
+    def put(self, embeddings: dict[bytes, Embedding]) -> None:
+        """Add a batch as one transaction, so that a run that is cut off keeps its work."""
+        entries = []
+        for key, (vector, truncated) in embeddings.items():
+            content = bytes([truncated]) + vector.astype("<f4").tobytes()
+            entries.append((key, _digest(key + content) + content))
+        self._execute("INSERT OR REPLACE INTO entries VALUES (?, ?)", entries)
 
+    def _execute(self, query: str, parameters: Sequence[tuple[bytes, ...]]) -> list[list[Any]]:
+        """Run a query for each of the parameters, in a new file if this one is damaged."""
+        try:
+            try:
+                return self._transaction(query, parameters)
+            except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
+                if getattr(error, "sqlite_errorname", "").startswith(SOUND_FILE_ERRORS):
+                    raise
+                self.path.unlink(missing_ok=True)
+                return self._transaction(query, parameters)
+        except (sqlite3.Error, OSError) as error:
+            raise InputError(
+                f"Cannot use the cache {self.path}: {error}. Delete it, or set {CACHE_VARIABLE} to "
+                "another folder."
+            ) from error
 
-@contextmanager
-def open_cache(fingerprint: str) -> Iterator[EmbeddingCache]:
-    """Open the cache of one model, under FAIRTEACH_CACHE or else in the user's cache folder."""
-    root = Path(os.environ.get(CACHE_VARIABLE) or user_cache_path("fairteach"))
-    folder = root.expanduser() / "embeddings"
-    path = folder / f"{fingerprint}.sqlite"
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(
-            f"Cannot make the cache {folder}: {error.strerror}. Set {CACHE_VARIABLE} to another "
-            "folder."
-        ) from error
-    try:
-        with closing(sqlite3.connect(path, timeout=120)) as database:
-            database.execute("CREATE TABLE IF NOT EXISTS entries (key PRIMARY KEY, vector, cut)")
-            yield EmbeddingCache(database)
-    except sqlite3.Error as error:
-        raise InputError(
-            f"Cannot use the cache {path}: {error}. Delete it, or set {CACHE_VARIABLE} to another "
-            "folder."
-        ) from error
+    def _transaction(self, query: str, parameters: Sequence[tuple[bytes, ...]]) -> list[list[Any]]:
+        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with closing(sqlite3.connect(self.path, timeout=120)) as database, database:
+            database.execute("CREATE TABLE IF NOT EXISTS entries (key PRIMARY KEY, entry)")
+            return [database.execute(query, each).fetchall() for each in parameters]

@@ -9,14 +9,14 @@ import hashlib
 import json
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from rich.console import Console
 from rich.text import Text
 
-from fairteach.data.storage import file_hash
+from fairteach.data.storage import file_hash, text_hash
 from fairteach.errors import InputError
 from fairteach.extras import require
 
@@ -50,13 +50,24 @@ def fetch(model: str, targets: Mapping[str, Path]) -> None:
         shutil.copyfile(source, target)
 
 
-def locate(model: str) -> Path:
-    """Return a folder with all of a model's files: `model` itself, or the hub's cached copy."""
+def locate(model: str, commit: str | None = None) -> Path:
+    """Return a folder with all of a model's files: `model` itself, or the hub's cached copy.
+
+    That copy is of `commit` if it can still be had, and else of the main branch. It is named after
+    its commit.
+    """
     if Path(model).is_dir():
         return Path(model).resolve()
     if Path(model).is_file():
         raise InputError(f"{model} is a file. Give the model's folder, with its config.json.")
-    commit = _download(model, "config.json").parent.name  # as transformers finds it
+    if commit is not None:
+        with suppress(InputError):  # a history can be rewritten, and a mirror may have only main
+            return _snapshot(model, commit)
+    main = _download(model, "config.json").parent.name  # as transformers finds it
+    return _snapshot(model, main)
+
+
+def _snapshot(model: str, commit: str) -> Path:
     with _asking_hub(model, "files") as hub:
         folder = hub.snapshot_download(
             model,
@@ -109,9 +120,13 @@ def checksum(folder: Path, model: str) -> str:
     return hashlib.sha256("".join(checksums).encode()).hexdigest()
 
 
-def settings_files(folder: Path) -> list[Path]:
-    """List the files, other than the weights, on which an embedding depends."""
-    return _matching_files(folder, SETTINGS_PATTERNS)
+def preprocessing_checksum(folder: Path) -> str:
+    """Hash the files, other than the weights, on which an embedding depends."""
+    entries = [
+        f"{path.relative_to(folder).as_posix()} {file_hash(path)}"
+        for path in _matching_files(folder, SETTINGS_PATTERNS)
+    ]
+    return text_hash(*sorted(entries))
 
 
 def _matching_files(folder: Path, patterns: tuple[str, ...]) -> list[Path]:
