@@ -10,7 +10,10 @@ import pytest
 import sklearn
 from helpers import fairteach
 
+from fairteach import teach
+from fairteach.data.simulate import simulate
 from fairteach.pipeline.project import ROOT
+from fairteach.report import teach as teach_report
 
 publish = runpy.run_path(str(ROOT / "scripts" / "publish.py"))
 each_page = pytest.mark.parametrize("page", publish["pages"](), ids=lambda path: path.name)
@@ -69,6 +72,14 @@ def test_the_readmes_flip_test_is_five_lines_and_sees_a_proxy():
     exec(source, names := {})
     assert names["result"].column_only == 0
     assert names["result"].rate > 0.4
+
+
+def test_the_section_of_the_contributors_guide_appears_in_the_report(monkeypatch):
+    monkeypatch.setattr(teach_report, "SECTIONS", [])
+    source = next(each for each in examples("CONTRIBUTING.md", "python") if "@section" in each)
+    exec(source, dict(vars(teach_report)))
+    result = teach(simulate(400, 0), label="hired", group="team")
+    assert "Predicted 1, %" in result.report.to_markdown()
 
 
 def examples(page, language):

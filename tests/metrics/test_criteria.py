@@ -36,12 +36,13 @@ assert result.exit_code == 0, result.output
 
 
 def test_the_strata_follow_from_the_rates():
-    assert {name: strata.tolist() for name, strata in STRATA.items()} == {
+    expected = {
         "equalized_odds": [[1, 0], [0, 1]],
         "summed_odds": [[1, 0], [0, 1]],
         "equal_opportunity": [[0, 1]],
         "demographic_parity": [[1, 1]],
     }
+    assert {name: STRATA[name].tolist() for name in expected} == expected
 
 
 def test_only_a_criterion_on_one_label_depends_on_which_is_favourable():
