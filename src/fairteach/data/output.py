@@ -1,15 +1,20 @@
 """Writing files and tables.
 
-An output appears whole or not at all, and replaces nothing of the user's. A user's table is
-written out again with its cells as they were. No CSV file holds a cell that a spreadsheet would
-evaluate as a formula.
+An output appears whole or not at all, replaces nothing of the user's, and keeps the permissions
+of the output that it replaces. A user's table is written out again with its cells as they were.
+No CSV file holds a cell that a spreadsheet would evaluate as a formula.
 """
 
+import fcntl
 import json
 import os
+import re
 import shutil
+import stat
+import sys
+import tempfile
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pandas as pd
@@ -24,6 +29,8 @@ from fairteach.errors import InputError
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
 FORMULA_START = r"'*[=+\-@\t\r]"  # with apostrophes in front too, so that escaping can be undone
 SIGNED_AMOUNT = r"[+-][\d., %$€£¥]*([eE][+-]?\d+)?"
+STAGING_NAME = re.compile(r"\.unfinished\.(?P<process>\d{1,9})\..+")
+ACCESS_LISTS = ("system.posix_acl_access", "system.posix_acl_default")
 
 
 @contextmanager
@@ -37,6 +44,8 @@ def whole_file(path: Path, *inputs: Path) -> Iterator[Path]:
     with _staging_folder(path) as staging:
         new = staging / "new"
         yield new
+        if path.is_file():
+            _copy_permissions(path, new)
         new.replace(path)
 
 
@@ -50,16 +59,16 @@ def whole_folder(folder: Path, outputs: Collection[set[str]]) -> Iterator[Path]:
     folder = folder.resolve()
     with _staging_folder(folder) as staging:
         new = staging / "new"
-        old = staging / "old"
+        old = staging / "replaced" / folder.name
         new.mkdir()
+        old.parent.mkdir()
+        if folder.exists():
+            _copy_permissions(folder, new)  # first, since files inherit a group and an access list
         yield new
-        try:
-            if folder.exists():
-                folder.rename(old)
-            new.rename(folder)
-        finally:
-            if old.exists() and not folder.exists():
-                old.rename(folder)
+        if folder.exists():
+            _copy_permissions_of_files(folder, new)
+            folder.rename(old)
+        new.rename(folder)
 
 
 def require_replaceable(folder: Path, outputs: Collection[set[str]]) -> None:
@@ -75,6 +84,7 @@ def require_replaceable(folder: Path, outputs: Collection[set[str]]) -> None:
     if folder.resolve() == Path.cwd() or (folder.exists() and not folder.is_dir()):
         raise InputError(f"--out must name a folder of its own, and {folder} is not one.")
     with _staging_folder(folder.resolve()):  # so that a place that cannot be written fails at once
+        _clear_remains(folder)
         names = {path.name for path in folder.glob("*")} - {".DS_Store"}
     if names and names not in outputs:
         foreign = names.difference(*outputs) or names
@@ -86,15 +96,106 @@ def require_replaceable(folder: Path, outputs: Collection[set[str]]) -> None:
 
 @contextmanager
 def _staging_folder(path: Path) -> Iterator[Path]:
-    """Make a hidden folder beside `path`, so that a rename from it stays on one file system."""
-    staging = path.parent / f".unfinished.{os.getpid()}.{path.name}"
+    """Make a hidden folder beside `path`, so that a rename from it stays on one file system.
+
+    Only its owner can look into it. What killed runs left beside `path` is cleared first.
+    """
     try:
-        staging.mkdir(parents=True, exist_ok=True)
-        yield staging
+        path.parent.mkdir(parents=True, exist_ok=True)
+        _clear_remains(path.parent)
+        staging = Path(tempfile.mkdtemp(prefix=f".unfinished.{os.getpid()}.", dir=path.parent))
+        try:
+            # The system gives the lock up when this process ends, however it ends.
+            with (staging / "locking").open("w") as lock:
+                with suppress(OSError):  # some cluster file systems have no locks
+                    fcntl.flock(lock, fcntl.LOCK_EX)
+                    (staging / "locking").rename(staging / "lock")
+                yield staging
+        finally:
+            _remove_staging(staging)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
+
+
+def _clear_remains(folder: Path) -> None:
+    """Remove the staging folders that this user's killed runs left in a folder."""
+    for staging in folder.glob(".unfinished.*"):
+        name = STAGING_NAME.fullmatch(staging.name)
+        with suppress(OSError):  # another run has just removed it
+            status = staging.lstat()
+            is_users_folder = stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid()
+            if name and is_users_folder and _is_abandoned(staging, int(name["process"])):
+                _remove_staging(staging)
+
+
+def _is_abandoned(staging: Path, process: int) -> bool:
+    """Tell by its lock whether a staging folder's run is over, or by its process if it has none."""
+    try:
+        if (staging / "lock").exists():
+            with (staging / "lock").open("r+") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+        os.kill(process, 0)  # this sends no signal
+    except OSError as error:
+        return isinstance(error, ProcessLookupError)
+    return False
+
+
+def _remove_staging(staging: Path) -> None:
+    """Remove a staging folder. An old output that was moved out, and not replaced, is put back."""
+    if (staging / "new").exists():
+        for old in staging.glob("replaced/*"):
+            if not (staging.parent / old.name).exists():
+                old.rename(staging.parent / old.name)
+    shutil.rmtree(staging, ignore_errors=True)
+
+
+def _copy_permissions_of_files(old_folder: Path, new_folder: Path) -> None:
+    """Give each file the permissions of its namesake, or else those of the least open old file."""
+    old_files = {path.name: path for path in sorted(old_folder.iterdir()) if path.is_file()}
+    old_files.pop(".DS_Store", None)
+    if old_files:
+        least_open = min(old_files.values(), key=_count_rights_of_others)
+        for new in new_folder.iterdir():
+            _copy_permissions(old_files.get(new.name, least_open), new)
+
+
+def _count_rights_of_others(path: Path) -> int:
+    return (path.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO)).bit_count()
+
+
+def _copy_permissions(old: Path, new: Path) -> None:
+    """Give `new` the owner, group, access lists and mode of `old`.
+
+    Where the group or a list cannot be kept, the group's rights would go to other people than
+    before, so they are dropped.
+    """
+    status = old.stat()
+    mode = stat.S_IMODE(status.st_mode)
+    try:
+        if new.stat().st_gid != status.st_gid:
+            os.chown(new, -1, status.st_gid)
+        _copy_access_lists(old, new)
+    except OSError:
+        mode &= ~stat.S_IRWXG
+    if new.stat().st_mode != stat.S_IFMT(status.st_mode) | mode:  # some file systems fix all modes
+        new.chmod(mode)
+    with suppress(OSError):  # only root can give a file away
+        os.chown(new, status.st_uid, -1)
+
+
+def _copy_access_lists(old: Path, new: Path) -> None:
+    """Copy what `setfacl` gave `old`, and remove what `new` has only inherited."""
+    if sys.platform != "linux":
+        return
+    for name in ACCESS_LISTS:
+        try:
+            access_list = os.getxattr(old, name)
+        except OSError:  # it has none
+            with suppress(OSError):
+                os.removexattr(new, name)
+        else:
+            os.setxattr(new, name, access_list)
 
 
 def rename_clashing_columns(
