@@ -112,9 +112,9 @@ if __name__ == "__main__":
     os.chdir(work)
     os.environ["FAIRTEACH_CACHE"] = "cache"
     start = time.perf_counter()
-    fairteach("teach photos --label blond --group sex --out model")
+    fairteach("teach photos --label blond --group sex --out model --rows rows")
     seconds = time.perf_counter() - start
     print(f"{describe_machine()['processor']}: teach takes {seconds:.0f} s")
-    held = pd.read_csv("model/heldout.csv")
+    held = pd.read_csv("rows/heldout.csv")
     if not all([seconds <= 600, predict_matches(held), level_with_peers(held)]):
         sys.exit("A target is missed.")

@@ -152,7 +152,7 @@ def test_a_faulty_option_is_named(options, message):
 def test_python_has_the_commands_options_and_defaults():
     in_python = inspect.signature(fairteach.teach).parameters
     for name, option in inspect.signature(teach_command).parameters.items():
-        if name not in ("out", "groups"):
+        if name not in ("out", "rows", "groups"):
             assert in_python[name].default == option.default
 
 

@@ -9,7 +9,8 @@ from helpers import fairteach
 def teach(tmp_path):
     def _teach(rows, *options, label="hired", code=0):
         rows.to_csv(file := tmp_path / "my rows; v2.csv", index=False)
-        result = fairteach("teach", file, "--label", label, "--out", tmp_path / "model", *options)
+        folders = ["--out", tmp_path / "model", "--rows", tmp_path / "rows"]
+        result = fairteach("teach", file, "--label", label, *folders, *options)
         assert result.exit_code == code, result.output
         return result.output if code else json.loads((tmp_path / "model/report.json").read_text())
 

@@ -27,13 +27,14 @@ def taught(tmp_path_factory, backbone):
         rows += [{"file": name, "red": label} for name in names]
     pd.DataFrame(rows).to_csv(folder / "images/metadata.csv", index=False)
     options = ["--label", "red", "--group", "folder", "--embed", backbone, "--max-gap", 0.2]
+    options += ["--rows", folder / "rows"]
     ran = fairteach("teach", folder / "images", *options, "--out", folder / "model")
     assert ran.exit_code == 0, ran.output
     return folder
 
 
 def test_predict_on_a_new_folder_gives_the_held_out_scores(taught, tmp_path):
-    held_out = pd.read_csv(taught / "model/heldout.csv")
+    held_out = pd.read_csv(taught / "rows/heldout.csv")
     assert (held_out["prediction"] == held_out["label"]).mean() > 0.65
     (tmp_path / "new").mkdir()
     for number, name in enumerate(held_out["file"]):

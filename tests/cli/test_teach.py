@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import shutil
 import subprocess
 import sys
 from contextlib import suppress
@@ -51,7 +52,7 @@ def test_the_report_the_files_and_the_stored_model_agree(
     report = teach(
         rows, "--group", "team", "--teacher", teacher, "--student", student, "--max-gap", 0.1
     )
-    held = pd.read_csv(tmp_path / "model/heldout.csv")
+    held = pd.read_csv(tmp_path / "rows/heldout.csv")
     assert list(held) == ["row", "label", "group", "before", "prediction", "score", "probability"]
     for side, column in {"before": "before", "after": "prediction"}.items():
         truth = held["label"], held[column]
@@ -79,14 +80,14 @@ def test_the_report_the_files_and_the_stored_model_agree(
     assert (predicted["prediction"] == held["prediction"]).all()
     assert (predicted["input_score"] == -1).all()
     assert "example.org" not in (tmp_path / "model/model.json").read_text()
-    assert not pd.read_csv(tmp_path / "model/taught.csv")["row"].isin(held["row"]).any()
+    assert not pd.read_csv(tmp_path / "rows/taught.csv")["row"].isin(held["row"]).any()
     assert "group `z` was not seen" in predict(rows.assign(team="z"), code=2)
 
 
 @pytest.mark.slow
 def test_another_tool_learns_the_same_from_the_taught_set(teach, tmp_path):
     teach(rows := simulate(3000, 0).drop(columns=["job", "region"]), "--group", "team")
-    versions, held = (pd.read_csv(tmp_path / f"model/{name}.csv") for name in ("taught", "heldout"))
+    versions, held = (pd.read_csv(tmp_path / f"rows/{name}.csv") for name in ("taught", "heldout"))
     columns = ["age", "income", "hours"]
     other = LogisticRegression(solver="newton-cholesky").fit(
         versions[columns].assign(b=versions["group"] == "b"), versions["label"], versions["weight"]
@@ -103,7 +104,7 @@ def test_held_out_rows_choose_nothing(teach, tmp_path):
     rows = simulate(1000, 0).assign(floor=[str(n % 7) for n in range(1000)])
     rows.loc[:19, "team"] = "c"
     teach(rows, "--group", "team")
-    first, held = model(), pd.read_csv(tmp_path / "model/heldout.csv")["row"]
+    first, held = model(), pd.read_csv(tmp_path / "rows/heldout.csv")["row"]
     rows.loc[held, ["income", "job", "region"]] = 1e6, "pilot", "NORTH"
     rows.loc[held, ["team", "floor"]] = "c", "01"  # a large group, and a column of codes
     rows.loc[held, "hired"] ^= 1
@@ -121,7 +122,7 @@ def test_real_work(teach, predict, tmp_path, rng):
     options = ["--group", "age<=40", "--group", "team", "--hide-group", "--drop", "region"]
     options += ["--split-by", "patient", "--baseline", "old", "--criterion", "equal_opportunity"]
     report = teach(rows, *options, label="grade>=50")
-    held = pd.read_csv(tmp_path / "model/heldout.csv")
+    held = pd.read_csv(tmp_path / "rows/heldout.csv")
     assert set((held["row"] // 4).value_counts()) == {4}
     assert (held["before"] == rows["old"][held["row"]].array).all()
     assert len(report["by_group"]) == 4
@@ -134,7 +135,7 @@ def test_predict_keeps_the_decimal_mark_and_refuses_a_new_group(teach, predict, 
     rows = simulate(600, 0)
     rows = rows.assign(income=rows["income"].map("{:.3f}".format), age=rows["age"].astype(int))
     teach(rows[["age", "income", "team", "hired"]], "--group", "team=a", "--decimal", ",")
-    held = pd.read_csv(tmp_path / "model/heldout.csv")
+    held = pd.read_csv(tmp_path / "rows/heldout.csv")
     again = predict(rows.loc[held["row"], ["age", "income", "team"]])
     np.testing.assert_allclose(again["score"], held["score"])
     assert "group `A1` in `team` was not seen" in predict(rows.assign(income=1, team="A1"), code=2)
@@ -151,8 +152,8 @@ def test_odd_names_stay_text_and_small_or_missing_groups_are_reported(teach, tmp
     page = (tmp_path / "model/report.html").read_text()
     assert "<script" not in page
     assert "50% &amp; more_" in page
-    assert "'=1+1" in set(pd.read_csv(tmp_path / "model/heldout.csv")["group"])
-    assert "'@job" in pd.read_csv(tmp_path / "model/taught.csv")
+    assert "'=1+1" in set(pd.read_csv(tmp_path / "rows/heldout.csv")["group"])
+    assert "'@job" in pd.read_csv(tmp_path / "rows/taught.csv")
 
 
 def test_an_existing_folder_is_replaced_whole_or_not_at_all(teach, tmp_path, monkeypatch):
@@ -167,10 +168,12 @@ def test_an_existing_folder_is_replaced_whole_or_not_at_all(teach, tmp_path, mon
     monkeypatch.setattr("fairteach.api.teach.write_csv", full_disk)
     assert "No space left" in teach(rows, "--group", "team", "--seed", 1, code=2)
     assert contents() == before
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "my rows; v2.csv"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["model", "my rows; v2.csv", "rows"]
     monkeypatch.setattr("fairteach.api.teach.write_csv", write_csv)
     (tmp_path / "model/curve.csv").unlink()  # as the first release left it
+    shutil.copytree(tmp_path / "rows", tmp_path / "model", dirs_exist_ok=True)
     assert teach(rows, "--group", "team", "--seed", 1)["seed"] == 1
+    assert not (tmp_path / "model/taught.csv").exists()
     (tmp_path / "model/notes.txt").write_text("mine")
     assert "holds notes.txt" in teach(rows, "--group", "team", code=2)
 
@@ -178,7 +181,7 @@ def test_an_existing_folder_is_replaced_whole_or_not_at_all(teach, tmp_path, mon
 @pytest.mark.slow
 def test_a_favourable_0_is_the_opposite_label(teach, predict, tmp_path):
     def read(name):
-        return pd.read_csv(tmp_path / f"model/{name}.csv")
+        return pd.read_csv(tmp_path / f"rows/{name}.csv")
 
     rows, options = simulate(1200, 0), ["--group", "team", "--criterion", "equal_opportunity"]
     rows.loc[:19, "team"] = "small"
@@ -225,12 +228,14 @@ def test_a_workbook_and_its_csv_are_read_alike(tmp_path):
     )
 
     options = ["--label", "hired", "--group", "team", "--out", model := tmp_path / "model"]
-    said = fairteach("teach", book, *options, "--sheet", "final").output
+    said = fairteach(
+        "teach", book, *options, "--sheet", "final", "--rows", tmp_path / "rows"
+    ).output
     assert "sheet `final`" in said
     assert (
         "Numbers of days." in json.loads((model / "report.json").read_text())["columns"]["joined"]
     )
-    held = pd.read_csv(model / "heldout.csv")
+    held = pd.read_csv(tmp_path / "rows/heldout.csv")
     for file, note in [(book, "sheet `final`"), (tmp_path / "rows.csv", "commas between")]:
         assert note in fairteach("predict", model, file, "--out", tmp_path / "out.csv").output
         scores = pd.read_csv(tmp_path / "out.csv")["score"][held["row"]]
@@ -240,7 +245,7 @@ def test_a_workbook_and_its_csv_are_read_alike(tmp_path):
 def test_a_score_is_mended_and_is_all_that_predict_needs(teach, predict, tmp_path):
     rows = scored(6000)
     report = teach(rows, "--group", "team", "--score", "risk", "--reference", "B")
-    held = pd.read_csv(tmp_path / "model/heldout.csv")
+    held = pd.read_csv(tmp_path / "rows/heldout.csv")
     assert (held["before"] == (rows["risk"][held["row"]] > 0.5).array).all()
     assert report["after"]["gap"]["value"] < report["before"]["gap"]["value"] / 2
     assert (report["keep_yours"], report["reference"]) == (None, "b")
@@ -264,8 +269,8 @@ def test_folds_judge_every_row_and_keep_a_budget_and_a_ratio(teach, tmp_path, go
     rows = scored(6000).drop(columns="risk").assign(office=np.arange(6000) // 4)
     point = ["--flag-rate", 0.3, "--min-ratio", 0.8, "--max-gap", 1, "--favourable", good]
     report = teach(rows, "--group", "team", "--folds", 3, "--split-by", "office", *point)
-    held = pd.read_csv(tmp_path / "model/heldout.csv")
-    assert held["row"].tolist() == pd.read_csv(tmp_path / "model/taught.csv")["row"].tolist()
+    held = pd.read_csv(tmp_path / "rows/heldout.csv")
+    assert held["row"].tolist() == pd.read_csv(tmp_path / "rows/taught.csv")["row"].tolist()
     assert held["fold"].value_counts().tolist() == [2000] * 3
     assert held.groupby(held["row"] // 4)["fold"].nunique().max() == 1
     assert held["prediction"].mean() == pytest.approx(0.3, abs=0.01)
@@ -279,7 +284,7 @@ def test_folds_judge_every_row_and_keep_a_budget_and_a_ratio(teach, tmp_path, go
 def test_no_row_trains_the_model_that_judges_it(teach, tmp_path):
     def scores():
         teach(rows, "--group", "team", "--folds", 2)
-        held = pd.read_csv(tmp_path / "model/heldout.csv")
+        held = pd.read_csv(tmp_path / "rows/heldout.csv")
         return held["score"], held["fold"] == 1
 
     rows = scored(600)

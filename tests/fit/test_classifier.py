@@ -78,8 +78,8 @@ def test_equal_opportunity_is_enforced_on_the_favourable_outcome(rng):
     y = np.where(good, "approved", "denied")
     model = GFTClassifier(group_columns="g", criterion="equal_opportunity", random_state=0)
     as_ones = clone(model).fit(x, good * 1).predict_proba(x)
-    with pytest.warns(UserWarning, match="`denied` was assumed to be the favourable"):
-        assert model.fit(x, y).pos_label_ == "denied"
+    with pytest.raises(InputError, match="Set pos_label to `approved` or `denied`"):
+        model.fit(x, y)
 
     model.set_params(pos_label="approved").fit(x, y)
     found = pd.Series(model.predict(x) == "approved")[good].groupby(group[good]).mean()
@@ -130,7 +130,7 @@ def test_with_rare_positives_error_flags_nobody_and_balanced_error_does_not(rng)
         r.assign(hired=r["hired"] * (rng.random(len(r)) < 0.25)) for r in (simulate(4000, 0), NEW)
     )
     with pytest.warns(UserWarning, match="nearly constant.*balanced_error"):
-        taught(rows)
+        taught(rows, objective="error")
     predicted = taught(rows, objective="balanced_error", max_gap=0.2).predict(split(new)[0])
     assert balanced_accuracy_score(new["hired"], predicted) > 0.65
 

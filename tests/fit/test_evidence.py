@@ -109,7 +109,7 @@ def test_equal_opportunity_is_among_the_rows_with_the_favourable_label():
 
 def test_a_constant_model_does_not_pass_for_a_fair_one():
     report = report_on(known_rows(500).assign(prediction=1))
-    assert report.verdict.outcome == "met"
+    assert report.verdict.outcome == "not_met"
     assert "nearly constant" in str(report.verdict)
     assert notes(report)["After"] == "nearly constant"
     assert "no better than a constant model's 20.0 %" in sentences.gaps_and_cost(report)[2]

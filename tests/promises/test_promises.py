@@ -2,6 +2,7 @@
 
 import json
 import runpy
+import shutil
 from pathlib import Path
 
 import pytest
@@ -43,6 +44,19 @@ def assert_keeps(promised, actual, tolerance=EXACT, where="result"):
         assert actual == pytest.approx(promised, abs=tolerance), where
 
 
+def with_rows(command):
+    """Follow the changelog: a program that reads heldout.csv or taught.csv gives `--rows DIR`."""
+
+    def upgraded(name, *options):
+        if name != "teach":
+            return command(name, *options)
+        output = command(name, *options, "--rows", "rows")
+        shutil.copytree("rows", "model", dirs_exist_ok=True)  # where that program looks for them
+        return output
+
+    return upgraded
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(("release", "part"), PARTS)
 def test_a_program_of_a_release_gives_what_it_gave(release, part, tmp_path, monkeypatch):
@@ -50,6 +64,8 @@ def test_a_program_of_a_release_gives_what_it_gave(release, part, tmp_path, monk
     for module in EXTRA_MODULES.get(name, []):
         pytest.importorskip(module)
     monkeypatch.chdir(tmp_path)
+    if (release, name) == ("025b118", "teach_and_predict"):
+        monkeypatch.setitem(part.__globals__, "command", with_rows(PROGRAMS[release]["command"]))
     assert_keeps(EXPECTED[release][name], part(), TOLERANCES.get(name, EXACT))
 
 

@@ -27,13 +27,15 @@ from fairteach.fit.direct import silent
 from fairteach.fit.evidence import Performance
 from fairteach.fit.model import Model
 from fairteach.fit.options import TeachOptions
-from fairteach.fit.settings import StudentName, TeacherName
+from fairteach.fit.settings import ObjectiveName, StudentName, TeacherName
 from fairteach.fit.stored import OUTPUTS, to_container
 from fairteach.fit.trial import Trial, run_trial
 from fairteach.fit.verdict import Verdict
 from fairteach.metrics.classification import CriterionName, Objective
 from fairteach.report.render import Report
 from fairteach.report.teach import teach_report, teach_summary
+
+ROW_OUTPUTS = [{"heldout.csv", "taught.csv"}]
 
 
 @dataclass(frozen=True, repr=False)
@@ -46,6 +48,8 @@ class TeachResult:
         Whether the held-out rows show that the model keeps its limits.
     before, after : Performance
         The error, the gap and each group's rates on those rows, with 95 % intervals.
+    objective : {"error", "balanced_error"}
+        The objective that was taken.
     model : Model
         The taught model.
     held_out : DataFrame
@@ -74,6 +78,11 @@ class TeachResult:
         """How the taught model does on those rows."""
         return self._assessment.after
 
+    @property
+    def objective(self) -> Objective:
+        """The objective that was taken."""
+        return self._trial.taught.objective
+
     @cached_property
     def report(self) -> Report:
         """All of the evidence."""
@@ -90,22 +99,34 @@ class TeachResult:
         rows = self._trial.rows
         return rows.copy() if self._data.files is None else rows.assign(file=self._data.files)
 
-    def save(self, folder: str | PathLike[str]) -> None:
+    def save(self, folder: str | PathLike[str], rows: str | PathLike[str] | None = None) -> None:
         """Write the folder that `fairteach predict` and `fairteach.load` take, with the report.
 
         It is written whole or not at all, and replaces nothing but an earlier model's files.
+
+        Parameters
+        ----------
+        folder : path
+            For the model and its report. It gets no row of the data, so it can be deployed.
+        rows : path, optional
+            Another folder, for `heldout.csv` and `taught.csv`, which hold people's rows.
         """
-        require_model_folder(folder, self._data.path)
+        require_folders(folder, rows, self._data.path)
         container, _ = to_container(self.model)
-        training_set = self._trial.taught.training_set()
         html = self.report.to_html()
         with whole_folder(Path(folder), OUTPUTS) as unfinished:
             container.write_folder(unfinished)
-            write_csv(self.held_out.reset_index(), unfinished / "heldout.csv", exact=True)
             write_csv(self._assessment.curve, unfinished / "curve.csv", exact=True)
-            write_large_csv(beside(*training_set), unfinished / "taught.csv")
             (unfinished / "report.html").write_text(html, encoding="utf-8")
             (unfinished / "report.json").write_text(self.report.to_json() + "\n", encoding="utf-8")
+            if rows is not None:
+                self._save_rows(Path(rows))
+
+    def _save_rows(self, folder: Path) -> None:
+        training_set = self._trial.taught.training_set()
+        with whole_folder(folder, ROW_OUTPUTS) as unfinished:
+            write_csv(self.held_out.reset_index(), unfinished / "heldout.csv", exact=True)
+            write_large_csv(beside(*training_set), unfinished / "taught.csv")
 
     def __repr__(self) -> str:
         return teach_summary(self._assessment)
@@ -121,7 +142,7 @@ def teach(
     group: str | Sequence[str],
     max_gap: float = 0.05,
     criterion: CriterionName = "equalized_odds",
-    objective: Objective = "error",
+    objective: ObjectiveName = "auto",
     favourable: int | None = None,
     flag_rate: float | None = None,
     cost_ratio: float | None = None,
@@ -167,10 +188,12 @@ def teach(
         The largest difference allowed between two groups' rates. 1 is no limit.
     criterion : str, default="equalized_odds"
         Which rates must be alike: "equalized_odds", "equal_opportunity" or "demographic_parity".
-    objective : {"error", "balanced_error"}, default="error"
-        What is minimised. Balanced error is the better choice if one label is rare.
+    objective : {"auto", "error", "balanced_error"}, default="auto"
+        What is minimised. "auto" takes balanced error if plain error would find under a quarter
+        of the training rows of the rarer label.
     favourable : {0, 1}, optional
-        The label that is the good outcome for a person. 1 is assumed.
+        The label that is the good outcome for a person. `min_ratio` needs it, and so does equal
+        opportunity with a label such as "status=denied". Otherwise 1 is assumed.
     flag_rate : float, optional
         The share of the rows to predict 1: a budget, or an approval rate.
     cost_ratio : float, optional
@@ -184,7 +207,7 @@ def teach(
     score : str, optional
         A column of a deployed model's scores, which is then mended from these alone.
     hide_group : bool, default=False
-        Whether the model never sees the group.
+        Whether the model never sees the group, nor a copy of it in another column.
     min_group : int, default=30
         A group with fewer training rows is reported, and not constrained.
     drop : str or list of str, optional
@@ -235,10 +258,26 @@ def teach(
     return TeachResult(dataset, trial, assess(options, dataset, trial))
 
 
-def require_model_folder(folder: str | PathLike[str], source: Path | None) -> None:
-    """Refuse a folder that holds the data, or anything else that is no model's."""
-    folder = Path(folder)
+def require_folders(
+    folder: str | PathLike[str], rows: str | PathLike[str] | None, source: Path | None
+) -> None:
+    """Refuse a folder for the model, or for the rows, that holds the other or anything foreign."""
+    if rows is not None:
+        inner, outer = sorted([Path(folder).resolve(), Path(rows).resolve()], reverse=True)
+        if inner.is_relative_to(outer):
+            raise InputError(
+                f"--rows holds people's rows, so it must lie apart from the model's folder "
+                f"{folder}: neither inside it nor around it."
+            )
+        _require_free(Path(rows), ROW_OUTPUTS, source, "--rows")
+    _require_free(Path(folder), OUTPUTS, source, "--out")
+
+
+def _require_free(folder: Path, outputs: list[set[str]], source: Path | None, option: str) -> None:
     is_inside = source is not None and source.resolve().is_relative_to(folder.resolve())
-    if source is not None and is_inside and any(source.name in files for files in OUTPUTS):
-        raise InputError(f"--out would overwrite {source}, which is the input. Choose another.")
-    require_replaceable(folder, OUTPUTS)
+    if source is not None and is_inside and any(source.name in files for files in outputs):
+        raise InputError(f"{option} would overwrite {source}, which is the input. Choose another.")
+    try:
+        require_replaceable(folder, outputs)
+    except InputError as error:
+        raise InputError(str(error).replace("--out", option)) from error

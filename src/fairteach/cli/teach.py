@@ -17,8 +17,8 @@ from fairteach.cli.options import (
     reads_tables,
 )
 from fairteach.data.settings import MIN_GROUP, Dialect
-from fairteach.fit.settings import StudentName, TeacherName
-from fairteach.metrics.classification import CriterionName, Objective
+from fairteach.fit.settings import ObjectiveName, StudentName, TeacherName
+from fairteach.metrics.classification import CriterionName
 
 
 @reads_tables()
@@ -32,13 +32,17 @@ def teach(
         float, typer.Option(metavar="G", help="The largest difference allowed in a rate.")
     ] = 0.05,
     objective: Annotated[
-        Objective, typer.Option(help="Take balanced_error if one label is rare.")
-    ] = "error",
+        ObjectiveName,
+        typer.Option(help="auto takes balanced_error if error would overlook a rare label."),
+    ] = "auto",
     criterion: Annotated[CriterionName, typer.Option(help="Which rates.")] = "equalized_odds",
     favourable: Annotated[
         int | None,
         typer.Option(
-            min=0, max=1, metavar="0|1", help="The label that is good for a person. 1 is assumed."
+            min=0,
+            max=1,
+            metavar="0|1",
+            help="The label that is good for a person. --min-ratio needs it.",
         ),
     ] = None,
     flag_rate: Annotated[
@@ -95,12 +99,16 @@ def teach(
         bool, typer.Option("--examples", help="Show a few real rows in the report.")
     ] = False,
     embed: Embed = None,
+    rows: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="For heldout.csv and taught.csv, apart from the model."),
+    ] = None,
 ) -> None:
     """Teach a fairer model on your table or images, and write it with a report."""
     from fairteach.api import teach as api
 
     with plain_errors(), progress_bar() as progress:
-        api.require_model_folder(out, data)
+        api.require_folders(out, rows, data)
         result = api.teach(
             data,
             label=label,
@@ -129,6 +137,6 @@ def teach(
             progress=progress,
             **as_options(dialect),
         )
-        result.save(out)
+        result.save(out, rows)
     typer.echo(result.report.to_text())
     typer.echo(f"The report is {out / 'report.html'}.")

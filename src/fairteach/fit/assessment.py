@@ -43,6 +43,8 @@ class TeachingSetup:
     n_training: int
     label: str
     favourable_assumed: bool
+    objective_chosen: bool
+    """Whether the fit chose the objective, and not the user."""
     group_columns: list[str]
     sees_group: bool
     teacher: str
@@ -147,7 +149,8 @@ def assess(options: TeachOptions, data: Dataset, trial: Trial) -> Assessment:
     """Judge a taught model on the rows that were held out from it."""
     fit = trial.taught
     rows = trial.rows
-    terms = Terms(options.goal, fit.rows.groups, options.label_kind.favourable)
+    goal = replace(options.goal, objective=fit.objective)
+    terms = Terms(goal, fit.rows.groups, options.label_kind.favourable)
     setup = _setup(options, data, trial)
     comparison = _compare(data, trial, terms, options.reference)
     out_of_range = fit.model.out_of_range(data.features.loc[rows.index])
@@ -180,6 +183,7 @@ def _setup(options: TeachOptions, data: Dataset, trial: Trial) -> TeachingSetup:
         n_training=int(trial.training.sum()),
         label=data.label_name,
         favourable_assumed=options.favourable is None,
+        objective_chosen=options.chooses_objective,
         group_columns=list(data.inputs.groups),
         sees_group=data.sees_group,
         teacher=options.teacher,

@@ -8,11 +8,12 @@ import pandas as pd
 from scipy.optimize import minimize
 from scipy.special import expit, logit
 
+from fairteach.data.columns import MIN_ROWS
 from fairteach.errors import InputError
 from fairteach.fit.students import bounded_logit
 
 RANK_KNOTS = expit(np.linspace(-8, 8, 257))  # quantiles, closer together in the tails
-CALIBRATION_KNOTS = [0, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98, 1]
+CALIBRATION_KNOTS = [0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98]  # quantiles
 BINS = 200  # between two of those knots
 
 
@@ -32,13 +33,11 @@ class Monotone:
         return np.interp(x, self.knots, self.values)
 
 
-IDENTITY = Monotone([-32.0, 32.0], [-32.0, 32.0])
-"""It leaves all that `log_odds` can give as it is."""
-
-
 def calibrate(logits: np.ndarray, label: np.ndarray) -> Monotone:
     """Map a model's logits to the label's log-odds, by a logistic regression on rising pieces."""
-    knots = np.unique(np.quantile(logits, CALIBRATION_KNOTS))
+    # The ends are whole numbers, since the least and the greatest logit are two people's.
+    ends = [np.floor(logits.min()), np.ceil(logits.max())]
+    knots = np.unique([*ends, *np.quantile(logits, CALIBRATION_KNOTS)])
     # The loss sums over narrow bins of rows, at their mean, so its cost does not grow with them.
     place = np.interp(logits, knots, np.arange(len(knots)))
     bins = pd.DataFrame({"logit": logits, "label": label}).groupby(np.floor(place * BINS))
@@ -78,7 +77,7 @@ class GivenScore:
             raise InputError(f"The score `{scores.name}` is the same in every row.")
         if values[0] >= 0 and values[-1] <= 1 and _tells_rows_apart(values):
             return cls(str(scores.name), None)
-        knots = np.unique(np.quantile(values, [0, *RANK_KNOTS, 1], method="nearest"))
+        knots = np.unique(np.quantile(_block_means(values), [0, *RANK_KNOTS, 1], method="nearest"))
         middle_ranks = (values.searchsorted(knots) + values.searchsorted(knots, "right")) / 2
         ranks = Monotone(knots.tolist(), logit(middle_ranks / len(values)).tolist())
         return cls(str(scores.name), ranks)
@@ -95,6 +94,13 @@ class GivenScore:
                 "here. Check its unit."
             )
         return features.assign(**{self.column: bounded_logit(values)})
+
+
+def _block_means(ordered: np.ndarray) -> np.ndarray:
+    """Average each few neighbours, so that a stored model holds no one person's score."""
+    n_blocks = max(len(ordered) // MIN_ROWS, 2)
+    blocks = pd.Series(ordered).groupby(np.arange(len(ordered)) * n_blocks // len(ordered))
+    return blocks.mean().clip(blocks.min(), blocks.max()).to_numpy()  # tied scores stay exact
 
 
 def _tells_rows_apart(probabilities: np.ndarray) -> bool:

@@ -5,15 +5,19 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from fairteach.data.columns import Columns
+from fairteach.data.columns import MIN_ROWS, Columns
+from fairteach.data.selection import MAX_CONSTRAINED, MAX_GROUPS
+from fairteach.data.spelling import plain as plain_spelling
 from fairteach.data.table import Table
 from fairteach.data.typer import RawTable
-from fairteach.fit.constraints import pair_variances
+from fairteach.fit.constraints import BUDGET_SLACK, pair_variances
 from fairteach.fit.settings import Goal
-from fairteach.metrics.classification import STRATA, gap, nearly_constant, positive_rates
+from fairteach.metrics.classification import STRATA, gap, positive_rates
+from fairteach.metrics.labels import BINARY
 
 GIVEAWAY = 0.95  # the AUC from which one column is suspected of giving the label away
 LEAST_SKILL = 0.05  # a plain model with less has none to lose
+COPY = 0.95  # the share of wrong guesses that one column must save about another, to tell it
 
 
 def unread_cells(raw: RawTable) -> Iterator[str]:
@@ -55,6 +59,68 @@ def _auc_alone(values: pd.Series, label: pd.Series) -> float:
     n_positive = label.sum()
     mean_rank = values.rank().to_numpy() @ label.to_numpy() / n_positive
     return 0.5 + abs(mean_rank - (len(label) + 1) / 2) / (len(label) - n_positive)
+
+
+def group_copies(features: pd.DataFrame, attributes: pd.DataFrame) -> list[str]:
+    """Name the features that would show a hidden group, whose columns are `attributes`.
+
+    Such a feature has the name of one of those, or says nothing but the group, as a code or a
+    one-hot column does, or has a few values that each lie in one group. One that only goes with
+    the group is no copy.
+    """
+    names = {plain_spelling(name) for name in attributes if isinstance(name, str)}
+    names = {name for name in names if not name.isdigit()}  # a position is no name
+    parts = [pd.factorize(values)[0] for _, values in attributes.items()]
+    whole = pd.MultiIndex.from_arrays(parts).factorize()[0]
+    whole[np.min(parts, axis=0) < 0] = -1
+    copies = []
+    for name, values in features.items():
+        codes, distinct = pd.factorize(values)
+        is_copy = plain_spelling(str(name)) in names
+        if len(distinct) <= MAX_GROUPS:
+            is_copy |= _tells(whole, codes)
+        if len(distinct) <= max(MAX_CONSTRAINED, 3 * whole.max()):
+            is_copy |= any(_tells(codes, part) for part in parts)
+        if is_copy:
+            copies.append(str(name))
+    return copies
+
+
+def shows_group(name: str) -> str:
+    """Say that a column is left out as a copy of the hidden group."""
+    return f"The column `{name}` is left out, as it would show the hidden group."
+
+
+def _tells(first: np.ndarray, second: np.ndarray) -> bool:
+    """Say whether one column of codes tells another, by Goodman and Kruskal's λ. -1 is missing."""
+    known = (first >= 0) & (second >= 0)
+    counts = np.zeros((first.max() + 2, second.max() + 2), int)
+    np.add.at(counts, (first[known], second[known]), 1)
+    wrong_without = counts.sum() - counts.sum(0).max()
+    common = counts[counts.sum(1) >= MIN_ROWS]  # a value that few rows have tells them by chance
+    wrong_with = counts.sum() - common.max(1, initial=0).sum()
+    return bool(wrong_without > 0 and wrong_with <= (1 - COPY) * wrong_without)
+
+
+def tied_scores(logits: np.ndarray, flag_rate: float) -> Iterator[str]:
+    """Name the ties that keep a model from its budget. A logit above 0 flags a training row."""
+    flagged = (logits > 0).mean()
+    slack = max(BUDGET_SLACK, min(flag_rate / 10, 0.01))
+    if abs(flagged - flag_rate) <= slack:
+        return
+    _, repeats = np.unique(-logits.round(9), return_counts=True)
+    with_them = repeats.cumsum() / len(logits)
+    without_them = (repeats.cumsum() - repeats) / len(logits)
+    in_the_way = (with_them > min(flagged, flag_rate)) & (without_them < max(flagged, flag_rate))
+    tie = (repeats * in_the_way).argmax()
+    if repeats[tie] > max(1, slack * len(logits)):
+        yield (
+            f"Tied scores keep the model from the flag rate of {flag_rate:.1%}: it flags "
+            f"{flagged:.1%} of the training rows. {repeats[tie]:,} rows have the same score, and "
+            f"so the same decision: {without_them[tie]:.1%} are flagged without them, and "
+            f"{with_them[tie]:.1%} with them. Give a finer score or more columns, or ask for one "
+            "of those rates."
+        )
 
 
 def shortcomings(
@@ -131,18 +197,19 @@ def _lost_skill(
 
 
 def _nearly_constant(counts: np.ndarray, goal: Goal) -> Iterator[str]:
-    if nearly_constant(counts) and not goal.flag_rate:
-        flagged = counts[:, :, 1].sum()
-        positive = counts[:, 1].sum()
+    if BINARY.nearly_constant(counts) and not goal.flag_rate:
+        rarer = counts.sum((0, 1)).argmin()
+        predicted = counts[:, :, rarer].sum()
+        actual = counts[:, rarer].sum()
         remedy = ""
         if goal.cost_ratio:
             remedy = "a cost ratio nearer to 1, or "
         elif goal.objective == "error":
             remedy = "the objective balanced_error, or "
         yield (
-            "The model is nearly constant: it predicts the favourable outcome for "
-            f"{flagged / counts.sum():.1%} of the training rows, and "
-            f"{positive / counts.sum():.1%} have it. Such a model has little gap and little "
+            "The model is nearly constant: it predicts one of the labels for only "
+            f"{predicted / counts.sum():.1%} of the training rows, and "
+            f"{actual / counts.sum():.1%} have it. Such a model has little gap and little "
             f"use. Try {remedy}a larger max_gap."
         )
 

@@ -16,7 +16,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from fairteach.data.frames import as_frame, has_index
 from fairteach.data.reading import Reading
 from fairteach.data.schema import Schema, classes_of, group_of, raw_table_of, table_of
+from fairteach.data.selection import groups_of
 from fairteach.data.settings import MIN_GROUP, Dialect
+from fairteach.data.spelling import plain
 from fairteach.data.storage import Container
 from fairteach.data.typer import RawTable
 from fairteach.errors import InputError
@@ -25,13 +27,11 @@ from fairteach.fit.calibration import log_odds
 from fairteach.fit.fitting import fit_model, fit_without_group
 from fairteach.fit.inputs import Inputs
 from fairteach.fit.options import EstimatorOptions
-from fairteach.fit.settings import L2, TeacherName
+from fairteach.fit.settings import L2, ObjectiveName, TeacherName
 from fairteach.fit.students import LogisticStudent, SklearnStudent, Student, weight_argument
 from fairteach.fit.user_model import SCORE, UserModel
-from fairteach.metrics.classification import CriterionName, Objective, gap
-from fairteach.metrics.criteria import criterion_named
+from fairteach.metrics.classification import CriterionName, gap
 from fairteach.metrics.inputs import require_aligned
-from fairteach.metrics.labels import TwoClasses, binary_labels
 
 NO_GROUP = (
     "No group was given, so the student is not taught to be fair. Set group_columns, or pass "
@@ -58,17 +58,18 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
         to `fit` instead.
     criterion : {"equalized_odds", "equal_opportunity", "demographic_parity"}
         Which rates must be alike. The default is equalized odds. See the notes.
-    objective : {"error", "balanced_error"}, default="error"
-        What is minimised. Balanced error is the mean of the two labels' errors, and is the better
-        choice if one label is rare.
+    objective : {"auto", "error", "balanced_error"}, default="auto"
+        What is minimised. Balanced error is the mean of the two labels' errors. "auto" takes it
+        if plain error would find under a quarter of the training rows of the rarer label.
     max_gap : float, default=0.05
         The tolerance, as a difference between two groups' rates, from 0 to 1.
     teacher : {"direct", "mix"}, default="direct"
         Only "direct" takes the next three.
     flag_rate : float, default=None
-        The share of the rows that is to be predicted `pos_label`: a budget, or an approval rate.
+        The share of the rows to flag: a budget, or an approval rate. To flag is to predict 1, True
+        or "yes", whichever label is favourable. Of other labels, it is to predict `pos_label`.
     cost_ratio : float, default=None
-        What it costs to miss a row with `pos_label`, where a false alarm costs 1.
+        What it costs to miss a row that should be flagged, where a false alarm costs 1.
     min_ratio : float, default=None
         The least ratio of two groups' shares of `pos_label`, such as 0.8 for the four-fifths rule.
         `max_gap` holds too, unless it is 1.
@@ -76,9 +77,8 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
         A group with fewer rows, or under a sixth as many of either label, still trains the student
         but is not constrained.
     pos_label : label, default=None
-        The favourable outcome, on which equal opportunity is enforced. None takes 1, True or
-        "yes", and of other labels the one that sorts last, with a warning if the criterion
-        depends on that.
+        The favourable outcome. `min_ratio` always needs it. Equal opportunity, `flag_rate` and
+        `cost_ratio` need it unless the labels are such as 0 and 1, or "no" and "yes".
     random_state : int or RandomState, default=None
         Fixes all training.
 
@@ -88,6 +88,10 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
         The labels, sorted. The columns of `predict_proba` follow them, whatever `pos_label` is.
     pos_label_ : label
         The one that was taken as favourable.
+    objective_ : {"error", "balanced_error"}
+        The objective that was taken.
+    hidden_columns_ : list of str
+        The columns of X that the student never sees, as they hold `sensitive_features`.
     groups_ : list of str
         The names of the constrained groups.
     gap_ : float
@@ -134,7 +138,7 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
         *,
         group_columns: Any = None,
         criterion: CriterionName = "equalized_odds",
-        objective: Objective = "error",
+        objective: ObjectiveName = "auto",
         max_gap: float = 0.05,
         teacher: TeacherName = "direct",
         flag_rate: float | None = None,
@@ -169,7 +173,8 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
         y : column of shape (n_rows,)
             Two labels, of any type.
         sensitive_features : column or table, default=None
-            Each row's group, which the student then never sees.
+            Each row's group, which the student then never sees. A copy of it in X is hidden too,
+            under any name and in any coding.
         **refused
             `sample_weight` is refused, since choosing the rows' weights is the teacher's job. It
             is not in the signature, which is where meta-estimators look for it.
@@ -187,19 +192,19 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
         features = raw.features(schema.features)
         group = _group(raw, schema, sensitive_features)
         label = pd.Series(positions, dtype=int)
-        label_kind = TwoClasses(self._favourable(classes), tuple(classes.tolist()))
-        if label_kind.favourable == 0:  # here, a budget and costs speak of `pos_label`
-            goal = goal.flipped()
+        label_kind = options.label_kind(classes)
+        hidden, hiding_notes = _copies_of_group(features, sensitive_features)
+        features = features.drop(columns=hidden)
 
         seed = self._seed()
         student = self._student(seed)
-        user_model = self._fit_user_model(student, schema, frame, classes[positions])
+        user_model = self._fit_user_model(student, schema, frame, classes[positions], hidden)
         score = SCORE if user_model else None
         if user_model:
             features[SCORE] = user_model.cross_fitted(frame, classes[positions], group)
 
         if group is None:
-            model = fit_without_group(
+            model, self.objective_, notes = fit_without_group(
                 features[[SCORE]] if user_model else features,
                 label,
                 goal,
@@ -207,8 +212,9 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
                 score=score,
                 kinds=raw.kinds(schema.features),
                 label_kind=label_kind,
+                chooses_objective=options.chooses_objective,
             )
-            notes = [NO_GROUP, *cautions.left_out(model.columns)]
+            notes = [NO_GROUP, *notes]
             self.gap_ = np.nan
         else:
             fit = fit_model(
@@ -224,9 +230,11 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
                 score=score,
                 kinds=raw.kinds(schema.features),
                 label_kind=label_kind,
+                chooses_objective=options.chooses_objective,
             )
             model = fit.model
-            notes = fit.warnings
+            notes = [*hiding_notes, *fit.warnings]
+            self.objective_ = fit.objective
             self.gap_ = float(gap(fit.counts, goal.criterion))
 
         inputs = Inputs(Reading.of(raw), schema.groups)
@@ -235,6 +243,7 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
         self._user_model = user_model
         self.classes_ = classes
         self.pos_label_ = label_kind.classes[label_kind.favourable]
+        self.hidden_columns_ = hidden
         self.groups_ = model.groups
         for note in [*cautions.unread_cells(raw), *notes]:
             warnings.warn(note, stacklevel=2)
@@ -284,7 +293,7 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
                 "model": container.to_bytes(),
                 "student": foreign,
                 "schema": asdict(state.pop("_schema")),
-                "user_model": user_model and (user_model.student.classifier, user_model.columns),
+                "user_model": user_model and user_model.parts,
             }
         return state
 
@@ -299,8 +308,8 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
         self._schema = Schema(**parts["schema"])
         self._user_model = None
         if parts["user_model"]:
-            classifier, columns = parts["user_model"]
-            self._user_model = UserModel(SklearnStudent(classifier), self._schema, columns)
+            classifier, *rest = parts["user_model"]
+            self._user_model = UserModel(SklearnStudent(classifier), self._schema, *rest)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -310,7 +319,7 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
 
     def _scores(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "groups_")
-        frame = self._schema.arranged(X, table_of(X, min_rows=1))
+        frame = self._schema.arranged(X, self._with_hidden_columns(table_of(X, min_rows=1)))
         validate_data(self, frame, reset=False, skip_check_array=True)
         frame = frame.set_axis(self._schema.names, axis=1)
         raw, features, group = self._model.read(frame, Dialect(), without=SCORE)
@@ -319,21 +328,13 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
         self._model.warn_about(raw, features)
         return self._model.scores(features, group)
 
-    def _favourable(self, classes: np.ndarray) -> int:
-        """Find the position of the favourable label."""
-        both = pd.Series(classes)
-        labels = binary_labels({"y": both}, self.pos_label)
-        if labels.negative is None:
-            raise InputError(f"y has one label, spelt as `{classes[0]}` and as `{classes[1]}`.")
-        criterion = criterion_named(self.criterion)
-        if labels.guessed and criterion.depends_on_favourable:
-            warnings.warn(
-                f"`{labels.positive}` was assumed to be the favourable outcome, as it sorts last, "
-                f"and {criterion.words} depends on that. Set pos_label to `{labels.negative}` or "
-                f"`{labels.positive}`.",
-                stacklevel=3,
-            )
-        return int(labels.encode(both).argmax())
+    def _with_hidden_columns(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Add blanks for the hidden columns that a frame lacks, since nothing reads them."""
+        present = {plain(str(name)) for name in frame}
+        absent = [name for name in self.hidden_columns_ if plain(name) not in present]
+        if not absent or not hasattr(self, "feature_names_in_"):
+            return frame
+        return frame.assign(**dict.fromkeys(absent, np.nan))
 
     def _seed(self) -> int:
         if isinstance(self.random_state, Integral):
@@ -353,14 +354,19 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
         return SklearnStudent(student)
 
     def _fit_user_model(
-        self, student: Student, schema: Schema, frame: pd.DataFrame, y: np.ndarray
+        self,
+        student: Student,
+        schema: Schema,
+        frame: pd.DataFrame,
+        y: np.ndarray,
+        hidden: list[str],
     ) -> UserModel | None:
         if not isinstance(student, SklearnStudent):
             return None
         if self.teacher == "mix":
             weight_argument(student.classifier)  # a refusal need not wait for the generator
             return None
-        return UserModel.fit(student, schema, frame, y)
+        return UserModel.fit(student, schema, frame, y, hidden)
 
 
 def _require_same_rows(
@@ -380,6 +386,19 @@ def _group(raw: RawTable, schema: Schema, sensitive_features: Any) -> pd.Series 
     group = group_of(as_frame(sensitive_features, "sensitive_features"))
     require_aligned(X=raw.cells, sensitive_features=group)
     return group
+
+
+def _copies_of_group(
+    features: pd.DataFrame, sensitive_features: Any
+) -> tuple[list[str], list[str]]:
+    """Name the features that hold the hidden group, with a warning for those of other names."""
+    if sensitive_features is None:
+        return [], []
+    raw = RawTable.of_frame(as_frame(sensitive_features, "sensitive_features"), text_is_chosen=True)
+    attributes = groups_of(raw, list(raw.cells))
+    copies = cautions.group_copies(features, attributes)
+    names = {plain(str(name)) for name in attributes}
+    return copies, [cautions.shows_group(name) for name in copies if plain(name) not in names]
 
 
 def _name_of(y: Any) -> str:

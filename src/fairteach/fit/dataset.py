@@ -13,10 +13,14 @@ from fairteach.data.frames import Kind
 from fairteach.data.image_table import FILE
 from fairteach.data.reading import Reading, Records, open_table, path_of, split_records, to_records
 from fairteach.data.selection import (
+    COMPARISON,
+    ORDERS,
+    SHOWN,
     commonest,
     compared_values,
     complete,
     constrained,
+    groups_of,
     in_column_units,
     label_of,
     source_of,
@@ -26,9 +30,12 @@ from fairteach.data.storage import file_hash
 from fairteach.data.typer import RawTable
 from fairteach.embeddings.embedder import Content, EmbeddedColumn
 from fairteach.errors import InputError
+from fairteach.fit.cautions import group_copies
 from fairteach.fit.inputs import Inputs
 from fairteach.fit.options import TeachOptions
+from fairteach.metrics.criteria import criterion_named
 from fairteach.metrics.intervals import deal_folds
+from fairteach.metrics.labels import is_positive_by_custom
 
 SPLIT = SplitSettings(test=0.25, validation=0.2)
 """A quarter is held out. The rest trains the model, and is divided only to match the pipeline."""
@@ -91,6 +98,7 @@ def read_dataset(data: Any, options: TeachOptions) -> Dataset:
     contents = _contents(raw, options)
     baseline = options.baseline and in_column_units(raw, options.baseline)
     layout = _layout(raw, options)
+    _require_favourable(raw, options)
     score = options.score and _score_column(raw, options.score, layout)
     if score or raw.images:
         layout = replace(layout, features=[score or FILE])
@@ -106,8 +114,14 @@ def read_dataset(data: Any, options: TeachOptions) -> Dataset:
     if unused := [name for name in contents if name not in names]:
         raise InputError(f"`{unused[0]}` is given as a text, and has another role too.")
     ordinary = [name for name in names if name not in contents]
-    features = records.features[ordinary]
     roles = _roles(raw, layout, baseline, score, records.label.mean())
+    if layout.hide_group and not score:
+        training = records.features.index if options.folds else records.features.index[fold == 0]
+        attributes = groups_of(raw, layout.groups).loc[training]
+        copies = group_copies(records.features.loc[training, ordinary], attributes)
+        roles |= dict.fromkeys(copies, "Left out: it would show the hidden group.")
+        ordinary = [name for name in ordinary if name not in copies]
+    features = records.features[ordinary]
 
     embedded = {}
     for name, content in contents.items():
@@ -157,6 +171,31 @@ def _contents(raw: RawTable, options: TeachOptions) -> dict[str, Content]:
     if options.embed and not contents:
         raise InputError("--embed is for a folder or zip file of images, or for --text.")
     return contents
+
+
+def _require_favourable(raw: RawTable, options: TeachOptions) -> None:
+    """Refuse to guess the favourable outcome where the result turns on it."""
+    if options.favourable is not None:
+        return
+    criterion = criterion_named(options.criterion)
+    if options.min_ratio is not None:
+        limit = "A least ratio"
+    elif criterion.depends_on_favourable and not _is_customary(raw, options.label):
+        limit = criterion.words.capitalize()
+    else:
+        return
+    raise InputError(
+        f"{limit} turns on which outcome is the good one for a person. Give --favourable 1 "
+        f"(favourable=1) if that is `{options.label}`, and --favourable 0 if it is the other."
+    )
+
+
+def _is_customary(raw: RawTable, label: str) -> bool:
+    """Say whether label 1 is a 1, a yes or a threshold that is passed, and not a word's meaning."""
+    comparison = None if raw.has(label) else COMPARISON.fullmatch(label.strip())
+    if comparison is None or comparison[2] in ORDERS:
+        return True
+    return is_positive_by_custom(comparison[3]) == (comparison[2] != "!=")
 
 
 def _layout(raw: RawTable, options: TeachOptions) -> Layout:
@@ -215,7 +254,9 @@ def _roles(
     roles |= dict.fromkeys(map(raw.name, layout.drop), "Left out, as asked.")
     roles |= {source_of(raw, group): "The group." for group in layout.groups}
     label = raw.values(source_of(raw, layout.label))
-    roles[str(label.name)] = f"The label, 1 in {base_rate:.1%} of rows. {commonest(label)}"
+    roles[str(label.name)] = f"The label, 1 in {base_rate:.1%} of rows."
+    if label.nunique() <= SHOWN:  # of many values, such as salaries, each may be one person's
+        roles[str(label.name)] += f" {commonest(label)}"
     if baseline:
         roles[source_of(raw, baseline)] = "The deployed model's predictions."
     if score:

@@ -17,7 +17,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import expit
 
-from fairteach.fit.basis import Progress, basis_of
+from fairteach.fit.basis import Progress, RuleBasis, basis_of
 from fairteach.fit.constraints import SAFETY_MARGIN, EncodedRows
 from fairteach.fit.rule import Regime, RuleSearch, at_budget
 from fairteach.fit.settings import Goal
@@ -71,6 +71,8 @@ class DirectTeacher:
         How many standard errors each difference is held below the tolerance.
     progress : callable, optional
         Is called before each part of a stage that can take long.
+    basis : RuleBasis, optional
+        That of another teacher of the same student and rows. It saves fitting the student again.
 
     Examples
     --------
@@ -91,12 +93,13 @@ class DirectTeacher:
         kind: LabelKind = BINARY,
         safety_margin: float = SAFETY_MARGIN,
         progress: Progress = silent,
+        basis: RuleBasis | None = None,
     ) -> None:
         self.goal = goal
         self.safety_margin = safety_margin
         self.costs = kind.error_costs(label, goal.objective, goal.cost_ratio)
         encoded = EncodedRows(x, label, group, group.max() + 1, kind)
-        self.basis = basis_of(student, encoded, progress)
+        self.basis = basis or basis_of(student, encoded, progress)
         self.rows = self.basis.rows
 
         if self.basis.has_score:  # the plain rule only recalibrates the score

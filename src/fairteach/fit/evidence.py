@@ -9,7 +9,6 @@ import pandas as pd
 from scipy.special import bdtr
 
 from fairteach.fit.verdict import Terms, Verdict, reach_verdict
-from fairteach.metrics.classification import nearly_constant
 from fairteach.metrics.criteria import LABELS_BEHIND
 from fairteach.metrics.gaps import Gap, beyond_chance, measure_gap
 from fairteach.metrics.intervals import (
@@ -177,8 +176,10 @@ class BeforeAndAfter:
         """Say why the model before is as good a choice as the taught one, if it is.
 
         The taught one is better if it surely errs less, or is nearer to a limit that the other
-        misses.
+        misses. A nearly constant model is no choice.
         """
+        if self.before.nearly_constant:
+            return None
         change = self.change[self.terms.measure]
         before = self.verdict_before.excesses()
         if not change.bounded or change.high < 0 or np.isnan(before).any():
@@ -248,7 +249,7 @@ def _performance(counts: np.ndarray, groups: list[str], terms: Terms) -> Perform
         noise_floor_95=gap.noise_floor_95,
         widest=_widest_rate(counts, terms) if gap.difference.defined else None,
         rates={name: _group_rates(counts[position]) for position, name in enumerate(groups)},
-        nearly_constant=bool(nearly_constant(counts)),
+        nearly_constant=terms.kind.nearly_constant(counts, terms.goal.flag_rate),
     )
 
 

@@ -4,8 +4,9 @@ The command, `fairteach.teach` and `GFTClassifier` all come through `fit_model`.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -19,8 +20,8 @@ from fairteach.data.table import Table
 from fairteach.errors import InputError
 from fairteach.extras import require
 from fairteach.fit import cautions
-from fairteach.fit.basis import Progress, is_wide
-from fairteach.fit.calibration import IDENTITY, GivenScore, calibrate, log_odds
+from fairteach.fit.basis import FEWER_FOLDS, Progress, is_wide
+from fairteach.fit.calibration import GivenScore, calibrate, log_odds
 from fairteach.fit.constraints import EncodedRows
 from fairteach.fit.direct import DirectTeacher, Rule, balancing_weights, silent, teaching_weights
 from fairteach.fit.model import Model
@@ -28,11 +29,12 @@ from fairteach.fit.settings import L2, Goal, TeacherName
 from fairteach.fit.students import (
     LogisticStudent,
     Scorer,
-    SklearnStudent,
     Student,
     Versions,
     label_weights,
 )
+from fairteach.metrics.classification import Objective
+from fairteach.metrics.intervals import deal_folds
 from fairteach.metrics.labels import BINARY, LabelKind
 
 Suits = Literal["student", "logistic", "roughly"]
@@ -69,6 +71,7 @@ class Lesson:
     rows: Table
     """The rows of the constrained groups."""
     goal: Goal
+    chooses_objective: bool
 
     @property
     def codes(self) -> np.ndarray:
@@ -78,6 +81,10 @@ class Lesson:
     def model(self, student: Scorer, logits: np.ndarray, label: np.ndarray) -> Model:
         """Give the model with this student, calibrated on its logits for some training rows."""
         return replace(self.untrained, student=student, calibration=calibrate(logits, label))
+
+    def needs_balance(self, counts: np.ndarray) -> bool:
+        """Say whether a model of the least plain error, with these counts, is to be replaced."""
+        return self.chooses_objective and self.untrained.kind.overlooks_a_label(counts)
 
     def weighted(
         self, features: pd.DataFrame, shown_in: pd.Series | str, weight: np.ndarray
@@ -104,6 +111,8 @@ class Fit(ABC):
         The rows of the constrained groups, as the student sees them. Label 1 is the favourable.
     counts : ndarray
         The model's [group, label, prediction] on `rows`, cross-fitted unless it is linear.
+    objective : str
+        The one that was taken.
     warnings : list of str
     suits : str
         Which learner the weights of `training_set` are for: a key of `SUITS`.
@@ -117,6 +126,7 @@ class Fit(ABC):
     plain: Model
     rows: Table
     counts: np.ndarray
+    objective: Objective
     warnings: list[str]
     suits: Suits
     mix: np.ndarray | None
@@ -139,24 +149,17 @@ class DirectFit(Fit):
         matrix = lesson.untrained.encoder.matrix(lesson.features, lesson.codes)
         label = lesson.label.to_numpy(np.int64)
         self._encoded = EncodedRows(matrix, label, lesson.codes, lesson.rows.n_groups)
-        self._teacher = DirectTeacher(
-            None if lesson.untrained.given else student,
-            matrix,
-            label,
-            lesson.codes,
-            lesson.goal,
-            kind=lesson.untrained.kind,
-            progress=progress,
+        self._teacher, taught = _teach_directly(
+            lesson, student, self._encoded, DirectTeacher.teach, progress
         )
-        taught = self._teacher.teach()
         plain = self._teacher.untaught()
         self.model = self._model(taught)
         self.plain = self._model(plain)
         self.rows = lesson.rows
         self.counts = taught.counts
-        self.warnings = cautions.shortcomings(
-            taught.counts, plain.counts, lesson.rows.groups, lesson.goal
-        )
+        goal = self._teacher.goal
+        self.objective = goal.objective
+        self.warnings = cautions.shortcomings(taught.counts, plain.counts, lesson.rows.groups, goal)
         self.suits = "student" if isinstance(taught.student, LogisticStudent) else "logistic"
         if is_wide(self._encoded):  # with about as many columns as rows, no weights teach a rule
             self.suits = "roughly"
@@ -183,7 +186,7 @@ class DirectFit(Fit):
         linear = self.model.student
         if self.suits == "logistic":
             student = LogisticStudent(l2=L2)
-            teacher = DirectTeacher(student, rows.x, rows.label, rows.group, self._lesson.goal)
+            teacher = DirectTeacher(student, rows.x, rows.label, rows.group, self._teacher.goal)
             linear = teacher.teach().student
         assert isinstance(linear, LogisticStudent)
         return teaching_weights(rows.x, rows.label, linear.parameters, L2)
@@ -211,11 +214,17 @@ class MixFit(Fit):
         progress("Searching for the best mix", 0, 1)
         self._search = teaching.teach_by_mix(student, self._encoded, lesson.goal, l2=L2, seed=seed)
         taught = self._search.teach()
-        self.model = self._model(taught.student)
-        self.plain = self._model(self._search.untaught())
+        if lesson.needs_balance(taught.counts):
+            self._search = replace(self._search, goal=_balanced(lesson.goal))
+            taught = self._search.teach()
+        self.model = lesson.model(
+            taught.student, self._logits(taught.student, taught.mix), self.rows.label
+        )
+        self.plain = replace(lesson.untrained, student=self._search.untaught())
         self.counts = taught.counts
+        self.objective = self._search.goal.objective
         self.warnings = cautions.shortcomings(
-            taught.counts, self._search.untaught_counts(), self.rows.groups, lesson.goal
+            taught.counts, self._search.untaught_counts(), self.rows.groups, self._search.goal
         )
         self.suits = "student"
         self._weights = taught.mix
@@ -223,7 +232,7 @@ class MixFit(Fit):
 
     def at(self, max_gap: float) -> Model:
         with threadpool_limits(1):
-            return self._model(self._search.teach(max_gap).student)
+            return replace(self._lesson.untrained, student=self._search.teach(max_gap).student)
 
     def training_set(self) -> TrainingSet:
         lesson = self._lesson
@@ -237,9 +246,47 @@ class MixFit(Fit):
         parts.append(lesson.weighted(lesson.features[free], lesson.group[free], weights))
         return _in_order(parts)
 
-    def _model(self, student: Scorer) -> Model:
-        logits = log_odds(student.scores(self._encoded.real))
-        return self._lesson.model(student, logits, self.rows.label)
+    def _logits(self, student: Student, mix: np.ndarray) -> np.ndarray:
+        """Give the training rows' logits, cross-fitted if the student could overfit them."""
+        versions = self._encoded
+        if isinstance(student, LogisticStudent):
+            return log_odds(student.scores(versions.real))
+        folds = deal_folds(len(versions), FEWER_FOLDS, 0, strata=[versions.label, versions.group])
+        scores = np.empty(len(versions))
+        for fold in np.unique(folds):
+            held_out = folds == fold
+            fitted = student.fit(versions.take(~held_out), mix)
+            scores[held_out] = fitted.scores(versions.real[held_out])
+        return log_odds(scores)
+
+
+def _teach_directly(
+    lesson: Lesson,
+    student: Student,
+    rows: EncodedRows,
+    method: Callable[[DirectTeacher], Rule],
+    progress: Progress = silent,
+) -> tuple[DirectTeacher, Rule]:
+    """Find a rule by a method of the teacher, and again for balanced error if that is needed."""
+    teacher_of = partial(
+        DirectTeacher,
+        None if lesson.untrained.given else student,
+        rows.x,
+        rows.label,
+        rows.group,
+        kind=lesson.untrained.kind,
+        progress=progress,
+    )
+    teacher = teacher_of(lesson.goal)
+    rule = method(teacher)
+    if lesson.needs_balance(rule.counts):
+        teacher = teacher_of(_balanced(lesson.goal), basis=teacher.basis)
+        rule = method(teacher)
+    return teacher, rule
+
+
+def _balanced(goal: Goal) -> Goal:
+    return replace(goal, objective="balanced_error")
 
 
 def fit_model(
@@ -256,6 +303,7 @@ def fit_model(
     score: str | None = None,
     kinds: Mapping[str, Kind] | None = None,
     label_kind: LabelKind = BINARY,
+    chooses_objective: bool = False,
     progress: Progress = silent,
 ) -> Fit:
     """Teach a student to meet a goal.
@@ -265,13 +313,15 @@ def fit_model(
     features, label, group
         The training rows, with one index. The label is 0 or 1.
     goal : Goal
-        Its `flag_rate` and `cost_ratio` speak of label 1, whichever is favourable, and its
-        `min_ratio` of the favourable one. The teacher `mix` refuses all three, and `score`.
+        Its `flag_rate` and `cost_ratio` speak of the flagged label, and its `min_ratio` of the
+        favourable one. The teacher `mix` refuses all three, and `score`.
     score : str, optional
         The feature that holds a deployed model's scores: probabilities, or any numbers that rise
         or fall with them. It takes the place of `student`. The other features are read too.
     kinds : mapping, optional
         Which numeric features are dates or durations.
+    chooses_objective : bool
+        Whether to take balanced error if plain error finds under a quarter of the rarer label.
     progress : callable
         Is called as `progress(stage, done, total)` before each part that can take long.
     """
@@ -293,7 +343,9 @@ def fit_model(
     encoder = FeatureEncoder.fit(rows, sees_group=sees_group)
     _require_within_limits(rows, encoder, teacher)
     untrained = Model(columns, encoder, student, kind=label_kind, given=given).knowing(group)
-    lesson = Lesson(untrained, prepared, label, group, rows, goal.oriented(label_kind))
+    lesson = Lesson(
+        untrained, prepared, label, group, rows, goal.oriented(label_kind), chooses_objective
+    )
 
     fit: Fit
     with threadpool_limits(1):  # the order of a sum, and so a result, depends on the threads
@@ -302,7 +354,8 @@ def fit_model(
         else:
             fit = DirectFit(lesson, student, progress)
     column_notes = [*cautions.left_out(columns), *cautions.giveaways(rows, score)]
-    fit.warnings = [*group_notes, *column_notes, *fit.warnings]
+    ties = _ties(fit.model, features, group, goal)
+    fit.warnings = [*group_notes, *column_notes, *ties, *fit.warnings]
     return fit
 
 
@@ -315,31 +368,38 @@ def fit_without_group(
     score: str | None,
     kinds: Mapping[str, Kind],
     label_kind: LabelKind,
-) -> Model:
-    """Fit the student at the goal's operating point, where there is no group to be fair to."""
+    chooses_objective: bool,
+) -> tuple[Model, Objective, list[str]]:
+    """Fit the student where there is no group, and give it with its objective and warnings."""
     given, columns, prepared = _prepare(features, kinds, score)
-    goal = goal.oriented(label_kind)
-    rows = Table(prepared, label_kind.orient(label).to_numpy(), np.zeros(len(label), int), ())
+    label = label_kind.orient(label)
+    rows = Table(prepared, label.to_numpy(), np.zeros(len(label), int), ())
     encoder = FeatureEncoder.fit(rows, sees_group=False)
-    matrix = encoder.matrix(rows.features, rows.group)
-    calibration = IDENTITY
-    scorer: Scorer
-    if given or goal.has_operating_point or goal.objective != "error":
-        teacher = DirectTeacher(None if given else student, matrix, rows.label, rows.group, goal)
-        rule = teacher.untaught()
-        scorer = rule.student
-        calibration = calibrate(rule.logits, rows.label)
-    elif isinstance(student, SklearnStudent):
-        scorer = student.fit_rows(matrix, rows.label)
-    else:
-        scorer = student.fit(Versions(matrix[:, None], rows.label, rows.group), np.ones((1, 2, 1)))
-    return Model(columns, encoder, scorer, kind=label_kind, given=given, calibration=calibration)
+    untrained = Model(columns, encoder, student, kind=label_kind, given=given)
+    group = pd.Series("", label.index)
+    lesson = Lesson(
+        untrained, prepared, label, group, rows, goal.oriented(label_kind), chooses_objective
+    )
+    encoded = EncodedRows(encoder.matrix(prepared, rows.group), rows.label, rows.group, 1)
+    teacher, rule = _teach_directly(lesson, student, encoded, DirectTeacher.untaught)
+    model = lesson.model(rule.student, rule.logits, rows.label)
+    warnings = [*cautions.left_out(columns), *_ties(model, features, None, goal)]
+    return model, teacher.goal.objective, warnings
+
+
+def _ties(model: Model, features: pd.DataFrame, group: pd.Series | None, goal: Goal) -> list[str]:
+    if goal.flag_rate is None:
+        return []
+    logits = log_odds(model.scores(features, group if model.encoder.sees_group else None))
+    return list(cautions.tied_scores(logits if model.kind.flagged else -logits, goal.flag_rate))
 
 
 def _prepare(
     features: pd.DataFrame, kinds: Mapping[str, Kind] | None, score: str | None
 ) -> tuple[GivenScore | None, Columns, pd.DataFrame]:
     """Decide how the features are used, and prepare them. A given score comes first."""
+    if features.columns.empty:
+        raise InputError("No column is left to learn from, besides those that hold the group.")
     if not score:
         columns = Columns.fit(features, kinds)
         return None, columns, columns.apply(features)

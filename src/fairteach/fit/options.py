@@ -4,20 +4,21 @@ Each field's description ends the sentence "It must be ...". `Goal` checks the l
 """
 
 from collections.abc import Mapping, Set
-from functools import cached_property
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
+import pandas as pd
 from pandas.api.types import is_list_like, is_scalar
 from pydantic import BaseModel, BeforeValidator, Field, InstanceOf, ValidationError, field_validator
 
 from fairteach.data.settings import Dialect, dialect_of
 from fairteach.errors import InputError
-from fairteach.fit.settings import Goal, StudentName, TeacherName
-from fairteach.metrics.classification import TEACHABLE, CriterionName, Objective
-from fairteach.metrics.labels import TwoClasses
+from fairteach.fit.settings import Goal, ObjectiveName, StudentName, TeacherName
+from fairteach.metrics.classification import TEACHABLE, CriterionName
+from fairteach.metrics.criteria import criterion_named
+from fairteach.metrics.labels import TwoClasses, binary_labels
 
 
 def _as(plain: type, kind: type) -> BeforeValidator:
@@ -44,7 +45,7 @@ class FitOptions(BaseModel, frozen=True):
     """What `teach` and the estimator share."""
 
     criterion: CriterionName = Field(description=" or ".join(map(repr, TEACHABLE)))
-    objective: Objective = Field(description="'error' or 'balanced_error'")
+    objective: ObjectiveName = Field(description="'auto', 'error' or 'balanced_error'")
     max_gap: Number = Field(description="a number from 0 to 1")
     flag_rate: Number | None = Field(description="None, or a share above 0 and under 1")
     cost_ratio: Number | None = Field(description="None, or a number from 0.0001 to 10,000")
@@ -66,17 +67,22 @@ class FitOptions(BaseModel, frozen=True):
         options.goal  # noqa: B018 (it checks itself, before any data are read)
         return options
 
-    @cached_property
+    @property
     def goal(self) -> Goal:
-        """The limits, and what is to be kept low within them."""
+        """The limits, and what is to be kept low within them, unless the fit chooses otherwise."""
         return Goal(
             criterion=self.criterion,
             max_gap=self.max_gap,
-            objective=self.objective,
+            objective="error" if self.objective == "auto" else self.objective,
             flag_rate=self.flag_rate,
             cost_ratio=self.cost_ratio,
             min_ratio=self.min_ratio,
         )
+
+    @property
+    def chooses_objective(self) -> bool:
+        """Whether the fit may take balanced error. A budget or a cost ratio leaves no choice."""
+        return self.objective == "auto" and self.flag_rate is None and self.cost_ratio is None
 
 
 class TeachOptions(FitOptions, frozen=True):
@@ -109,7 +115,7 @@ class TeachOptions(FitOptions, frozen=True):
 
     @property
     def label_kind(self) -> TwoClasses:
-        """The kind of label. Where the user did not say which is favourable, 1 is assumed."""
+        """The kind of label. Where nothing turns on the favourable one, it may be left as 1."""
         return TwoClasses(1 if self.favourable is None else self.favourable)
 
     @property
@@ -138,6 +144,30 @@ class EstimatorOptions(FitOptions, frozen=True):
     random_state: Seed | InstanceOf[np.random.RandomState] | None = Field(
         description="None, a whole number from 0 to 2**32 - 1, or a RandomState"
     )
+
+    def label_kind(self, classes: np.ndarray) -> TwoClasses:
+        """Find which of the two labels is favourable and which is flagged, or ask for `pos_label`.
+
+        As in the command, a budget and costs speak of 1 or yes, whichever label is favourable.
+        """
+        both = pd.Series(classes)
+        by_custom = binary_labels({"y": both})
+        if by_custom.negative is None:
+            raise InputError(f"y has one label, spelt as `{classes[0]}` and as `{classes[1]}`.")
+        needs = {"min_ratio": self.min_ratio is not None}
+        if by_custom.guessed:
+            needs["flag_rate"] = self.flag_rate is not None
+            needs["cost_ratio"] = self.cost_ratio is not None
+            needs[self.criterion] = criterion_named(self.criterion).depends_on_favourable
+        for name, is_needed in needs.items():
+            if is_needed and self.pos_label is None:
+                raise InputError(
+                    f"The result of {name} turns on which label is the favourable outcome. Set "
+                    f"pos_label to `{classes[0]}` or `{classes[1]}`."
+                )
+        favourable = int(binary_labels({"y": both}, self.pos_label).encode(both).argmax())
+        flagged = favourable if by_custom.guessed else int(by_custom.encode(both).argmax())
+        return TwoClasses(favourable, tuple(classes.tolist()), flagged)
 
     @field_validator("estimator")
     @classmethod

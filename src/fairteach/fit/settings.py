@@ -10,6 +10,8 @@ if TYPE_CHECKING:  # the command line reads this module, and must not wait for p
     from fairteach.metrics.labels import LabelKind
 
 TeacherName = Literal["direct", "mix"]
+ObjectiveName = Literal["auto", Objective]
+"""What a user may ask for. Under "auto", the fit chooses one of the other two."""
 StudentName = Literal["logistic", "boosted_trees"]
 STUDENTS: dict[str, str] = {"logistic": "logistic regression", "boosted_trees": "boosted trees"}
 L2 = 1.0
@@ -93,7 +95,7 @@ class Goal:
 
     def oriented(self, label_kind: "LabelKind") -> Self:
         """Give the same goal for a teacher, which takes the favourable label as its 1."""
-        return self if label_kind.favourable == 1 else self.flipped()
+        return self if label_kind.favourable == label_kind.flagged else self.flipped()
 
     def flipped(self) -> Self:
         """Give the same goal, once the labels 0 and 1 have changed places."""

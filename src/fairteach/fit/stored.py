@@ -23,7 +23,12 @@ from fairteach.metrics.labels import TwoClasses
 
 MODEL_FILES = {DOCUMENT_FILE, ARRAYS_FILE}
 REPORT_FILES = {"heldout.csv", "taught.csv", "report.json", "report.html"}
-OUTPUTS = [MODEL_FILES, MODEL_FILES | REPORT_FILES, MODEL_FILES | REPORT_FILES | {"curve.csv"}]
+OUTPUTS = [
+    MODEL_FILES,
+    MODEL_FILES | {"report.json", "report.html", "curve.csv"},
+    MODEL_FILES | REPORT_FILES,
+    MODEL_FILES | REPORT_FILES | {"curve.csv"},
+]
 """The sets of files that a release has written into a model's folder, which may be replaced."""
 FOREIGN = "scikit-learn"
 """The kind of a student that arrays cannot hold. Only a pickle has one, beside the container."""

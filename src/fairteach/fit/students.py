@@ -158,8 +158,21 @@ class SklearnStudent:
     def scores(self, x: Any) -> np.ndarray:
         """Return each row's probability of the label 1, or else the sigmoid of its margin."""
         if hasattr(self.classifier, "predict_proba"):
-            return self.classifier.predict_proba(x)[:, 1]
-        return expit(self.classifier.decision_function(x))
+            return _of_label_1(self.classifier.predict_proba(x), "predict_proba")
+        return expit(_of_label_1(self.classifier.decision_function(x), "decision_function"))
+
+
+def _of_label_1(output: Any, method: str) -> np.ndarray:
+    """Take the last of two columns, or the only one, which is what a network's sigmoid gives."""
+    values = np.asarray(output)
+    if values.ndim == 1:
+        return values
+    if values.ndim != 2 or values.shape[1] > 2:
+        raise InputError(
+            f"The student's {method} must give one column for each of the two labels, or only "
+            f"the second label's. It gave the shape {values.shape}."
+        )
+    return values[:, -1]
 
 
 def weight_argument(classifier: Any) -> str:

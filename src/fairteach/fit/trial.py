@@ -60,16 +60,25 @@ def run_trial(options: TeachOptions, data: Dataset, progress: Progress) -> Trial
 
     training = np.full(len(data.fold), True) if options.folds else data.fold == 0
     stored = _fit(options, data, training, work)
-    own_cut_off = _has_own_cut_off(options.goal, data, training)
+    goal = replace(options.goal, objective=stored.objective)
+    own_cut_off = _has_own_cut_off(goal, data, training)
     parts = []
     curves = []
+    n_unlike = 0
     for fold in range(1, n_folds + 1):
         held_out = data.fold == fold
         fit = _fit_without(fold, options, data, work) if options.folds else stored
+        if fit.objective != stored.objective:
+            n_unlike += 1
         matrix = fit.model.matrix(data.features[held_out], data.group[held_out])
         rows = _predictions(data, held_out, fit, matrix, own_cut_off)
         parts.append(rows.assign(fold=fold) if options.folds else rows)
         curves.append(_at_tolerances(fit, matrix, tolerances, work).set_axis(rows.index))
+    if n_unlike:
+        stored.warnings.append(
+            f"In {n_unlike} of {n_folds} folds, the training rows called for another objective "
+            f"than the stored model's. Give --objective {stored.objective} to judge that one alone."
+        )
     progress("Writing the report", work.done, work.total)
 
     rows = pd.concat(parts).sort_index()
@@ -94,6 +103,7 @@ def _fit(options: TeachOptions, data: Dataset, training: np.ndarray, work: _Work
         score=data.score,
         kinds=data.kinds,
         label_kind=options.label_kind,
+        chooses_objective=options.chooses_objective,
         progress=work.start,
     )
     fit.model = replace(fit.model.knowing(data.group), inputs=data.inputs, label=data.label_name)

@@ -29,10 +29,20 @@ class UserModel:
     student: SklearnStudent
     schema: Schema
     columns: list[Hashable]
+    stand_ins: pd.DataFrame
+    """One row of the columns that hold a hidden group. The classifier gets it for every row.
+
+    It cannot do without them, since it may select its columns by name or by position.
+    """
 
     @classmethod
     def fit(
-        cls, student: SklearnStudent, schema: Schema, X: pd.DataFrame, y: np.ndarray
+        cls,
+        student: SklearnStudent,
+        schema: Schema,
+        X: pd.DataFrame,
+        y: np.ndarray,
+        hidden: list[str],
     ) -> Self | None:
         """Fit the student on X, or give None if it needs numbers from us, with no text or gaps.
 
@@ -43,13 +53,22 @@ class UserModel:
         must_read_x = any(isinstance(part, FrozenEstimator | ColumnTransformer) for part in parts)
         if not must_read_x and not any(isinstance(part, Pipeline) for part in parts):
             return None
-        unfitted = cls(student, schema, _columns_of(classifier, schema))
+        stand_ins = pd.DataFrame(index=range(1))
+        for position, name in enumerate(schema.names):
+            if str(name) in hidden:
+                stand_ins[name] = X.iloc[:, position].mode().head(1)
+        unfitted = cls(student, schema, _columns_of(classifier, schema, hidden), stand_ins)
         try:
             return replace(unfitted, student=student.fit_rows(unfitted._its_part(X), y))
         except (ValueError, TypeError):
             if must_read_x:
                 raise
             return None
+
+    @property
+    def parts(self) -> tuple[Any, ...]:
+        """What a pickle holds of it, which names no class of ours."""
+        return self.student.classifier, self.columns, self.stand_ins
 
     def scores(self, X: pd.DataFrame) -> np.ndarray:
         """Score rows that have the fitted columns, in order."""
@@ -74,7 +93,10 @@ class UserModel:
 
     def _its_part(self, X: pd.DataFrame) -> Any:
         """Select the classifier's columns, as an array if it was fitted without names."""
-        X = X.set_axis(self.schema.names, axis=1)[self.columns]
+        X = X.set_axis(self.schema.names, axis=1).copy()
+        for name, value in self.stand_ins.items():
+            X[name] = value.repeat(len(X)).set_axis(X.index)
+        X = X[self.columns]
         classifier = self.student.classifier
         is_frozen = isinstance(classifier, FrozenEstimator)
         if not self.schema.named or (is_frozen and not hasattr(classifier, "feature_names_in_")):
@@ -82,7 +104,7 @@ class UserModel:
         return X
 
 
-def _columns_of(classifier: Any, schema: Schema) -> list[Hashable]:
+def _columns_of(classifier: Any, schema: Schema, hidden: list[str]) -> list[Hashable]:
     """A fitted model gets those that it was fitted on. X may hold the group besides."""
     if not isinstance(classifier, FrozenEstimator):
         return schema.names
@@ -90,7 +112,7 @@ def _columns_of(classifier: Any, schema: Schema) -> list[Hashable]:
         if missing := [name for name in classifier.feature_names_in_ if name not in schema.names]:
             raise InputError(f"The fitted model reads the column `{missing[0]}`, and X lacks it.")
         return list(classifier.feature_names_in_)
-    features = [name for name in schema.names if str(name) not in schema.groups]
+    features = [name for name in schema.names if str(name) not in [*schema.groups, *hidden]]
     if getattr(classifier, "n_features_in_", None) == len(features):
         return features
     return schema.names

@@ -129,7 +129,7 @@ class Verdict:
     ratio, budget : Check or None
         The checks of `min_ratio` and of `flag_rate`, if they were set.
     nearly_constant : bool
-        Whether the model nearly always predicts the same, so that a small gap says little.
+        Whether the model nearly always predicts the same, which makes the outcome "not_met".
     rows_left_out : int
         The held-out rows in groups that are not constrained.
     """
@@ -142,13 +142,18 @@ class Verdict:
 
     @property
     def outcome(self) -> Outcome:
-        """The worst outcome of any check: "not_met", "cannot_tell" or "met"."""
+        """The worst outcome of any check: "not_met", "cannot_tell" or "met".
+
+        A nearly constant model keeps any tolerance by deciding nothing, so it is "not_met".
+        """
+        if self.nearly_constant:
+            return "not_met"
         outcomes = [check.outcome for check in self._checks().values()]
         return min(outcomes, key=["not_met", "cannot_tell", "met"].index)
 
     @property
     def met(self) -> bool:
-        """Whether every limit is shown to be kept."""
+        """Whether a model that is not nearly constant is shown to keep every limit."""
         return self.outcome == "met"
 
     def excesses(self) -> np.ndarray:
@@ -165,6 +170,22 @@ class Verdict:
         return self.met
 
     def __repr__(self) -> str:
+        sentences = [self._opening()]
+        if self.gap.measured.bounded:
+            bound = upper_bound(self.gap.measured)
+            sentences.append(f"With 95 % confidence, the gap is at most {bound}.")
+        else:
+            sentences.append("The gap is undefined on the held-out rows.")
+        if self.rows_left_out:
+            sentences.append(
+                f"This leaves out {self.rows_left_out:,} held-out rows in groups that are not "
+                "constrained."
+            )
+        return " ".join(sentences)
+
+    def _opening(self) -> str:
+        if self.nearly_constant:
+            return "Not met: the model is nearly constant, so a small gap says little."
         deciding = [
             f"{name} of {check.limit:g}"
             for name, check in self._checks().items()
@@ -178,20 +199,7 @@ class Verdict:
             "not_met": f"Not met: the model misses {limits}.",
             "cannot_tell": f"Cannot tell whether the model keeps {limits}.",
         }
-        sentences = [openings[self.outcome]]
-        if self.gap.measured.bounded:
-            bound = upper_bound(self.gap.measured)
-            sentences.append(f"With 95 % confidence, the gap is at most {bound}.")
-        else:
-            sentences.append("The gap is undefined on the held-out rows.")
-        if self.nearly_constant:
-            sentences.append("The model is nearly constant, so a small gap says little.")
-        if self.rows_left_out:
-            sentences.append(
-                f"This leaves out {self.rows_left_out:,} held-out rows in groups that are not "
-                "constrained."
-            )
-        return " ".join(sentences)
+        return openings[self.outcome]
 
     def _checks(self) -> dict[str, Check]:
         checks = {

@@ -6,7 +6,7 @@ favourable one. Another kind, such as many classes or a number, is a class with 
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, ClassVar, TypeVar
 
@@ -30,6 +30,8 @@ class TwoClasses:
     """The label that is the good outcome for a person."""
     classes: tuple[Any, Any] = (0, 1)
     """What the user calls 0 and 1."""
+    flagged: int = field(default=1, compare=False)
+    """The label that a budget and a cost ratio speak of. It matters only while teaching."""
 
     n_levels: ClassVar[int] = 2
     """The number of cells that the label divides a group into."""
@@ -91,6 +93,22 @@ class TwoClasses:
             counts = counts * np.array([[1], [cost_ratio]])
         return error_rate(counts, objective)
 
+    def overlooks_a_label(self, counts: np.ndarray) -> bool:
+        """Say whether a model with these `counts` finds under a quarter of the rarer label."""
+        by_label = counts.sum(0)
+        rarer = by_label.sum(1).argmin()
+        return bool(by_label[rarer, rarer] < by_label[rarer].sum() / 4)
+
+    def nearly_constant(self, counts: np.ndarray, flag_rate: float | None = None) -> bool:
+        """Say whether the rarer prediction is under a quarter as common as the rarer label.
+
+        A small budget asks for few flags, so it takes the label's place if it is rarer still.
+        """
+        expected = counts.sum((0, 2)).min()
+        if flag_rate is not None:
+            expected = min(expected, min(flag_rate, 1 - flag_rate) * counts.sum())
+        return bool(counts.sum((0, 1)).min() < expected / 4)
+
 
 LabelKind = TwoClasses
 """Every kind of label."""
@@ -135,6 +153,14 @@ def binary_labels(columns: Mapping[str, pd.Series], pos_label: Any = None) -> La
         positive = labels.pop(_spelling(last))
     negative = next(iter(labels.values()), None)
     return LabelNames(negative, positive, guessed=pos_label is None and not customary)
+
+
+def is_positive_by_custom(label: Any) -> bool | None:
+    """Say whether a label is like 1 and yes, or like 0 and no. Of `denied`, custom says nothing."""
+    for negative, positive in USUAL_LABELS:
+        if _spelling(label) in (negative, positive):
+            return _spelling(label) == positive
+    return None
 
 
 def _distinct_labels(columns: Mapping[str, pd.Series]) -> dict[str, Any]:

@@ -36,6 +36,7 @@ def teach_summary(assessment: Assessment) -> str:
         str(assessment.verdict),
         f"Before: {assessment.before}",
         f"After:  {assessment.after}",
+        *sentences.objective(assessment),
         *sentences.advice(assessment),
         *[f"Warning: {warning}" for warning in sentences.warnings(assessment)],
     ]
@@ -76,6 +77,7 @@ def conclusions(assessment: Assessment) -> Section:
         *map(Paragraph, sentences.limits(comparison, assessment.setup.n_unjudged)),
         Bullets(sentences.conclusions(comparison)),
         *map(Note, sentences.warnings(assessment)),
+        *map(Paragraph, sentences.objective(assessment)),
         Paragraph(sentences.favourable(assessment.setup, comparison.terms)),
     ]
     return Section("Conclusions", blocks, only="page")
@@ -193,7 +195,10 @@ def flip_test(assessment: Assessment) -> Section:
 @section
 def teaching(assessment: Assessment) -> Section:
     """Say how the model was taught, and show some rows if the user asked for them."""
-    weights = f"`taught.csv` has the training rows with weights. {assessment.weights.meaning}"
+    weights = (
+        "`--rows` writes the training rows with weights, as `taught.csv`. "
+        + assessment.weights.meaning
+    )
     blocks = [*_teacher(assessment), Paragraph(weights), _examples(assessment)]
     return Section("How the model was taught", blocks, detail=True)
 
@@ -259,6 +264,7 @@ def terminal_summary(assessment: Assessment) -> Section:
     comparison = assessment.comparison
     lines = [
         sentences.favourable(setup, comparison.terms),
+        *sentences.objective(assessment),
         *sentences.who_gained(comparison),
         *sentences.conclusions(comparison),
         sentences.flips(assessment.flips),

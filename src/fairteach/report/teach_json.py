@@ -30,6 +30,7 @@ def report_json(assessment: Assessment) -> dict[str, Any]:
         "rows": {"training": setup.n_training, "held_out": assessment.comparison.n_rows},
         "label": setup.label,
         "favourable_assumed": setup.favourable_assumed,
+        "objective_chosen": setup.objective_chosen,
         "group": setup.group_columns,
         "sees_group": setup.sees_group,
         "teacher": setup.teacher,

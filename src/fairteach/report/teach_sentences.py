@@ -44,6 +44,21 @@ def goal(terms: Terms) -> str:
     return " ".join(sentences)
 
 
+def objective(assessment: Assessment) -> list[str]:
+    """Say which objective was taken and why, unless the user's options settled it."""
+    if not assessment.setup.objective_chosen:
+        return []
+    if assessment.comparison.terms.goal.objective == "error":
+        return [
+            "The objective is plain error, which finds at least a quarter of the training rows of "
+            "the rarer label."
+        ]
+    return [
+        "The objective is balanced error, as plain error would find under a quarter of the "
+        "training rows of the rarer label."
+    ]
+
+
 def split(setup: TeachingSetup, n_held_out: int) -> str:
     """Say which rows taught the model, and which judged it."""
     if setup.folds:

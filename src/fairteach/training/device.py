@@ -60,6 +60,14 @@ def _why_no_gpu() -> str:
     )
 
 
+def seed_for(device: torch.device | None, seed: Any) -> None:
+    """Seed torch for work on `device`. Work on the CPU leaves every GPU's random numbers alone."""
+    if device is None or device.type == "cpu":
+        torch.default_generator.manual_seed(int(seed))
+    else:
+        torch.manual_seed(seed)
+
+
 def set_determinism(deterministic: bool) -> None:
     """Choose between repeatable and fast algorithms on a GPU.
 

@@ -251,7 +251,7 @@ class NeuralGenerator:
     @classmethod
     def untrained(cls, rows: Table, settings: GeneratorSettings, seed: int) -> Self:
         """Fit the transform to `rows`, and build networks with random weights."""
-        torch.manual_seed(seed)
+        torch.default_generator.manual_seed(int(seed))  # the CPU's alone
         transform = RowTransform.fit(rows.features, ranks=settings.additions.rank_normalise)
         return cls._with_new_networks(list(rows.groups), transform, settings)
 

@@ -24,6 +24,7 @@ from fairteach.egt.loss import EGTLoss
 from fairteach.errors import InputError
 from fairteach.gft.settings import AdversarySettings, FinetuneSettings, TrainingSettings
 from fairteach.training.checkpoints import Checkpointer, no_checkpoints
+from fairteach.training.device import seed_for
 from fairteach.training.tensors import Parts, Pixels, load_arrays, to_arrays
 
 Weighted = dict[str, tuple[float, Tensor]]
@@ -294,7 +295,7 @@ class Trainer:
         self.networks.train("generator" in self.optimisers)
         for epoch in checkpointer(epochs, self):
             seeds = np.random.SeedSequence([self.seed, phase, epoch])
-            torch.manual_seed(seeds.generate_state(1)[0])
+            seed_for(self.a.device, seeds.generate_state(1)[0])
             if self.settings.additions.anneal:
                 self._anneal(epoch, epochs)
             by_step = defaultdict(list)

@@ -28,7 +28,7 @@ from fairteach.metrics.classification import (
     positive_rates,
 )
 from fairteach.training.checkpoints import Checkpointer, no_checkpoints
-from fairteach.training.device import Compute
+from fairteach.training.device import Compute, seed_for
 from fairteach.training.tensors import Parts, Pixels, load_arrays, to_arrays
 
 SLOPE = 0.4  # about what the last of a gap costs in log-likelihood, for each unit of the first gap
@@ -112,7 +112,7 @@ class Teacher(ABC):
         self.validation = slice(-n_validation, None)
         self.settings = settings
         self.goal = goal
-        torch.manual_seed(seed)
+        seed_for(device, seed)
         self.policy = make_policy(rows.n_groups, settings.hidden).to(device)
         self.estimator = ESTIMATORS[settings.estimator](self.policy, settings, seed)
         self.history: Arrays = {name: np.zeros(settings.episodes) for name in BY_EPISODE}
@@ -218,7 +218,7 @@ class LinearTeacher(Teacher):
         return self.history["student"]
 
     def _teach(self, policy: nn.Sequential, rng: np.random.Generator) -> tuple[Outcome, np.ndarray]:
-        torch.manual_seed(rng.integers(2**32))
+        seed_for(None, rng.integers(2**32))
         student = nn.Linear(self.train.features.shape[2], 1)
         draws = Draws.sample(len(self.train), self.settings.student, rng)
         outcome = self.engine.teach(student, policy, draws, scored=self.estimator.scored)
