@@ -104,6 +104,7 @@ rule crop:
         catalogue=rules.catalogue.output.catalogue,
     output:
         pixels=[f"private/{{dataset}}-images/pixels/{part}.npy" for part in PARTS],
+        scale="private/{dataset}-images/pixels/scale.json",
     log:
         "logs/{dataset}/crop.log",
     priority: -1  # a misspelt attribute should stop the run first

@@ -69,7 +69,11 @@ def network_settings(w):
 def student_inputs(w):
     method = METHODS[w.method]
     train = rows(w, "train", moved=not method.real_only)
-    return {"train": train, "teacher": [TEACHER.format(**w)] if method.teacher else []}
+    return {
+        "train": train,
+        "teacher": [TEACHER.format(**w)] if method.teacher else [],
+        "scale": f"{folder(P.owner_of(name_of(w)), 'data')}/pixels/scale.json",
+    }
 
 
 def students(w):

@@ -9,14 +9,18 @@ import numpy as np
 import pandas as pd
 
 from fairteach.api.audit import above_limits, parse_limits, saying_what_was_missing
+from fairteach.data.chats import spoken_texts
 from fairteach.data.files import read_file
 from fairteach.data.image_table import FILE, FOLDER, LEVELS
 from fairteach.data.images import (
+    ARRAY_SUFFIXES,
     ImageArray,
     ImageSet,
+    ImageSource,
+    as_samples,
     holds_images,
-    read_array,
-    read_samples,
+    read_arrays,
+    shared_scale,
 )
 from fairteach.data.selection import (
     complete,
@@ -80,8 +84,8 @@ def audit_sample_files(
     Parameters
     ----------
     real_path, generated_path : Path
-        Tables, `.npy` files, or folders or zip files of images. The generated file's columns are
-        read as the real file's were.
+        Tables, `.npy` or `.npz` files, or folders or zip files of images. The generated file's
+        columns are read as the real file's were.
     dialect : Dialect
         How to read the tables.
     groups : sequence of str
@@ -119,7 +123,7 @@ def audit_sample_files(
         real_labels = real.labels(label, new_rows=False)
         generated_labels = generated.labels(label, new_rows=True)
 
-    embedder = _open_embedder({real.kind, generated.kind}, embed)
+    embedder = _open_embedder(real, generated, embed)
     left_out = [*groups, *drop]
     real_features = real.features(left_out, embedder)
     if real.kind == generated.kind == "a table":
@@ -155,26 +159,28 @@ class _SampleFile:
     embedded_column: str | None = None
     """The table's column of images or texts, if those are the samples."""
     array: ImageArray | np.ndarray | None = None
-    """The images or vectors of a `.npy` file."""
+    """The images or vectors of a `.npy` or `.npz` file."""
 
     @classmethod
     def read(cls, path: Path, dialect: Dialect, text: str | None) -> Self:
         if holds_images(path):
             images = ImageSet.of(path, dialect)
             return cls(path, replace(images.table, images=images), FILE)
-        if path.suffix.lower() == ".npy":
+        if path.suffix.lower() in ARRAY_SUFFIXES:
             return cls._read_array(path, dialect)
         table = read_file(path, dialect)
         if text is None:
             return cls(path, table)
         with saying_what_was_missing(table, path):
-            return cls(path, table, table.name(text))
+            column = table.name(text)
+        texts = spoken_texts(table.written(column).tolist(), table.notes, replies=True)
+        table.cells[column] = pd.Series(texts, table.cells.index, TEXT)
+        return cls(path, table, column)
 
     @classmethod
     def _read_array(cls, path: Path, dialect: Dialect) -> Self:
-        samples = read_samples(path)
-        no_columns = RawTable(pd.DataFrame(index=pd.RangeIndex(len(samples))))
-        file = cls(path, no_columns, array=samples)
+        array, columns = read_arrays(path)
+        file = cls(path, _table_of_arrays(columns, len(array)), array=as_samples(array, path.name))
         for suffix in TABLE_SUFFIXES:
             table_path = path.with_suffix(suffix)
             if table_path.is_file():
@@ -183,9 +189,14 @@ class _SampleFile:
         return file
 
     @property
+    def images(self) -> ImageSource | None:
+        """The samples, if they are images."""
+        return self.array if isinstance(self.array, ImageArray) else self.table.images
+
+    @property
     def kind(self) -> Literal["images", "numbers", "texts", "a table"]:
         """What the file holds, in the words of a message."""
-        if self.table.images is not None or isinstance(self.array, ImageArray):
+        if self.images is not None:
             return "images"
         if self.array is not None:
             return "numbers"
@@ -248,7 +259,8 @@ class _SampleFile:
             with saying_what_was_missing(self.table, self.path):
                 return _typed_columns(self.table, left_out)
         if self.array is not None:
-            return embedder.reopen().images(self.array)
+            images = self.array.on_scale(embedder.scale)
+            return embedder.reopen().images(images)
         assert self.embedded_column is not None
         # Unnamed, so that they match an array of embeddings on the other side.
         return embedder.features(self.table, self.embedded_column).to_numpy(np.float32)
@@ -279,10 +291,15 @@ def _check_kinds(
         raise InputError("--embed is for images, or for the column that --text names.")
 
 
-def _open_embedder(kinds: set[str], model: str | None) -> EmbeddedColumn | None:
-    if "images" in kinds:
-        return EmbeddedColumn.open("image", model)
-    if "texts" in kinds:
+def _open_embedder(
+    real: _SampleFile, generated: _SampleFile, model: str | None
+) -> EmbeddedColumn | None:
+    """Open the embedder of both sides. On one scale, images that are too dark stay so."""
+    if images := [file.images for file in (real, generated) if file.images is not None]:
+        scale = shared_scale(images)
+        real.table.notes += scale.notes()
+        return replace(EmbeddedColumn.open("image", model), scale=scale)
+    if "texts" in (real.kind, generated.kind):
         return EmbeddedColumn.open("text", model)
     return None
 
@@ -292,7 +309,7 @@ def _resolve_groups(real: _SampleFile, groups: Sequence[str]) -> Sequence[str]:
     if real.table.images is not None:
         return _groups_of_images(real, groups)
     if real.array is not None:
-        if len(groups) == 1 and Path(groups[0]).suffix == ".npy":
+        if len(groups) == 1 and Path(groups[0]).suffix.lower() in ARRAY_SUFFIXES:
             groups_path = Path(groups[0])
             real.describe_rows(_read_array_of_groups(groups_path), groups_path)
             return ["group"]
@@ -320,10 +337,18 @@ def _groups_of_images(real: _SampleFile, groups: Sequence[str]) -> Sequence[str]
 
 
 def _read_array_of_groups(path: Path) -> RawTable:
-    values = read_array(path)
+    values, _ = read_arrays(path)
     if values[0].size > 1:
         raise InputError(f"{path.name} must hold one group for each sample.")
-    return RawTable(pd.DataFrame({"group": values.ravel().astype(str)}, dtype=TEXT))
+    return _table_of_arrays({"group": values.ravel()}, len(values))
+
+
+def _table_of_arrays(columns: dict[str, np.ndarray], n_rows: int) -> RawTable:
+    texts = {}
+    for name, values in columns.items():
+        is_bytes = values.dtype.kind == "S"
+        texts[name] = np.char.decode(values, errors="replace") if is_bytes else values.astype(str)
+    return RawTable(pd.DataFrame(texts, pd.RangeIndex(n_rows), dtype=TEXT))
 
 
 def _read_groups(

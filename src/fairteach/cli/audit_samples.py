@@ -17,7 +17,7 @@ from fairteach.cli.options import (
 )
 from fairteach.data.settings import Dialect
 
-REAL = f"A folder or zip file of images, a .npy file, or a table: {TABLE}"
+REAL = f"A folder or zip file of images, a .npy or .npz file, or a table: {TABLE}"
 GROUP = (
     "A column, or a comparison such as 'age<=25'. Repeat it for intersections. For images the "
     "default is the subfolder."

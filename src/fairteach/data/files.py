@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import parquet
 
-from fairteach.data import delimited
+from fairteach.data import chats, delimited
 from fairteach.data.frames import as_frame, is_empty
 from fairteach.data.settings import MAX_BYTES, MAX_CELLS, MAX_ROWS, Dialect, Limits
 from fairteach.data.spelling import TEXT, require_text
@@ -329,7 +329,15 @@ def _is_list(kind: pa.DataType) -> bool:
     return type(kind) in (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 
 
+def _is_chat(kind: pa.DataType) -> bool:
+    if not (_is_list(kind) and pa.types.is_struct(kind.value_type)):
+        return False
+    return chats.are_message_keys(field.name for field in kind.value_type)
+
+
 def _width(column: pa.ChunkedArray) -> int:
+    if _is_chat(column.type):
+        return 1
     if _is_list(column.type):
         return pc.max(pc.list_value_length(column)).as_py() or 1
     return max(column.type.num_fields, 1)
@@ -353,6 +361,8 @@ def _with_index(table: pa.Table) -> pa.Table:
 
 
 def _parts(name: str, column: pa.ChunkedArray) -> list[pd.Series]:
+    if _is_chat(column.type):
+        return [pd.Series(map(chats.as_cell, column.to_pylist()), dtype=TEXT, name=name)]
     if pa.types.is_struct(column.type):
         parts = zip((field.name for field in column.type), column.flatten(), strict=True)
         return [_series(part, f"{name}_{key}") for key, part in parts]

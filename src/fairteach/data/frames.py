@@ -13,6 +13,7 @@ import pandas as pd
 import pyarrow as pa
 from pandas.api.types import infer_dtype
 
+from fairteach.data import chats
 from fairteach.data.spelling import DAY, TEXT, day_number
 from fairteach.errors import InputError
 
@@ -242,12 +243,14 @@ def _stack(vectors: list[Any], name: str) -> np.ndarray:
 
 
 def _flat(column: pd.Series) -> pd.DataFrame:
-    """Turn tensors in cells into numbers, and vectors into columns. Tuples are names, and stay."""
+    """Turn tensors in cells into numbers, and vectors into columns. Tuples and chats stay whole."""
     if isinstance(column.dtype, pd.ArrowDtype):
         column = pa.array(column).to_pandas().set_axis(column.index).rename(column.name)
     if column.dtype != object or infer_dtype(column) not in ("mixed", "mixed-integer"):
         return column.infer_objects().to_frame(column.name)
     cells = [_untensor(cell) for cell in column]
+    if any(map(chats.is_chat, cells)):
+        return column.map(chats.as_cell).to_frame(column.name)
     vectors = [cell for cell in cells if isinstance(cell, list | np.ndarray)]
     if not vectors:
         if any(isinstance(cell, dict | set) for cell in cells):

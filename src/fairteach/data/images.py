@@ -1,122 +1,33 @@
-"""Images from a folder, a zip file, a list of files or a NumPy array.
+"""Images from a folder, a zip file, a list of files or a NumPy array."""
 
-`open_image` is the one function that decodes an image file, for the toolkit and the pipeline.
-"""
-
+import math
 import re
-import warnings
+import shutil
+import zipfile
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from io import BytesIO
+from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Self
 
 import numpy as np
 import pandas as pd
-from PIL import Image, ImageOps
+from PIL import Image
 
-from fairteach.data.folder import Folder, Place, read_loose_file
+from fairteach.data.folder import MAX_MEMBER, ZIP_ERRORS, Folder, Place, read_loose_file
 from fairteach.data.image_table import FILE, IMAGE_NAME, describe_images, list_some
+from fairteach.data.pixels import PixelScale, deep_values, is_deep, open_image
 from fairteach.data.settings import MAX_COLUMNS, MAX_ROWS, Dialect
 from fairteach.data.typer import RawTable
 from fairteach.errors import InputError
 
-MAX_PIXELS = 120_000_000  # decoded, turned upright and converted, that is 1.4 GB
-BACKGROUND = (128, 128, 128)  # both black and white strokes show on it
 MAX_LISTED_FAULTS = 10
 MIN_ARRAY_SIDE = 8  # an array's rows are images if they are at least this high and wide
-
-
-def open_image(content: bytes, *, decode: bool = True) -> Image.Image:
-    """Decode an image: upright, in RGB of 8 bits, and on grey where it is transparent.
-
-    Parameters
-    ----------
-    content : bytes
-        The content of a file in any format that Pillow reads.
-    decode : bool
-        If False, only the header is read and checked.
-
-    Raises
-    ------
-    InputError
-        With the cause as a clause, such as "is damaged", to put behind the file's name.
-    """
-    try:
-        with warnings.catch_warnings(action="ignore"):  # of damaged metadata, and of the size
-            image: Image.Image = Image.open(BytesIO(content))
-            is_deep = image.mode.startswith(("I", "F"))
-            limit = MAX_PIXELS // 2 if is_deep or image.has_transparency_data else MAX_PIXELS
-            if image.width * image.height > limit:
-                raise Image.DecompressionBombError
-            if not decode:
-                return image
-            ImageOps.exif_transpose(image, in_place=True)
-            if is_deep:
-                image = _to_eight_bits(image)
-            return _to_rgb(image)
-    except InputError:
-        raise
-    except Image.DecompressionBombError as error:
-        raise InputError(
-            f"has more pixels than the limit of {MAX_PIXELS:,}, or half as many if it is "
-            "transparent or has over 8 bits"
-        ) from error
-    except Exception as error:  # Pillow's decoders raise errors of every kind
-        raise InputError("is damaged, or is no image") from error
-
-
-def _to_eight_bits(image: Image.Image) -> Image.Image:
-    """Scale a grey image of integers or floats to bytes. Pillow's own conversion would clip it."""
-    values = np.asarray(image)
-    low = values.min()
-    high = values.max()
-    is_float = image.mode == "F"
-    white = 1 if is_float else 65_535
-    if high <= 255 and (high >= 2 or not is_float):
-        white = 255  # bytes that were saved in a wider type
-    if not -0.01 * white <= low <= high <= 1.01 * white:
-        raise InputError(
-            f"has values from {low:g} to {high:g}, so it is unclear which is black and which white"
-        )
-    if white == 65_535:
-        grey = values.clip(0, white) >> 8
-    else:
-        grey = (values * np.float32(255 / white)).round().clip(0, 255)
-    return Image.fromarray(grey.astype(np.uint8))
-
-
-def _to_rgb(image: Image.Image) -> Image.Image:
-    if not image.has_transparency_data:
-        return image.convert("RGB")
-    foreground = image.convert("RGBA")
-    canvas = Image.new("RGB", image.size, BACKGROUND)
-    canvas.paste(foreground, mask=foreground)
-    return canvas
-
-
-def central_square(image: Image.Image, crop_side: int | None, side: int) -> np.ndarray:
-    """Cut a square from the centre of an image, and resize it.
-
-    Parameters
-    ----------
-    image : Image
-        As `open_image` gives it.
-    crop_side : int or None
-        The side of the square to cut, in pixels. None takes the largest that fits.
-    side : int
-        The side to which it is resized.
-
-    Returns
-    -------
-    ndarray of shape (side, side, 3)
-    """
-    half = min(image.width, image.height, crop_side or np.inf) / 2
-    x = image.width / 2
-    y = image.height / 2
-    box = (x - half, y - half, x + half, y + half)
-    return np.asarray(image.resize((side, side), Image.Resampling.BICUBIC, box))
+ARRAY_SUFFIXES = (".npy", ".npz")
+MAX_EXPANSION = 200  # of a large .npz file, as a multiple of its own size
 
 
 class ImageSource(ABC):
@@ -133,20 +44,41 @@ class ImageSource(ABC):
         """Return what a message calls an image."""
         return f"Image {row + 1}"
 
-    def open(self, row: int, *, decode: bool = True) -> Image.Image:
-        """Decode an image as `open_image` does, and name it if that fails."""
+    def open(self, row: int) -> Image.Image:
+        """Decode an image as `open_image` does, on the scale that all of these images share."""
+        return self.decode(row, self.scale)
+
+    @cached_property
+    def scale(self) -> PixelScale:
+        """The scale that these images share, which takes a look at each of them."""
+        return shared_scale([self])
+
+    def on_scale(self, scale: PixelScale | None) -> "ImageSource":
+        """Give the same images, read on a model's scale. None is for a model that stores none."""
+        return _ScaledImages(self, scale)
+
+    def decode(self, row: int, scale: PixelScale | None) -> Image.Image:
+        """Decode an image on a given scale, and name it if that fails."""
         content = self.read(row)
-        try:
-            return open_image(content, decode=decode)
-        except InputError as error:
-            raise InputError(f"{self.describe(row)} {error}. Replace or remove it.") from error
+        with self._naming(row):
+            return open_image(content, scale)
+
+    def is_deep(self, row: int) -> bool:
+        """Tell from its header whether an image has over 8 bits."""
+        content = self.read(row)
+        with self._naming(row):
+            return is_deep(content)
+
+    def deep_values(self, row: int) -> np.ndarray | None:
+        """Return an image's values if it has over 8 bits."""
+        return deep_values(self.read(row))
 
     def check(self, rows: Iterable[int]) -> None:
         """Name at once all files that their headers show to be too large, or no images."""
         faults = []
         for row in rows:
             try:
-                self.open(row, decode=False)
+                self.is_deep(row)
             except InputError as error:
                 faults.append(str(error))
         if not faults:
@@ -155,6 +87,55 @@ class ImageSource(ABC):
         if len(faults) > len(lines):
             lines.append(f"And {len(faults) - len(lines):,} more.")
         raise InputError("\n".join(lines))
+
+    @contextmanager
+    def _naming(self, row: int) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            raise InputError(f"{self.describe(row)} {error}. Replace or remove it.") from error
+
+
+def shared_scale(sources: Iterable[ImageSource]) -> PixelScale:
+    """Find one scale for all the images of these sources."""
+
+    def deep_images() -> Iterator[tuple[str, np.ndarray]]:
+        for images in sources:
+            for row in range(len(images)):
+                with suppress(InputError):  # `check` names all such files at once
+                    values = images.deep_values(row)
+                    if values is not None:
+                        yield images.describe(row), values
+
+    return PixelScale.of(deep_images())
+
+
+@dataclass(frozen=True)
+class _ScaledImages(ImageSource):
+    """Images on a scale that was not found from them alone."""
+
+    images: ImageSource
+    given_scale: PixelScale | None
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    def read(self, row: int) -> bytes:
+        """Add the scale to a deep image's bytes, since on another it is another picture."""
+        content = self.images.read(row)
+        with suppress(InputError):  # `check` names all such files at once
+            if self.given_scale and self.images.is_deep(row):
+                return repr(self.given_scale).encode() + content
+        return content
+
+    def describe(self, row: int) -> str:
+        return self.images.describe(row)
+
+    def open(self, row: int) -> Image.Image:
+        return self.images.decode(row, self.given_scale)
+
+    def check(self, rows: Iterable[int]) -> None:
+        self.images.check(rows)
 
 
 @dataclass(frozen=True)
@@ -212,15 +193,21 @@ class ImageSet(ImageSource):
         """
         if not path.exists():
             raise InputError(f"There is no {path}.")
-        folder = Folder(path)
+        dialect = dialect or Dialect()
+        folder = Folder(path, encoding=dialect.encoding)
         files = folder.listing()
         images = [name for name in files if re.fullmatch(IMAGE_NAME, name)]
         if not images:
             raise InputError(f"{path} holds no image, such as a JPEG or PNG file.")
-        table, unused = describe_images(folder, files, images, dialect or Dialect())
+        table, unused = describe_images(folder, files, images, dialect)
         if unused:
             table.notes.append(
                 f"Left out {list_some(unused)} of {path.name}: not named as images are."
+            )
+        if guessed := [name for name in images if not files[name].is_utf8]:
+            table.notes.append(
+                f"Names that are not in UTF-8 were read as {list_some(guessed)}. If that is wrong, "
+                "give their --encoding."
             )
         return cls(folder, [files[name] for name in images], table)
 
@@ -251,7 +238,7 @@ class ImageSet(ImageSource):
 
 @dataclass(frozen=True)
 class ImageArray(ImageSource):
-    """Images that are the rows of an array of bytes: grey, or with three channels last."""
+    """Images that are the rows of an array of 8 or 16 bits: grey, or with three channels last."""
 
     pixels: np.ndarray
 
@@ -262,10 +249,11 @@ class ImageArray(ImageSource):
             array = np.moveaxis(array, 1, -1)
         if array.shape[3:] == (1,):
             array = array[..., 0]
-        if array.dtype != np.uint8 or array.shape[3:] not in ((), (3,)):
+        is_unsigned = array.dtype.kind == "u" and array.dtype.itemsize <= 2
+        if not is_unsigned or array.shape[3:] not in ((), (3,)):
             raise InputError(
                 f"{name} holds {array.dtype} of shape {array.shape}. Save images as uint8 from 0 "
-                "to 255, with one or three channels, or save one embedding a row."
+                "to 255 or as uint16, with one or three channels, or save one embedding a row."
             )
         return cls(array)
 
@@ -273,42 +261,103 @@ class ImageArray(ImageSource):
         return len(self.pixels)
 
     def read(self, row: int) -> bytes:
-        return str(self.pixels.shape[1:]).encode() + self.pixels[row].tobytes()
+        layout = str(self.pixels.shape[1:])
+        if self.is_deep(row):
+            layout += self.pixels.dtype.str
+        return layout.encode() + self.pixels[row].tobytes()
 
-    def open(self, row: int, *, decode: bool = True) -> Image.Image:
-        return Image.fromarray(np.ascontiguousarray(self.pixels[row])).convert("RGB")
+    def decode(self, row: int, scale: PixelScale | None) -> Image.Image:
+        pixels = self.pixels[row]
+        if self.is_deep(row):
+            with self._naming(row):
+                pixels = (scale or PixelScale()).to_bytes(pixels)
+        return Image.fromarray(np.ascontiguousarray(pixels)).convert("RGB")
 
-    def check(self, rows: Iterable[int]) -> None:
-        """Do nothing, since no row of an array can be damaged."""
+    def is_deep(self, row: int) -> bool:
+        return self.pixels.dtype != np.uint8
+
+    def deep_values(self, row: int) -> np.ndarray | None:
+        return self.pixels[row] if self.is_deep(row) else None
 
 
-def read_array(path: Path) -> np.ndarray:
-    """Open a .npy file, which stays on disk until its rows are read. Nothing is unpickled."""
+def read_arrays(path: Path) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """Open a .npy or .npz file. It stays on disk until its rows are read, and nothing is unpickled.
+
+    Returns
+    -------
+    array : ndarray
+        The only array, or else the only one of images, or else the only one of vectors.
+    columns : dict of str to ndarray
+        The other arrays that have one value for each of its rows, by name.
+    """
     try:
-        array = np.lib.format.open_memmap(path, "r")
+        arrays = _unpack(path) if path.suffix.lower() == ".npz" else {"": _map(path, path.name)}
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
-    except (ValueError, EOFError) as error:
+    images = [name for name, array in arrays.items() if _rows_are_images(array)]
+    vectors = [name for name, array in arrays.items() if math.prod(array.shape[1:]) > 1]
+    candidates = images or vectors or list(arrays)
+    if len(candidates) != 1:
         raise InputError(
-            f"{path.name} is cut short, holds Python objects, or is no .npy file ({error}). Save "
-            "one array of numbers or strings with numpy.save."
-        ) from error
+            f"{path.name} must hold one array of samples, and has "
+            f"{list_some(candidates) or 'none'}. Save the one to use with numpy.save."
+        )
+    array = arrays.pop(candidates[0])
     if array.ndim == 0 or array.size == 0 or len(array) > MAX_ROWS:
         raise InputError(f"{path.name} has shape {array.shape}. Give 1 to {MAX_ROWS:,} rows.")
-    return array
+    shapes = [(len(array),), (len(array), 1)]
+    return array, {name: other.ravel() for name, other in arrays.items() if other.shape in shapes}
 
 
-def read_samples(path: Path) -> np.ndarray | ImageArray:
-    """Read a .npy file that has an image in each row, or else the numbers of one sample."""
-    array = read_array(path)
+def as_samples(array: np.ndarray, name: str) -> np.ndarray | ImageArray:
+    """Take each row of an array as an image, or else as the numbers of one sample."""
     if array.dtype.kind not in "biuf":
-        raise InputError(f"{path.name} must hold numbers, and holds {array.dtype}.")
-    long_axes = [length for length in array.shape[1:] if length >= MIN_ARRAY_SIDE]
-    if len(long_axes) >= 2:
-        return ImageArray.of(array, path.name)
+        raise InputError(f"{name} must hold numbers, and holds {array.dtype}.")
+    if _rows_are_images(array):
+        return ImageArray.of(array, name)
     if array[0].size > MAX_COLUMNS:
         raise InputError(
-            f"{path.name} has {array[0].size:,} numbers a row, and the limit is {MAX_COLUMNS:,}."
+            f"{name} has {array[0].size:,} numbers a row, and the limit is {MAX_COLUMNS:,}."
         )
     in_native_order = np.array(array, dtype=array.dtype.newbyteorder("="))
     return in_native_order.reshape(len(array), -1)
+
+
+def _rows_are_images(array: np.ndarray) -> bool:
+    long_axes = [length for length in array.shape[1:] if length >= MIN_ARRAY_SIDE]
+    return len(long_axes) >= 2
+
+
+def _map(path: Path, name: str) -> np.ndarray:
+    try:
+        return np.lib.format.open_memmap(path, "r")
+    except (ValueError, EOFError) as error:
+        raise InputError(
+            f"{name} is cut short, holds Python objects, or is no .npy file ({error}). Save "
+            "one array of numbers or strings with numpy.save."
+        ) from error
+
+
+def _unpack(path: Path) -> dict[str, np.ndarray]:
+    """Map the arrays of a .npz file from temporary copies, since they may not fit in memory."""
+    limit = max(MAX_MEMBER, MAX_EXPANSION * path.stat().st_size)
+    arrays = {}
+    try:
+        with zipfile.ZipFile(path) as archive, TemporaryDirectory(ignore_cleanup_errors=True) as to:
+            members = [each for each in archive.infolist() if each.filename.endswith(".npy")]
+            if sum(member.file_size for member in members) > limit:
+                raise InputError(
+                    f"{path.name} expands to more than the limit of {limit // 2**20:,} MB. Save "
+                    "the samples with numpy.save."
+                )
+            for number, member in enumerate(members):
+                name = member.filename.removesuffix(".npy")
+                copy = Path(to, str(number))
+                with archive.open(member) as packed, copy.open("wb") as unpacked:
+                    shutil.copyfileobj(packed, unpacked)
+                arrays[name] = _map(copy, f"`{name}` in {path.name}")
+    except InputError:
+        raise
+    except ZIP_ERRORS as error:
+        raise InputError(f"{path.name} is damaged, or is no .npz file ({error}).") from error
+    return arrays

@@ -22,7 +22,9 @@ from platformdirs import user_cache_path
 from rich.console import Console
 from rich.progress import track
 
+from fairteach.data.chats import spoken_texts
 from fairteach.data.images import ImageFiles, ImageSource
+from fairteach.data.pixels import PixelScale
 from fairteach.data.storage import text_hash
 from fairteach.data.typer import RawTable
 from fairteach.embeddings import weights
@@ -125,7 +127,8 @@ class Embedder:
 
     def image_files(self, paths: Iterable[str | os.PathLike[str]]) -> np.ndarray:
         """Embed the image files at these paths, as `images` does."""
-        return self.images(ImageFiles([Path(path) for path in paths]))
+        images = ImageFiles([Path(path) for path in paths])
+        return self.images(images.on_scale(images.scale))
 
     def images(self, images: ImageSource) -> np.ndarray:
         """Embed images. Only one at a time is held at its own size.
@@ -222,6 +225,8 @@ class EmbeddedColumn:
     """The checksum of its other files. Others are refused. A model of format 2 has none."""
     commit: str | None = None
     """Its commit on the hub, which is used wherever the main branch has moved since."""
+    scale: PixelScale | None = None
+    """Which value is white in images of over 8 bits. A model of format 2 has none."""
 
     @classmethod
     def open(cls, content: Content, model: str | Path | None) -> Self:
@@ -257,9 +262,10 @@ class EmbeddedColumn:
         embedder = self.reopen()
         if self.content == "image":
             assert raw.images is not None
-            vectors = embedder.images(raw.images)
+            vectors = embedder.images(raw.images.on_scale(self.scale))
         else:
-            vectors = embedder.texts(raw.written(column).tolist(), raw.notes)
+            texts = spoken_texts(raw.written(column).tolist(), raw.notes)
+            vectors = embedder.texts(texts, raw.notes)
         names = [f"{column}[{position}]" for position in range(vectors.shape[1])]
         return pd.DataFrame(vectors.astype(float), raw.cells.index, names)
 

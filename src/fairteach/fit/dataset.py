@@ -127,6 +127,9 @@ def read_dataset(data: Any, options: TeachOptions) -> Dataset:
     for name, content in contents.items():
         constrained(records.label, records.group, layout.min_group)  # a fault need not wait
         embedding = EmbeddedColumn.open(content, options.embed)
+        if raw.images:
+            embedding = replace(embedding, scale=raw.images.scale)
+            raw.notes += raw.images.scale.notes()
         vectors = embedding.features(raw, name).loc[features.index]
         features = pd.concat([features, vectors], axis=1)
         embedded[name] = embedding

@@ -14,7 +14,8 @@ import pandas as pd
 from scipy.special import expit
 
 from fairteach.data.columns import Columns
-from fairteach.data.images import ImageSet, central_square, holds_images
+from fairteach.data.images import ImageSet, holds_images
+from fairteach.data.pixels import PixelScale, central_square
 from fairteach.data.reading import Reading, to_records
 from fairteach.data.selection import compared_values
 from fairteach.data.settings import Dialect
@@ -91,7 +92,7 @@ class PipelineStudent:
         return model.knowing(records.group)
 
     def score_images(self, path: Path, dialect: Dialect) -> Scored:
-        """Score an image, or those of a folder. They are cropped as the training images were."""
+        """Score an image, or those of a folder. They are read as the training images were."""
         if path.exists() and not holds_images(path):
             raise InputError(
                 f"The model takes an image, or a folder or zip file, and not {path.name}."
@@ -105,6 +106,7 @@ class PipelineStudent:
         from fairteach.training.tensors import CHUNK, Pixels
 
         crop = self.details["crop"]
+        scale = PixelScale(**self.details["scale"]) if "scale" in self.details else None
         side = self.details["network"]["side"]
         compute = Compute.choose("auto")
         rows = pd.RangeIndex(len(images))
@@ -113,7 +115,7 @@ class PipelineStudent:
         logits = []
         for first in rows[::CHUNK]:
             chunk = rows[first : first + CHUNK]
-            squares = [central_square(images.open(row), crop, side) for row in chunk]
+            squares = [central_square(images.decode(row, scale), crop, side) for row in chunk]
             pixels = Pixels(torch.from_numpy(np.stack(squares)).to(compute.device))
             logits.append(predict(network, pixels, compute)[:, 0].astype(float))
         return Scored(images.table, expit(np.concatenate(logits)), None, [])

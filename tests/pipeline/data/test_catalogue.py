@@ -7,7 +7,13 @@ from PIL import Image
 from fairteach.data.folder import Folder, folder_hash
 from fairteach.data.settings import SplitSettings
 from fairteach.errors import InputError
-from fairteach.pipeline.data.catalogue import crop, read_catalogue, to_rows, write_pixels
+from fairteach.pipeline.data.catalogue import (
+    NamedImages,
+    crop,
+    read_catalogue,
+    to_rows,
+    write_pixels,
+)
 
 NAMES = [f"{number:06}.jpg" for number in range(1, 7)]
 SPLIT = SplitSettings(test=0.25, validation=0.2)
@@ -147,11 +153,23 @@ def test_bytes_survive_the_way_to_a_network_and_back(rng, tmp_path):
     assert pixels[torch.tensor([3, 1])].is_contiguous(memory_format=torch.channels_last)
 
 
-@pytest.mark.parametrize("value", [-1000, np.nan, 4000])
+@pytest.mark.parametrize("value", [-1000, np.nan, 400_000])
 def test_floats_with_no_clear_white_are_refused(value, tmp_path):
     Image.fromarray(np.float32([[0, value]] * 2)).save(tmp_path / "scan.tif")
+    scale = NamedImages(Folder(tmp_path), ["scan.tif"]).scale
     with pytest.raises(InputError, match=r"scan.tif in .* unclear which is black"):
-        write_pixels(Folder(tmp_path), ["scan.tif"], None, 32, tmp_path / "pixels.npy")
+        write_pixels(Folder(tmp_path), ["scan.tif"], None, 32, tmp_path / "pixels.npy", scale)
+
+
+def test_scans_of_12_bits_that_a_table_names_by_id_share_a_scale(tmp_path):
+    (tmp_path / "scans").mkdir()
+    for name, value in {"s1": 4000, "s2": 160}.items():
+        Image.fromarray(np.full((8, 8), value, np.uint16)).save(tmp_path / f"scans/{name}.png")
+    (tmp_path / "labels.csv").write_text("ill,scan,part\n1,s2,train\n0,s1,test\n")
+    folder = Folder(tmp_path)
+    names = list(read_catalogue(folder, SPLIT, part="part").index.get_level_values("file"))
+    write_pixels(folder, names, None, 8, tmp_path / "p.npy", NamedImages(folder, names).scale)
+    assert np.load(tmp_path / "p.npy")[:, 0, 0, 0].tolist() == [10, 250]
 
 
 @pytest.mark.parametrize("layout", [official, official_zipped])

@@ -1,7 +1,9 @@
 """A data set of images: which there are, their attributes and parts, and their pixels."""
 
 import logging
+import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +13,13 @@ from fairteach.data.folder import Folder
 from fairteach.data.image_table import (
     CELEBA_ATTRIBUTES,
     CELEBA_PARTITIONS,
+    IMAGE_NAME,
+    ImageIndex,
     find_file_column,
     read_label_table,
 )
-from fairteach.data.images import central_square, open_image
+from fairteach.data.images import ImageSource
+from fairteach.data.pixels import PixelScale, central_square, open_image
 from fairteach.data.selection import MAX_CONSTRAINED, complete, groups_of, label_of, source_of
 from fairteach.data.settings import PARTS, Dialect, SplitSettings
 from fairteach.data.spelling import TEXT
@@ -94,6 +99,8 @@ def _read_by_file(folder: Folder, name: str) -> pd.DataFrame:
         log.info("%s: %s", name, note)
     cells = table.cells
     column = find_file_column(cells)
+    if column is None:
+        cells, column = _with_files_for_ids(folder, cells, name)
     if column is None or len(cells.columns) < 2:
         raise InputError(
             f"{name} needs a header, and a column of file names such as 000001.jpg. If it is a "
@@ -103,6 +110,18 @@ def _read_by_file(folder: Folder, name: str) -> pd.DataFrame:
     if files.duplicated().any():
         raise InputError(f"{name} has {files[files.duplicated()].iloc[0]} twice. Remove one row.")
     return cells.drop(columns=column).set_index(files, append=True)
+
+
+def _with_files_for_ids(
+    folder: Folder, cells: pd.DataFrame, table: str
+) -> tuple[pd.DataFrame, str | None]:
+    """Replace ids that lack an extension with their images' paths, and name their column."""
+    index = ImageIndex([path for path in folder.listing() if re.fullmatch(IMAGE_NAME, path)])
+    column = index.id_column(cells, table)
+    if column is None:
+        return cells, None
+    paths = cells[column].map(lambda entry: index.find(entry, table) or entry)
+    return cells.assign(**{column: paths}), column
 
 
 def _written_parts(
@@ -170,20 +189,44 @@ def _minus_one_as_zero(column: pd.Series) -> pd.Series:
     return column.replace("-1", "0") if column.isin(["1", "-1"]).all() else column
 
 
-def crop(content: bytes, crop_side: int | None, side: int) -> np.ndarray:
+@dataclass(frozen=True)
+class NamedImages(ImageSource):
+    """The images of a folder that a catalogue names."""
+
+    folder: Folder
+    names: Sequence[str]
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def read(self, row: int) -> bytes:
+        return self.folder.read(self.names[row])
+
+    def describe(self, row: int) -> str:
+        return f"{self.names[row]} in {self.folder.root}"
+
+
+def crop(
+    content: bytes, crop_side: int | None, side: int, scale: PixelScale | None = None
+) -> np.ndarray:
     """Return the `central_square` of an image file."""
-    return central_square(open_image(content), crop_side, side)
+    return central_square(open_image(content, scale), crop_side, side)
 
 
 def write_pixels(
-    folder: Folder, names: Sequence[str], crop_side: int | None, side: int, path: Path
+    folder: Folder,
+    names: Sequence[str],
+    crop_side: int | None,
+    side: int,
+    path: Path,
+    scale: PixelScale | None = None,
 ) -> None:
     """Write the `crop` of each image to a .npy file: [image, row, column, channel]."""
     pixels = np.lib.format.open_memmap(path, "w+", np.uint8, (len(names), side, side, 3))
     for position, name in enumerate(names):
         content = folder.read(name)
         try:
-            pixels[position] = crop(content, crop_side, side)
+            pixels[position] = crop(content, crop_side, side, scale)
         except InputError as error:
             raise InputError(
                 f"{name} in {folder.root} {error}. Replace it with a good copy of 8 or 16 bits, "

@@ -3,7 +3,7 @@
 import json
 import logging
 import shutil
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,7 @@ from fairteach.data.table import FEATURE, assign_units, require_every_cell
 from fairteach.embeddings import weights
 from fairteach.errors import InputError
 from fairteach.extras import require
-from fairteach.pipeline.data.catalogue import read_catalogue, to_rows, write_pixels
+from fairteach.pipeline.data.catalogue import NamedImages, read_catalogue, to_rows, write_pixels
 from fairteach.pipeline.data.causal_models import write_archive
 from fairteach.pipeline.data.download import download
 from fairteach.pipeline.data.egt_samples import captions, group_column, write_parts
@@ -196,15 +196,17 @@ def list_images(
 
 
 def crop_images(
-    raw: list[Path], catalogue: Path, crop: int | None, side: int, pixels: list[Path]
+    raw: list[Path], catalogue: Path, crop: int | None, side: int, pixels: list[Path], scale: Path
 ) -> None:
-    """Crop and resize every image, once. Each part gets a file of its own."""
+    """Crop and resize every image, once and on one scale. Each part gets a file of its own."""
     folder = Folder(*raw)
     index = pd.read_parquet(catalogue).index.to_frame()
+    pixel_scale = NamedImages(folder, list(index["file"])).scale
+    scale.write_text(json.dumps(asdict(pixel_scale)))
     for part, path in zip(PARTS, pixels, strict=True):
         names = list(index["file"][index["part"] == part])
         log.info("%s: %d images", part, len(names))
-        write_pixels(folder, names, crop, side, path)
+        write_pixels(folder, names, crop, side, path, pixel_scale)
 
 
 def label_images(catalogue: Path, label_by: str, group_by: str, rows: list[Path]) -> None:

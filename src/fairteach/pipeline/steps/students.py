@@ -1,6 +1,7 @@
 """The steps that teach networks on images, and apply stored students."""
 
 import copy
+import json
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -116,6 +117,7 @@ def freeze_features(
 def teach_network(
     train: list[Path],
     teacher: list[Path],
+    scale: Path,
     method: str,
     student: NetworkSettings,
     criterion: Criterion,
@@ -132,7 +134,8 @@ def teach_network(
     learner = NetworkStudent(new_network(student.network, versions.real, seed), student, compute)
     steps = _steps_of(method, teacher, learner, versions, criterion)
     train_epochs(learner, steps, np.arange(len(versions)), seed, checkpointer)
-    write_network(model, learner, student.network, versions.real.side, method=method, crop=crop)
+    details = {"method": method, "crop": crop, "scale": json.loads(scale.read_text())}
+    write_network(model, learner, student.network, versions.real.side, **details)
 
 
 def _steps_of(
