@@ -101,7 +101,8 @@ class Report:
 
     def to_html(self) -> str:
         """Return a whole page. It is one file, with no scripts."""
-        return as_page(self.title, self.to_html_fragment())
+        page = as_page(self.title, self.to_html_fragment())
+        return page.encode(errors="replace").decode()  # a file's name need not be valid text
 
     def to_html_fragment(self, level: int = 2) -> str:
         """Return HTML for a part of a page, with the sections' headings at that `level`."""
