@@ -10,7 +10,7 @@ from scipy.special import bdtr
 
 from fairteach.fit.verdict import Terms, Verdict, reach_verdict
 from fairteach.metrics.criteria import LABELS_BEHIND
-from fairteach.metrics.gaps import Gap, beyond_chance, measure_gap
+from fairteach.metrics.gaps import Gap, beyond_chance, confusion_rates, measure_gap
 from fairteach.metrics.intervals import (
     ALPHA,
     Interval,
@@ -19,7 +19,6 @@ from fairteach.metrics.intervals import (
     ratio_intervals,
     wilson_interval,
 )
-from fairteach.metrics.rates import confusion_rates
 
 DRAWS = 2000
 

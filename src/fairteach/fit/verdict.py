@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from fairteach.fit.settings import Goal
 from fairteach.metrics.criteria import LABELS_BEHIND, FairnessCriterion, criterion_named
-from fairteach.metrics.gaps import ROUNDING, Gap, largest_difference
+from fairteach.metrics.gaps import ROUNDING, Gap, GroupRates, largest_difference
 from fairteach.metrics.intervals import (
     Interval,
     Z,
@@ -20,7 +20,6 @@ from fairteach.metrics.intervals import (
     wilson_interval,
 )
 from fairteach.metrics.labels import LabelKind, TwoClasses
-from fairteach.metrics.rates import GroupRates
 
 Outcome = Literal["met", "not_met", "cannot_tell"]
 BUDGET_SLACK = 0.01

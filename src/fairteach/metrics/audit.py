@@ -12,8 +12,14 @@ from fairteach.data.selection import name_of
 from fairteach.errors import InputError
 from fairteach.metrics import inputs
 from fairteach.metrics.criteria import CONFUSION_RATES, CRITERIA, RATES
-from fairteach.metrics.gaps import Difference, beyond_chance, measure_gaps, meets_four_fifths
-from fairteach.metrics.rates import GroupRates, confusion_rates
+from fairteach.metrics.gaps import (
+    Difference,
+    GroupRates,
+    beyond_chance,
+    confusion_rates,
+    measure_gaps,
+    meets_four_fifths,
+)
 
 SCORE_BINS = 10
 

@@ -12,9 +12,8 @@ import pandas as pd
 from fairteach.data.selection import name_of
 from fairteach.metrics.audit import Audit
 from fairteach.metrics.criteria import CRITERIA, RATES
-from fairteach.metrics.gaps import ROUNDING, Difference, meets_four_fifths
+from fairteach.metrics.gaps import ROUNDING, Difference, least_ratio, meets_four_fifths
 from fairteach.metrics.intervals import ALPHA, Interval
-from fairteach.metrics.rates import least_ratio
 from fairteach.report.blocks import Headline, Note, Paragraph, TextTable
 from fairteach.report.render import Report, Section
 from fairteach.report.text import number
