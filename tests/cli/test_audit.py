@@ -122,6 +122,7 @@ def test_the_four_fifths_rule_is_on_the_favourable_outcome(file):
     words = ["audit", file, "--prediction", "decline", "--group", "g"]
     said = fairteach(*words).stdout
     assert "That is assumed" in said
+    assert "has no verdict until you say which outcome is favourable" in said
     assert "favourable one, the ratio is 0.500, and the rule is not met" in said
     found = audited(*words, "--favourable", 0)
     assert (found["four_fifths"], found["gaps"]["demographic_parity"]["ratio"]) == (False, 0.5)

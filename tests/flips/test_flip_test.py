@@ -178,3 +178,19 @@ def test_what_a_given_generator_learnt_as_text_is_not_read_as_numbers():
     assert "pay" in as_categories.generator.text_columns
     as_text = flip_test(by_proxy, X, group_columns="team", generator=as_categories.generator)
     assert as_text.rows.equals(as_categories.rows)
+
+
+def test_the_direction_of_a_flip_is_never_guessed():
+    def decide(X):
+        return np.where(X["team"] == "a", "approved", "denied")
+
+    X = hiring(200)
+    unsaid = flip_test(decide, X, group_columns="team")
+    assert unsaid.rate == 1
+    assert unsaid.by_group.filter(like="to_").isna().all(axis=None)
+    assert "pos_label" in unsaid.notes[-1]
+    options = {"group_columns": "team", "generator": unsaid.generator}
+    result = flip_test(decide, X, pos_label="approved", **options)
+    assert result.by_group["to_positive"].to_dict() == {("a", "b"): 0, ("b", "a"): 1}
+    with pytest.raises(InputError, match="pos_label is `granted`"):
+        flip_test(decide, X, pos_label="granted", **options)

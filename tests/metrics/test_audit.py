@@ -218,3 +218,21 @@ def test_a_dict_of_series_is_held_to_the_same_index():
     y, group = pd.Series([1, 0, 1, 0]), pd.Series(list("aabb"))
     with pytest.raises(ValueError, match="indexes"):
         audit(y, y, sensitive_features={"g": group[::-1]})
+
+
+@pytest.mark.parametrize(
+    ("n_rejected", "verdicts"),
+    [
+        ((80, 92), [None, True, False]),
+        ((8, 20), [None, False, True]),
+        ((50, 52), [True, True, True]),
+        ((30, 70), [False, False, False]),
+        ((100, 100), [True, True, None]),
+    ],
+)
+def test_the_four_fifths_rule_never_rests_on_an_assumed_outcome(n_rejected, verdicts):
+    rejected = np.concatenate([np.arange(100) < count for count in n_rejected])
+    group = np.repeat(["a", "b"], 100)
+    for pos_label, verdict in zip([None, 1, 0], verdicts, strict=True):
+        result = audit(None, rejected, sensitive_features=group, pos_label=pos_label, draws=10)
+        assert result.four_fifths is verdict

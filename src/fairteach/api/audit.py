@@ -122,7 +122,7 @@ def _score(table: RawTable, column: str) -> pd.Series:
 
 
 def _against(result: Audit, group: str) -> Reference:
-    groups = result.by_group.index
+    groups = result.compared.index
     names = [name_of(each) for each in groups]
     name = reference_among(names, group)
     return Reference(name, against_reference(result.rates, groups, names.index(name)))

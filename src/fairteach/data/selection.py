@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from fairteach.data import spelling
+from fairteach.data.groups import Typo, likely_typos, typo_notes
 from fairteach.data.spelling import BOOLEANS, TEXT, as_text, meaning, plain, require_text
 from fairteach.data.typer import RawTable
 from fairteach.errors import InputError
@@ -43,8 +44,28 @@ def name_of(group: Hashable) -> str:
 
 def parts_of(name: str) -> tuple[str, ...]:
     """Reduce a group's name to what its spellings share: the meaning of each of its parts."""
-    parts = next(csv.reader([" ".join(name.split())]), [])
-    return tuple(map(meaning, parts))
+    return tuple(map(meaning, _split_name(name)))
+
+
+def _split_name(name: str) -> tuple[str, ...]:
+    return tuple(next(csv.reader([" ".join(name.split())]), []))
+
+
+def spelt_as(group: pd.Series, known: Sequence[str]) -> pd.Series:
+    """Respell each row's group as the one of the `known` names that it is, if it is one."""
+    by_parts = {parts_of(name): name for name in known}
+    others = [name for name in group.unique() if name not in known]
+    return group.replace({name: by_parts.get(parts_of(name), name) for name in others})
+
+
+def misspelt_groups(group: pd.Series) -> dict[str, Typo]:
+    """Find the likely typos among the names that `joint_names` gave some rows."""
+    sizes = group[group != UNKNOWN].value_counts().sort_index().to_dict()
+    parts = {name: _split_name(str(name)) for name in sizes}
+    if len(set(map(len, parts.values()))) > 1 or len(set(parts.values())) < len(parts):
+        return likely_typos(sizes)  # they come from one column, and some have a comma
+    typos = likely_typos({parts[name]: size for name, size in sizes.items()})
+    return {name: typos[parts[name]] for name in sizes if parts[name] in typos}
 
 
 def joint_names(attributes: pd.DataFrame) -> pd.Series:
@@ -76,28 +97,33 @@ def small_groups(label: pd.Series, group: pd.Series, min_group: int) -> pd.Serie
 
 
 def constrained(label: pd.Series, group: pd.Series, min_group: int) -> tuple[list[str], list[str]]:
-    """List the groups that keep `group_rule`, and give a note on the others if there are any."""
+    """List the groups that keep `group_rule` and are no likely typos, with notes on the others."""
     described = _described(label, group)
-    small = small_groups(label, group, min_group)
-    large = list(described.index.drop(small.index))
+    typos = misspelt_groups(group)
+    notes = typo_notes(typos.values(), "it is not constrained, and sets no gap")
+    small = small_groups(label, group, min_group).drop(list(typos), errors="ignore")
+    large = list(described.index.drop([*small.index, *typos]))
     rule = group_rule(min_group)
     if not 2 <= len(large) <= MAX_CONSTRAINED:
         more = ", and more" if len(described) > MAX_CONSTRAINED else ""
-        raise InputError(
+        refusal = (
             f"There must be 2 to {MAX_CONSTRAINED} groups that have {rule}, and there are "
             f"{len(large)}. Merge groups, use a comparison such as `age<=25`, or change that "
             f"setting. The groups: {', '.join(described.head(MAX_CONSTRAINED))}{more}."
         )
-    if small.empty:
-        return large, []
-    return large, [f"Not constrained: {', '.join(small)}. A group must be known, and have {rule}."]
+        raise InputError(" ".join([refusal, *notes]))
+    if not small.empty:
+        notes.append(
+            f"Not constrained: {', '.join(small)}. A group must be known, and have {rule}."
+        )
+    return large, notes
 
 
 def reference_among(names: list[str], group: str) -> str:
-    """Find the group that --reference names, in any case."""
+    """Find the group that --reference names, however it is spelt."""
     if group in names:
         return group
-    matches = [name for name in names if plain(name) == plain(group)]
+    matches = [name for name in names if parts_of(name) == parts_of(plain(group))]
     if len(matches) != 1:
         nearest = ", ".join(f"`{name}`" for name in difflib.get_close_matches(group, names, 12, 0))
         raise InputError(f"--reference must name a group, and `{group}` is none. Try: {nearest}.")

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from fairteach.data.columns import Numbers
+from fairteach.data.groups import typo_notes
+from fairteach.data.selection import misspelt_groups
 from fairteach.errors import InputError
 from fairteach.fit import diagnostics
 from fairteach.fit.dataset import Dataset
@@ -159,6 +161,7 @@ def assess(options: TeachOptions, data: Dataset, trial: Trial) -> Assessment:
         comparison=comparison,
         warnings=[
             *fit.warnings,
+            *_held_out_typos(data, trial),
             *[f"Among the held-out rows: {warning}" for warning in out_of_range],
             *comparison.warnings,
         ],
@@ -172,6 +175,17 @@ def assess(options: TeachOptions, data: Dataset, trial: Trial) -> Assessment:
         mix=None if fit.mix is None else _mix(fit.mix, fit.rows.groups),
         examples=_examples(data, trial) if options.examples else None,
     )
+
+
+def _held_out_typos(data: Dataset, trial: Trial) -> list[str]:
+    """Name the misspelt groups that the fit has not named, as its own rows do not show them."""
+    named = {typo.written for typo in misspelt_groups(data.group[trial.training]).values()}
+    typos = [
+        typo
+        for group, typo in misspelt_groups(data.group).items()
+        if typo.written not in named and group not in trial.taught.rows.groups
+    ]
+    return typo_notes(typos, "it is not constrained, and sets no gap")
 
 
 def _setup(options: TeachOptions, data: Dataset, trial: Trial) -> TeachingSetup:

@@ -13,15 +13,16 @@ from pandas.api.types import is_list_like
 from sklearn.utils import check_random_state
 
 from fairteach.data.frames import as_column
+from fairteach.data.groups import usual_values
 from fairteach.data.schema import Schema, raw_table_of, table_of
-from fairteach.data.selection import groups_of, joint_names
+from fairteach.data.selection import groups_of, joint_names, spelt_as
 from fairteach.data.spelling import TEXT
 from fairteach.errors import InputError
 from fairteach.flips.generators import File
 from fairteach.flips.result import FlipTest, count_flips
 from fairteach.flips.sequential import SequentialGenerator
 from fairteach.flips.versions import People, all_versions, fit_generator
-from fairteach.metrics.labels import binary_labels
+from fairteach.metrics.labels import LabelNames, binary_labels
 
 
 def flip_test(
@@ -32,6 +33,7 @@ def flip_test(
     fixed: Hashable | Sequence[Hashable] = (),
     order: Sequence[Hashable] = (),
     generator: SequentialGenerator | File | None = None,
+    pos_label: Any = None,
     random_state: Any = None,
 ) -> FlipTest:
     """Count the decisions of a model that would change, had the person been in another group.
@@ -49,12 +51,17 @@ def flip_test(
         The people, with their group and without the outcome. The generator learns from these rows.
     group_columns : str, int or list of those
         The columns of X that hold the group, by name or position. Several give their combinations.
+        Case, spaces and full-width letters do not count.
     fixed : list of columns, default=()
         Those that the group cannot have caused, such as age. They never change.
     order : list of columns, default=()
         A causal order: causes first. An order is found for the columns that it leaves out.
     generator : generator or path, default=None
         That of an earlier result, or a file from its `generator.save(path)`.
+    pos_label : label, default=None
+        The decision that `to_positive` in `by_group` leads to. None takes 1, true or yes. Of other
+        labels, such as `approved` and `denied`, none is guessed: the two directions are then NaN.
+        No other figure depends on it.
     random_state : int, RandomState or None, default=None
         Fixes the noise of the counterfactuals. None is 0.
 
@@ -100,10 +107,11 @@ def flip_test(
     if len(decisions) != len(lines):
         raise InputError(f"predict gave {len(decisions):,} values for {len(lines):,} rows.")
 
-    result = _count_with_labels(versions.key, decisions)
+    result = _count_with_labels(versions.key, decisions, pos_label)
     if len(schema.groups) == 1:
-        result = _with_group_values(result, people.group, people.cells[schema.groups[0]])
-    return replace(result, notes=versions.notes, generator=generator)
+        group = spelt_as(people.group, generator.groups)
+        result = _with_group_values(result, group, usual_values(people.cells[schema.groups[0]]))
+    return replace(result, notes=versions.notes + result.notes, generator=generator)
 
 
 def _people(
@@ -150,10 +158,12 @@ def _in_container_of(X: Any, frame: pd.DataFrame, *, has_names: bool) -> Any:
     return converted.select(*casts).to_native()
 
 
-def _count_with_labels(key: pd.DataFrame, decisions: pd.Series) -> FlipTest:
+def _count_with_labels(key: pd.DataFrame, decisions: pd.Series, pos_label: Any) -> FlipTest:
     """Count the flips, and show `before` and `after` in the model's own labels."""
-    labels = binary_labels({"prediction": decisions})
+    labels = binary_labels({"prediction": decisions}, pos_label)
     result = count_flips(key, labels.encode(decisions))
+    if labels.guessed and labels.negative is not None:
+        result = _without_directions(result, labels)
     if decisions.nunique() < 2 and labels.positive == 1:  # a constant model keeps 0 or 1
         return result
     names = {0: labels.negative, 1: labels.positive}
@@ -161,6 +171,17 @@ def _count_with_labels(key: pd.DataFrame, decisions: pd.Series) -> FlipTest:
     rows["before"] = rows["before"].map(names)
     rows["after"] = rows["after"].map(names)
     return replace(result, rows=rows)
+
+
+def _without_directions(result: FlipTest, labels: LabelNames) -> FlipTest:
+    """Leave undefined the only figures that turn on which label is the positive one."""
+    directions = result.by_group.filter(regex="^to_(positive|negative)").columns
+    note = (
+        "`to_positive` and `to_negative` are undefined until pos_label says whether "
+        f"`{labels.negative}` or `{labels.positive}` is the positive decision."
+    )
+    by_group = result.by_group.assign(**dict.fromkeys(directions, np.nan))
+    return replace(result, by_group=by_group, notes=[note])
 
 
 def _with_group_values(result: FlipTest, group: pd.Series, cells: pd.Series) -> FlipTest:

@@ -48,7 +48,8 @@ class FlipTest:
     by_group : pandas.DataFrame
         One row for each pair of groups, indexed by `from` and `to`. It has the number of `rows`,
         `rate` with `low` and `high`, the shares that flip `to_positive` and `to_negative` with
-        their intervals, `column_only`, `floor`, and the AUCs `realism` and `separation`.
+        their intervals, `column_only`, `floor`, and the AUCs `realism` and `separation`. The
+        two directions are NaN if it is not known which decision is the positive one.
     rows : pandas.DataFrame
         One row for each move: `row` (a position in X), `from`, `to`, the decisions `before` and
         `after`, and `flipped`.

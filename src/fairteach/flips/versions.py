@@ -18,7 +18,8 @@ from sklearn.model_selection import cross_val_predict
 
 from fairteach.data.columns import Columns
 from fairteach.data.frames import Kind
-from fairteach.data.selection import UNKNOWN
+from fairteach.data.groups import typo_notes, usual_values
+from fairteach.data.selection import UNKNOWN, misspelt_groups, spelt_as
 from fairteach.data.settings import MIN_GROUP
 from fairteach.data.spelling import TEXT, as_text
 from fairteach.data.table import Table, categories
@@ -127,13 +128,15 @@ def fit_generator(
 
 
 def _large_groups(group: pd.Series) -> list[str]:
-    """List in order the groups that have enough rows. There must be two."""
+    """List in order the groups that have enough rows and are no likely typos. There must be two."""
     sizes = group[group != UNKNOWN].value_counts()
-    large = [name for name in group.unique() if sizes.get(name, 0) >= MIN_GROUP]
+    typos = misspelt_groups(group)
+    large = [name for name, size in sizes.items() if size >= MIN_GROUP and name not in typos]
     if len(large) < 2:
         largest = sizes.head(MAX_NAMED_GROUPS)
         listed = ", ".join(f"`{name}` ({size:,})" for name, size in largest.items())
-        raise InputError(f"Two groups must have {MIN_GROUP} rows or more. There are: {listed}.")
+        refusal = f"Two groups must have {MIN_GROUP} rows or more. There are: {listed}."
+        raise InputError(" ".join([refusal, *typo_notes(typos.values(), "it does not count")]))
     return sorted(large, key=str.casefold)
 
 
@@ -154,6 +157,7 @@ def all_versions(
         Whether to run the probes, and to add the partly moved versions that show which columns
         carry a flip. The rate needs neither.
     """
+    people = replace(people, group=spelt_as(people.group, generator.groups))
     notes = _notes(people, generator)
     people = people.among(generator.groups)
     _require_within_limit(len(people.group), len(generator.groups))
@@ -218,7 +222,7 @@ def _changes(
     new_group = {}
     for name in people.group_values:
         donors = _group_donors(people.group_values[name], group, target)
-        new_group[name] = people.cells[name].iloc[donors].array
+        new_group[name] = usual_values(people.cells[name]).iloc[donors].array
     new_features = {}
     for name in moved:
         new_features[name] = _as_cells(moved[name], people.cells[name], people.features[name])
@@ -389,7 +393,10 @@ def _notes(people: People, generator: SequentialGenerator) -> list[str]:
     staying = [name for name in people.features if name not in generator.mechanisms]
     if staying:
         notes.append(f"These stay as they are: {_quoted(staying)}.")
-    left_out = people.group[~people.group.isin(generator.groups)]
+    typos = misspelt_groups(people.group)
+    unexamined = [typo for name, typo in typos.items() if name not in generator.groups]
+    notes += typo_notes(unexamined, "it is not examined")
+    left_out = people.group[~people.group.isin([*generator.groups, *typos])]
     if len(left_out):
         sizes = left_out.value_counts().head(MAX_NAMED_GROUPS)
         listed = ", ".join(f"`{name}` ({size:,} rows)" for name, size in sizes.items())

@@ -1,6 +1,6 @@
 """The classifier audit: each group's rates, and the gap in every criterion."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fairteach.data.frames import as_column, as_frame
+from fairteach.data.groups import Typo, typo_notes
 from fairteach.data.selection import name_of
 from fairteach.errors import InputError
 from fairteach.metrics import inputs
@@ -17,6 +18,7 @@ from fairteach.metrics.gaps import (
     GroupRates,
     beyond_chance,
     confusion_rates,
+    least_ratio,
     measure_gaps,
     meets_four_fifths,
 )
@@ -41,13 +43,33 @@ class Audit:
     assumed: bool = True
     """Whether that was left to custom."""
     rates: Mapping[str, GroupRates] = field(default_factory=dict, repr=False)
-    """The rates behind the tables, with their noise."""
+    """The rates behind the gaps, with their noise. They are those of the `compared` groups."""
+    typos: Mapping[Hashable, Typo] = field(default_factory=dict)
+    """The tiny groups whose names nearly are those of large ones. They set no gap."""
+
+    @property
+    def compared(self) -> pd.DataFrame:
+        """The rows of `by_group` that the gaps are measured on: all but the likely typos."""
+        return self.by_group[_is_compared(self.by_group.index, self.typos)]
+
+    @property
+    def unfavourable_ratio(self) -> float:
+        """The ratio of the four-fifths rule, were the other outcome the favourable one."""
+        return float(least_ratio(1 - self.rates["positive_rate"].value))
 
     @property
     def four_fifths(self) -> bool | None:
-        """Whether each group gets the favourable outcome at least 0.8 times as often as any."""
+        """Whether each group gets the favourable outcome at least 0.8 times as often as any.
+
+        It is None if nobody gets it, or if the answer turns on a `pos_label` that was not given.
+        """
         ratio = self.gaps["ratio"]["demographic_parity"]
-        return None if np.isnan(ratio) else meets_four_fifths(ratio)
+        if np.isnan(ratio):
+            return None
+        is_met = meets_four_fifths(ratio)
+        if not self.assumed or np.isnan(self.unfavourable_ratio):
+            return is_met
+        return is_met if is_met == meets_four_fifths(self.unfavourable_ratio) else None
 
 
 def audit(
@@ -75,6 +97,8 @@ def audit(
         The predictions, spelt as the labels are.
     sensitive_features : array-like or table
         Each row's group. With several columns, the groups are their combinations: 100 at most.
+        Case, spaces and full-width letters do not count. A tiny group that is a likely typo of a
+        large one, such as `south.`, is listed in `by_group` and `typos`, and sets no gap.
     y_score : array-like of shape (n_rows,), optional
         Scores for the positive label. They add balance and calibration.
     given : array-like or table, optional
@@ -83,7 +107,8 @@ def audit(
         Sampling weights, as in a survey. Their scale does not matter: 2 is not two rows.
     pos_label : optional
         The positive label, which is also the favourable outcome of the four-fifths rule. It is
-        needed unless the labels are 0 and 1, -1 and 1, false and true, or no and yes.
+        needed unless the labels are 0 and 1, -1 and 1, false and true, or no and yes. Without
+        it, `four_fifths` is None unless the verdict is the same for either outcome.
     draws : int, default 1000
         The number of shuffles behind the noise floors.
     random_state : int or None, default 0
@@ -141,7 +166,8 @@ def audit(
     labels = inputs.labels_of(outcomes, pos_label)
     prediction = labels.encode(outcomes["y_pred"])
     group, groups = inputs.factorise(columns["sensitive_features"])
-    inputs.require_several(groups)
+    typos = inputs.typos_among(groups, group)
+    is_compared = _is_compared(groups, typos)
     weight = None if sample_weight is None else inputs.weights(columns["sample_weight"])
     sample = _Sample(group, len(groups), weight, draws, np.random.default_rng(random_state))
 
@@ -155,7 +181,9 @@ def audit(
         sums, squares = sample.sums(prediction, label, n_strata=2)
         rates = confusion_rates(sums, squares, draws, sample.rng)
         by_group |= _confusion_columns(sums, rates)
-        notes = _notes_on_undefined_rates(rates, groups, labels.negative, labels.positive)
+        notes = _notes_on_undefined_rates(
+            _among(rates, is_compared), groups[is_compared], labels.negative, labels.positive
+        )
         if y_score is not None:
             score = inputs.numbers(columns["y_score"], "y_score")
             score_rates, score_columns = _measure_scores(sample, score, label)
@@ -164,16 +192,22 @@ def audit(
     if given is not None:
         stratum, _ = inputs.factorise(columns["given"], "stratum")
         rates["given"] = sample.shares(prediction, stratum)
+        notes += inputs.merge_notes(columns["given"])
     if weight is not None:
         notes.append("All but the count of rows is weighted. A weight of 2 is not two rows.")
+    notes += inputs.merge_notes(columns["sensitive_features"])
+    notes += typo_notes(typos.values(), "it sets no gap")
 
-    result = _compare(pd.DataFrame(by_group, groups), rates, notes)
+    table = pd.DataFrame(by_group, groups)
+    result = _compare(table[is_compared], _among(rates, is_compared), notes)
     if pos_label is None:
         result.notes.append(
             f"`{labels.positive}` is assumed to be the positive label and the favourable outcome. "
             "pos_label changes that."
         )
-    return replace(result, pos_label=labels.positive, assumed=pos_label is None)
+    return replace(
+        result, by_group=table, typos=typos, pos_label=labels.positive, assumed=pos_label is None
+    )
 
 
 def audit_counts(
@@ -220,6 +254,14 @@ class _Sample:
         """Measure each group's share of hits in each stratum."""
         sums, squares = self.sums(hit, stratum, int(np.max(stratum)) + 1)
         return GroupRates.of_counts(sums, squares, self.draws, self.rng)
+
+
+def _is_compared(groups: pd.Index, typos: Mapping[Hashable, Typo]) -> np.ndarray:
+    return np.array([group not in typos for group in groups])
+
+
+def _among(rates: Mapping[str, GroupRates], kept: np.ndarray) -> dict[str, GroupRates]:
+    return {name: rate.among(kept) for name, rate in rates.items()}
 
 
 def _confusion_columns(sums: np.ndarray, rates: Mapping[str, GroupRates]) -> dict[str, np.ndarray]:

@@ -90,6 +90,16 @@ class GroupRates:
         """For each stratum, whether two groups or more have rows in it."""
         return (~np.isnan(self.value)).sum(0) >= 2
 
+    def among(self, kept: np.ndarray) -> Self:
+        """Keep the groups that a mask marks."""
+        return replace(
+            self,
+            value=self.value[kept],
+            size=self.size[kept],
+            by_chance=self.by_chance[:, kept],
+            standard_error=None if self.standard_error is None else self.standard_error[kept],
+        )
+
     def complement(self) -> Self:
         """Return 1 minus each share."""
         return replace(self, value=1 - self.value, by_chance=1 - self.by_chance)

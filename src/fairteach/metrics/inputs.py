@@ -1,12 +1,13 @@
 """The checks that the audits make of what they are given."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fairteach.data.frames import has_index
+from fairteach.data.groups import Typo, likely_typos, typo_notes, usual_values
 from fairteach.data.selection import MAX_GROUPS, name_of
 from fairteach.data.typer import RawTable
 from fairteach.errors import InputError
@@ -74,10 +75,13 @@ def labels_of(columns: Mapping[str, pd.Series], pos_label: Any) -> LabelNames:
 
 
 def factorise(frame: pd.DataFrame, what: str = "group") -> tuple[np.ndarray, pd.Index]:
-    """Number each row by its sorted value or, with several columns, their combination."""
+    """Number each row by its sorted value or, with several columns, their combination.
+
+    Spellings that differ only in case, spaces or width are one value, named by the commonest.
+    """
     if frame.columns.empty:
         raise InputError(f"The {what} needs at least one column.")
-    coded = [pd.factorize(column, sort=True) for _, column in frame.items()]
+    coded = [pd.factorize(usual_values(column), sort=True) for _, column in frame.items()]
     missing = np.any([codes < 0 for codes, _ in coded], axis=0)
     if missing.any():
         raise InputError(
@@ -98,6 +102,27 @@ def factorise(frame: pd.DataFrame, what: str = "group") -> tuple[np.ndarray, pd.
     if len(levels) == 1:
         return joint, pd.Index(levels[0], name=what, tupleize_cols=False)
     return joint, pd.MultiIndex.from_arrays(levels, names=list(frame.columns))
+
+
+def merge_notes(frame: pd.DataFrame) -> list[str]:
+    """Give an example of the spellings that `factorise` merges, for each column that has some."""
+    notes = []
+    for _, column in frame.items():
+        usual = usual_values(column)
+        changed = np.flatnonzero(usual.to_numpy() != column.to_numpy())
+        if len(changed):
+            row = changed[0]
+            notes.append(f"Took `{column.iloc[row]}` as `{usual.iloc[row]}`, and so on.")
+    return notes
+
+
+def typos_among(groups: pd.Index, codes: np.ndarray) -> dict[Hashable, Typo]:
+    """Find the groups that are likely typos, given each row's code. Two others must remain."""
+    require_several(groups)
+    typos = likely_typos(dict(zip(groups, np.bincount(codes), strict=True)))
+    if len(groups) - len(typos) < 2:
+        raise InputError(" ".join(typo_notes(typos.values(), "there is nothing to compare")))
+    return typos
 
 
 def require_several(groups: pd.Index) -> None:

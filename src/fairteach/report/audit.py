@@ -83,7 +83,7 @@ def classifier_summary(result: Audit) -> list[str]:
         rates = ", ".join(RATES[rate].words for rate in result.beyond_chance)
         sentences = [f"Differences beyond chance: {rates}."]
         sentences += [_difference(rate, pair) for rate, pair in result.beyond_chance.items()]
-        return sentences + _four_fifths(result)
+        return sentences + _four_fifths(result) + _left_out(result)
 
     sentences = [
         "No difference is shown to be beyond chance. The intervals say how large one may be."
@@ -95,7 +95,7 @@ def classifier_summary(result: Audit) -> list[str]:
             "Above the noise floor, but not by enough to rule out chance among all the rates and "
             f"groups that are compared: {', '.join(CRITERIA[name].words for name in above_floor)}."
         )
-    return sentences + _four_fifths(result)
+    return sentences + _four_fifths(result) + _left_out(result)
 
 
 def _quoted(group: Hashable) -> str:
@@ -122,33 +122,48 @@ def _difference(rate: str, pair: Difference) -> str:
 
 
 def _four_fifths(result: Audit) -> list[str]:
-    rates = result.rates["positive_rate"]
-    shares = result.by_group["positive_rate"]
+    shares = result.compared["positive_rate"]
+    ratio = result.gaps["ratio"]["demographic_parity"]
     outcome = f"the favourable outcome, `{result.pos_label}`"
-    if result.four_fifths is None:
+    if np.isnan(ratio):
         why = "a group has no weight" if shares.isna().any() else f"nobody gets {outcome}"
         return [f"The four-fifths rule is undefined: {why}."]
+    if result.four_fifths is None:
+        return [
+            "The four-fifths rule has no verdict until you say which outcome is favourable, with "
+            f"--favourable. If it is `{result.pos_label}`, {_ratio_and_rule(ratio)}. "
+            f"{_if_the_other_outcome(result)}"
+        ]
 
     ranked = shares.sort_values(kind="stable").index
-    ratio = result.gaps["ratio"]["demographic_parity"]
     finding = (
         f"The four-fifths rule is {_met_or_not(ratio)}: {_quoted(ranked[0])} gets {outcome}, in "
         f"{shares.min():.1%} of cases and {_quoted(ranked[-1])} in {shares.max():.1%}, a ratio of "
         f"{ratio:.3f}."
     )
-    floor = np.quantile(least_ratio(rates.by_chance), ALPHA)
+    floor = np.quantile(least_ratio(result.rates["positive_rate"].by_chance), ALPHA)
     if not np.isnan(floor):
         finding += f" Equal groups of these sizes show ratios down to {floor:.3f} by chance."
     if not result.four_fifths and "positive_rate" not in result.beyond_chance:
         finding += " The shortfall is not shown to be beyond chance."
-    if not result.assumed:
-        return [finding]
+    return [finding, _if_the_other_outcome(result)] if result.assumed else [finding]
 
-    other_ratio = float(least_ratio(1 - rates.value))
-    otherwise = f"If the other outcome is the favourable one, the ratio is {number(other_ratio, 3)}"
-    if not np.isnan(other_ratio):
-        otherwise += f", and the rule is {_met_or_not(other_ratio)}"
-    return [finding, f"{otherwise}."]
+
+def _if_the_other_outcome(result: Audit) -> str:
+    ratio = result.unfavourable_ratio
+    return f"If the other outcome is the favourable one, {_ratio_and_rule(ratio)}."
+
+
+def _ratio_and_rule(ratio: float) -> str:
+    if np.isnan(ratio):
+        return "nobody gets it"
+    return f"the ratio is {ratio:.3f}, and the rule is {_met_or_not(ratio)}"
+
+
+def _left_out(result: Audit) -> list[str]:
+    """Name the likely typos beside the verdict, since one of them may be a real group."""
+    values = dict.fromkeys(f"`{typo.written}`" for typo in result.typos.values())
+    return [f"Not compared, as likely typos: {', '.join(values)}."] if values else []
 
 
 def _met_or_not(ratio: float) -> str:
@@ -267,6 +282,8 @@ def _data(
             for rate, pair in result.beyond_chance.items()
         },
     }
+    if result.typos:
+        data["typos"] = {name_of(group): typo._asdict() for group, typo in result.typos.items()}
     if reference:
         rates = {rate: records(table, name_of) for rate, table in reference.tables.items()}
         data["reference"] = {"group": reference.group, "rates": rates}

@@ -1,11 +1,14 @@
 """`audit_samples`, which compares each group's generated samples with its real ones."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from fairteach.data.frames import as_column, as_frame
+from fairteach.data.groups import typo_notes
 from fairteach.errors import InputError
 from fairteach.metrics import inputs
 from fairteach.samples.columns import PooledSamples, pool_labels, pool_samples
@@ -61,6 +64,8 @@ def audit_samples(
         Each sample's group. With several columns, the groups are their combinations. Generated
         samples need none: `generated_groups` may be None, or have missing values. A classifier
         then learns the group from the real samples, and the shares are corrected for its errors.
+        Case, spaces and full-width letters do not count. A tiny group that is a likely typo of a
+        large one, such as `south.`, is named in `notes` and left out.
     real_labels, generated_labels : array-like, optional
         Each sample's class. They add each group's error when a model learns from the generated
         samples and is tested on the real ones. A column with their name is not among its features.
@@ -124,11 +129,18 @@ def audit_samples(
     if (real_labels is None) != (generated_labels is None):
         raise InputError("Give both real_labels and generated_labels, or neither.")
 
-    grouping = Grouping.from_columns(
-        given["real_groups"], given.get("generated_groups"), len(given["generated"])
-    )
+    grouping = _grouping(given)
     samples = pool_samples(given["real"], given["generated"])
     x = samples.matrix()
+    all_real, all_generated = np.split(x, [samples.n_real])  # a copy counts in any group
+    typos = grouping.typos()
+    spelling_notes = inputs.merge_notes(given["real_groups"])
+    spelling_notes += typo_notes(typos.values(), "it is left out")
+    if typos:
+        given = _without_groups(given, grouping, list(typos))
+        grouping = _grouping(given)
+        samples = pool_samples(given["real"], given["generated"])
+        x = samples.matrix()
     rng = np.random.default_rng(random_state)
     seed = int(rng.integers(2**31))
 
@@ -149,17 +161,34 @@ def audit_samples(
 
     generated_counts = by_group["generated_count"].to_numpy()
     shares = measure_shares(grouping.real_counts, generated_counts, rng, grouping.oracle_counts)
-    copies = find_copies(x[: samples.n_real], x[samples.n_real :], rng)
+    copies = find_copies(all_real, all_generated, rng)
     comparable = [group for group in groups if group.is_comparable]
     return SampleAudit(
         by_group=by_group.set_axis(grouping.names),
         gaps=tabulate_deltas(measured, floors),
         shares=shares,
-        notes=notes + grouping.notes,
+        notes=spelling_notes + notes + grouping.notes,
         copies=copies,
         columns=differing_columns(samples.columns, comparable) if samples.columns else None,
         oracle=grouping.oracle_errors,
     )
+
+
+def _grouping(given: dict[str, Any]) -> Grouping:
+    n_generated = len(given["generated"])
+    return Grouping.from_columns(given["real_groups"], given.get("generated_groups"), n_generated)
+
+
+def _without_groups(
+    given: dict[str, Any], grouping: Grouping, left_out: list[Hashable]
+) -> dict[str, pd.DataFrame | pd.Series]:
+    """Take the samples of some groups out of every input."""
+    codes = [code for code, name in enumerate(grouping.names) if name in left_out]
+    kept = {}
+    for name, values in given.items():
+        group = grouping.real if name.startswith("real") else grouping.generated
+        kept[name] = values[~np.isin(group, codes)].reset_index(drop=True)
+    return kept
 
 
 def _measure_groups(

@@ -15,6 +15,7 @@ import pandas as pd
 
 from fairteach.data.column_types import ColumnType
 from fairteach.data.frames import Kind, is_empty, written
+from fairteach.data.groups import usual_values
 from fairteach.data.spelling import TEXT, as_text, meaning, plain
 from fairteach.data.typer import RawTable
 from fairteach.errors import InputError
@@ -128,7 +129,7 @@ def pool_samples(real: pd.DataFrame, generated: pd.DataFrame) -> PooledSamples:
 
 
 def pool_groups(real: pd.DataFrame, generated: pd.DataFrame) -> tuple[np.ndarray, pd.Index]:
-    """Return every sample's group as a code, and the groups as the real samples first name them."""
+    """Return each sample's group as a code, and the groups in their usual real spelling."""
     for side in (real, generated):
         factorise(side)  # so that a message counts rows within one side
     generated = _with_real_names(real, generated, "groups")
@@ -136,7 +137,7 @@ def pool_groups(real: pd.DataFrame, generated: pd.DataFrame) -> tuple[np.ndarray
     for name in real:
         codes, _ = pd.factorize(_pool_names(real[name], generated[name]))
         _, first_rows = np.unique(codes, return_index=True)
-        sides = [real[name], generated[name]]
+        sides = [usual_values(real[name]), usual_values(generated[name])]
         if real[name].dtype != generated[name].dtype:
             sides = [side.astype(object) for side in sides]
         as_first_named = pd.concat(sides).iloc[first_rows[codes]]

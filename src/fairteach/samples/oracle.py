@@ -6,6 +6,7 @@ errors bias the shares: if it is right 85 % of the time, a share of 10 % reads a
 """
 
 import warnings
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
@@ -15,6 +16,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import StratifiedKFold
 from sklearn.preprocessing import StandardScaler
 
+from fairteach.data.groups import Typo
 from fairteach.data.selection import name_of
 from fairteach.errors import InputError
 from fairteach.metrics import inputs
@@ -227,6 +229,11 @@ class Grouping:
     def has_group(self) -> np.ndarray:
         """Whether each generated sample was given a group."""
         return self.generated != UNKNOWN
+
+    def typos(self) -> dict[Hashable, Typo]:
+        """Find the groups that are likely typos, among the samples of both sides."""
+        given = np.concatenate([self.real, self.generated[self.has_group]])
+        return inputs.typos_among(self.names, given)
 
     def with_oracle(self, x: np.ndarray, seed: int) -> Self:
         """Let an oracle supply the missing groups. `x` has the real and then the generated rows."""

@@ -13,8 +13,9 @@ import pandas as pd
 from fairteach.data.columns import Columns
 from fairteach.data.files import NO_OPTIONS, read_file
 from fairteach.data.folder import Folder, folder_hash
+from fairteach.data.groups import typo_notes
 from fairteach.data.reading import read_raw_table, split_records, to_records
-from fairteach.data.selection import group_rule, small_groups
+from fairteach.data.selection import group_rule, misspelt_groups, small_groups
 from fairteach.data.settings import PARTS, Download, Layout, SplitSettings
 from fairteach.data.simulate import simulate
 from fairteach.data.storage import file_hash
@@ -65,7 +66,8 @@ def preprocess(raw: list[Path], layout: Layout, table: Path, summary: Path) -> N
 
     small = small_groups(records.label, records.group, layout.min_group)
     near = small_groups(records.label, records.group, 2 * layout.min_group).drop(small.index)
-    notes = cells.messages()
+    typos = misspelt_groups(records.group)
+    notes = cells.messages() + typo_notes(typos.values(), "the pipeline leaves it out")
     if len(small):
         notes.append(f"Not constrained: {', '.join(small)}. The pipeline leaves their rows out.")
     if len(near):
@@ -75,7 +77,7 @@ def preprocess(raw: list[Path], layout: Layout, table: Path, summary: Path) -> N
     for note in notes:
         log.warning("%s", note)
     facts = {
-        "rows": int((~records.group.isin(small.index)).sum()),
+        "rows": int((~records.group.isin([*small.index, *typos])).sum()),
         "features": list(records.features),
         "notes": notes,
         "sha256": {path.name: file_hash(path) for path in raw},
