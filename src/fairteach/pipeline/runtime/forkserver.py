@@ -21,6 +21,8 @@ from contextlib import suppress
 from pathlib import Path
 
 ADDRESS = "FAIRTEACH_WARM"
+LONGEST_SOCKET_PLACE = 70
+"""In bytes. A socket's whole path may have 103 on macOS, and 107 on Linux."""
 THREADS = ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"]
 """The order of a sum, and so a result, depends on the threads."""
 LIBRARIES = [
@@ -35,9 +37,18 @@ LIBRARIES = [
 ]
 
 
+def socket_place() -> str:
+    """Give a place for temporary folders that is short enough to hold sockets: TMPDIR, if it is."""
+    usual = tempfile.gettempdir()
+    for place in (usual, "/tmp", "/var/tmp", "/dev/shm"):
+        if len(os.fsencode(place)) <= LONGEST_SOCKET_PLACE and os.access(place, os.W_OK | os.X_OK):
+            return place
+    return usual
+
+
 def start() -> subprocess.Popen[bytes]:
     """Start a server. It ends when its `stdin` is closed, as it is when the caller ends."""
-    os.environ[ADDRESS] = f"{tempfile.mkdtemp()}/socket"
+    os.environ[ADDRESS] = f"{tempfile.mkdtemp(dir=socket_place())}/socket"
     return subprocess.Popen(
         [sys.executable, "-m", "fairteach.pipeline.runtime.forkserver"],
         stdin=subprocess.PIPE,
@@ -52,7 +63,11 @@ def hand_over() -> None:
     """Have the server run this command, and exit as that did. Return if no server is ready."""
     with socket.socket(socket.AF_UNIX) as server:
         address = os.environ.pop(ADDRESS, None)
-        if address is None or server.connect_ex(address) != 0:
+        if address is None:
+            return
+        try:
+            server.connect(address)
+        except OSError:
             return
         socket.send_fds(server, [b"."], [1, 2])
         command = [sys.argv, sys.path, str(Path.cwd()), dict(os.environ)]

@@ -19,6 +19,7 @@ from fairteach.pipeline.paper import figures, tables
 from fairteach.pipeline.paper.about import About
 from fairteach.pipeline.paper.style import save, styled
 from fairteach.pipeline.project import ROOT
+from fairteach.pipeline.runtime.forkserver import socket_place
 from fairteach.report.page import Results, index_report
 from fairteach.report.render import as_page
 
@@ -143,7 +144,7 @@ def _execute(notebook: Path, parameters: dict[str, Any]) -> Any:
     from ipykernel.kernelspec import write_kernel_spec
     from traitlets.config import Config
 
-    with TemporaryDirectory() as folder:
+    with TemporaryDirectory(dir=socket_place()) as folder:
         write_kernel_spec(Path(folder, "kernels", KERNEL))
         os.environ["JUPYTER_PATH"] = folder
         os.environ["IPYTHONDIR"] = folder  # parallel jobs would share a history database
