@@ -14,9 +14,11 @@ import pandas as pd
 import pytest
 from safetensors.numpy import load_file
 
+from fairteach.pipeline.runtime.forkserver import socket_place
+
 MODELS = [f"models/simulated/0/{name}.safetensors" for name in ("gft_tuned", "fixed_mixes")]
 ABLATED = "models/simulated/0/real_only/gft_tuned.safetensors"  # a wildcard with a slash
-PROGRAMS = ["munged", "slurmctld", "slurmd", "sbatch"]
+PROGRAMS = ["munged", "slurmctld", "slurmd", "sbatch", "setpriv"]
 CONFIG = """
 ClusterName=test
 SlurmctldHost={host}(127.0.0.1)
@@ -43,7 +45,7 @@ PreemptType=preempt/partition_prio
 PreemptMode=CANCEL
 PartitionName=main Nodes=ALL Default=YES
 PartitionName=cpus Nodes=ALL
-PartitionName=gpus Nodes=ALL
+PartitionName=gpus Nodes=ALL Hidden=YES
 PartitionName=urgent Nodes=ALL PriorityTier=9
 """
 # The cluster's GPUs are /dev/null. A job that holds one computes on the CPU.
@@ -89,7 +91,11 @@ def configure(folder):
     # The job-step plugin drops SLURM_CONF before it calls srun.
     srun = f'#!/bin/sh\nSLURM_CONF={folder}/slurm.conf exec {shutil.which("srun")} "$@"\n'
     (folder / "srun").write_text(srun)
-    (folder / "srun").chmod(0o755)
+    # Slurm hides no partition from root, so squeue is asked as a user would ask it.
+    as_nobody = "setpriv --reuid=65534 --regid=65534 --clear-groups"
+    (folder / "squeue").write_text(f'#!/bin/sh\nexec {as_nobody} {shutil.which("squeue")} "$@"\n')
+    for path in (folder, folder / "srun", folder / "squeue"):
+        path.chmod(0o755)
 
 
 @pytest.fixture(autouse=True)
@@ -101,7 +107,7 @@ def _needs_slurm():
 
 @pytest.fixture
 def cluster(monkeypatch):
-    with tempfile.TemporaryDirectory() as name:  # short, as a socket's path must be
+    with tempfile.TemporaryDirectory(dir=socket_place()) as name:
         folder = Path(name)
         configure(folder)
         monkeypatch.setenv("SLURM_CONF", str(folder / "slurm.conf"))
@@ -115,7 +121,7 @@ def cluster(monkeypatch):
             wait_for(lambda: slurm("sinfo", "--noheader", "--format=%T") == "idle")
             yield
             slurm("scancel", "--user=root")
-            wait_for(lambda: not slurm("squeue", "--noheader"))
+            wait_for(lambda: not slurm("squeue", "--all", "--noheader"))
         finally:
             for daemon in reversed(daemons):
                 daemon.terminate()
@@ -126,7 +132,7 @@ def submitted():
     fields = {"name": "Comment", "state": "State", "partition": "Partition"}
     fields |= {"gpus": "tres-per-job", "memory": "MinMemory", "time": "TimeLimit"}
     layout = ",".join(f"{field}:|" for field in fields.values())
-    lines = slurm("squeue", "--noheader", "--states=all", "--sort=i", f"--Format={layout}")
+    lines = slurm("squeue", "-a", "--noheader", "--states=all", "--sort=i", f"--Format={layout}")
     jobs = pd.DataFrame([line.split("|")[:-1] for line in lines.splitlines()], columns=[*fields])
     return jobs[jobs.partition != "urgent"]
 
@@ -143,15 +149,19 @@ def test_jobs_land_on_their_partition_and_outlive_a_preemption(empty, cluster, t
     command = ["snakemake", *MODELS, ABLATED, "--profile", "workflow/profiles/slurm", "--cores=4"]
     command += ["--slurm-init-seconds-before-status-checks", "1"]
     command = ["env", "-u", "FAIRTEACH_WARM", *command]  # jobs start as on a real node
+    command = ["env", "SQUEUE_PARTITION=main", *command]  # as in a user's profile
     with log.open("w") as file, empty.start(*command, stdout=file) as run:
         try:
             wait_for(lambda: run.poll() is not None or (empty.results / "stalled").exists(), 600)
             assert run.poll() is None, log.read_text()
+            assert "gpus" not in slurm("squeue", "--format=%P")
+            assert "gpus" in slurm("squeue", "--format=%P", "--all")
             slurm("sbatch", "-p", "urgent", "--gpus=2", "--mem=1", "-o", os.devnull, "--wrap=true")
             assert run.wait(900) == 0, log.read_text()
         finally:
             run.kill()
 
+    assert "is missing" not in log.read_text()
     jobs = submitted()
     trains = jobs.name.str.startswith("rule_generator")
     assert jobs[trains][["state", "memory", "time"]].to_numpy().tolist() == [

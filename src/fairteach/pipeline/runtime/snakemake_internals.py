@@ -1,10 +1,12 @@
 """All that relies on the insides of Snakemake or its Slurm plugin. pyproject.toml caps both."""
 
 import json
+import os
+import shlex
 import shutil
 import subprocess
 import sys
-from base64 import urlsafe_b64decode
+from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from functools import cached_property
@@ -58,7 +60,8 @@ class SlurmWatch:
     """Wraps the Slurm plugin's executor, so that no job is awaited for ever.
 
     Left alone, the plugin waits for a job that was preempted and not requeued, or that has left
-    squeue's list, and it forgets all of its jobs when squeue fails.
+    squeue's list, and it forgets all of its jobs when squeue fails. Nor does it ask squeue
+    about hidden partitions or other clusters, where a healthy job would then seem to be lost.
     """
 
     ENDED = ("PREEMPTED", "NODE_FAIL", "CANCELLED", "MISSING")
@@ -69,6 +72,7 @@ class SlurmWatch:
         self.executor = executor
         self.cap = cap
         self.states: dict[str, str] | None = None
+        self.cluster_options: dict[str, list[str]] = {}
         self.doubts: Counter[str] = Counter()
         self.dates_before: dict[Any, list[int | None]] = {}
         self._submit = executor.run_job
@@ -90,11 +94,34 @@ class SlurmWatch:
         self._submit(job)
 
     async def query(self, command: str, logger: Any) -> tuple[dict[str, str], float]:
-        """Ask Slurm for the jobs' states, and take no answer for no news."""
-        self.states, seconds = await self._query(command, logger)
-        if self.states is None:
-            logger.warning("Slurm does not say how the jobs are doing. It will be asked again.")
-        return self.states or {}, seconds or 0.0
+        """Ask each cluster for the jobs' states. Unless all of them answer, there is no news."""
+        states = {}
+        seconds = 0.0
+        self.states = None
+        for question, options in self._questions(command).items():
+            answer, duration = await self._query(question, logger)
+            if answer is None:
+                logger.warning("Slurm does not say how the jobs are doing. It will be asked again.")
+                return {}, seconds
+            states |= answer
+            seconds += duration
+            self.cluster_options |= dict.fromkeys(answer, options)
+        self.states = states
+        return states, seconds
+
+    def _questions(self, command: str) -> dict[str, list[str]]:
+        """Give the commands that together list every job, each with its choice of cluster."""
+        if not command.startswith("squeue"):
+            return {command: []}  # sacct is asked about all clusters, and hides no partition
+        # Such variables as SQUEUE_PARTITION would filter the list.
+        unset = [f"-u{name}" for name in os.environ if name.startswith("SQUEUE_")]
+        squeue = ["env", *unset, *shlex.split(command), "--all"]
+        questions: dict[str, list[str]] = {shlex.join([*squeue, "--federation"]): []}
+        clusters = {*self.executor._submitted_job_clusters, os.environ.get("SBATCH_CLUSTERS")}
+        for cluster in filter(None, clusters):
+            options = [f"--clusters={cluster}"]
+            questions[shlex.join([*squeue, *options])] = options
+        return questions
 
     async def check(self, submitted: list[Any]) -> AsyncIterator[Any]:
         """Yield the jobs that are still active, and choose how long to wait for them."""
@@ -125,10 +152,19 @@ class SlurmWatch:
         dates = zip(self.dates_before[info.job], _dates(info.job), strict=True)
         if state == "MISSING" and all(now not in (None, before) for before, now in dates):
             self.executor.report_job_success(info)
-        else:
-            subprocess.run(["scancel", number], capture_output=True, check=False)  # never two
-            self.executor.report_job_error(info, msg=f"Slurm job {number} is {state.lower()}. ")
+            return True
+        if state != "MISSING":
+            self._cancel(number)
+        self.executor.report_job_error(info, msg=f"Slurm job {number} is {state.lower()}. ")
         return True
+
+    def _cancel(self, number: str) -> None:
+        """Keep a job that Slurm lists as ended from being requeued beside its retry.
+
+        On another cluster the number is another job's, so the run's name must match too.
+        """
+        options = [f"--name={self.executor.run_uuid}", *self.cluster_options[number]]
+        subprocess.run(["scancel", *options, number], capture_output=True, check=False)
 
 
 def _dates(job: Any) -> list[int | None]:
@@ -157,7 +193,7 @@ class Record:
     def _facts(self) -> dict[str, Any]:
         try:
             return json.loads(self.path.read_bytes())
-        except ValueError:
+        except (FileNotFoundError, ValueError):
             return {}
 
     @property
@@ -174,12 +210,18 @@ class Record:
         """Have the job run again, as Snakemake does when its list of inputs has changed."""
         stale = {"record_format_version": 6, **self._facts, "input": ["(stale)"]}
         if stale != self._facts:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
             self.path.write_text(json.dumps(stale))
 
 
 def read_records(folder: Path) -> dict[str, Record]:
     """Give the record of each output in a results folder."""
     return {name: Record(path) for name, path in _by_output(folder, "metadata").items()}
+
+
+def record_of(folder: Path, output: str) -> Record:
+    """Give an output's record, which need not exist."""
+    return Record(folder / ".snakemake" / "metadata" / urlsafe_b64encode(output.encode()).decode())
 
 
 def unfinished_outputs(folder: Path) -> set[str]:
