@@ -1,6 +1,9 @@
 import json
+import os
+import socket
 import subprocess
 import sys
+import tempfile
 
 import nbformat
 import numpy as np
@@ -9,6 +12,7 @@ import pytest
 from fairteach.data.storage import read_model, write_model
 from fairteach.errors import InputError
 from fairteach.pipeline.project import PACKAGE
+from fairteach.pipeline.runtime import forkserver, versioning
 from fairteach.pipeline.steps.reports import _execute
 from fairteach.training.checkpoints import Checkpoint
 
@@ -94,7 +98,9 @@ def test_steps_import_only_what_they_need(modules, unwanted):
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")  # papermill's own
 @pytest.mark.slow
-def test_a_notebook_with_a_strangers_kernel_runs_with_an_awkward_parameter(tmp_path, monkeypatch):
+def test_a_notebook_with_a_strangers_kernel_runs_with_an_awkward_parameter(
+    tmp_path, monkeypatch, long_tmpdir
+):
     for variable in ("JUPYTER_PATH", "IPYTHONDIR"):
         monkeypatch.setenv(variable, "")  # so that they are put back afterwards
     cells = [
@@ -105,3 +111,27 @@ def test_a_notebook_with_a_strangers_kernel_runs_with_an_awkward_parameter(tmp_p
     path = tmp_path / "theirs.ipynb"
     nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel}), path)
     assert _execute(path, {"results": 'a=b "c"'}).cells[-1].outputs[0].text == 'a=b "c"\n'
+
+
+@pytest.fixture
+def long_tmpdir(tmp_path, monkeypatch):
+    folder = tmp_path / ("é" * 60)
+    folder.mkdir()
+    monkeypatch.setenv("TMPDIR", str(folder))
+    monkeypatch.setattr(tempfile, "tempdir", None)
+
+
+def test_the_fork_server_gets_an_address_that_fits_under_a_long_tmpdir(long_tmpdir, monkeypatch):
+    monkeypatch.setenv(forkserver.ADDRESS, "")
+    with forkserver.start(), socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(f"{os.environ[forkserver.ADDRESS]}2")
+
+
+def test_images_whose_data_set_was_removed_are_still_kept_from_dvc(tmp_path):
+    for name in ("removed", "adult"):
+        (tmp_path / f"private/{name}-images").mkdir(parents=True)
+    versioning.keep_from_dvc(tmp_path, ["adult", "scans"], ["adult"])
+    ignored = (tmp_path / ".dvcignore").read_text()
+    assert "/splits/scans.*" in ignored
+    assert "/predictions/removed.*" in ignored
+    assert "adult" not in ignored

@@ -1,5 +1,6 @@
 # The wildcards, and where the files lie. Tables and images differ here, and share the rules.
 # All that holds or can draw an image is under private/, which DVC does not push.
+# Nor does it push the files that `versioning.BY_IMAGE` lists: a line for each image belongs there.
 
 TABLES = any_of(P.tables)
 IMAGES = any_of(name for name in P.datasets if name not in P.tables)

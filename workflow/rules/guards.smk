@@ -15,6 +15,7 @@ if IS_MAIN:
     if versioning.join_runs(RESULTS):
         snakemake_internals.remove_locks(RESULTS)  # no run that took them is alive
     versioning.prepare(RESULTS)
+    unversioned = versioning.keep_from_dvc(RESULTS, P.datasets, P.tables)
     if UNDER_DVC and built_by_name():
         stop(
             f"{RESULTS} has results of {built_by_name()[0]}, which is under `skip`. DVC would "
@@ -23,7 +24,7 @@ if IS_MAIN:
     moved = versioning.set_aside(RESULTS, is_output) if UNDER_DVC else []
     if moved:
         logger.warning(f"Moved to set-aside/, as no rule makes them now: {len(moved)} results.")
-    or_stop(versioning.check_results, RESULTS, HOME, is_output)
+    or_stop(versioning.check_results, RESULTS, HOME, is_output, unversioned)
 
 
 onstart:

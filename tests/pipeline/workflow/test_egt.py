@@ -1,10 +1,12 @@
 """A small version of each experiment on equal treatment. Its training runs on the pretend GPU."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from dvc.repo import Repo
 from planned_jobs import plan, run_here
 from project import Project
 from tiny_models import WORDS, language_model, text_model
@@ -69,6 +71,24 @@ def test_fine_tuned_texts_are_in_their_group_and_names_stay_text(ran):
 def test_only_the_private_page_shows_images(ran):
     pages = "reports/egt-drawn.html", "private/egt/drawn/samples.html"
     assert [(ran[0] / page).read_text().count("<img") for page in pages] == [1, 2]
+
+
+def test_dvc_is_shown_no_sampled_text_and_nothing_by_image(ran, tmp_path, monkeypatch):
+    monkeypatch.setenv("DVC_SITE_CACHE_DIR", str(tmp_path))
+    results = ran[0]
+    with Repo(str(results.parents[1]), config={"core": {"no_scm": True}}) as repo:
+        shown = [Path(name) for name in repo.dvcignore.find(repo.fs, str(results))]
+    folders = {path.relative_to(results).parts[0] for path in shown} - {"receipts", ".snakemake"}
+    assert folders == {"raw", "training", "tables", "figures", "reports"}
+    assert results / "raw/drawn/drawn.zip" not in shown
+
+    samples = pd.read_parquet(results / "private/egt/captions/transformer/0/samples.parquet")
+    first = samples.dropna(subset="group").groupby(["method", "group"]).head(1)["text"]
+    texts = [text for text in first if len(text.split()) > 3]
+    gallery = (results / "private/egt/captions/samples.html").read_text()
+    assert any(text in gallery for text in texts)
+    for path in shown:
+        assert not any(text.encode() in path.read_bytes() for text in texts), path
 
 
 def test_synthetic_rows_have_the_tables_columns_and_categories(ran):

@@ -7,11 +7,12 @@ import pandas as pd
 import pytest
 from helpers import fairteach
 from project import Project, jobs
-from safetensors.numpy import save
+from safetensors.numpy import load_file, save
 
 from fairteach.baselines.registry import taught_methods
 from fairteach.gft.students import predict, read_images, read_network
 from fairteach.pipeline.data.causal_models import draw, write_archive
+from fairteach.pipeline.runtime.snakemake_internals import record_of
 from fairteach.training.device import CPU
 
 pytestmark = pytest.mark.xdist_group("images")
@@ -32,6 +33,7 @@ def drawn(tmp_path_factory, one_server):
         datasets__drawn__source={"folder": "data/my images"},
         datasets__drawn__images__subset_of=3000,
         images__bias_levels=[0.98],
+        skip=["adult", "compas", "celeba", "celeba_smiling", "simulated", "generative"],
     )
     project.run("fairteach", "run", "drawn")
     return project
@@ -78,6 +80,39 @@ def test_every_table_says_that_it_is_a_subset_and_no_report_holds_an_image(drawn
     assert reports.count("<img") == 7
     assert picture not in reports
     assert f'href="../{PRIVATE}/by_group/figure-4.html"' in reports
+
+
+def test_dvc_pushes_nothing_that_is_keyed_by_an_image(drawn, tmp_path):
+    project = drawn.copy(tmp_path / "a project")
+    (project.results / ".dvcignore").unlink()  # as in the results of a release
+    project.run("git", "init")
+    project.run("dvc", "repro")
+    project.run("dvc", "remote", "add", "--default", "lab", tmp_path / "remote")
+    project.run("dvc", "push")
+    remote = (tmp_path / "remote").rglob("*")
+    contents = {path.read_bytes() for path in remote if path.is_file()}
+    files = [path for path in project.results.glob("[!.]*/**/*") if path.is_file()]
+    pushed = {path for path in files if path.read_bytes() in contents}
+
+    # Whatever a new rule writes must be looked at before it is added here.
+    public = ["tables", "figures", "reports", "counterfactuals", "provenance", "training", "models"]
+    folders = {path: path.relative_to(project.results).parts[0] for path in files}
+    assert {folders[path] for path in pushed} == {*public, "receipts"}
+    assert {path for path in files if folders[path] in public} <= pushed
+    n_test_images = len(pd.read_parquet(project.results / PRIVATE / "by_group/test.parquet"))
+    for path in pushed:
+        if path.suffix in (".parquet", ".csv"):
+            table = pd.read_csv(path) if path.suffix == ".csv" else pd.read_parquet(path)
+            assert not {"row", "file"} & {*table.columns, *table.index.names}, path
+        elif path.suffix == ".safetensors":
+            assert all(n_test_images not in array.shape for array in load_file(path).values())
+    assert not any(b"00001.png" in content for content in contents)
+
+    # A checkout leaves such a file, and may take its record away.
+    predictions = "predictions/drawn.parquet"
+    assert {"row", "label", "group"} <= set(pd.read_parquet(project.results / predictions))
+    record_of(project.results, predictions).path.unlink()
+    assert project.planned(predictions) == {"gather": 1}
 
 
 def test_what_reruns(drawn, tmp_path):

@@ -15,7 +15,7 @@ import re
 import shutil
 import site
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -25,12 +25,19 @@ from fairteach.data.storage import file_hash
 from fairteach.errors import InputError
 from fairteach.pipeline.project import PACKAGE
 from fairteach.pipeline.runtime.fingerprints import source_hash
-from fairteach.pipeline.runtime.snakemake_internals import Record, read_records, unfinished_outputs
+from fairteach.pipeline.runtime.snakemake_internals import (
+    Record,
+    read_records,
+    record_of,
+    unfinished_outputs,
+)
 
 UNRECORDED = ".unrecorded"
 SET_ASIDE = "set-aside"
 RAW_AND_PRIVATE = re.compile(r"private/\w+/")
 RECEIPTS = "receipts"
+BY_IMAGE = ("raw/{}/", "data/{}/", "splits/{}.", "predictions/{}.", "predictions/{}-")
+"""How the paths begin, outside private/, of a data set's files that have a line for each image."""
 SOURCES: dict[str, str] = {}
 """The files that this process's plug-in has opened, each with its hash at that moment."""
 
@@ -63,6 +70,24 @@ def prepare(folder: Path) -> None:
     for name in ("raw", "private", "frontier", RECEIPTS):
         (folder / name).mkdir(exist_ok=True)
     (folder / "private" / ".gitignore").write_text("*\n")
+
+
+def keep_from_dvc(folder: Path, datasets: Collection[str], tables: Collection[str]) -> list[str]:
+    """Have DVC leave out the files that are keyed by an image, and give how their paths begin.
+
+    Only the settings say which data sets are images, so the project's .dvcignore cannot. The
+    results get one of their own. It also covers images whose data set is no longer in the settings.
+    """
+    earlier = [path.name.removesuffix("-images") for path in folder.glob("private/*-images")]
+    images = sorted({*datasets, *earlier}.difference(tables))
+    prefixes = [pattern.format(name) for name in images for pattern in BY_IMAGE]
+    lines = ["# Each run writes this file. What is keyed by an image stays on this machine."]
+    lines += [f"/{prefix}*" for prefix in prefixes]
+    text = "\n".join(lines) + "\n"
+    path = folder / ".dvcignore"
+    if not path.exists() or path.read_text() != text:
+        path.write_text(text)
+    return prefixes
 
 
 def set_aside(folder: Path, is_output: Callable[[str], bool]) -> list[str]:
@@ -115,18 +140,24 @@ def _duplicate(source: Path, target: Path) -> None:
             shutil.copy2(source / file, target / file)
 
 
-def check_results(folder: Path, home: Path, is_output: Callable[[str], bool]) -> None:
+def check_results(
+    folder: Path, home: Path, is_output: Callable[[str], bool], unversioned: Collection[str]
+) -> None:
     """Mark every stale output, so that its job runs again.
 
     Snakemake takes an output with no record to be current, so that is refused. It never checks an
     output's content. It compares an input's only if the input is the newer file, which a checkout
     or a copy can undo. And it does not look behind an input that is gone.
+
+    `unversioned` is from `keep_from_dvc`. A checkout may leave such a file and take its record.
     """
     records = read_records(folder)
     known = records.keys() | unfinished_outputs(folder)
     paths = [*folder.glob("[!.]*/**/[!.]*"), *folder.glob("*.json")]
     present = [path.relative_to(folder).as_posix() for path in paths]
-    unknown = sorted(name for name in present if name not in known and is_output(name))
+    unrecorded = {name for name in present if name not in known and is_output(name)}
+    left_behind = {name for name in unrecorded if name.startswith(tuple(unversioned))}
+    unknown = sorted(unrecorded - left_behind)
     if unknown:
         more = f" and {len(unknown) - 1} more" if len(unknown) > 1 else ""
         raise InputError(
@@ -134,6 +165,8 @@ def check_results(folder: Path, home: Path, is_output: Callable[[str], bool]) ->
             f"{unknown[0]}{more}.\n"
             "Restore its .snakemake/metadata (`dvc checkout` does), or delete those results."
         )
+    for name in left_behind:
+        record_of(folder, name).mark_stale()
 
     @cache
     def checksum(name: str) -> str | None:

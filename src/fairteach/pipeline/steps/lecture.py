@@ -114,7 +114,10 @@ def report_experiment(
     html: Path,
     gallery: Path,
 ) -> None:
-    """Write an experiment's tables, figure and report. Only the private `gallery` shows images."""
+    """Write an experiment's tables, figure and report.
+
+    A model may repeat what it was trained on, so only the private `gallery` shows images or texts.
+    """
     runs = pd.concat(map(pd.read_parquet, audits), ignore_index=True)
     summary = summarise(runs, test_share)
     keys = ["method", "seed", "group"]
@@ -128,10 +131,10 @@ def report_experiment(
 
     private_samples = _first_samples(samples[0], experiment)
     public_samples = private_samples
-    if isinstance(private_samples, Picture):
+    if isinstance(experiment, ImageExperiment | TextExperiment):
         link = Span("kept apart", link=f"../{gallery.parent.as_posix()}/samples.html")
         public_samples = Paragraph(
-            ["Generated images are ", link, ", and are never pushed or published."]
+            ["The generated samples are ", link, ", and are never pushed or published."]
         )
     conclusions = treatment.conclusions(runs, summary)
     png = as_png(drawing)
