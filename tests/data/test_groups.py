@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from helpers import fairteach as command
 
@@ -89,11 +90,17 @@ def test_merged_values_keep_their_type_index_and_gaps(dtype):
     pd.testing.assert_series_equal(usual_values(column), expected)
 
 
+def test_an_arrow_dictionary_may_have_values_that_no_row_has():
+    column = pd.Series(pd.arrays.ArrowExtensionArray(pa.array([*"xFFfm"]).dictionary_encode()))
+    assert usual_values(column[1:]).tolist() == [*"FFFm"]
+
+
 def test_an_audit_merges_spellings_and_lists_a_typo_without_comparing_it(rows):
     result = audit(rows["y"], rows["x"] > 0, sensitive_features=rows["region"], y_score=rows["x"])
     assert result.by_group["count"].to_dict() == {"north": 200, "south": 200, "south.": 3}
     assert result.by_group.loc["south.", "positive_rate"] == 0
     assert result.four_fifths
+    assert "Took `South ` as `south`, and so on." in result.notes
     assert any(NAMED in note for note in result.notes)
     tidy = rows[:400].assign(region=np.repeat(["south", "north"], 200))
     clean = audit(tidy["y"], tidy["x"] > 0, sensitive_features=tidy["region"], y_score=tidy["x"])

@@ -32,7 +32,7 @@ def usual_values(column: pd.Series) -> pd.Series:
     """Replace each value by the commonest of its spellings. The column keeps its type."""
     if column.dtype.kind in "biufcmM":
         return column
-    codes, values = pd.factorize(column)
+    codes, values = pd.factorize(column.astype(object))  # Arrow would list unused categories
     present = np.flatnonzero(codes >= 0)
     _, first, counts = np.unique(codes[present], return_index=True, return_counts=True)
     spellings = [str(value) for value in values]

@@ -109,10 +109,10 @@ def merge_notes(frame: pd.DataFrame) -> list[str]:
     notes = []
     for _, column in frame.items():
         usual = usual_values(column)
-        changed = np.flatnonzero(usual.to_numpy() != column.to_numpy())
-        if len(changed):
-            row = changed[0]
-            notes.append(f"Took `{column.iloc[row]}` as `{usual.iloc[row]}`, and so on.")
+        for row in np.flatnonzero(~column.duplicated()):
+            if str(column.iloc[row]) != str(usual.iloc[row]):
+                notes.append(f"Took `{column.iloc[row]}` as `{usual.iloc[row]}`, and so on.")
+                break
     return notes
 
 
