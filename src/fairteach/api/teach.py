@@ -111,7 +111,9 @@ class TeachResult:
         rows : path, optional
             Another folder, for `heldout.csv` and `taught.csv`, which hold people's rows.
         """
-        require_folders(folder, rows, self._data.path)
+        if not isinstance(folder, str | PathLike) or not isinstance(rows, str | PathLike | None):
+            raise InputError("save takes the path of a folder, and so does its `rows`.")
+        require_folders(folder, rows, self._data.path, ("`folder`", "`rows`"))
         container, _ = to_container(self.model)
         html = self.report.to_html()
         with whole_folder(Path(folder), OUTPUTS) as unfinished:
@@ -259,18 +261,25 @@ def teach(
 
 
 def require_folders(
-    folder: str | PathLike[str], rows: str | PathLike[str] | None, source: Path | None
+    folder: str | PathLike[str],
+    rows: str | PathLike[str] | None,
+    source: Path | None,
+    names: tuple[str, str] = ("--out", "--rows"),
 ) -> None:
-    """Refuse a folder for the model, or for the rows, that holds the other or anything foreign."""
+    """Refuse a folder for the model, or for the rows, that holds the other or anything foreign.
+
+    `names` are what the user calls the two.
+    """
+    folder_name, rows_name = names
     if rows is not None:
         inner, outer = sorted([Path(folder).resolve(), Path(rows).resolve()], reverse=True)
         if inner.is_relative_to(outer):
             raise InputError(
-                f"--rows holds people's rows, so it must lie apart from the model's folder "
+                f"{rows_name} holds people's rows, so it must lie apart from the model's folder "
                 f"{folder}: neither inside it nor around it."
             )
-        _require_free(Path(rows), ROW_OUTPUTS, source, "--rows")
-    _require_free(Path(folder), OUTPUTS, source, "--out")
+        _require_free(Path(rows), ROW_OUTPUTS, source, rows_name)
+    _require_free(Path(folder), OUTPUTS, source, folder_name)
 
 
 def _require_free(folder: Path, outputs: list[set[str]], source: Path | None, option: str) -> None:

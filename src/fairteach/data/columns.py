@@ -5,7 +5,7 @@ then gives standardised numbers, one-hot categories and the group.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -35,7 +35,7 @@ class Numbers:
     kind: Kind = "number"
     """Dates and durations are numbers of days."""
     span: tuple[float, float] | None = None
-    """The least and the greatest training value. A stored model of format 1 has none."""
+    """Round bounds of the training values. A stored model of format 1 has none."""
 
     def shown(self, value: float) -> str:
         """Spell one of the column's values for a reader."""
@@ -129,8 +129,22 @@ def _use_of_numbers(values: pd.Series, names: pd.Index, kind: Kind) -> Numbers |
     whole = kind == "number" and (present % 1 == 0).all()
     if whole and len(present) >= 50 and _numbers_the_rows(present):
         return "an identifier"
-    span = float(present.min()), float(present.max())
-    return Numbers(float(present.median()), flag if flagged else None, kind, span)
+    spread = present.std()
+    least = _impersonal(present.min(), present, spread, np.floor)
+    greatest = _impersonal(present.max(), present, spread, np.ceil)
+    middle_half = present.quantile(0.75) - present.quantile(0.25)
+    median = _impersonal(present.median(), present, middle_half / 100, np.round)
+    return Numbers(median, flag if flagged else None, kind, (least, greatest))
+
+
+def _impersonal(
+    value: float, values: pd.Series, width: float, to_whole: Callable[[float], float]
+) -> float:
+    """Round a value that few rows share, to the power of ten below `width`. A model stores it."""
+    if (values == value).sum() >= MIN_ROWS or not 0 < width < np.inf:
+        return float(value)
+    exponent = int(np.floor(np.log10(width)))
+    return float(f"{to_whole(value / 10.0**exponent):.0f}e{exponent}")
 
 
 def _numbers_the_rows(values: pd.Series) -> bool:

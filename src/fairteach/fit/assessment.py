@@ -1,13 +1,14 @@
 """All that the held-out rows show of a taught model, gathered into one typed result."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from fairteach.data.columns import Numbers
+from fairteach.data.columns import MIN_ROWS, Numbers
 from fairteach.data.groups import typo_notes
 from fairteach.data.selection import misspelt_groups
 from fairteach.errors import InputError
@@ -30,6 +31,9 @@ MOST_FLIPPED_COLUMNS = 30
 MOST_FLIPPED_ROWS = 5000
 GENERATOR_ROWS = 3000
 """The rows that the flip test's generator learns from. A rate needs fewer than a list of people."""
+PERSONAL = r"(?<=\([1-4] rows), \d positive| \(such as [-+\d][^)]*\)|, as is [^ ]+(?=\. )"
+"""What a warning says of a few people: the labels in a tiny group, or an outlying value."""
+Figure = TypeVar("Figure")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +45,9 @@ class TeachingSetup:
     """That of the file or folder. A frame has none."""
     reading_notes: list[str]
     columns: Mapping[str, str]
-    """What became of each column."""
+    """What became of each column. It quotes no cell that few rows have."""
+    columns_with_examples: Mapping[str, str]
+    """The same with such cells, for the terminal alone."""
     n_training: int
     label: str
     favourable_assumed: bool
@@ -114,6 +120,8 @@ class Assessment:
 
     setup: TeachingSetup
     comparison: BeforeAndAfter
+    withheld: Mapping[str, int]
+    """The sizes of the unconstrained groups whose rates would show a few people's labels."""
     warnings: list[str]
     keep_yours: Literal["meets_limits", "no_gain"] | None
     """Why the user's own model is as good a choice, if there is one and it is."""
@@ -155,20 +163,32 @@ def assess(options: TeachOptions, data: Dataset, trial: Trial) -> Assessment:
     terms = Terms(goal, fit.rows.groups, options.label_kind.favourable)
     setup = _setup(options, data, trial)
     comparison = _compare(data, trial, terms, options.reference)
+    withheld = {
+        name: group.count
+        for name, group in comparison.by_group.items()
+        if not group.constrained and 0 < group.count < MIN_ROWS
+    }
+    comparison = replace(
+        comparison,
+        by_group=_without(comparison.by_group, withheld),
+        ratios=_without(comparison.ratios, withheld),
+    )
     out_of_range = fit.model.out_of_range(data.features.loc[rows.index])
+    warnings = [
+        *fit.warnings,
+        *_held_out_typos(data, trial),
+        *[f"Among the held-out rows: {warning}" for warning in out_of_range],
+        *comparison.warnings,
+    ]
     return Assessment(
         setup=setup,
         comparison=comparison,
-        warnings=[
-            *fit.warnings,
-            *_held_out_typos(data, trial),
-            *[f"Among the held-out rows: {warning}" for warning in out_of_range],
-            *comparison.warnings,
-        ],
+        withheld=withheld,
+        warnings=[re.sub(PERSONAL, "", warning) for warning in warnings],
         keep_yours=comparison.reason_to_keep() if setup.before_is_yours else None,
         curve=diagnostics.tolerance_curve(rows, trial.at_tolerance, terms),
         cut_offs=diagnostics.cut_offs(rows, terms),
-        calibration=diagnostics.calibration(rows, terms),
+        calibration=_without(diagnostics.calibration(rows, terms), withheld),
         reliance=None if data.inputs.embedded else _reliance(fit.model, data, rows.index),
         flips=_flip_test(data, trial, terms, options.seed),
         weights=WeightsUse(fit.suits, SUITS[fit.suits]),
@@ -188,12 +208,22 @@ def _held_out_typos(data: Dataset, trial: Trial) -> list[str]:
     return typo_notes(typos, "it is not constrained, and sets no gap")
 
 
+def _without(by_group: Mapping[str, Figure], names: Collection[str]) -> dict[str, Figure]:
+    return {name: figure for name, figure in by_group.items() if name not in names}
+
+
 def _setup(options: TeachOptions, data: Dataset, trial: Trial) -> TeachingSetup:
+    uses = data.uses(trial.taught.model.columns, trial.training)
+
+    def described(remarks: dict[str, str]) -> dict[str, str]:
+        return {name: f"{uses[name]} {remark}".strip() for name, remark in remarks.items()}
+
     return TeachingSetup(
         file_name=data.name,
         sha256=data.sha256,
         reading_notes=data.notes,
-        columns=data.describe(trial.taught.model.columns, trial.training),
+        columns=described(data.shareable_remarks),
+        columns_with_examples=described(data.remarks),
         n_training=int(trial.training.sum()),
         label=data.label_name,
         favourable_assumed=options.favourable is None,

@@ -1,5 +1,6 @@
 """The data of `teach`: a frame, a file or a folder, read as its options say, and split."""
 
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairteach.data.columns import Columns
+from fairteach.data.columns import MIN_ROWS, Columns
 from fairteach.data.folder import folder_hash
 from fairteach.data.frames import Kind
 from fairteach.data.image_table import FILE
@@ -26,6 +27,7 @@ from fairteach.data.selection import (
     source_of,
 )
 from fairteach.data.settings import Layout, SplitSettings
+from fairteach.data.spelling import as_text
 from fairteach.data.storage import file_hash
 from fairteach.data.typer import RawTable
 from fairteach.embeddings.embedder import Content, EmbeddedColumn
@@ -39,6 +41,7 @@ from fairteach.metrics.labels import is_positive_by_custom
 
 SPLIT = SplitSettings(test=0.25, validation=0.2)
 """A quarter is held out. The rest trains the model, and is divided only to match the pipeline."""
+IMPERSONAL_REMARKS = {"missing", "decimal"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,6 +73,8 @@ class Dataset:
     """What each column is, if it is no ordinary feature."""
     remarks: dict[str, str]
     """For every column, what the reader has to say of it."""
+    shareable_remarks: dict[str, str]
+    """The same, with no cell that few rows have. They may go into a model's folder."""
 
     @property
     def name(self) -> str:
@@ -83,11 +88,10 @@ class Dataset:
             return {"name": embedding.name, "checksum": embedding.checksum}
         return None
 
-    def describe(self, columns: Columns, training: np.ndarray) -> dict[str, str]:
-        """Say how each of the user's columns was read, and what a model made of it."""
+    def uses(self, columns: Columns, training: np.ndarray) -> dict[str, str]:
+        """Say what a model made of each of the user's columns."""
         ordinary = [name for name in self.features if name in self.remarks and name != self.score]
-        uses = self.roles | columns.describe(self.features.loc[training, ordinary])
-        return {name: f"{uses[name]} {remark}".strip() for name, remark in self.remarks.items()}
+        return self.roles | columns.describe(self.features.loc[training, ordinary])
 
 
 def read_dataset(data: Any, options: TeachOptions) -> Dataset:
@@ -157,7 +161,22 @@ def read_dataset(data: Any, options: TeachOptions) -> Dataset:
         notes=list(dict.fromkeys(raw.notes)),
         roles=roles,
         remarks={name: " ".join(raw.remarks[name].values()) for name in raw.cells},
+        shareable_remarks={name: _shareable_remarks(raw, name) for name in raw.cells},
     )
+
+
+def _shareable_remarks(raw: RawTable, name: str) -> str:
+    """Join the remarks on a column, and quote no cell that could be one person's."""
+
+    def quoted(match: re.Match[str]) -> str:
+        n_rows = (as_text(raw.cells[name]).str.strip() == match[1]).sum()
+        return match[0] if n_rows >= MIN_ROWS else "a rare value"
+
+    remarks = [
+        remark if topic in IMPERSONAL_REMARKS else re.sub("`([^`]*)`", quoted, remark)
+        for topic, remark in raw.remarks[name].items()
+    ]
+    return " ".join(remarks)
 
 
 def _contents(raw: RawTable, options: TeachOptions) -> dict[str, Content]:

@@ -113,6 +113,14 @@ class TeachOptions(FitOptions, frozen=True):
     encoding: str | None = Field(description="None, or a name such as 'utf-8'")
     sheet: str | int | None = Field(description="None, a sheet's name, or its position from 1")
 
+    @field_validator("group", mode="before")
+    @classmethod
+    def _is_no_column(cls, value: Any) -> Any:
+        """Refuse a column's values in the place of its name."""
+        if isinstance(value, pd.Series | pd.DataFrame):
+            raise ValueError
+        return value
+
     @property
     def label_kind(self) -> TwoClasses:
         """The kind of label. Where nothing turns on the favourable one, it may be left as 1."""

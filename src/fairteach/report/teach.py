@@ -9,7 +9,6 @@ from functools import partial
 from importlib.metadata import version
 
 from fairteach.fit.assessment import Assessment, FlipRates
-from fairteach.report import teach_figures as figures
 from fairteach.report import teach_sentences as sentences
 from fairteach.report import teach_tables as tables
 from fairteach.report.blocks import Block, Bullets, Headline, Note, Paragraph, Picture, Span
@@ -101,7 +100,7 @@ def before_and_after(assessment: Assessment) -> Section:
 def other_tolerances(assessment: Assessment) -> Section:
     """Show the error against the gap at other tolerances."""
     picture = Picture(
-        partial(figures.curve, assessment),
+        partial(tables.curve_figure, assessment),
         "Error against gap at each tolerance, with the chosen model and the one before",
     )
     text = Paragraph(
@@ -118,12 +117,13 @@ def who_gained(assessment: Assessment) -> Section:
     """Show how each group's rates changed."""
     blocks: list[Block] = [
         Bullets(sentences.who_gained(assessment.comparison)),
+        *map(Paragraph, sentences.withheld(assessment.withheld)),
         Paragraph(
             "A gain here is a right answer where there was a wrong one. A change is within chance "
             "unless McNemar's test finds it at 5 %, allowing for the number of groups and rates."
         ),
         Picture(
-            partial(figures.rates, assessment),
+            partial(tables.rates_figure, assessment),
             "Each constrained group's rates before and after teaching",
         ),
         tables.rates(assessment.comparison),
@@ -150,7 +150,7 @@ def calibration(assessment: Assessment) -> Section:
             "are at odds."
         ),
         Picture(
-            partial(figures.calibration, assessment),
+            partial(tables.calibration_figure, assessment),
             "Each constrained group's share of label 1 against the probability",
         ),
         tables.calibration(assessment.calibration),
@@ -245,7 +245,10 @@ def reading(assessment: Assessment) -> Section:
     provenance = f"fairteach {version('fairteach')}, seed {setup.seed}."
     if setup.sha256:
         provenance += f" SHA-256 of the file: `{setup.sha256}`."
-    blocks: list[Block] = [tables.columns(setup), Paragraph(provenance)]
+    blocks: list[Block] = [
+        tables.columns(setup.columns, setup.reading_notes),
+        Paragraph(provenance),
+    ]
     return Section("How the file was read", blocks, detail=True)
 
 
@@ -253,7 +256,8 @@ def reading(assessment: Assessment) -> Section:
 def terminal_columns(assessment: Assessment) -> Section:
     """Print how the file was read."""
     setup = assessment.setup
-    blocks: list[Block] = [tables.columns(setup), *map(Note, setup.reading_notes)]
+    table = tables.columns(setup.columns_with_examples, setup.reading_notes)
+    blocks: list[Block] = [table, *map(Note, setup.reading_notes)]
     return Section("Columns", blocks, only="terminal")
 
 
@@ -266,6 +270,7 @@ def terminal_summary(assessment: Assessment) -> Section:
         sentences.favourable(setup, comparison.terms),
         *sentences.objective(assessment),
         *sentences.who_gained(comparison),
+        *sentences.withheld(assessment.withheld),
         *sentences.conclusions(comparison),
         sentences.flips(assessment.flips),
         *sentences.limits(comparison, setup.n_unjudged),

@@ -13,8 +13,11 @@ from fairteach.metrics.intervals import Interval
 def report_json(assessment: Assessment) -> dict[str, Any]:
     """Lay out all that is known of a taught model. `Report.to_json` writes NaN as null."""
     setup = assessment.setup
+    comparison = comparison_json(assessment.comparison)
+    for name, count in assessment.withheld.items():
+        comparison["by_group"][name] = {"constrained": False, "count": count}
     return {
-        **comparison_json(assessment.comparison),
+        **comparison,
         "warnings": assessment.warnings,
         "keep_yours": assessment.keep_yours,
         "curve": assessment.curve.to_dict("records"),

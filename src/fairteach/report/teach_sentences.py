@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from fairteach.data.columns import MIN_ROWS
 from fairteach.fit.assessment import Assessment, FlipRates, TeachingSetup
 from fairteach.fit.diagnostics import CutOff, GroupCalibration
 from fairteach.fit.evidence import BeforeAndAfter, GroupChange, GroupMove, Levelling, Performance
@@ -197,6 +198,16 @@ def who_gained(comparison: BeforeAndAfter) -> list[str]:
             f"against {percent(before)} before."
         )
     return lines
+
+
+def withheld(sizes: Mapping[str, int]) -> list[str]:
+    """Name the groups that have too few held-out rows for their rates to be shown."""
+    if not sizes:
+        return []
+    return [
+        f"No rates are shown for {_named(list(sizes))}: with under {MIN_ROWS} held-out rows, they "
+        "would give those people's labels away."
+    ]
 
 
 def _gain(group: GroupChange) -> str:
