@@ -119,7 +119,7 @@ def test_a_small_budget_is_met_or_names_the_ties():
     result = teach(rows, score="grade", flag_rate=0.05, favourable=0)
     assert result.verdict.outcome == "not_met"
     assert "keep yours" not in repr(result)
-    n_tied = re.search(r"Tied scores.* flag rate of 5.0%.*\. (\d+) rows have the", repr(result))
+    n_tied = re.search(r"Tied scores.* flag rate of 5.0%.*\. (\d+) rows near the", repr(result))
     assert int(n_tied[1]) in rows.drop(result.held_out.index).value_counts(["grade", "sex"]).array
 
 

@@ -112,14 +112,13 @@ def tied_scores(logits: np.ndarray, flag_rate: float) -> Iterator[str]:
     with_them = repeats.cumsum() / len(logits)
     without_them = (repeats.cumsum() - repeats) / len(logits)
     in_the_way = (with_them > min(flagged, flag_rate)) & (without_them < max(flagged, flag_rate))
-    tie = (repeats * in_the_way).argmax()
-    if repeats[tie] > max(1, slack * len(logits)):
+    n_tied = repeats[in_the_way].max(initial=0)
+    if n_tied > max(1, slack * len(logits)):
         yield (
             f"Tied scores keep the model from the flag rate of {flag_rate:.1%}: it flags "
-            f"{flagged:.1%} of the training rows. {repeats[tie]:,} rows have the same score, and "
-            f"so the same decision: {without_them[tie]:.1%} are flagged without them, and "
-            f"{with_them[tie]:.1%} with them. Give a finer score or more columns, or ask for one "
-            "of those rates."
+            f"{flagged:.1%} of the training rows. {n_tied:,} rows near the cut-off "
+            f"({n_tied / len(logits):.1%}) have the same score, and so the same decision. Give a "
+            "finer score, more columns, or another flag rate."
         )
 
 
