@@ -95,7 +95,7 @@ class SlurmWatch:
 
     async def query(self, command: str, logger: Any) -> tuple[dict[str, str], float]:
         """Ask each cluster for the jobs' states. Unless all of them answer, there is no news."""
-        states = {}
+        states: dict[str, str] = {}
         seconds = 0.0
         self.states = None
         for question, options in self._questions(command).items():
