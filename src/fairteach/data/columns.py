@@ -6,7 +6,7 @@ then gives standardised numbers, one-hot categories and the group.
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -52,6 +52,8 @@ class Columns:
     """A list holds a column's categories. Any other, rare or new, becomes `OTHER`."""
     unused: dict[str, str]
     """Why each of the rest is left out."""
+    rare: dict[str, float] = field(default_factory=dict)
+    """The share of the training rows' values that became `OTHER`, where that is known."""
 
     @classmethod
     def fit(
@@ -81,7 +83,12 @@ class Columns:
         if not used:
             reasons = "; ".join(f"`{name}` is {why}" for name, why in list(unused.items())[:5])
             raise InputError(f"No column is left to learn from: {reasons}.")
-        return cls(used, unused)
+        rare = {
+            name: float(is_other(features[name], use).sum() / max(features[name].count(), 1))
+            for name, use in used.items()
+            if isinstance(use, list)
+        }
+        return cls(used, unused, rare)
 
     def apply(self, features: pd.DataFrame) -> pd.DataFrame:
         """Give the used features, with gaps filled and rare categories taken together."""
@@ -117,6 +124,11 @@ def as_categories(values: pd.Series, known: list[str]) -> pd.Series:
     codes, distinct = pd.factorize(as_text(values).fillna(UNKNOWN))
     taken = [exact.get(value) or by_meaning.get(meaning(value), OTHER) for value in distinct]
     return pd.Series(pd.Index(taken, dtype=TEXT)[codes], values.index)
+
+
+def is_other(values: pd.Series, known: list[str]) -> pd.Series:
+    """Mark the values that are there, and spell no known category."""
+    return values.notna() & (as_categories(values, known) == OTHER)
 
 
 def _use_of_numbers(values: pd.Series, names: pd.Index, kind: Kind) -> Numbers | str:
@@ -207,9 +219,13 @@ class FeatureEncoder:
         )
 
     def matrix(self, features: pd.DataFrame, group: np.ndarray) -> np.ndarray:
-        """Encode rows. The group -1 is one that is not constrained, and sets no flag."""
+        """Encode rows. The group -1 is any that is not constrained, or is not known.
+
+        It gets an equal part of each group's flag, so a linear rule scores it between them.
+        """
         numbers = [(features[name] - mean) / self.scale[name] for name, mean in self.mean.items()]
         flags = [one_hot(features[name], known) for name, known in self.categories.items()]
         if self.sees_group:
-            flags.append(group[:, None] == np.arange(len(self.groups)))
+            in_group = group[:, None] == np.arange(len(self.groups))
+            flags.append(np.where(group[:, None] < 0, 1 / len(self.groups), in_group))
         return np.column_stack([*numbers, *flags]).astype(float, copy=False)

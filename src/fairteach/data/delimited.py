@@ -4,12 +4,13 @@ What cannot be read raises a ValueError whose message is a clause, such as "it i
 caller puts the file's name in front.
 """
 
+import codecs
 import csv
 import io
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain, islice, tee
 
 import clevercsv
 import pandas as pd
@@ -22,6 +23,9 @@ from fairteach.data.spelling import TEXT
 Row = list[str]
 SEPARATOR_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]++")
+WESTERN = "windows-1252"
+FOREIGN_WORD = re.compile(rb"(?<![A-Za-z\x80-\xff])([\x80-\xff])(?!\1)[\x80-\xff]++(?![A-Za-z])")
+"""The bytes of a word with no Latin letter, as other scripts are made of. `€€` is none."""
 LONG_LINE = 2**24  # characters: too many to split into cells first and count afterwards
 CELLS_AT_ONCE = 500_000  # as Python's strings, which take six times the memory of Arrow's
 MAX_COPIES = 20  # that joins leave of one column. With more, the header is itself a row of data.
@@ -51,7 +55,7 @@ def text_rows(
         With their cells as they are written.
     separator : str
     """
-    text, encoding = _decode(content, dialect.encoding, usual.encoding, notes)
+    text, encoding = _decode(content, dialect.encoding, usual.encoding or WESTERN)
     if "\0" in text:
         raise ValueError("it is not text. Give its --encoding, or save it as UTF-8.")
     if re.match(r"\s*<(!doctype html|html|\?xml)", text[:200], re.IGNORECASE):
@@ -68,16 +72,36 @@ def text_rows(
     return _parse_rows(text, separator, limits), separator
 
 
-def _decode(
-    content: bytes, encoding: str | None, preferred: str | None, notes: list[str]
-) -> tuple[str, str | None]:
-    """Return the text and its encoding, which is detected unless it is given."""
+def _decode(content: bytes, encoding: str | None, usual: str) -> tuple[str, str]:
+    """Return the text and its encoding: the given one, or else Unicode, or else the usual one.
+
+    A table has too few words to tell other encodings by, so the library's guess at one is refused.
+    """
     if encoding:
         return content.decode(encoding).removeprefix("\ufeff"), encoding
-    decoded = UnicodeDammit(content, user_encodings=["utf-8", preferred or "windows-1252"])
-    if decoded.contains_replacement_characters:
-        notes.append("Some characters could not be decoded. Give the file's --encoding.")
-    return decoded.unicode_markup or "", decoded.original_encoding
+    decoded = UnicodeDammit(content, user_encodings=["utf-8", usual])
+    encoding = codecs.lookup(decoded.original_encoding or "utf-8").name
+    is_guess = not encoding.startswith("utf") and encoding != codecs.lookup(usual).name
+    is_garbled = encoding == "cp1252" and not _is_western(content)
+    if is_guess or is_garbled or decoded.contains_replacement_characters:
+        raise ValueError(
+            f"it is not UTF-8, or has a damaged character, and it does not read as {usual} either. "
+            "Give its --encoding, or save it as UTF-8."
+        )
+    return decoded.unicode_markup or "", decoded.original_encoding or encoding
+
+
+def _is_western(content: bytes) -> bool:
+    """Tell whether Windows-1252, which decodes nearly any bytes, makes sense of these.
+
+    It does not if part of them is UTF-8, or if their words are mostly of another script.
+    """
+    n_ascii = len(content.decode("ascii", "ignore"))
+    n_high = len(content) - n_ascii
+    n_utf8 = len(content.decode("utf-8", "ignore")) - n_ascii
+    words = FOREIGN_WORD.finditer(content.replace(b"\xa0", b" "))  # as in 5 €, with a fixed space
+    n_foreign = sum(len(word[0]) for word in words)
+    return n_utf8 <= n_high / 20 and n_foreign <= n_high / 2
 
 
 def _detect_separator(text: str) -> str:
@@ -123,14 +147,18 @@ def _split_lines(text: str, separator: str, limits: Limits) -> Iterator[str]:
         yield line
 
 
-def frame_of_rows(rows: Iterator[Row], dialect: Dialect, notes: list[str]) -> pd.DataFrame:
-    """Make a frame of text from the rows of a file or a sheet, without the empty ones.
+def frame_of_rows(
+    rows: Iterator[Row], dialect: Dialect, notes: list[str], *, every_row: bool = False
+) -> pd.DataFrame:
+    """Make a frame of text from the rows of a file or a sheet.
 
     The names come from the header, or from `dialect`. A column with no name is called by its
-    position, and is left out if it is empty too.
+    position, and is left out if it is empty too. Empty rows are left out, but with `every_row`
+    those below the header stay.
     """
-    rows = (row for row in rows if any(map(str.strip, row)))
-    head = list(islice(rows, HEAD))
+    rows, ahead = tee(rows)
+    head = list(islice(filter(_is_filled, ahead), HEAD))
+    del ahead  # or it would hold on to every row
     if not head:
         return pd.DataFrame()
     widths = Counter(len(row) for row in reversed(head))  # so that the later rows win a tie
@@ -140,18 +168,36 @@ def frame_of_rows(rows: Iterator[Row], dialect: Dialect, notes: list[str]) -> pd
         if n_titles:
             notes.append(f"Left out {n_titles} title rows above the header.")
         names = head[n_titles]
-        head = head[n_titles + 1 :]
+        next(islice(filter(_is_filled, rows), n_titles, None))  # moves past the header
     else:
         names = dialect.header or [""] * usual_width
 
-    cells = _to_frame(_require_width(chain(head, rows), len(names)), len(names))
+    rows = _with_empty_rows(rows, len(names)) if every_row else filter(_is_filled, rows)
+    cells = _to_frame(_require_width(rows, len(names)), len(names))
     kept = {}
     for position, name in enumerate(names):
         if name.strip():
             kept[position] = name
-        elif (cells[position].str.strip() != "").any():
+        elif (every_row and not dialect.header) or (cells[position].str.strip() != "").any():
             kept[position] = f"c{position + 1}"
     return cells[list(kept)].set_axis(list(kept.values()), axis=1)
+
+
+def _is_filled(row: Row) -> bool:
+    return any(map(str.strip, row))
+
+
+def _with_empty_rows(rows: Iterator[Row], width: int) -> Iterator[Row]:
+    """Keep the rows of empty cells. A blank line is one only above a row of a single column."""
+    n_blank_lines = 0
+    for row in rows:
+        if len(row) < min(width, 2) and not _is_filled(row):
+            n_blank_lines += 1
+            continue
+        if width == 1:
+            yield from [[""]] * n_blank_lines
+        n_blank_lines = 0
+        yield row if _is_filled(row) else [""] * width
 
 
 def _find_header(head: list[Row], usual_width: int) -> int:

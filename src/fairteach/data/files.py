@@ -58,16 +58,17 @@ class Conventions:
     percent_as_shown: bool = True
     """Whether a workbook's 50% is 50, and not the 0.5 that it stores."""
     tidy: bool = True
-    """Whether totals rows and copies of a column are left out."""
-
-
-USUAL = Conventions()
+    """Whether copies of a column are left out."""
 
 
 def read_file(
-    path: Path, dialect: Dialect, max_rows: int = MAX_ROWS, conventions: Conventions = USUAL
+    path: Path, dialect: Dialect, max_rows: int = MAX_ROWS, conventions: Conventions | None = None
 ) -> RawTable:
-    """Read Parquet, a workbook, JSON Lines or delimited text, packed with gzip or not."""
+    """Read Parquet, a workbook, JSON Lines or delimited text, packed with gzip or not.
+
+    Empty rows and totals are left out. With a model's `conventions`, the rows are for that model
+    to score, and all of them are kept.
+    """
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path.name} is larger than the limit of 1 GB. Take a sample.")
@@ -82,7 +83,7 @@ def read_bytes(
     name: str,
     dialect: Dialect,
     max_rows: int = MAX_ROWS,
-    conventions: Conventions = USUAL,
+    conventions: Conventions | None = None,
 ) -> RawTable:
     """Read the content of a file with this name, as `read_file` does."""
     for word in dialect.na or []:
@@ -94,10 +95,18 @@ def read_bytes(
         raise InputError(f"{name} cannot be read as a table: {str(error).strip()}") from error
     except MemoryError as error:
         raise InputError(f"{name} does not fit in memory. Take a sample.") from error
-    filled = _filled_rows(raw, name)
     source = source.rename_columns(delimited.distinct(source.column_names))
-    raw = replace(raw, source=lambda: source.filter(filled))
-    return _tidied(raw, filled, tidy=conventions.tidy)
+    if conventions is None:
+        filled = _filled_rows(raw, name)
+        return _tidied(replace(raw, source=lambda: source.filter(filled)), filled)
+    if raw.cells.empty:
+        raise InputError(" ".join([f"{name} has no rows.", *raw.notes]))
+    cells = raw.cells.rename_axis("row")
+    if conventions.tidy:
+        cells = delimited.with_distinct_names(cells, raw.notes)
+    else:
+        cells = cells.set_axis(delimited.distinct(delimited.tidy(cells.columns)), axis=1)
+    return replace(raw, cells=cells, source=lambda: source)
 
 
 def read_frame(table: Any, dialect: Dialect, max_rows: int = MAX_ROWS) -> RawTable:
@@ -114,11 +123,11 @@ def read_frame(table: Any, dialect: Dialect, max_rows: int = MAX_ROWS) -> RawTab
     except ValueError as error:
         raise InputError(f"The data cannot be read: {error}") from error
     raw = RawTable.of_frame(frame, dialect)
-    return _tidied(raw, _filled_rows(raw, "The table"), tidy=True)
+    return _tidied(raw, _filled_rows(raw, "The table"))
 
 
 def _parse(
-    content: bytes, name: str, dialect: Dialect, limits: Limits, conventions: Conventions
+    content: bytes, name: str, dialect: Dialect, limits: Limits, conventions: Conventions | None
 ) -> tuple[RawTable, pa.Table]:
     """Give all rows as cells, and as the file has them."""
     if content.startswith(GZIP):
@@ -132,18 +141,21 @@ def _parse(
         return replace(RawTable.of_frame(frame, dialect), notes=notes), source
 
     separator = None
+    every_row = conventions is not None
+    conventions = conventions or Conventions()
     usual = conventions.dialect
     if kind == "json":
         cells = _read_json_lines(content, limits)
     elif kind == "workbook":
         percent = conventions.percent_as_shown
         rows = sheet_rows(content, dialect, usual, limits, notes, percent=percent)
-        cells = delimited.frame_of_rows(rows, dialect, notes)
+        cells = delimited.frame_of_rows(rows, dialect, notes, every_row=every_row)
     else:
         rows, separator = delimited.text_rows(content, dialect, usual, limits, notes)
-        cells = delimited.frame_of_rows(rows, dialect, notes)
+        cells = delimited.frame_of_rows(rows, dialect, notes, every_row=every_row)
     stripped = cells.apply(lambda column: column.str.strip()).fillna("")
-    return RawTable(stripped, dialect, separator, notes), _as_arrow(cells)
+    raw = RawTable(stripped, dialect, separator, notes, has_nulls=kind != "text")
+    return raw, _as_arrow(cells)
 
 
 def _filled_rows(raw: RawTable, name: str) -> np.ndarray:
@@ -158,12 +170,9 @@ def _filled_rows(raw: RawTable, name: str) -> np.ndarray:
     return filled
 
 
-def _tidied(raw: RawTable, filled: np.ndarray, *, tidy: bool) -> RawTable:
-    """Number the filled rows, and give each column a name of its own."""
+def _tidied(raw: RawTable, filled: np.ndarray) -> RawTable:
+    """Number the filled rows, leave out totals, and give each column a name of its own."""
     cells = raw.cells[filled].reset_index(drop=True).rename_axis("row")
-    if not tidy:
-        names = delimited.distinct(delimited.tidy(cells.columns))
-        return replace(raw, cells=cells.set_axis(names, axis=1))
     cells = delimited.with_distinct_names(cells, raw.notes)
     if rows := totals_rows(cells):
         listed = ", ".join(str(row + 1) for row in rows[:10])

@@ -1,6 +1,6 @@
 """From a table to the features, label and groups that a layout names, now and for later rows."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from os import PathLike
 from pathlib import Path
@@ -9,14 +9,21 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from fairteach.data.column_types import ColumnType
+from fairteach.data import spelling
+from fairteach.data.column_types import (
+    POSIX_HORIZON,
+    ColumnType,
+    ambiguous_date,
+    ambiguous_mark,
+)
 from fairteach.data.files import Conventions, read_file, read_frame
-from fairteach.data.frames import as_frame
+from fairteach.data.frames import as_frame, written
 from fairteach.data.images import ImageSet, holds_images
 from fairteach.data.selection import commonest, groups_of, joint_names, label_of, source_of
 from fairteach.data.settings import Dialect, Layout, SplitSettings
+from fairteach.data.spelling import OTHER_MARK, TEXT
 from fairteach.data.table import assign_units
-from fairteach.data.typer import RawTable
+from fairteach.data.typer import DOLLARS, LARGEST, MISSING, NO_NUMBER, RawTable, expanded
 from fairteach.errors import InputError
 
 MAX_ROWS = 1_000_000  # to learn from
@@ -101,6 +108,134 @@ def split_records(
     return raw, records, parts.reindex(records.unit.index).to_numpy(str)
 
 
+@dataclass
+class NewRows(RawTable):
+    """Rows for a model to score. A cell is read by what it shows and by the training rows' types.
+
+    The other rows never change what it means. They can only settle what would be refused without
+    them, or show that the training rows' way is not this table's, which is refused too.
+    """
+
+    told_decimal: str | None = None
+    """The mark that the user gave for the training rows."""
+    unreadable: dict[str, pd.Series] = field(default_factory=dict)
+    """By column, the cells that are not of its type, as they are written. They count as missing."""
+
+    def text(self, wanted: str) -> pd.Series:
+        """Read a column as text. A model matches each spelling with its own categories."""
+        return self._words(self.name(wanted))
+
+    def numbers(self, wanted: str) -> pd.Series:
+        """Read a column as floats."""
+        name = self.name(wanted)
+        if self.cells[name].dtype == TEXT:
+            values = self._present(name, MISSING + NO_NUMBER)
+            numbers = self._numbers_of(name, values)
+            percent = values.str.endswith("%").to_numpy(bool)
+        else:
+            values = numbers = self._typed(name, "numbers")
+            percent = np.zeros(len(values), bool)
+        numbers = self._noting_unreadable(name, values, numbers.where(numbers.abs() < LARGEST))
+        return self._in_known_unit(name, numbers, percent)
+
+    def _numbers_of(self, name: str, values: pd.Series) -> pd.Series:
+        codes, distinct = pd.factorize(values)
+        spellings = spelling.as_numerals(distinct)
+        readings = {
+            mark: expanded(spelling.digits_of(spellings, mark).astype(float), codes, values)
+            for mark in ".,"
+        }
+        known = self.type_of(name)
+        if self.separator is None and not (known.thousands and known.decimal == ","):
+            # A workbook's or JSON's own numbers reach us as text with a point.
+            readings[","] = readings[","].where(values.str.contains(","), readings["."])
+        if self.dialect.decimal:
+            return readings[self.dialect.decimal]
+        numbers = readings["."].fillna(readings[","])
+        ambiguous = (readings["."] - readings[","]).abs() > 0
+        ambiguous &= ~values.str.contains(DOLLARS)
+        if ambiguous.any():
+            mark = self._mark_of(name, values[ambiguous], readings)
+            numbers = numbers.mask(ambiguous, readings[mark])
+        return numbers
+
+    def _mark_of(self, name: str, ambiguous: pd.Series, readings: dict[str, pd.Series]) -> str:
+        """Give the decimal mark of cells such as 1,234, from the column as each mark reads it."""
+        known = self.types[name]
+        n_sure = {
+            mark: int((readings[mark].notna() & readings[other].isna()).sum())
+            for mark, other in OTHER_MARK.items()
+        }
+        shown = {mark for mark in n_sure if n_sure[mark]} | set(self.decimal_marks)
+        mark = self.told_decimal or known.decimal
+        is_familiar = bool(self.told_decimal or known.thousands)
+        if mark is None and self.decimal_comma:
+            mark = ","
+        elif mark is None and self.separator == ",":
+            mark = "."
+        if mark and (is_familiar or ambiguous.str.contains(mark, regex=False).all()):
+            other = OTHER_MARK[mark]
+            table_differs = not is_familiar and shown == {other}
+            if not table_differs and not _outvoted(n_sure[mark], n_sure[other]):
+                return mark
+        elif len(shown) == 1 and not (mark and ambiguous.str.contains(mark, regex=False).any()):
+            self.remarks[name]["decimal"] = f"Other cells show the decimal mark `{min(shown)}`."
+            return min(shown)
+        raise InputError(ambiguous_mark(name, ambiguous.iloc[0]))
+
+    def _times(self, name: str) -> pd.Series:
+        known = self.types[name]
+        if self.cells[name].dtype != TEXT:
+            return self._typed(name, known.kind)
+        values = self._present(name, MISSING + NO_NUMBER)
+        codes, distinct = pd.factorize(values)
+        if known.kind == "durations":
+            days = spelling.durations(distinct)
+        else:
+            day_first = bool(self._day_first(name, values))
+            days = spelling.dates(distinct, day_first, known.horizon)
+            unread = np.isnan(days)  # perhaps because it can only be in the other order
+            days[unread] = spelling.dates(distinct[unread], not day_first, known.horizon)
+            if known.horizon != POSIX_HORIZON:
+                # It may be a century earlier, or a plan. Either would be a guess.
+                days[spelling.has_short_year(distinct) & (days > spelling.end_of_today())] = np.nan
+        return self._noting_unreadable(name, values, expanded(days, codes, values))
+
+    def _day_first(self, name: str, values: pd.Series) -> bool | None:
+        """Give the order of the dates such as 01/02/2024, which do not show their own."""
+        counts = values.value_counts()
+        dates = spelling.year_last(counts.index)
+        first_is_day, second_is_day = spelling.sure_orders(dates)
+        either_way = spelling.dates(dates, True) == spelling.dates(dates, False)
+        ambiguous = dates[~first_is_day & ~second_is_day & ~either_way]
+        if ambiguous.empty:
+            return None
+        n_sure = {
+            True: counts[dates[first_is_day]].sum(),
+            False: counts[dates[second_is_day]].sum(),
+        }
+        are_dotted = ambiguous.str.match(r"[0-9]+\.")  # nobody writes month.day.year
+        day_first = True if are_dotted.all() else self.types[name].day_first
+        if day_first is None and not are_dotted.any():
+            day_first = spelling.day_comes_first(dates)
+            self.remarks[name]["order"] = "Its other dates show the order of day and month."
+        is_mixed = are_dotted.any() and not day_first
+        if day_first is None or is_mixed or _outvoted(n_sure[day_first], n_sure[not day_first]):
+            raise InputError(f"In column `{name}`: {ambiguous_date(ambiguous[0])}")
+        return day_first
+
+    def _noting_unreadable(self, name: str, values: pd.Series, numbers: pd.Series) -> pd.Series:
+        unreadable = values.notna().to_numpy() & np.isnan(numbers.to_numpy())
+        if unreadable.any():
+            self.unreadable[name] = written(values[unreadable])
+        return numbers
+
+
+def _outvoted(n_for: int, n_against: int) -> bool:
+    """Say whether more cells speak against a way of reading than an odd one here and there."""
+    return n_against > min(n_for, 1 + n_for / 20)
+
+
 @dataclass(frozen=True)
 class Reading:
     """How a model's training rows were read, so that other rows are read in the same way."""
@@ -108,19 +243,22 @@ class Reading:
     types: dict[str, ColumnType] = field(default_factory=dict)
     decimal_comma: bool = False
     conventions: Conventions = field(default_factory=Conventions)
+    missing: dict[str, float] = field(default_factory=dict)
+    """The share of the training rows that had no value, in each column for which it is known."""
 
     @classmethod
-    def of(cls, raw: RawTable) -> Self:
-        """Note how the columns that have been asked for were read."""
+    def of(cls, raw: RawTable, texts: Iterable[str] = ()) -> Self:
+        """Note how the columns that have been asked for were read, and these of free text."""
         options = {option.name: getattr(raw.dialect, option.name) for option in fields(Dialect)}
-        return cls(dict(raw.types), raw.decimal_comma, Conventions(Dialect(**options)))
+        missing = {name: float(raw.is_missing(name).mean()) for name in [*raw.types, *texts]}
+        return cls(dict(raw.types), raw.decimal_comma, Conventions(Dialect(**options)), missing)
 
-    def read(self, data: Any, options: Dialect, needed: Collection[str] = ()) -> RawTable:
+    def read(self, data: Any, options: Dialect, needed: Collection[str] = ()) -> NewRows:
         """Open new rows that have the `needed` columns, however they are held or saved.
 
         The `options` that are given now come first. The stored separator and header are used if
         the columns are not found without them, and the stored sheet and encoding where they apply.
-        Of a frame, every row is kept.
+        Every row is kept.
         """
         stored = self.conventions.dialect
         dialect = replace(options, na=stored.na if options.na is None else options.na)
@@ -132,9 +270,9 @@ class Reading:
         else:
             raw = self._read_file(path, dialect, needed)
         raw.decimal_comma = self.decimal_comma
-        raw.usual_decimal = stored.decimal
         raw.types = {raw.name(name): known for name, known in self.types.items() if raw.has(name)}
-        return raw
+        parts = {part.name: getattr(raw, part.name) for part in fields(RawTable)}
+        return NewRows(**parts, told_decimal=stored.decimal)
 
     def _read_file(self, path: Path, dialect: Dialect, needed: Collection[str]) -> RawTable:
         stored = self.conventions.dialect

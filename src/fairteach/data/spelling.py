@@ -1,6 +1,7 @@
 """The ways in which people write one word, number, date or duration."""
 
 import re
+import time
 import unicodedata
 
 import numpy as np
@@ -31,6 +32,7 @@ NUMBERS = {
     ",": NUMBER.format(decimal=",", thousands="."),
 }
 """The pattern of a number, by its decimal mark."""
+OTHER_MARK = {".": ",", ",": "."}
 
 DAY = np.timedelta64(1, "D")
 EPOCH = np.datetime64(0, "us")
@@ -44,8 +46,7 @@ NAMED_MONTH = (
 BEFORE_YEAR = r"^([0-9]{1,2}/[0-9]{1,2}/|[0-9]{1,2}\.?[ -]?[A-Z.]+,?[ -]?|[A-Z.]+ [0-9]{1,2},? )"
 UNUSUAL_DATE = r"[A-Z,]|^(?:0|1[0-6]|2[2-9]|[3-9])"
 """It has a word, such as a month or PM, or a year that nanoseconds may not reach."""
-CENTURIES = {"69|[7-9][0-9]": "19", "[0-6][0-9]": "20"}
-"""Two-digit years are 1969 to 2068, as in POSIX, whatever today's date is."""
+SHORT_YEAR = rf"{BEFORE_YEAR}([0-9]{{2}})($|[ ,T])"
 AMOUNT = r"[0-9]+(\.[0-9]+)? ?(days?|hours?|hr|h|minutes?|min|seconds?|sec|ms)"
 DURATION = rf"-?(({AMOUNT} ?)+|([0-9]+ days?,? \+?)?[0-9]+:[0-9]{{2}}:[0-9]{{2}}(\.[0-9]+)?)"
 
@@ -105,6 +106,15 @@ def bare(spellings: pd.Index) -> pd.Index:
     return spellings
 
 
+def as_numerals(spellings: pd.Index) -> pd.Index:
+    """Make spellings bare, and write true and false as 1 and 0."""
+    spellings = bare(spellings)
+    is_boolean = spellings.str.lower().isin(BOOLEANS)
+    if not is_boolean.any():
+        return spellings
+    return spellings.where(~is_boolean, spellings.str.lower().map(BOOLEANS))
+
+
 def is_number(spellings: pd.Index) -> np.ndarray:
     """Mark the bare spellings that are numbers with either decimal mark."""
     return spellings.str.fullmatch(f"({NUMBERS['.']}|{NUMBERS[',']})")
@@ -152,24 +162,52 @@ def year_last(spellings: pd.Index) -> pd.Index:
     return spellings[spellings.str.upper().str.fullmatch(YEAR_LAST)]
 
 
-def day_comes_first(spellings: pd.Index) -> bool | None:
-    """Say whether dates with the year last start with the day. None if they do not show it."""
+def sure_orders(spellings: pd.Index) -> tuple[np.ndarray, np.ndarray]:
+    """Mark the dates with the year last that must start with the day, and with the month."""
     first = spellings.str.replace(r"^([0-9]+).*", r"\1", regex=True).astype(int)
     second = spellings.str.replace(r"^[0-9]+.([0-9]+).*", r"\1", regex=True).astype(int)
-    first_is_day = bool((first > 12).any())
-    second_is_day = bool((second > 12).any())
+    return np.asarray(first > 12), np.asarray(second > 12)
+
+
+def day_comes_first(spellings: pd.Index) -> bool | None:
+    """Say whether dates with the year last start with the day. None if they do not show it."""
+    first_is_day, second_is_day = map(np.any, sure_orders(spellings))
     if first_is_day != second_is_day:
-        return first_is_day
+        return bool(first_is_day)
     if not first_is_day and spellings.str.match(r"[0-9]+\.").all():
         return True  # nobody writes month.day.year
     return None
 
 
-def dates(spellings: pd.Index, day_first: bool | None) -> np.ndarray:
-    """Parse dates as days since 1970, or NaN. A time with no zone counts as UTC."""
+def end_of_today() -> float:
+    """Give the moment at which today ends, as days since 1970. It is today furthest east."""
+    furthest_east = time.time() + 14 * 3600
+    return furthest_east // 86_400 + 0.99999
+
+
+def has_short_year(spellings: pd.Index) -> np.ndarray:
+    """Mark the dates whose year has two digits."""
+    return spellings.str.upper().str.count(SHORT_YEAR).to_numpy(float) > 0
+
+
+def dates(spellings: pd.Index, day_first: bool | None, horizon: float | None = None) -> np.ndarray:
+    """Parse dates as days since 1970, or NaN. A time with no zone counts as UTC.
+
+    A year of two digits is of this century unless that puts the date past `horizon`, which is by
+    default today, and then it is of the last.
+    """
+    days = _dates_in("20", spellings, day_first)
+    too_late = days > (end_of_today() if horizon is None else horizon)
+    if too_late.any():
+        days[too_late] = _dates_in("19", spellings[too_late], day_first)
+    return days
+
+
+def _dates_in(century: str, spellings: pd.Index, day_first: bool | None) -> np.ndarray:
     text = spellings.str.upper().where(is_date(spellings))
     text = text.str.replace(r"(\.[0-9]{6})[0-9]+", r"\1", regex=True)  # nanoseconds end in 2262
-    text = _with_centuries(text)
+    # Without the #, the century's digits would be taken as part of the group's number.
+    text = text.str.replace(SHORT_YEAR, rf"\1#{century}\2\3", regex=True).str.replace("#", "")
     year_first = r"\3-\2-\1" if day_first else r"\3-\1-\2"
     text = text.str.replace(
         r"^([0-9]{1,2})[-/.]([0-9]{1,2})[-/.]([0-9]{4})", year_first, regex=True
@@ -188,15 +226,6 @@ def day_number(date: object) -> float:
     except ValueError:
         return np.nan
     return float((moment.to_datetime64() - EPOCH) / DAY)
-
-
-def _with_centuries(text: pd.Index) -> pd.Index:
-    for years, century in CENTURIES.items():
-        # Without the #, the century's digits would be taken as part of the group's number.
-        text = text.str.replace(
-            rf"{BEFORE_YEAR}({years})($|[ ,T])", rf"\1#{century}\2\3", regex=True
-        )
-    return text.str.replace("#", "")
 
 
 def durations(spellings: pd.Index) -> np.ndarray:

@@ -14,15 +14,17 @@ import pyarrow as pa
 
 from fairteach.data import spelling
 from fairteach.data.column_types import (
+    MAX_UNREADABLE,
     ColumnType,
     Typing,
     ambiguous_date,
+    ambiguous_mark,
     type_of_text,
     type_of_values,
 )
-from fairteach.data.frames import Kind, TypeName, as_cells, as_floats, type_name, written
+from fairteach.data.frames import Kind, TypeName, as_cells, as_floats, is_empty, type_name, written
 from fairteach.data.settings import Dialect
-from fairteach.data.spelling import BOOLEANS, TEXT, bare, plain, usual_spelling
+from fairteach.data.spelling import TEXT, bare, plain, usual_spelling
 from fairteach.errors import InputError
 
 if TYPE_CHECKING:
@@ -50,7 +52,7 @@ class RawTable:
     decimal_comma: bool = False
     """Whether some column was read with one."""
     usual_decimal: str | None = None
-    """The mark that the user gave for an earlier file. It settles what this one leaves open."""
+    """The mark that columns no longer here have shown. It settles what these leave open."""
     types: dict[str, ColumnType] = field(default_factory=dict)
     """Those that were given, and those that were found when a column was first asked for."""
     training: pd.Index | None = None
@@ -178,9 +180,7 @@ class RawTable:
     def text(self, wanted: str) -> pd.Series:
         """Read a column as text, with each word in its usual spelling."""
         name = self.name(wanted)
-        known = self.types.get(name)
-        not_missing = known.not_missing if known else self._not_missing(name)
-        values = self._present(name, [word for word in MISSING if word.lower() not in not_missing])
+        values = self._words(name)
         usual = usual_spelling(values, None if self.training is None else self._deciding(values))
         changed = values.notna() & (usual != values)
         if changed.any():
@@ -200,8 +200,18 @@ class RawTable:
                 f"Column `{name}` has an infinite value in data row "
                 f"{numbers.index[too_large][0] + 1}. Make it missing, or a number."
             )
-        self._require_clear_unit(name, numbers.to_numpy())
-        return numbers
+        return self._in_known_unit(name, numbers, np.zeros(len(numbers), bool))
+
+    def is_missing(self, wanted: str) -> pd.Series:
+        """Mark the deciding rows that have no value in a column. With no type, it is free text."""
+        name = self.name(wanted)
+        cells = self._deciding(self.cells[name])
+        known = self.types.get(name)
+        if known is None or (cells.dtype != TEXT and not self.dialect.na):
+            return pd.Series(is_empty(cells), cells.index)
+        if known.kind == "text":
+            return self._deciding(self._words(name)).isna()
+        return self._deciding(self._present(name, MISSING + NO_NUMBER)).isna()
 
     @cached_property
     def decimal_marks(self) -> list[str]:
@@ -241,9 +251,16 @@ class RawTable:
         is_word = words.isin([word.lower() for word in MISSING if word != "?"])
         return tuple(sorted(words[is_word].unique()))
 
+    def _words(self, name: str) -> pd.Series:
+        known = self.types.get(name)
+        not_missing = known.not_missing if known else self._not_missing(name)
+        return self._present(name, [word for word in MISSING if word.lower() not in not_missing])
+
     def _present(self, name: str, missing_words: list[str] = MISSING) -> pd.Series:
         """Give a column as text, with NaN for what is missing. The user's own words come first."""
         words = missing_words if self.dialect.na is None else self.dialect.na
+        if name in self.types:
+            words = [*words, *self.types[name].no_value]
         values = written(self.cells[name])
         missing = values.str.lower().isin(["", *map(str.lower, words)])
         self._remark_missing(name, values[missing].value_counts().to_dict())
@@ -277,10 +294,7 @@ class RawTable:
     def _parsed_numbers(self, name: str) -> pd.Series:
         values = self._present(name, MISSING + NO_NUMBER)
         codes, distinct = pd.factorize(values)
-        spellings = bare(distinct)
-        is_boolean = spellings.str.lower().isin(BOOLEANS)
-        if is_boolean.any():
-            spellings = spellings.where(~is_boolean, spellings.str.lower().map(BOOLEANS))
+        spellings = spelling.as_numerals(distinct)
         deciding_codes = self._deciding(pd.Series(codes, values.index))
         deciding = np.isin(np.arange(len(spellings)), deciding_codes)
         mark = self._decimal_mark(name, spellings[deciding])
@@ -300,32 +314,29 @@ class RawTable:
                 "dtype `category`) if the column holds codes."
             )
         percent = distinct.str.endswith("%")
-        if not percent.any():
-            self._require_clear_unit(name, numbers)
-        elif (numbers[~percent] != 0).any():
+        if percent.any() and (numbers[~percent] != 0).any():
             raise InputError(f"Column `{name}` has numbers with % and without. Write all one way.")
-        else:
-            numbers = self._from_percent(name, numbers)
-        return _expanded(numbers, codes, values)
+        has_sign = values.str.endswith("%").to_numpy(bool)
+        return self._in_known_unit(name, expanded(numbers, codes, values), has_sign)
 
-    def _from_percent(self, name: str, numbers: np.ndarray) -> np.ndarray:
-        """Take 50% as 50, unless the column was one of fractions when a model learnt from it."""
+    def _in_known_unit(self, name: str, numbers: pd.Series, percent: np.ndarray) -> pd.Series:
+        """Take 50% as 50, unless the column's type is one of fractions.
+
+        `percent` marks the cells with that sign. Bare fractions are refused if the type has it.
+        """
         known = self.types.get(name)
-        if known is None or known.percent or not known.fractions:
-            return numbers
-        self.remarks[name]["percent"] = "Took 50% as 0.5, since it held fractions before."
-        return np.array([float(f"{number / 100:.15g}") for number in numbers])
-
-    def _require_clear_unit(self, name: str, numbers: np.ndarray) -> None:
-        """Refuse bare fractions where a model learnt from per cent."""
-        if name not in self.types or not self.types[name].percent:
-            return
-        numbers = numbers[~np.isnan(numbers)]
-        if (np.abs(numbers) <= 1).all() and (numbers % 1).any():
-            raise InputError(
-                f"Column `{name}` had % signs before and has none here, so it is unclear whether "
-                "0.5 means 50% or 0.5%. Write the % signs."
-            )
+        if known and known.percent:
+            others = numbers[~percent].dropna()
+            are_many = len(others) > MAX_UNREADABLE * numbers.count()
+            if are_many and (others.abs() <= 1).all() and (others % 1).any():
+                raise InputError(
+                    f"Column `{name}` had % signs before and has none here, so it is unclear "
+                    "whether 0.5 means 50% or 0.5%. Write the % signs."
+                )
+        elif known and known.fractions and percent.any():
+            self.remarks[name]["percent"] = "Took 50% as 0.5, since it held fractions before."
+            numbers[percent] = [float(f"{number / 100:.15g}") for number in numbers[percent]]
+        return numbers
 
     def _decimal_mark(self, name: str, spellings: pd.Index) -> str | None:
         """Let the column decide if it can, and then the rest of the table. 1,234 alone does not."""
@@ -350,10 +361,7 @@ class RawTable:
                 return "."
             if self.cells[name].str.contains(DOLLARS).any():
                 return "."
-        raise InputError(
-            f"Column `{name}` has `{marked[0]}`, whose mark may be a decimal one or separate "
-            "thousands. Say which the file's decimal mark is: --decimal . or --decimal ,"
-        )
+        raise InputError(ambiguous_mark(name, marked[0]))
 
     def _times(self, name: str) -> pd.Series:
         kind = self.types[name].kind
@@ -365,13 +373,17 @@ class RawTable:
             days = spelling.durations(distinct)
         else:
             days = spelling.dates(distinct, self._day_first(name, values))
-        column = _expanded(days, codes, values)
+        column = expanded(days, codes, values)
         self.remarks[name]["times"] = f"Read as {kind}."
         n_strays = values.count() - column.count()
         if n_strays:
             first = _row_with(values, distinct[np.isnan(days)])
-            if n_strays > values.count() / 2:
-                raise InputError(f"Column `{name}` should hold {kind}, but {first}.")
+            if n_strays > max(MAX_UNREADABLE * (self.cells[name] != "").sum(), 1):
+                raise InputError(
+                    f"Column `{name}` should hold {kind}, but {first}, and {n_strays:,} cells are "
+                    "none in all. Write them all one way, or use --na for what means missing, or "
+                    "--categorical if the column holds codes."
+                )
             self.remarks[name]["strays"] = f"{n_strays:,} are none, and count as missing: {first}."
         return column
 
@@ -393,7 +405,7 @@ def _plain_name(name: str) -> str:
     return plain(re.sub(r"\[([0-9]+)\]$", r"_\1", name))
 
 
-def _expanded(numbers: np.ndarray, codes: np.ndarray, values: pd.Series) -> pd.Series:
+def expanded(numbers: np.ndarray, codes: np.ndarray, values: pd.Series) -> pd.Series:
     """Give each row the number of its distinct value. The code -1 is missing."""
     return pd.Series(np.append(numbers, np.nan)[codes], values.index, name=values.name)
 

@@ -56,7 +56,7 @@ def sheet_rows(
     *,
     percent: bool,
 ) -> Iterator[list[str]]:
-    """Read the rows of one sheet as text, without the empty ones.
+    """Read the rows of one sheet as text.
 
     Parameters
     ----------
@@ -149,8 +149,8 @@ def _print_rows(content: bytes, request: SheetRequest) -> dict[str, Any]:
         extent["size"] += sum(map(len, cells))
         if extent["size"] > request.max_size:
             break
-        if any(cells):
-            sys.stdout.buffer.write(json.dumps(cells, ensure_ascii=False).encode() + b"\n")
+        shortened = cells if any(cells) else cells[:2]  # enough to tell it from a blank line
+        sys.stdout.buffer.write(json.dumps(shortened, ensure_ascii=False).encode() + b"\n")
     return {"extent": extent, "note": note}
 
 

@@ -253,7 +253,8 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
         """Decide on each row: one of `classes_`.
 
         X is read as it was in `fit`, whatever the order of its named columns and their types.
-        Numbers far outside the training range get a warning.
+        Rows in which a column has become largely unknown, unreadable or missing are refused, and
+        single odd values get one warning in all.
         """
         scores = self._scores(X)
         return self.classes_[self._model.kind.decide_scores(scores)]
@@ -325,7 +326,7 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
         raw, features, group = self._model.read(frame, Dialect(), without=SCORE)
         if self._user_model:
             features[SCORE] = self._user_model.scores(frame)
-        self._model.warn_about(raw, features)
+        self._model.warn_about(raw, features, group)
         return self._model.scores(features, group)
 
     def _with_hidden_columns(self, frame: pd.DataFrame) -> pd.DataFrame:

@@ -72,7 +72,8 @@ class EncodedRows:
     @property
     def shows_group(self) -> bool:
         """Whether the last columns of `x` are the group indicators. If not, the group is hidden."""
-        return np.array_equal(self.x[:, -self.n_groups :], self.group_indicators)
+        known = self.group >= 0
+        return np.array_equal(self.x[known, -self.n_groups :], self.group_indicators[known])
 
     def counts(self, logits: np.ndarray) -> np.ndarray:
         """Count the rows by [group, label, prediction], with the groups as in `sizes`."""

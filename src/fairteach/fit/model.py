@@ -1,6 +1,7 @@
 """A taught model: from a user's rows to decisions and probabilities."""
 
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
@@ -8,14 +9,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from fairteach.data.columns import OTHER, Columns, FeatureEncoder, Numbers, as_categories
-from fairteach.data.selection import UNKNOWN, parts_of
+from fairteach.data.columns import Columns, FeatureEncoder, Numbers, is_other
+from fairteach.data.reading import NewRows
+from fairteach.data.selection import UNKNOWN, parts_of, source_of
 from fairteach.data.settings import Dialect, dialect_of
 from fairteach.data.typer import RawTable
 from fairteach.errors import InputError
 from fairteach.fit.calibration import GivenScore, Monotone, log_odds
-from fairteach.fit.cautions import unread_cells
-from fairteach.fit.inputs import Inputs
+from fairteach.fit.inputs import Inputs, OddCells, in_one_line, require_like_training
 from fairteach.fit.students import Scorer
 from fairteach.metrics.labels import BINARY, LabelKind
 
@@ -39,6 +40,8 @@ class Model:
     Its methods take rows in any form that `teach` takes: a frame, a file, or a folder of images.
     They are read as the training rows were, with their columns in any order and case. Columns that
     the model does not use are ignored. Keywords such as `sep` and `sheet` are for reading a file.
+    Every row gets a result, in order. Rows in which a column has become largely unknown,
+    unreadable or missing are refused, and single odd values get one warning in all.
 
     Attributes
     ----------
@@ -55,7 +58,7 @@ class Model:
     student: Scorer
     """It takes the favourable label as its 1."""
     others: list[str] = field(default_factory=list)
-    """Groups that are known and not constrained. The student sees no flag for them."""
+    """Groups that are known and not constrained. They are scored between the others."""
     kind: LabelKind = BINARY
     given: GivenScore | None = None
     """The column that holds another model's score, if this one mends that."""
@@ -102,15 +105,8 @@ class Model:
     def score_rows(self, rows: Any, dialect: Dialect) -> Scored:
         """Score rows for `fairteach predict`, which also shows the notes."""
         raw, features, group = self.read(rows, dialect)
+        notes = self.check(raw, features, group)
         score = self.scores(features, group)
-        notes = []
-        for name, use in self.columns.used.items():
-            if isinstance(use, Numbers):
-                continue
-            n_rare = (as_categories(features[name], use) == OTHER).sum()
-            if n_rare:
-                notes.append(f"`{name}`: {n_rare:,} rows have a rare or new category.")
-        notes += [f"Warning: {warning}" for warning in self.out_of_range(features)]
         if self.label:
             notes.append(
                 f"The prediction 1 stands for `{self.label}`. The model was taught with "
@@ -120,7 +116,7 @@ class Model:
 
     def read(
         self, rows: Any, dialect: Dialect, *, without: str | None = None
-    ) -> tuple[RawTable, pd.DataFrame, pd.Series | None]:
+    ) -> tuple[NewRows, pd.DataFrame, pd.Series | None]:
         """Open rows, and give their features and, if the student sees it, their group.
 
         `without` names a feature that the rows do not have, and that the caller will add.
@@ -131,14 +127,17 @@ class Model:
         return raw, features, self.inputs.group(raw) if self.encoder.sees_group else None
 
     def knowing(self, group: pd.Series) -> Self:
-        """Make these groups known, so that one whose rows were all held out is not refused."""
+        """Make these groups known, so that one whose rows were all held out is not odd."""
         return replace(self, others=sorted(set(group.unique()) - set(self.encoder.groups)))
 
     def matrix(self, features: pd.DataFrame, group: pd.Series | None) -> np.ndarray:
         """Encode rows for the student. `group` is None if it does not see the group."""
         codes = np.full(len(features), -1) if group is None else self._codes(group)
         if self.given:
-            features = self.given.apply(features)
+            name = self.given.column
+            applied = self.given.apply(features.fillna({name: 0.5}))
+            logits = applied[name].where(features[name].notna(), self.encoder.mean[name])
+            features = applied.assign(**{name: logits})
         return self.encoder.matrix(self.columns.apply(features), codes)
 
     def scores(self, features: pd.DataFrame, group: pd.Series | None) -> np.ndarray:
@@ -147,7 +146,15 @@ class Model:
 
     def matrix_scores(self, matrix: np.ndarray) -> np.ndarray:
         """Score rows that have been encoded. All models of one fit encode alike."""
-        return self.kind.orient(self.student.scores(matrix))
+        scores = self.student.scores(matrix)
+        n_groups = len(self.encoder.groups)
+        if self.encoder.sees_group:
+            # Trees need not score a row between the groups just because its flags are.
+            has_no_group = matrix[:, -n_groups:].max(axis=1) < 1
+            if has_no_group.any():
+                lowest, highest = self._range_over_groups(matrix[has_no_group])
+                scores[has_no_group] = scores[has_no_group].clip(lowest, highest)
+        return self.kind.orient(scores)
 
     def probability(self, scores: np.ndarray) -> np.ndarray | None:
         """Give the share of label 1 among rows with each of these scores, if it is calibrated."""
@@ -156,9 +163,62 @@ class Model:
         logits = log_odds(self.kind.orient(scores))
         return self.kind.orient(expit(self.calibration(logits)))
 
+    def check(self, raw: NewRows, features: pd.DataFrame, group: pd.Series | None) -> list[str]:
+        """Refuse rows that are not like the training rows, or give at most one line on odd values.
+
+        Values that are missing or rare as they were in training are not odd.
+        """
+        odd = [each for each in self._odd_cells(raw, features, group) if len(each.cells)]
+        require_like_training(odd)
+        clauses = [str(each) for each in odd if not each.usual or each.is_large]
+        clauses += self._far_values(features)
+        return [f"Odd values, in rows that are scored: {in_one_line(clauses)}"] if clauses else []
+
     def out_of_range(self, features: pd.DataFrame) -> list[str]:
-        """Give a warning for each column with numbers far outside the training range."""
-        messages = []
+        """Give at most one line on the numbers that are far outside the training range."""
+        clauses = self._far_values(features)
+        return [in_one_line(clauses)] if clauses else []
+
+    def warn_about(self, raw: NewRows, features: pd.DataFrame, group: pd.Series | None) -> None:
+        """Check rows for a caller in Python, who gets the line on odd values as a warning."""
+        for message in self.check(raw, features, group):
+            warnings.warn(message, stacklevel=4)
+
+    def _scores_of(self, rows: Any, reading: dict[str, Any]) -> np.ndarray:
+        raw, features, group = self.read(rows, dialect_of(**reading))
+        self.warn_about(raw, features, group)
+        return self.scores(features, group)
+
+    def _odd_cells(
+        self, raw: NewRows, features: pd.DataFrame, group: pd.Series | None
+    ) -> Iterator[OddCells]:
+        """Give, for each column that is used, its cells with each fault."""
+        sources = [] if group is None else [source_of(raw, each) for each in self.inputs.groups]
+        names = [*map(self.inputs.column_of, self.columns.used), *sources]
+        shares = self.inputs.reading.missing
+        usual = {raw.name(name): share for name, share in shares.items() if raw.has(name)}
+        for name in dict.fromkeys(raw.name(name) for name in names if raw.has(name)):
+            missing = raw.is_missing(name)
+            yield OddCells(name, "missing", missing[missing], len(missing), usual.get(name))
+            if name in raw.unreadable:
+                yield OddCells(name, "unreadable", raw.unreadable[name], (~missing).sum(), 0.0)
+        for name, use in self.columns.used.items():
+            if isinstance(use, list):
+                values = features[name]
+                unknown = values[is_other(values, use)]
+                rare = self.columns.rare.get(name)
+                yield OddCells(name, "unknown", unknown, values.count(), rare)
+        if group is not None:
+            known = {parts_of(name) for name in [*self.encoder.groups, *self.others]}
+            filled = group[group != UNKNOWN]
+            new = [name for name in filled.unique() if parts_of(name) not in known]
+            rows = filled.index[filled.isin(new)]
+            cells = [raw.written(name)[rows] for name in sources]
+            as_written = cells[0].str.cat(cells[1:], sep=",") if cells[1:] else cells[0]
+            yield OddCells("`, `".join(sources), "unknown", as_written, len(filled), 0.0)
+
+    def _far_values(self, features: pd.DataFrame) -> list[str]:
+        clauses = []
         for name, use in self.columns.used.items():
             is_embedded = self.inputs.column_of(name) != name
             if not isinstance(use, Numbers) or use.span is None or is_embedded:
@@ -168,35 +228,27 @@ class Model:
             values = features[name]
             far = values[(values < low - margin) | (values > high + margin)]
             if len(far):
-                messages.append(
-                    f"In {len(far):,} of {len(values):,} rows, `{name}` is far outside the "
-                    f"training range of {use.shown(low)} to {use.shown(high)}, as is "
-                    f"{use.shown(far.iloc[0])}. Check its unit: the model has seen nothing like it."
+                clauses.append(
+                    f"`{name}` is far outside the training range of {use.shown(low)} to "
+                    f"{use.shown(high)} in {len(far):,} of {len(values):,} rows (such as "
+                    f"{use.shown(far.iloc[0])})"
                 )
-        return messages
+        return clauses
 
-    def warn_about(self, raw: RawTable, features: pd.DataFrame) -> None:
-        """Warn a caller in Python of cells that were not read, and of numbers out of range."""
-        for message in [*unread_cells(raw), *self.out_of_range(features)]:
-            warnings.warn(message, stacklevel=4)
-
-    def _scores_of(self, rows: Any, reading: dict[str, Any]) -> np.ndarray:
-        raw, features, group = self.read(rows, dialect_of(**reading))
-        self.warn_about(raw, features)
-        return self.scores(features, group)
+    def _range_over_groups(self, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Give the student's lowest and highest score for each row, in any constrained group."""
+        matrix = matrix.copy()
+        scores = []
+        for flags in np.eye(len(self.encoder.groups)):
+            matrix[:, -len(flags) :] = flags
+            scores.append(self.student.scores(matrix))
+        return np.min(scores, axis=0), np.max(scores, axis=0)
 
     def _codes(self, group: pd.Series) -> np.ndarray:
-        """Give each row's position among the constrained groups, or -1 in another known one."""
+        """Give each row's position among the constrained groups, or -1 if it is in none."""
         by_name = dict.fromkeys([*self.others, UNKNOWN], -1)
         by_name |= {name: code for code, name in enumerate(self.encoder.groups)}
         by_meaning = {parts_of(name): code for name, code in by_name.items()}
         positions, names = pd.factorize(group)
-        codes = []
-        for name in names:
-            if parts_of(name) not in by_meaning:
-                raise InputError(
-                    f"The group `{name}` was not seen in training. The model knows: "
-                    f"{', '.join([*self.encoder.groups, *self.others])}."
-                )
-            codes.append(by_name.get(name, by_meaning[parts_of(name)]))
+        codes = [by_name.get(name, by_meaning.get(parts_of(name), -1)) for name in names]
         return np.array(codes, int)[positions]

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import TypeAdapter
 from scipy.special import expit
 
-from fairteach.data.columns import Columns, FeatureEncoder, Numbers
+from fairteach.data.columns import OTHER, Columns, FeatureEncoder, Numbers
 from fairteach.data.output import whole_folder
 from fairteach.data.selection import COMPARISON, ORDERS, UNKNOWN
 from fairteach.data.storage import ARRAYS_FILE, DOCUMENT_FILE, Arrays, Container, StoredFormat
@@ -156,7 +156,7 @@ def from_container(container: Container, foreign: Any = None) -> Model:
             for name, use in document["columns"]["used"].items()
         }
         return Model(
-            columns=Columns(used, document["columns"]["unused"]),
+            columns=Columns(used, document["columns"]["unused"], document["columns"]["rare"]),
             encoder=FeatureEncoder(**document["design"]),
             student=student if head is None else PostProcessed(student, head),
             others=document["unconstrained"],
@@ -189,8 +189,8 @@ def _student_arrays(student: Scorer) -> tuple[str, Arrays]:
 def _from_format_1(container: Container) -> Container:
     """Write down how format 1 read its rows.
 
-    It knew numbers and text alone. It took a workbook's 50% as 0.5, the group 1.10 as 1.1, and a
-    totals row as any other. It had no calibration.
+    It knew numbers and text alone. It took a workbook's 50% as 0.5, and the group 1.10 as 1.1.
+    It had no calibration.
     """
     old = container.document
     types = {name: {"kind": "numbers"} for name in _numeric_groups(old)}
@@ -244,7 +244,26 @@ def _from_format_2(container: Container) -> Container:
         document["columns"] = {key: _as_parts_of_file(part) for key, part in old["columns"].items()}
         moments = {key: _as_parts_of_file(old["design"][key]) for key in ("mean", "scale")}
         document["design"] = old["design"] | moments
+    missing, rare = _known_shares(document)
+    inputs["reading"]["missing"] = missing
+    document["columns"] = document["columns"] | {"rare": rare}
     return replace(container, document=document)
+
+
+def _known_shares(document: dict[str, Any]) -> tuple[dict[str, float], dict[str, float]]:
+    """Find the columns that had next to no missing values, and those with no rare category.
+
+    Format 2 stored no shares, but it has a flag or a category for each that was above zero.
+    """
+    missing = {}
+    rare = {}
+    for name, use in document["columns"]["used"].items():
+        is_text = isinstance(use, list)
+        if not (UNKNOWN in use if is_text else use["flag"]):
+            missing[name] = 0.0
+        if is_text and OTHER not in document["design"]["categories"].get(name, [OTHER]):
+            rare[name] = 0.0
+    return missing, rare
 
 
 def _as_parts_of_file(by_feature: dict[str, Any]) -> dict[str, Any]:
