@@ -96,9 +96,9 @@ def test_dates_and_durations_are_features_and_never_identifiers(start, rng):
 
 
 def test_a_value_far_outside_the_training_range_gets_a_warning(model):
-    with pytest.warns(UserWarning, match="In 400 of 400 rows, `hours` is far outside the training"):
+    with pytest.warns(UserWarning, match="`hours` is far outside the training .* in 400 of 400"):
         model.predict(X.assign(hours=X["hours"] / 100))
-    with pytest.warns(UserWarning, match=r"`joined` .* range of 2023-.* as is 1970-01-01"):
+    with pytest.warns(UserWarning, match=r"`joined` .* range of 2023-.* \(such as 1970-01-01"):
         model.predict(X[:1].assign(joined=pd.Timestamp(0)))
     model.predict(X.assign(hours=X["hours"].max() + 1))  # here, a warning would be an error
 
@@ -108,7 +108,7 @@ def test_a_value_far_outside_the_training_range_gets_a_warning(model):
     [
         (X.assign(tenure=X["tenure"].dt.days), "`tenure` must hold durations, and holds numbers"),
         (X.assign(joined="1/2/2023"), "`joined`: it is unclear whether `1/2/2023` starts with"),
-        (X.assign(age=np.inf), "`age` has an infinite value"),
+        (X.assign(age=np.inf), "`age` is unreadable"),
         (X.drop(columns="age"), "now missing:\n- age"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +15,7 @@ from fairteach.data.frames import as_floats
 from fairteach.data.reading import Reading, read_raw_table, split_records, to_records
 from fairteach.data.selection import groups_of, label_of
 from fairteach.data.settings import Dialect, Layout, SplitSettings
-from fairteach.data.spelling import TEXT
+from fairteach.data.spelling import TEXT, plain
 from fairteach.data.table import assign_parts
 from fairteach.errors import InputError
 
@@ -131,8 +132,80 @@ def test_a_date_that_allows_both_orders_is_not_guessed(later):
     assert later(["01/13/1970"], "01/02/1970").column("x").tolist() == [1]
     with pytest.raises(InputError, match="unclear whether `01/02/1970`"):
         later(["1970-01-13"], "01/02/1970").column("x")
-    with pytest.raises(InputError, match="should hold dates, but data row 1 has `45000`"):
-        later(["1970-01-13"], "45000").column("x")
+    raw = later(["1970-01-13"], "45000")
+    assert raw.column("x").isna().all()
+    assert raw.unreadable["x"].tolist() == ["45000"]
+
+
+def test_a_year_of_two_digits_is_never_in_the_future(later, monkeypatch):
+    monkeypatch.setattr(time, "time", lambda: pd.Timestamp("2026-06-15").timestamp())
+    days = column("3/4/55", "6/15/26", "6/16/26", "4-Mar-68").column("x")
+    assert pd.to_datetime(days, unit="D").dt.year.tolist() == [1955, 2026, 1926, 1968]
+
+    recent = ["2020-01-01", "2026-01-01"]
+    assert later(recent, "31/1/28").column("x").isna().all()
+    raw = later(recent, "31/1/28")
+    monkeypatch.setattr(time, "time", lambda: pd.Timestamp("2028-06-15").timestamp())
+    assert pd.to_datetime(raw.column("x"), unit="D").dt.year.tolist() == [2028]
+
+
+@pytest.mark.parametrize("n_words", [5, 20, 200])
+def test_dates_beside_a_word_stay_dates(later, n_words):
+    cells = [f"1970-01-{day:02}" for day in range(1, 31)] + ["never"] * n_words
+    assert column(*cells).column("x").dropna().tolist() == list(range(30))
+    raw = later(cells, "Never", "1970-01-03")
+    assert raw.column("x").fillna(-1).tolist() == [-1, 2]
+    assert not raw.unreadable
+
+
+def test_many_dates_in_another_spelling_are_refused():
+    cells = [f"1970-01-{day:02}" for day in range(1, 31)]
+    with pytest.raises(InputError, match="should hold dates, but data row 31 has `19700101`"):
+        column(*cells, *[cell.replace("-", "") for cell in cells[:10]]).column("x")
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "xlsx", "parquet"])
+def test_in_a_typed_file_only_its_own_nulls_are_missing(tmp_path, suffix):
+    rows = pd.DataFrame({"region": ["EU", "NA", None, "null"], "n": [1, 5, 2, 3]})
+    path = tmp_path / f"t.{suffix}"
+    if suffix == "jsonl":
+        rows.to_json(path, orient="records", lines=True)
+    else:
+        (rows.to_excel if suffix == "xlsx" else rows.to_parquet)(path, index=False)
+    regions = read_file(path, Dialect()).column("region")
+    assert regions.fillna("-").tolist() == ["EU", "NA", "-", "null"]
+
+
+def test_width_does_not_count_and_a_superscript_does():
+    assert plain("\uff33\uff4f\uff55\uff54\uff48\u3000\uff11") == "south 1"
+    assert plain("10²") != plain("102")
+
+
+@pytest.mark.parametrize("n_rows", [1, 200])
+@pytest.mark.parametrize(
+    "word", ["España", "Operação", "à la", "£5", "5\u00a0€", "€1,200", "€€", "m²", "Hämeenkyrö"]
+)
+def test_western_text_is_read_however_short(word, n_rows):
+    for encoding in ("cp1252", "utf-8", "utf-8-sig", "utf-16"):
+        content = ("x;n\n" + f"{word};0\n" * n_rows).encode(encoding)
+        assert read_bytes(content, "t.csv", Dialect(separator=";")).written("x")[0] == word
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        "врач".encode("cp1251"),
+        "Αθήνα".encode("cp1253"),
+        "男性".encode("shift_jis"),
+        "北京".encode("gbk"),
+        "Zürich\n".encode() + b"caf\xe9",
+        "врач\n".encode() * 50 + b"\xff",
+    ],
+    ids=range(6),
+)
+def test_another_encoding_or_a_bad_byte_is_refused(cells):
+    with pytest.raises(InputError, match="Give its --encoding"):
+        read_bytes(b"x\n" + cells, "t.csv", Dialect())
 
 
 @pytest.mark.parametrize("cells", [["1960s", "1970s"], ["5m", "10m"], ["1.2.10", "1.3.11"]])

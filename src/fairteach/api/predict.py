@@ -44,7 +44,14 @@ def load(
     Model
         With `predict`, `predict_proba` and `decision_function`.
     """
+    if not isinstance(folder, str | PathLike):
+        raise InputError(
+            f"load takes the path of a model's folder, and not a {type(folder).__name__}. What "
+            "teach returns has its model as `.model`."
+        )
     path = Path(folder)
+    if path.name in MODEL_FILES:
+        path = path.parent
     if path.suffix == ".safetensors":
         from fairteach.pipeline.students import PipelineStudent
 

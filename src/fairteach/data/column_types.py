@@ -195,7 +195,8 @@ def _horizon(days: np.ndarray) -> float:
     So a model reads `3/4/55` alike for as long as it is used, and next year's dates rightly.
     """
     past = days[days <= spelling.end_of_today()]
-    if not len(past):
+    room = (100 * YEAR - np.ptp(past)) / 2 if len(past) else 0
+    if room < YEAR:
         return spelling.end_of_today()
-    room = (100 * YEAR - np.ptp(past)) / 2
-    return float(past.max() + np.clip(room, 0, 20 * YEAR))
+    last = past.max() + min(room, 20 * YEAR)
+    return float(last // YEAR * YEAR)  # in whole years, so that it gives away nobody's date

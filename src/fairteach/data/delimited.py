@@ -24,7 +24,7 @@ Row = list[str]
 SEPARATOR_NAMES = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 LINE = re.compile(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]++")
 WESTERN = "windows-1252"
-FOREIGN_WORD = re.compile(rb"(?<![A-Za-z\x80-\xff])([\x80-\xff])(?!\1)[\x80-\xff]++(?![A-Za-z])")
+FOREIGN_WORD = re.compile(rb"(?<![A-Za-z\x80-\xff])([\x80-\xff])\1*+[\x80-\xff]++(?![A-Za-z])")
 """The bytes of a word with no Latin letter, as other scripts are made of. `€€` is none."""
 LONG_LINE = 2**24  # characters: too many to split into cells first and count afterwards
 CELLS_AT_ONCE = 500_000  # as Python's strings, which take six times the memory of Arrow's

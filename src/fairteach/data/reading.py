@@ -176,7 +176,8 @@ class NewRows(RawTable):
         if mark and (is_familiar or ambiguous.str.contains(mark, regex=False).all()):
             other = OTHER_MARK[mark]
             table_differs = not is_familiar and shown == {other}
-            if not table_differs and not _outvoted(n_sure[mark], n_sure[other]):
+            n_for = n_sure[mark] + len(ambiguous) // 10  # which at least fit it
+            if not table_differs and not _outvoted(n_for, n_sure[other]):
                 return mark
         elif len(shown) == 1 and not (mark and ambiguous.str.contains(mark, regex=False).any()):
             self.remarks[name]["decimal"] = f"Other cells show the decimal mark `{min(shown)}`."
@@ -195,7 +196,8 @@ class NewRows(RawTable):
             day_first = bool(self._day_first(name, values))
             days = spelling.dates(distinct, day_first, known.horizon)
             unread = np.isnan(days)  # perhaps because it can only be in the other order
-            days[unread] = spelling.dates(distinct[unread], not day_first, known.horizon)
+            if unread.any():
+                days[unread] = spelling.dates(distinct[unread], not day_first, known.horizon)
             if known.horizon != POSIX_HORIZON:
                 # It may be a century earlier, or a plan. Either would be a guess.
                 days[spelling.has_short_year(distinct) & (days > spelling.end_of_today())] = np.nan
@@ -205,14 +207,13 @@ class NewRows(RawTable):
         """Give the order of the dates such as 01/02/2024, which do not show their own."""
         counts = values.value_counts()
         dates = spelling.year_last(counts.index)
-        first_is_day, second_is_day = spelling.sure_orders(dates)
-        either_way = spelling.dates(dates, True) == spelling.dates(dates, False)
-        ambiguous = dates[~first_is_day & ~second_is_day & ~either_way]
+        first, second = spelling.leading_numbers(dates)
+        ambiguous = dates[(first <= 12) & (second <= 12) & (first != second)]
         if ambiguous.empty:
             return None
         n_sure = {
-            True: counts[dates[first_is_day]].sum(),
-            False: counts[dates[second_is_day]].sum(),
+            True: counts[dates[first > 12]].sum(),
+            False: counts[dates[second > 12]].sum(),
         }
         are_dotted = ambiguous.str.match(r"[0-9]+\.")  # nobody writes month.day.year
         day_first = True if are_dotted.all() else self.types[name].day_first
@@ -264,6 +265,8 @@ class Reading:
         dialect = replace(options, na=stored.na if options.na is None else options.na)
         path = path_of(data)
         if path is None:
+            if isinstance(data, pd.Series) and set(needed) & set(data.index):
+                raise InputError("A Series is a column. Give one row as a frame: rows.iloc[[0]].")
             raw = RawTable.of_frame(as_frame(data, "the rows"), dialect)
         elif holds_images(path):
             raw = _table_of_images(path, dialect)

@@ -162,18 +162,20 @@ def year_last(spellings: pd.Index) -> pd.Index:
     return spellings[spellings.str.upper().str.fullmatch(YEAR_LAST)]
 
 
-def sure_orders(spellings: pd.Index) -> tuple[np.ndarray, np.ndarray]:
-    """Mark the dates with the year last that must start with the day, and with the month."""
+def leading_numbers(spellings: pd.Index) -> tuple[np.ndarray, np.ndarray]:
+    """Give the first and the second number of dates with the year last."""
     first = spellings.str.replace(r"^([0-9]+).*", r"\1", regex=True).astype(int)
     second = spellings.str.replace(r"^[0-9]+.([0-9]+).*", r"\1", regex=True).astype(int)
-    return np.asarray(first > 12), np.asarray(second > 12)
+    return first.to_numpy(), second.to_numpy()
 
 
 def day_comes_first(spellings: pd.Index) -> bool | None:
     """Say whether dates with the year last start with the day. None if they do not show it."""
-    first_is_day, second_is_day = map(np.any, sure_orders(spellings))
+    first, second = leading_numbers(spellings)
+    first_is_day = bool((first > 12).any())
+    second_is_day = bool((second > 12).any())
     if first_is_day != second_is_day:
-        return bool(first_is_day)
+        return first_is_day
     if not first_is_day and spellings.str.match(r"[0-9]+\.").all():
         return True  # nobody writes month.day.year
     return None

@@ -124,6 +124,8 @@ class RawTable:
         message = f"There is no column `{wanted}`. The nearest names: {', '.join(nearest)}."
         if self.cells.shape[1] == 1 and self.separator:
             message += " It is the only column: check --sep."
+        if list(self.cells) == [str(position) for position in range(self.cells.shape[1])]:
+            message = f"There is no column `{wanted}`: an array has no names. Give a frame."
         hints = [note for note in self.notes if "--sheet" in note or f"`{wanted}`" in note]
         if any(note.startswith(f"`{wanted}` is the name of") for note in hints):
             message = "It is unclear which column is meant."
