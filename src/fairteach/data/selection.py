@@ -177,7 +177,7 @@ def select(raw: RawTable, expression: str, *, new_rows: bool = False) -> pd.Seri
         matches = _equal_to(values, comparison.value)
         if not matches and not new_rows:
             raise InputError(f"No row has `{comparison.value}` in `{name}`. {commonest(values)}")
-        if matches and values.dtype != float:
+        if matches and values.dtype != float and not new_rows:
             _require_one_punctuation(values, matches, expression, comparison.value)
         holds = ~values.isin(matches) if comparison.sign == "!=" else values.isin(matches)
     return holds.astype("boolean").mask(values.isna())
