@@ -81,7 +81,7 @@ def test_the_report_the_files_and_the_stored_model_agree(
     assert (predicted["input_score"] == -1).all()
     assert "example.org" not in (tmp_path / "model/model.json").read_text()
     assert not pd.read_csv(tmp_path / "rows/taught.csv")["row"].isin(held["row"]).any()
-    assert "group `z` was not seen" in predict(rows.assign(team="z"), code=2)
+    assert "`team` is unknown in" in predict(rows.assign(team="z"), code=2)
 
 
 @pytest.mark.slow
@@ -138,7 +138,7 @@ def test_predict_keeps_the_decimal_mark_and_refuses_a_new_group(teach, predict, 
     held = pd.read_csv(tmp_path / "rows/heldout.csv")
     again = predict(rows.loc[held["row"], ["age", "income", "team"]])
     np.testing.assert_allclose(again["score"], held["score"])
-    assert "group `A1` in `team` was not seen" in predict(rows.assign(income=1, team="A1"), code=2)
+    assert "`team` is unknown in" in predict(rows.assign(income=1, team="A1"), code=2)
 
 
 def test_odd_names_stay_text_and_small_or_missing_groups_are_reported(teach, tmp_path):

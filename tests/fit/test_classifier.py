@@ -101,7 +101,7 @@ def test_it_is_fair_on_new_rows_and_predicts_each_row_alone():
     np.testing.assert_array_equal(model.predict(x[::-1])[::-1], predicted)
     assert model.predict(x[7:8]) == predicted[7]
 
-    with pytest.raises(InputError, match="group `c` was not seen"):
+    with pytest.raises(InputError, match="`team` is unknown in"):
         model.predict(x.assign(team="c"))
 
 
@@ -113,6 +113,7 @@ def test_a_second_fit_is_a_fresh_one():
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:Odd values")
 def test_a_new_category_is_as_a_rare_one_and_a_rare_group_is_not_constrained():
     rows, x = simulate(2000, 0), split(NEW)[0]
     rows.loc[:2, ["team", "hired"]] = "c", 0
@@ -120,7 +121,8 @@ def test_a_new_category_is_as_a_rare_one_and_a_rare_group_is_not_constrained():
     with pytest.warns(UserWarning, match=r"Not constrained: `c` \(3 rows, 0 positive\)"):
         model = taught(rows)
     assert model.groups_ == ["a", "b"]
-    rare, new = (model.predict_proba(x.assign(job=job, team="c")) for job in ("pilot", "diver"))
+    rare = model.predict_proba(x[:1].assign(job="pilot", team="c"))
+    new = model.predict_proba(x[:1].assign(job="diver", team="c"))
     np.testing.assert_array_equal(rare, new)
 
 

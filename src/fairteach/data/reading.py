@@ -176,7 +176,7 @@ class NewRows(RawTable):
         if mark and (is_familiar or ambiguous.str.contains(mark, regex=False).all()):
             other = OTHER_MARK[mark]
             table_differs = not is_familiar and shown == {other}
-            n_for = n_sure[mark] + len(ambiguous) // 10  # which at least fit it
+            n_for = n_sure[mark] + len(ambiguous) // 3  # which at least fit it
             if not table_differs and not _outvoted(n_for, n_sure[other]):
                 return mark
         elif len(shown) == 1 and not (mark and ambiguous.str.contains(mark, regex=False).any()):
