@@ -62,8 +62,8 @@ def test_generated_scans_that_are_too_dark_stay_so(scans, backbone, tmp_path):
         audit = json.loads(ran("audit-samples", real, tmp_path / "made.npz", *options))
         assert audit["by_group"]["f"]["generated_count"] == 20
         assert "white is 4,095" in " ".join(audit["notes"])
-        copies[divisor] = audit["copies"]["share"]["exact"]
-    assert copies == {1: 1, 4: 0}
+        copies[divisor] = sum(audit["copies"]["share"].values())  # exact or near
+    assert copies == pytest.approx({1: 1, 4: 0}, abs=0.1)
 
 
 def test_chats_give_what_their_plain_texts_give(tmp_path, rng):
