@@ -1,6 +1,6 @@
 """From a table to the features, label and groups that a layout names, now and for later rows."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, fields, replace
 from os import PathLike
 from pathlib import Path
@@ -248,10 +248,10 @@ class Reading:
     """The share of the training rows that had no value, in each column for which it is known."""
 
     @classmethod
-    def of(cls, raw: RawTable, texts: Iterable[str] = ()) -> Self:
-        """Note how the columns that have been asked for were read, and these of free text."""
+    def of(cls, raw: RawTable) -> Self:
+        """Note how the columns that have been asked for were read."""
         options = {option.name: getattr(raw.dialect, option.name) for option in fields(Dialect)}
-        missing = {name: float(raw.is_missing(name).mean()) for name in [*raw.types, *texts]}
+        missing = {name: float(raw.is_missing(name).mean()) for name in raw.types}
         return cls(dict(raw.types), raw.decimal_comma, Conventions(Dialect(**options)), missing)
 
     def read(self, data: Any, options: Dialect, needed: Collection[str] = ()) -> NewRows:

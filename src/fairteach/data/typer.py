@@ -22,7 +22,7 @@ from fairteach.data.column_types import (
     type_of_text,
     type_of_values,
 )
-from fairteach.data.frames import Kind, TypeName, as_cells, as_floats, is_empty, type_name, written
+from fairteach.data.frames import Kind, TypeName, as_cells, as_floats, type_name, written
 from fairteach.data.settings import Dialect
 from fairteach.data.spelling import TEXT, bare, plain, usual_spelling
 from fairteach.errors import InputError
@@ -205,15 +205,18 @@ class RawTable:
         return self._in_known_unit(name, numbers, np.zeros(len(numbers), bool))
 
     def is_missing(self, wanted: str) -> pd.Series:
-        """Mark the deciding rows that have no value in a column. With no type, it is free text."""
+        """Mark the deciding rows that have no value in a column."""
         name = self.name(wanted)
-        cells = self._deciding(self.cells[name])
-        known = self.types.get(name)
-        if known is None or (cells.dtype != TEXT and not self.dialect.na):
-            return pd.Series(is_empty(cells), cells.index)
-        if known.kind == "text":
-            return self._deciding(self._words(name)).isna()
-        return self._deciding(self._present(name, MISSING + NO_NUMBER)).isna()
+        cells = self.cells[name]
+        if name not in self.types or self.types[name].kind == "text":
+            values = self._words(name)
+        elif cells.dtype == TEXT:
+            values = self._present(name, MISSING + NO_NUMBER)
+        elif self.dialect.na and type_name(cells) == "numbers":
+            values = self._typed(name, "numbers")
+        else:
+            values = cells
+        return self._deciding(values).isna()
 
     @cached_property
     def decimal_marks(self) -> list[str]:

@@ -152,7 +152,7 @@ def read_dataset(data: Any, options: TeachOptions) -> Dataset:
         deployed=deployed,
         score=score,
         files=raw.images.names if raw.images else None,
-        inputs=Inputs(Reading.of(raw, contents), layout.groups, compared, embedded),
+        inputs=Inputs(Reading.of(raw), layout.groups, compared, embedded),
         sees_group=not layout.hide_group,
         label_name=layout.label,
         baseline=baseline,
