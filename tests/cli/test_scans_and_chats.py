@@ -42,6 +42,9 @@ def scans(tmp_path_factory):
 def test_one_new_scan_is_read_as_it_was_in_training(scans, backbone, tmp_path):
     options = ["--label", "subfolder", "--group", "folder", "--embed", backbone, "--max-gap", 0.5]
     ran("teach", scans, *options, "--min-group", 50, "--out", tmp_path / "model")
+    report = (tmp_path / "model/report.json").read_text()
+    assert "misread: 320." in report
+    assert ".png" not in report
     ran("predict", tmp_path / "model", scans, "--out", tmp_path / "all.csv")
     together = pd.read_csv(tmp_path / "all.csv", index_col="file")
     assert (together["prediction"] == together["subfolder"]).all()

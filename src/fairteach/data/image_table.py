@@ -31,6 +31,7 @@ SPLIT_WORDS = {
 }
 ID_HEADERS = (r"(?i)file|image|img|photo|picture|scan", r"(?i)name|id$")
 """What a column of the images' ids may be called, with the surer names first."""
+FILE_NAMES_FOLLOW = " By name: "
 IMAGE_NAME = r"(?i).*\.(?:jpe?g|jfif|png|webp|avif|bmp|tiff?|gif|p[bgp]m)"
 TABLE_NAME = r"(?i).*\.(?:csv|tsv|jsonl|parquet|xlsx)(?:\.gz)?"
 
@@ -175,6 +176,16 @@ def list_some(names: list[str]) -> str:
     return f"{listed} and {len(names) - 3:,} more" if len(names) > 3 else listed
 
 
+def note_on_files(what: str, names: list[str]) -> str:
+    """Write a note that counts some files, and then names the first."""
+    return f"{what}: {len(names):,}.{FILE_NAMES_FOLLOW}{list_some(names)}."
+
+
+def without_file_names(note: str) -> str:
+    """Cut the names from a `note_on_files`, since each may be a person's."""
+    return note.partition(FILE_NAMES_FOLLOW)[0]
+
+
 def _subfolder_columns(images: list[str]) -> pd.DataFrame:
     """Turn the folders in which the images lie into columns."""
     paths = [image.split("/")[:-1] for image in images]
@@ -288,7 +299,7 @@ def _join_labels(cells: pd.DataFrame, tables: dict[str, RawTable], index: ImageI
         matches = [index.find(entry, path) for entry in entries]
         images = pd.Series(matches, index=entries.index, dtype=TEXT)
         if absent := list(entries[images.isna()]):
-            notes.append(f"{path} names images that are not there: {list_some(absent)}.")
+            notes.append(note_on_files(f"Images that {path} names, and that are not there", absent))
         notes += table.notes
         parts.append(table.cells.assign(**{FILE: images}).dropna(subset=FILE))
     labels = pd.concat(parts).drop_duplicates()
@@ -300,7 +311,7 @@ def _join_labels(cells: pd.DataFrame, tables: dict[str, RawTable], index: ImageI
             f"{path} has differing rows for {list_some(repeated)}. Keep one for each image."
         )
     if unlisted := list(cells[FILE][~cells[FILE].isin(labels[FILE])]):
-        notes.append(f"{path} has no row for {list_some(unlisted)}.")
+        notes.append(note_on_files(f"Images that have no row in {path}", unlisted))
     kept = [name for name in cells if name == FILE or name not in labels]
     joined = cells[kept].merge(labels, how="left", on=FILE)
     return replace(table, cells=joined, notes=notes, source=None)

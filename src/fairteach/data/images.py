@@ -18,7 +18,7 @@ import pandas as pd
 from PIL import Image
 
 from fairteach.data.folder import MAX_MEMBER, ZIP_ERRORS, Folder, Place, read_loose_file
-from fairteach.data.image_table import FILE, IMAGE_NAME, describe_images, list_some
+from fairteach.data.image_table import FILE, IMAGE_NAME, describe_images, list_some, note_on_files
 from fairteach.data.pixels import PixelScale, deep_values, is_deep, open_image
 from fairteach.data.settings import MAX_COLUMNS, MAX_ROWS, Dialect
 from fairteach.data.typer import RawTable
@@ -201,14 +201,11 @@ class ImageSet(ImageSource):
             raise InputError(f"{path} holds no image, such as a JPEG or PNG file.")
         table, unused = describe_images(folder, files, images, dialect)
         if unused:
-            table.notes.append(
-                f"Left out {list_some(unused)} of {path.name}: not named as images are."
-            )
+            what = f"Files of {path.name} that are not named as images are, and are left out"
+            table.notes.append(note_on_files(what, unused))
         if guessed := [name for name in images if not files[name].is_utf8]:
-            table.notes.append(
-                f"Names that are not in UTF-8 were read as {list_some(guessed)}. If that is wrong, "
-                "give their --encoding."
-            )
+            what = "Names that are not in UTF-8, and need --encoding if they are misread"
+            table.notes.append(note_on_files(what, guessed))
         return cls(folder, [files[name] for name in images], table)
 
     def __len__(self) -> int:

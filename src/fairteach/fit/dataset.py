@@ -11,7 +11,7 @@ import pandas as pd
 from fairteach.data.columns import MIN_ROWS, Columns
 from fairteach.data.folder import folder_hash
 from fairteach.data.frames import Kind
-from fairteach.data.image_table import FILE
+from fairteach.data.image_table import FILE, without_file_names
 from fairteach.data.reading import Reading, Records, open_table, path_of, split_records, to_records
 from fairteach.data.selection import (
     COMPARISON,
@@ -158,7 +158,7 @@ def read_dataset(data: Any, options: TeachOptions) -> Dataset:
         baseline=baseline,
         path=path,
         sha256=path and (folder_hash(path) if raw.images else file_hash(path)),
-        notes=list(dict.fromkeys(raw.notes)),
+        notes=list(dict.fromkeys(map(without_file_names, raw.notes))),
         roles=roles,
         remarks={name: " ".join(raw.remarks[name].values()) for name in raw.cells},
         shareable_remarks={name: _shareable_remarks(raw, name) for name in raw.cells},
