@@ -4,6 +4,7 @@ import shutil
 import numpy as np
 import pytest
 from PIL import Image
+from scipy.spatial.distance import pdist
 
 pytest.importorskip("torch")
 pytest.importorskip("timm")
@@ -13,7 +14,7 @@ import timm
 import torch
 import transformers
 from pretend_gpu import pretend_gpu
-from tiny_models import SIZES, image_model, text_model, write_images
+from tiny_models import SIZES, WORDS, image_model, text_model, write_images
 
 from fairteach.data.images import ImageSet
 from fairteach.embeddings.embedder import Embedder
@@ -108,11 +109,51 @@ def test_a_text_is_pooled_as_the_model_says_whatever_its_batch(tmp_path, pooling
         np.testing.assert_allclose(found, pooled / np.linalg.norm(pooled), atol=1e-5)
 
 
-def test_empty_and_long_texts_are_named_from_the_cache_too(bert):
+def test_a_long_text_is_the_mean_of_its_windows_whatever_its_batch(tmp_path, rng):
+    folder = text_model(tmp_path / "bert")
+    modules = json.loads((folder / "modules.json").read_text())
+    (folder / "modules.json").write_text(json.dumps(modules[:2]))  # which does not normalise
+    prompt = {"prompts": {"query": "the cat "}, "default_prompt_name": "query"}
+    (folder / "config_sentence_transformers.json").write_text(json.dumps(prompt))
+    embedder = Embedder.open(str(folder))
+    windows = [" ".join(words) for words in rng.choice(WORDS, (40, 8))]  # 12 tokens with the rest
+    parts = embedder.texts(windows)
+    whole, _, start = embedder.texts([" ".join(windows), "a dog", " ".join(windows[:3])])
+    np.testing.assert_allclose(whole, parts.mean(axis=0), atol=1e-5)
+    np.testing.assert_allclose(start, parts[:3].mean(axis=0), atol=1e-5)
+
+
+def test_the_last_word_of_a_long_text_counts(bert):
+    cat, dog = bert.texts(["red " * 200 + "cat", "red " * 200 + "dog"])
+    assert np.linalg.norm(cat - dog) > 1e-3
+
+
+def test_empty_and_unreadable_texts_are_named_from_the_cache_too(bert):
     for _ in range(2):
-        found = bert.texts(["cat " * 10, " ", "cat " * 10**6, "dog \ud800"], notes := [])
-        assert [note.partition(": ")[2] for note in notes] == ["1 of 4 (row 2).", "1 of 4 (row 3)."]
-        np.testing.assert_allclose(found[0], found[2], atol=1e-6)
+        bert.texts(["a cat", " ", "a สุนัขวิ่งเล่น", "dog \ud800", "the cat 🐈🐈"], notes := [])
+        assert len(notes) == 2
+        assert notes[0].endswith("1 of 5 (row 2).")
+        assert notes[1].endswith("cannot read: 1 of 5 (row 3).")
+
+
+def test_a_script_that_the_model_lacks_is_refused_or_read_by_ngrams(bert):
+    texts = ["ውሻው", "ይሮጣል", "ฃฅฆฌ", "สุนัข", "狗在跑步", "猫在睡觉", "ᏣᎳᎩ", "ཁྱི", "собака", "абакос"]
+    with pytest.raises(InputError, match=r"cannot read: 10 of 100 .*\+ngrams"):
+        bert.texts(texts + ["a cat"] * 90)
+    embedder = Embedder.open(f"{bert.name}+ngrams")
+    vectors = embedder.texts(texts, notes := [])
+    assert not notes
+    assert pdist(vectors).min() > 0.5
+    np.testing.assert_array_equal(vectors[:1, :16], bert.texts(texts[:1]))
+    np.testing.assert_array_equal(vectors[3:4], embedder.texts(texts[3:4]))
+
+
+def test_the_ngrams_of_a_stored_model_keep_their_places(bert):
+    embedder = Embedder.open(f"{bert.name}+ngrams")
+    composed, decomposed, empty = embedder.texts(["\u00e9狗", "e\u0301狗", ""])[:, 16:]
+    np.testing.assert_array_equal(composed, decomposed)
+    assert not empty.any()
+    assert np.flatnonzero(composed).tolist() == [135, 153, 168]
 
 
 def test_the_cache_goes_by_content_and_by_weights(resnet, photos, tmp_path, embedded):
@@ -160,6 +201,8 @@ def test_a_damaged_embedding_is_made_again_once(resnet, photos, tmp_path, embedd
 def test_unsafe_and_unsuitable_models_are_refused(resnet, bert, photos, tmp_path):
     with pytest.raises(InputError, match="may be a model of text"):
         bert.images(ImageSet.of(photos))
+    with pytest.raises(InputError, match="only texts have"):
+        Embedder.open(f"{resnet.name}+ngrams").images(ImageSet.of(photos))
     with pytest.raises(InputError, match="may be a model of images"):
         resnet.texts(["a cat"])
     folder = shutil.copytree(bert.folder, tmp_path / "own")

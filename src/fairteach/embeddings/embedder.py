@@ -9,6 +9,7 @@ import os
 import re
 import sqlite3
 import time
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -33,28 +34,33 @@ from fairteach.extras import require
 
 IMAGE_MODEL = "facebook/dinov2-small@98px+layer4"
 """The last layer sees what a picture shows, and has learnt to ignore blur. The fourth has not."""
-TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+TEXT_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2+ngrams"
+"""The model gives a text and its translation nearly one vector. The n-grams tell them apart."""
 Content = Literal["image", "text"]
 DEFAULT_EMBEDDERS: dict[Content, str] = {"image": IMAGE_MODEL, "text": TEXT_MODEL}
 MODEL_NAME = re.compile(
     r"(?s)(?P<source>.+?)(?:@(?P<side>[0-9]{1,9})px)?(?:\+layer(?P<layer>[0-9]{1,9}))?"
+    r"(?P<ngrams>\+ngrams)?"
 )
 MIN_SIDE = 16
 MAX_SIDE = 1024
 BATCH_SIZE = 16
+NGRAM_FEATURES = 256
+MIN_UNREADABLE = 10
+MIN_UNREADABLE_SHARE = 0.05
+"""A model is refused if it cannot read so many texts, and this share. Fewer are odd rows."""
 CACHE_VARIABLE = "FAIRTEACH_CACHE"
 CACHE_VERSION = "2"  # of how content becomes an embedding. A change leaves older caches unused.
-CHECKSUM_BYTES = 32
 SOUND_FILE_ERRORS = ("SQLITE_BUSY", "SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY")
 """What SQLite says of a cache that it cannot use just now, and that is worth keeping."""
 PROGRESS_SECONDS = 10  # between two lines of progress, where no bar can be drawn
 
 
 class Embedding(NamedTuple):
-    """The vector of one image or text, and whether the model read only the start of the text."""
+    """The vector of one image or text, and whether the model does not know the text's script."""
 
     vector: np.ndarray
-    truncated: bool = False
+    unreadable: bool = False
 
 
 EmbedRows = Callable[[list[int]], list[Embedding]]
@@ -69,7 +75,7 @@ class Embedder:
     Attributes
     ----------
     name : str
-        A name on the hub or an absolute path, with its side and layer if they were given.
+        A name on the hub or an absolute path, with the options that were given after it.
     checksum : str
         The SHA-256 of its weights.
     preprocessing : str
@@ -82,6 +88,8 @@ class Embedder:
         The side at which it sees images, in pixels. None is the model's own.
     layer : int or None
         A layer whose mean is appended to an image's embedding.
+    ngrams : bool
+        Whether a text's hashed character n-grams are appended to its embedding.
     device : {"auto", "cpu", "cuda"}
         Where it runs.
     """
@@ -93,6 +101,7 @@ class Embedder:
     folder: Path
     side: int | None = None
     layer: int | None = None
+    ngrams: bool = False
     device: str = "auto"
 
     @classmethod
@@ -103,13 +112,14 @@ class Embedder:
         ----------
         model : str
             A folder, or a name on the Hugging Face hub. For images, `NAME@112px` sets their side,
-            and `NAME+layer4` adds that layer's mean.
+            and `NAME+layer4` adds that layer's mean. For texts, `NAME+ngrams` adds their
+            character n-grams.
         commit : str, optional
             The commit on the hub that is preferred to the main branch.
         device : {"auto", "cpu", "cuda"}
             Where it will run.
         """
-        source, side, layer = _parse_name(model)
+        source, side, layer, ngrams = _parse_name(model)
         if side is not None and not MIN_SIDE <= side <= MAX_SIDE:
             raise InputError(f"The side in `{model}` must be {MIN_SIDE} to {MAX_SIDE} pixels.")
         folder = weights.locate(source, commit)
@@ -122,6 +132,7 @@ class Embedder:
             folder=folder,
             side=side,
             layer=layer,
+            ngrams=ngrams,
             device=device,
         )
 
@@ -137,20 +148,22 @@ class Embedder:
         -------
         ndarray of shape (n_images, n_features), in float32
         """
+        if self.ngrams:
+            raise InputError(f"`{self.name}` adds n-grams, which only texts have.")
         rows = range(len(images))
         keys = [_digest(images.read(row)) for row in _with_progress(rows, "Reading images")]
         embeddings = self._embed("image", keys, rows, partial(self._load_for_images, images))
         return np.stack([embedding.vector for embedding in embeddings])
 
     def texts(self, texts: Sequence[str], notes: list[str] | None = None) -> np.ndarray:
-        """Embed texts.
+        """Embed texts. All of a text counts, however long it is.
 
         Parameters
         ----------
         texts : sequence of str
             White space around a text does not count.
         notes : list of str, optional
-            Gets a note on the texts that are empty, and one on those that are too long.
+            Gets a note on the texts that are empty, and one on the few that the model cannot read.
 
         Returns
         -------
@@ -158,13 +171,31 @@ class Embedder:
         """
         if self.side is not None or self.layer is not None:
             raise InputError(f"`{self.name}` sets a side or a layer, which only images have.")
-        texts = [text.strip() for text in texts]
-        keys = [_digest(text.encode(errors="replace")) for text in texts]
+        texts = [text.strip().encode(errors="replace").decode() for text in texts]  # no surrogates
+        keys = [_digest(text.encode()) for text in texts]
         by_length = sorted(range(len(texts)), key=lambda row: len(texts[row]))  # less padding
         embeddings = self._embed("text", keys, by_length, partial(self._load_for_texts, texts))
-        if notes is not None:
-            notes += _notes_on_texts(texts, embeddings)
-        return np.stack([embedding.vector for embedding in embeddings])
+        vectors = np.stack([embedding.vector for embedding in embeddings])
+        empty = [row for row, text in enumerate(texts, 1) if not text]
+        if notes is not None and empty:
+            notes.append(f"Empty texts are embedded as they are: {_some_of(empty, len(texts))}.")
+        if self.ngrams:
+            return np.hstack([vectors, _hashed_ngrams(texts)])
+        self._require_readable(embeddings, notes)
+        return vectors
+
+    def _require_readable(self, embeddings: list[Embedding], notes: list[str] | None) -> None:
+        """Refuse texts in a script that the model lacks: it would give them all one vector."""
+        rows = [row for row, embedding in enumerate(embeddings, 1) if embedding.unreadable]
+        which = _some_of(rows, len(embeddings))
+        fault = f"Texts are in a script that `{self.name}` cannot read: {which}."
+        if len(rows) >= max(MIN_UNREADABLE, MIN_UNREADABLE_SHARE * len(embeddings)):
+            raise InputError(
+                f"{fault} Teach or audit with an embedder that reads any script: the default, "
+                f"`{TEXT_MODEL}`, or `{self.name}+ngrams`."
+            )
+        if notes is not None and rows:
+            notes.append(fault)
 
     def _load_for_images(self, images: ImageSource, missing: list[int]) -> EmbedRows:
         require("pretrained", "Embedding images")
@@ -270,31 +301,36 @@ class EmbeddedColumn:
         return pd.DataFrame(vectors.astype(float), raw.cells.index, names)
 
 
-def _parse_name(model: str) -> tuple[str, int | None, int | None]:
-    """Split `SOURCE@112px+layer4` into the source, the side and the layer."""
+def _parse_name(model: str) -> tuple[str, int | None, int | None, bool]:
+    """Split a name into its source, its side, its layer and whether it adds n-grams."""
     match = MODEL_NAME.fullmatch(model)
     if match is None:
         raise InputError("The model's name is empty. Give a folder, or a name on the hub.")
     side = int(match["side"]) if match["side"] else None
     layer = int(match["layer"]) if match["layer"] else None
-    return match["source"], side, layer
+    return match["source"], side, layer, bool(match["ngrams"])
 
 
-def _notes_on_texts(texts: Sequence[str], embeddings: list[Embedding]) -> list[str]:
-    empty = [row for row, text in enumerate(texts, 1) if not text]
-    truncated = [row for row, embedding in enumerate(embeddings, 1) if embedding.truncated]
-    rows_by_fault = {
-        "Empty texts are embedded as they are": empty,
-        "Texts that are too long for the model are embedded by their start": truncated,
-    }
-    notes = []
-    for fault, rows in rows_by_fault.items():
-        listed = ", ".join(map(str, rows[:5]))
-        if len(rows) > 5:
-            listed += ", …"
-        if rows:
-            notes.append(f"{fault}: {len(rows):,} of {len(texts):,} (row {listed}).")
-    return notes
+def _hashed_ngrams(texts: Sequence[str]) -> np.ndarray:
+    """Count each text's runs of one to three characters into a vector of length 1.
+
+    They need no vocabulary, so they read any script, and they differ between languages.
+    """
+    from sklearn.feature_extraction.text import HashingVectorizer  # a second to import
+
+    vectorizer = HashingVectorizer(
+        analyzer="char", ngram_range=(1, 3), lowercase=False, n_features=NGRAM_FEATURES
+    )
+    composed = [unicodedata.normalize("NFC", text) for text in texts]
+    return vectorizer.transform(composed).astype(np.float32).toarray()
+
+
+def _some_of(rows: list[int], n_texts: int) -> str:
+    """Count some of the texts, and name their first rows."""
+    listed = ", ".join(map(str, rows[:5]))
+    if len(rows) > 5:
+        listed += ", …"
+    return f"{len(rows):,} of {n_texts:,} (row {listed})"
 
 
 def _with_progress(steps: range, description: str) -> Iterator[int]:
@@ -332,26 +368,28 @@ class EmbeddingCache:
 
     def get(self, keys: Iterable[bytes]) -> dict[bytes, Embedding]:
         """Return the intact embeddings that there are for these keys."""
-        query = "SELECT CAST(entry AS BLOB) FROM entries WHERE key = ? AND entry NOT NULL"
+        query = (
+            "SELECT CAST(vector AS BLOB), unreadable IS 1, CAST(checksum AS BLOB) "
+            "FROM entries WHERE key = ? AND vector NOT NULL"
+        )
         distinct = list(dict.fromkeys(keys))
         results = self._execute(query, [(key,) for key in distinct])
         embeddings = {}
-        for key, rows in zip(distinct, results, strict=True):
-            entry = rows[0][0] if rows else b""
-            content = entry[CHECKSUM_BYTES:]
-            if entry.startswith(_digest(key + content)):
-                embeddings[key] = Embedding(np.frombuffer(content[1:], "<f4"), bool(content[0]))
+        for key, entries in zip(distinct, results, strict=True):
+            for vector, unreadable, checksum in entries:
+                if checksum == _digest(key + vector + bytes([unreadable])):
+                    embeddings[key] = Embedding(np.frombuffer(vector, "<f4"), bool(unreadable))
         return embeddings
 
     def put(self, embeddings: dict[bytes, Embedding]) -> None:
         """Add a batch as one transaction, so that a run that is cut off keeps its work."""
         entries = []
-        for key, (vector, truncated) in embeddings.items():
-            content = bytes([truncated]) + vector.astype("<f4").tobytes()
-            entries.append((key, _digest(key + content) + content))
-        self._execute("INSERT OR REPLACE INTO entries VALUES (?, ?)", entries)
+        for key, (array, unreadable) in embeddings.items():
+            vector = array.astype("<f4").tobytes()
+            entries.append((key, vector, unreadable, _digest(key + vector + bytes([unreadable]))))
+        self._execute("INSERT OR REPLACE INTO entries VALUES (?, ?, ?, ?)", entries)
 
-    def _execute(self, query: str, parameters: Sequence[tuple[bytes, ...]]) -> list[list[Any]]:
+    def _execute(self, query: str, parameters: Sequence[tuple[Any, ...]]) -> list[list[Any]]:
         """Run a query for each of the parameters, in a new file if this one is damaged."""
         try:
             try:
@@ -367,8 +405,10 @@ class EmbeddingCache:
                 "another folder."
             ) from error
 
-    def _transaction(self, query: str, parameters: Sequence[tuple[bytes, ...]]) -> list[list[Any]]:
+    def _transaction(self, query: str, parameters: Sequence[tuple[Any, ...]]) -> list[list[Any]]:
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with closing(sqlite3.connect(self.path, timeout=120)) as database, database:
-            database.execute("CREATE TABLE IF NOT EXISTS entries (key PRIMARY KEY, entry)")
+            database.execute(
+                "CREATE TABLE IF NOT EXISTS entries (key PRIMARY KEY, vector, unreadable, checksum)"
+            )
             return [database.execute(query, each).fetchall() for each in parameters]

@@ -5,9 +5,11 @@ pooled by the mean.
 """
 
 import inspect
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,8 +19,9 @@ from PIL import Image
 from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn import functional as F
+from torch.nn.utils.rnn import pad_sequence
 
-from fairteach.embeddings.embedder import Embedder, Embedding
+from fairteach.embeddings.embedder import BATCH_SIZE, Embedder, Embedding
 from fairteach.embeddings.weights import (
     SAFELY,
     WEIGHTS,
@@ -33,7 +36,6 @@ Preprocess = Callable[[Image.Image], Tensor]
 Forward = Callable[[Tensor], Tensor]
 MAX_ASPECT = 16  # a strip would take gigabytes, once its short side is scaled up
 USUAL_TOKENS = 512  # the most that a model reads, unless it was trained on sentences of more
-CHARACTERS_PER_TOKEN = 50  # what lies beyond is not even split into tokens
 
 
 @dataclass(frozen=True)
@@ -208,7 +210,7 @@ class TextModel:
     layers : list of callables
         What is applied after the pooling.
     max_tokens : int
-        A longer text is embedded by its start.
+        A longer text is read in equal windows, whose pooled vectors are averaged.
     prompt : str
         What the model expects in front of every text.
     lower_case : bool
@@ -244,7 +246,7 @@ class TextModel:
         network, _ = load_transformer(folder, unused=("pooler", "decoder."))
         if hasattr(network, "decoder"):
             network = network.get_encoder()
-        tokenizer = AutoTokenizer.from_pretrained(folder, padding_side="right", **SAFELY)
+        tokenizer = AutoTokenizer.from_pretrained(folder, **SAFELY)
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
 
         config = read_settings(folder / "sentence_bert_config.json")
@@ -266,35 +268,55 @@ class TextModel:
         )
 
     def __call__(self, texts: list[str]) -> list[Embedding]:
-        max_characters = CHARACTERS_PER_TOKEN * self.max_tokens
-        inputs = [self._as_expected(text[:max_characters]) for text in texts]
-        token_ids = self.tokenizer(inputs, verbose=False)["input_ids"]
-        truncated = []
-        for row, text in enumerate(texts):
-            truncated.append(len(token_ids[row]) > self.max_tokens or len(text) > max_characters)
-            # A language model's tokenizer adds no token of its own, so an empty text has none.
-            if not token_ids[row]:
-                inputs[row] = self.tokenizer.pad_token
-        vectors = self._forward(inputs).cpu().numpy()
-        return list(map(Embedding, vectors, truncated))
-
-    def _as_expected(self, text: str) -> str:
-        text = self.prompt + text.encode(errors="replace").decode()  # a lone surrogate is no text
-        return text.lower() if self.lower_case else text
-
-    def _forward(self, inputs: list[str]) -> Tensor:
-        batch = self.tokenizer(
-            inputs, padding=True, truncation=True, max_length=self.max_tokens, return_tensors="pt"
-        )
-        token_ids = batch["input_ids"].to(self.device)
-        mask = batch["attention_mask"].to(self.device)
+        inputs = [self._as_expected(text) for text in texts]
+        encoded = self.tokenizer(inputs, return_special_tokens_mask=True, verbose=False)
+        token_ids = encoded["input_ids"]
+        windows_by_text = list(map(self._windows, token_ids, encoded["special_tokens_mask"]))
+        windows = [window for of_text in windows_by_text for window in of_text]
         with full_precision():
-            tokens = self.network(input_ids=token_ids, attention_mask=mask).last_hidden_state
-            pooled = [POOLINGS[name](tokens, mask[..., None]) for name in self.poolings]
-            vectors = torch.cat(pooled, dim=1)
+            starts = range(0, len(windows), BATCH_SIZE)
+            pooled = torch.cat([self._pool(windows[at : at + BATCH_SIZE]) for at in starts])
+            pooled_by_text = pooled.split(list(map(len, windows_by_text)))
+            vectors = torch.stack([of_text.mean(dim=0) for of_text in pooled_by_text])
             for layer in self.layers:
                 vectors = layer(vectors)
-        return vectors
+        unreadable = map(self._is_unreadable, inputs, token_ids)
+        return list(map(Embedding, vectors.cpu().numpy(), unreadable))
+
+    def _as_expected(self, text: str) -> str:
+        text = self.prompt + text
+        return text.lower() if self.lower_case else text
+
+    def _windows(self, token_ids: list[int], is_special: list[int]) -> list[list[int]]:
+        """Cut a text's tokens into windows. Each gets the special tokens and the prompt."""
+        if len(token_ids) <= self.max_tokens:
+            # A language model's tokenizer adds no token of its own, so an empty text has none.
+            return [token_ids or [self.tokenizer.pad_token_id]]
+        prompt = self.tokenizer.tokenize(self._as_expected("").rstrip())
+        start = len(list(takewhile(bool, is_special))) + len(prompt)
+        end = len(token_ids) - len(list(takewhile(bool, reversed(is_special))))
+        opening = token_ids[:start]
+        closing = token_ids[end:]
+        room = self.max_tokens - len(opening) - len(closing)
+        parts = np.array_split(token_ids[start:end], math.ceil((end - start) / room))
+        return [opening + part.tolist() + closing for part in parts]
+
+    def _pool(self, windows: list[list[int]]) -> Tensor:
+        """Run the network on a batch of windows, and pool the tokens of each."""
+        rows = [torch.tensor(window) for window in windows]
+        padding = self.tokenizer.pad_token_id
+        token_ids = pad_sequence(rows, batch_first=True, padding_value=padding).to(self.device)
+        mask = pad_sequence(list(map(torch.ones_like, rows)), batch_first=True).to(self.device)
+        tokens = self.network(input_ids=token_ids, attention_mask=mask).last_hidden_state
+        pooled = [POOLINGS[name](tokens, mask[..., None]) for name in self.poolings]
+        return torch.cat(pooled, dim=1)
+
+    def _is_unreadable(self, text: str, token_ids: list[int]) -> bool:
+        """Say whether the tokenizer lacks a text's script, and so loses half of its letters."""
+        if text.isascii() or self.tokenizer.unk_token_id not in token_ids:
+            return False
+        kept = self.tokenizer.decode(token_ids, skip_special_tokens=True)
+        return sum(map(str.isalpha, kept)) < sum(map(str.isalpha, text)) / 2
 
 
 def _read_prompt(folder: Path) -> str:

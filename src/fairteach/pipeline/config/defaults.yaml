@@ -269,7 +269,7 @@ egt: # equal treatment in generative models. Each entry is a target; docs/egt.md
       samples_without_group: 400
   language: # takes `seeds`, `mem_mb` and `minutes` from `images`
     model: EleutherAI/pythia-14m # a causal language model on the Hugging Face hub, or a folder
-    embedder: sentence-transformers/all-MiniLM-L6-v2 # the audit's
+    embedder: sentence-transformers/all-MiniLM-L6-v2 # what samples are compared on
     file: null # your own table of texts and groups, in place of Multi30k
     text: text # its column of texts
     group: group # its column of groups

@@ -21,6 +21,7 @@ from fairteach.data.simulate import simulate
 from fairteach.data.storage import file_hash
 from fairteach.data.table import FEATURE, assign_units, require_every_cell
 from fairteach.embeddings import weights
+from fairteach.embeddings.embedder import Embedder
 from fairteach.errors import InputError
 from fairteach.extras import require
 from fairteach.pipeline.data.catalogue import NamedImages, read_catalogue, to_rows, write_pixels
@@ -156,7 +157,7 @@ def split_texts(
     """Split the user's texts in `raw`, or else Multi30k, and put `models` in the hub's cache."""
     require("pretrained", "The experiment on texts")
     for name in models.values():
-        weights.checksum(weights.locate(name), name)
+        Embedder.open(name)
     if raw is None:
         write_parts(captions(shares, split.validation, folder), parts)
         return
