@@ -78,7 +78,8 @@ def test_dvc_is_shown_no_sampled_text_and_nothing_by_image(ran, tmp_path, monkey
     results = ran[0]
     with Repo(str(results.parents[1]), config={"core": {"no_scm": True}}) as repo:
         shown = [Path(name) for name in repo.dvcignore.find(repo.fs, str(results))]
-    folders = {path.relative_to(results).parts[0] for path in shown} - {"receipts", ".snakemake"}
+    folders = {path.relative_to(results).parts[0] for path in shown}
+    folders -= {"receipts", ".snakemake", ".dvcignore"}
     assert folders == {"raw", "training", "tables", "figures", "reports"}
     assert results / "raw/drawn/drawn.zip" not in shown
 
