@@ -31,7 +31,7 @@ MOST_FLIPPED_COLUMNS = 30
 MOST_FLIPPED_ROWS = 5000
 GENERATOR_ROWS = 3000
 """The rows that the flip test's generator learns from. A rate needs fewer than a list of people."""
-PERSONAL = r"(?<=\([1-4] rows), \d positive| \(such as [-+\d][^)]*\)|, as is [^ ]+(?=\. )"
+PERSONAL = r"(?<=\([1-4] rows), \d positive| \(such as [-+\d][^)]*\)"
 """What a warning says of a few people: the labels in a tiny group, or an outlying value."""
 Figure = TypeVar("Figure")
 

@@ -300,8 +300,8 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         GFTClassifier.__init__(self)  # a parameter that is newer than the pickle gets its default
-        vars(self).update(state)
-        parts = vars(self).pop("_stored", None)
+        self.__dict__.update(state)
+        parts = self.__dict__.pop("_stored", None)
         if parts is None:
             return
         container = Container.from_bytes(parts["model"], stored.FORMAT, "The pickled GFTClassifier")

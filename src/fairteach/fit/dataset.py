@@ -143,6 +143,7 @@ def read_dataset(data: Any, options: TeachOptions) -> Dataset:
 
     compared = {} if layout.hide_group else compared_values(raw, layout.groups)
     path = path_of(data)
+    hash_of = folder_hash if raw.images else file_hash
     return Dataset(
         features=features,
         kinds=raw.kinds(ordinary),
@@ -157,7 +158,7 @@ def read_dataset(data: Any, options: TeachOptions) -> Dataset:
         label_name=layout.label,
         baseline=baseline,
         path=path,
-        sha256=path and (folder_hash(path) if raw.images else file_hash(path)),
+        sha256=hash_of(path) if path else None,
         notes=list(dict.fromkeys(map(without_file_names, raw.notes))),
         roles=roles,
         remarks={name: " ".join(raw.remarks[name].values()) for name in raw.cells},
