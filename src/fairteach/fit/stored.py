@@ -238,7 +238,7 @@ def _from_format_2(container: Container) -> Container:
         "compared": old["compared"],
     }
     absent = {"label": None, "favourable": 1, "score": None, "calibration": None}
-    document = absent | old | {"classes": [0, 1], "inputs": inputs}
+    document: dict[str, Any] = absent | old | {"classes": [0, 1], "inputs": inputs}
     if old.get("embedder"):
         inputs["embedded"] = {"file": old["embedder"] | {"content": "image"}}
         document["columns"] = {key: _as_parts_of_file(part) for key, part in old["columns"].items()}
