@@ -211,3 +211,14 @@ def test_what_is_no_table_or_no_folder_is_named(model, folder):
     with pytest.raises(InputError, match="and not a Model"):
         fairteach.load(model)
     assert fairteach.load(folder / "model.json").groups == ["F", "M"]
+
+
+def test_one_impossible_score_is_odd_and_scores_in_another_unit_are_refused(rng):
+    rows = pd.DataFrame({"risk": rng.random(400), "team": rng.choice(["a", "b"], 400)})
+    rows["y"] = rng.random(400) < rows["risk"]
+    model = fairteach.teach(rows, label="y", group="team", score="risk", max_gap=0.5).model
+    with pytest.warns(UserWarning, match="`risk` is unreadable in 1 of 400 rows .* has `7`"):
+        scores = model.decision_function(rows.assign(risk=rows["risk"].mask(rows.index == 0, 7)))
+    np.testing.assert_allclose(scores[1:], model.decision_function(rows)[1:])
+    with pytest.raises(InputError, match="was a probability in training"):
+        model.predict(rows[:3].assign(risk=55.0))

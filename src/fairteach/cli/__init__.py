@@ -2,14 +2,7 @@
 
 import typer
 
-from fairteach.cli import (
-    audit,
-    audit_samples,
-    flips,
-    pipeline,
-    predict,
-    teach,
-)
+from fairteach.cli import audit, flips, pipeline, teach
 
 app = typer.Typer(
     help="Teach a classifier to be fairer, and audit classifiers and generators for fairness.",
@@ -20,8 +13,8 @@ app = typer.Typer(
 app.command()(pipeline.init)
 app.command(context_settings={"ignore_unknown_options": True})(pipeline.run)
 app.command()(teach.teach)
-app.command()(predict.predict)
+app.command()(teach.predict)
 app.command()(audit.audit)
-app.command()(audit_samples.audit_samples)
+app.command()(audit.audit_samples)
 app.command()(flips.counterfactuals)
 app.command()(flips.flip_test)

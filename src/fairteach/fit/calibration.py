@@ -8,12 +8,14 @@ import pandas as pd
 from scipy.optimize import minimize
 from scipy.special import expit, logit
 
+from fairteach.data.column_types import MAX_UNREADABLE
 from fairteach.data.columns import MIN_ROWS
 from fairteach.errors import InputError
 from fairteach.fit.students import bounded_logit
 
 RANK_KNOTS = expit(np.linspace(-8, 8, 257))  # quantiles, closer together in the tails
 CALIBRATION_KNOTS = [0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98]  # quantiles
+ROUNDING = 1e-6  # by which a probability may be outside 0 to 1
 BINS = 200  # between two of those knots
 
 
@@ -82,18 +84,27 @@ class GivenScore:
         ranks = Monotone(knots.tolist(), logit(middle_ranks / len(values)).tolist())
         return cls(str(scores.name), ranks)
 
-    def apply(self, features: pd.DataFrame) -> pd.DataFrame:
-        """Replace the column by its log-odds."""
-        values = _numbers(features[self.column])
+    def impossible(self, scores: pd.Series) -> pd.Series:
+        """Mark the odd scores that should be probabilities, and are none.
+
+        The model may have no other input, so many of them are refused in a batch of any size.
+        """
         if self.ranks is not None:
-            return features.assign(**{self.column: self.ranks(values)})
-        outside = values[(values < 0) | (values > 1)]
-        if outside.size:
+            return pd.Series(False, scores.index)
+        outside = (scores < -ROUNDING) | (scores > 1 + ROUNDING)
+        if outside.mean() > MAX_UNREADABLE:
             raise InputError(
-                f"The score `{self.column}` was a probability in training, and is {outside[0]:g} "
-                "here. Check its unit."
+                f"The score `{self.column}` was a probability in training, and is "
+                f"{scores[outside].iloc[0]:g} here. Check its unit."
             )
-        return features.assign(**{self.column: bounded_logit(values)})
+        return outside
+
+    def apply(self, features: pd.DataFrame, if_missing: float = np.nan) -> pd.DataFrame:
+        """Replace the column by its log-odds. An impossible score counts as missing."""
+        scores = features[self.column]
+        values = scores.mask(self.impossible(scores)).to_numpy()
+        logits = bounded_logit(values) if self.ranks is None else self.ranks(values)
+        return features.assign(**{self.column: np.where(np.isnan(values), if_missing, logits)})
 
 
 def _block_means(ordered: np.ndarray) -> np.ndarray:

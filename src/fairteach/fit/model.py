@@ -134,10 +134,7 @@ class Model:
         """Encode rows for the student. `group` is None if it does not see the group."""
         codes = np.full(len(features), -1) if group is None else self._codes(group)
         if self.given:
-            name = self.given.column
-            applied = self.given.apply(features.fillna({name: 0.5}))
-            logits = applied[name].where(features[name].notna(), self.encoder.mean[name])
-            features = applied.assign(**{name: logits})
+            features = self.given.apply(features, if_missing=self.encoder.mean[self.given.column])
         return self.encoder.matrix(self.columns.apply(features), codes)
 
     def scores(self, features: pd.DataFrame, group: pd.Series | None) -> np.ndarray:
@@ -208,6 +205,10 @@ class Model:
                 unknown = values[is_other(values, use)]
                 rare = self.columns.rare.get(name)
                 yield OddCells(name, "unknown", unknown, values.count(), rare)
+        if self.given:
+            scores = features[self.given.column]
+            impossible = scores[self.given.impossible(scores)].map("{:g}".format)
+            yield OddCells(self.given.column, "unreadable", impossible, scores.count(), 0.0)
         if group is not None:
             known = {parts_of(name) for name in [*self.encoder.groups, *self.others]}
             filled = group[group != UNKNOWN]
