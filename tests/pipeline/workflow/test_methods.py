@@ -66,7 +66,7 @@ def test_a_new_fixed_mix_is_one_function_and_one_line(project):
     project.edit("src/fairteach/baselines/fixed_mixes.py", "def real(", f"{function}\n\ndef real(")
     project.edit("src/fairteach/baselines/registry.py", '    "gft": ', f'{line}    "gft": ')
     project.edit(  # so that the legend can be read
-        "src/fairteach/pipeline/paper/style.py",
+        "src/fairteach/pipeline/paper/figures.py",
         "STYLE = {",
         'STYLE = {"pdf.use14corefonts": True,',
     )

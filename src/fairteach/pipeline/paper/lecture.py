@@ -7,8 +7,7 @@ from matplotlib.ticker import PercentFormatter
 from scipy.special import betaincinv
 
 from fairteach.metrics.audit import score_bins
-from fairteach.pipeline.paper.figures import grid
-from fairteach.pipeline.paper.style import BLUE, RED
+from fairteach.pipeline.paper.figures import BLUE, RED, grid
 from fairteach.pipeline.paper.tables import number_or_blank
 from fairteach.report.blocks import TextTable
 from fairteach.report.samples_summary import MEASURE_TITLES

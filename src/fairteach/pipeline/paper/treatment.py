@@ -13,8 +13,7 @@ from matplotlib.figure import Figure
 
 from fairteach.egt.settings import AS_IT_COMES
 from fairteach.metrics.intervals import Interval
-from fairteach.pipeline.paper.figures import GREEN
-from fairteach.pipeline.paper.style import BLUE, RED
+from fairteach.pipeline.paper.figures import BLUE, GREEN, RED
 from fairteach.report.blocks import Block, Paragraph, Picture, TextTable
 from fairteach.report.render import Report, Section
 from fairteach.report.text import number, with_change

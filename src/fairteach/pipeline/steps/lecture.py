@@ -15,7 +15,7 @@ from fairteach.metrics.audit import audit
 from fairteach.pipeline.data.egt_samples import images_of
 from fairteach.pipeline.data.unsplit import read_whole
 from fairteach.pipeline.paper import lecture, treatment
-from fairteach.pipeline.paper.style import as_png, save, styled
+from fairteach.pipeline.paper.figures import as_png, save, styled
 from fairteach.pipeline.paper.tables import write_markdown
 from fairteach.report.audit import audit_report
 from fairteach.report.blocks import Block, Paragraph, Picture, Span, TextTable

@@ -23,7 +23,7 @@ from fairteach.gft.settings import ImageGeneratorSettings, JudgeSettings
 from fairteach.gft.stored import read_versions, write_versions
 from fairteach.gft.students import read_images
 from fairteach.pipeline.paper import figures
-from fairteach.pipeline.paper.style import save, styled
+from fairteach.pipeline.paper.figures import save, styled
 from fairteach.report.blocks import Note, Paragraph, Picture
 from fairteach.report.render import Report, Section
 from fairteach.samples.audit import audit_samples

@@ -17,7 +17,7 @@ from fairteach.data.storage import read_details
 from fairteach.pipeline.evaluation.claims import judge_dynamics
 from fairteach.pipeline.paper import figures, tables
 from fairteach.pipeline.paper.about import About
-from fairteach.pipeline.paper.style import save, styled
+from fairteach.pipeline.paper.figures import save, styled
 from fairteach.pipeline.project import ROOT
 from fairteach.pipeline.runtime.forkserver import socket_place
 from fairteach.report.page import Results, index_report

@@ -31,7 +31,7 @@ from fairteach.pipeline.evaluation.scores import (
 )
 from fairteach.pipeline.paper import ablations, frontier, tables
 from fairteach.pipeline.paper.about import About
-from fairteach.pipeline.paper.style import save, styled
+from fairteach.pipeline.paper.figures import save, styled
 from fairteach.pipeline.paper.tables import write_markdown
 
 

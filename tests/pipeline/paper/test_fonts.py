@@ -6,7 +6,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from fairteach.pipeline.paper import figures
-from fairteach.pipeline.paper.style import STYLE, as_png, save, styled
+from fairteach.pipeline.paper.figures import STYLE, as_png, save, styled
 from fairteach.report import text
 
 AWKWARD = ["50% & more_", r"$\x$"]
