@@ -35,6 +35,8 @@ def rows():
         ("femal", "Female"),
         ("femaale", "female"),
         ("famale", "female"),
+        ("south-", "south"),
+        ("(south)", "south"),
         ("mael", "male"),
         ("non binary", "non-binary"),
         ("Asain American", "Asian American"),
@@ -79,7 +81,7 @@ def test_real_groups_with_similar_names_are_no_typos(pair):
 
 
 def test_a_replaced_letter_is_no_typo_in_a_group_that_can_be_measured():
-    assert not likely_typos({"Ireland": 50_000, "Iceland": 40})
+    assert not likely_typos({"Ireland": 50_000, "Iceland": 25})
     assert likely_typos({"Ireland": 50_000, "Ireland.": 40})
 
 
@@ -200,3 +202,9 @@ def test_teach_names_a_typo_that_only_a_held_out_row_has(rows):
     rows.loc[4:44, "region"] = [f"south{'.' * dots}" for dots in range(1, 42)]
     result = teach(rows, label="y", group="region", max_gap=0.5, reference=WIDE_SOUTH)
     assert result.report.to_json().count("is a likely typo of `south`") == 41
+
+
+def test_invisible_marks_split_no_group():
+    groups = ["north"] * 100 + ["south"] * 97 + ["south\u200b", "\ufeffsouth", "south\u200e"]
+    result = audit(None, np.arange(200) % 2, sensitive_features=groups)
+    assert result.by_group["count"].to_dict() == {"north": 100, "south": 100}

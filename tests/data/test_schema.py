@@ -97,7 +97,7 @@ def test_dates_and_durations_are_features_and_never_identifiers(start, rng):
 
 def test_a_value_far_outside_the_training_range_gets_a_warning(model):
     with pytest.warns(UserWarning, match="`hours` is far outside the training .* in 400 of 400"):
-        model.predict(X.assign(hours=X["hours"] / 100))
+        model.predict(X.assign(hours=X["hours"] + 100))
     with pytest.warns(UserWarning, match=r"`joined` .* range of 2023-.* \(such as 1970-01-01"):
         model.predict(X[:1].assign(joined=pd.Timestamp(0)))
     model.predict(X.assign(hours=X["hours"].max() + 1))  # here, a warning would be an error

@@ -130,6 +130,7 @@ def test_copies_of_the_group_are_told_from_columns_that_go_with_it(rng):
         "gender": is_male.map({True: "man", False: "woman"}).mask(ROWS.index % 7 == 0),
         "scaled": is_male * 2.5 - 1,
         "title": np.where(is_male, "Mr", rng.choice(["Ms", "Mrs"], len(ROWS))),
+        "banded": is_male * 30 + rng.uniform(20, 49, len(ROWS)),
         "slips": is_male ^ (ROWS.index % 100 == 0),
     }
     others = {

@@ -222,3 +222,23 @@ def test_one_impossible_score_is_odd_and_scores_in_another_unit_are_refused(rng)
     np.testing.assert_allclose(scores[1:], model.decision_function(rows)[1:])
     with pytest.raises(InputError, match="was a probability in training"):
         model.predict(rows[:3].assign(risk=55.0))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_another_unit_is_refused_and_a_part_of_the_training_rows_is_not(rng):
+    rows = pd.DataFrame(
+        {
+            "pay": rng.integers(20_000, 90_000, 3000),
+            "debt": rng.exponential(1000, 3000) * (rng.random(3000) < 0.3),
+            "state": pd.Categorical(rng.integers(50, size=3000)),
+            "call": np.where(rng.random(3000) < 0.8, None, rng.choice(["won", "lost"], 3000)),
+            "g": rng.choice(["a", "b"], 3000),
+        }
+    )
+    fitted = fairteach.GFTClassifier(group_columns="g", max_gap=1).fit(rows, rows["pay"] > 50_000)
+    for changed in (rows["pay"] / 1000, rows["pay"] * 100, 0):
+        with pytest.raises(InputError, match="`pay` is off its scale"):
+            fitted.predict(rows.assign(pay=changed))
+    smallest_state = rows["state"].value_counts().index[-1]
+    for part in (rows["state"] == smallest_state, rows["debt"] == 0, rows["call"].isna()):
+        assert len(fitted.predict(rows[part])) == part.sum() > 25

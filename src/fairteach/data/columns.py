@@ -20,6 +20,8 @@ from fairteach.errors import InputError
 
 MAX_CATEGORIES = 40
 MIN_ROWS = 5  # of a category, and of each value of a flag for missing
+OFF_SCALE = 10  # times beyond the usual sizes of a column's numbers
+MIN_FOR_SIZES = 50  # rows
 OTHER = "(other)"
 IDENTIFIER_NAME = r"(?i:(^|[\W_])(id|nbr|key))$|[a-z](Id|ID)$"
 
@@ -36,6 +38,20 @@ class Numbers:
     """Dates and durations are numbers of days."""
     span: tuple[float, float] | None = None
     """Round bounds of the training values. A stored model of format 1 has none."""
+    sizes: tuple[float, float] | None = None
+    """Round bounds of the usual absolute values besides 0. Dates and older models have none."""
+
+    def is_off_scale(self, values: pd.Series) -> pd.Series:
+        """Mark the values of another order of magnitude than the training values.
+
+        0 is one only if the training values were all on one side of it.
+        """
+        if self.sizes is None or self.span is None:
+            return pd.Series(False, values.index)
+        smallest, largest = self.sizes
+        off_scale = (values.abs() < smallest / OFF_SCALE) | (values.abs() > largest * OFF_SCALE)
+        low, high = self.span
+        return off_scale & (values != 0) if low <= 0 <= high else off_scale
 
     def shown(self, value: float) -> str:
         """Spell one of the column's values for a reader."""
@@ -53,7 +69,9 @@ class Columns:
     unused: dict[str, str]
     """Why each of the rest is left out."""
     rare: dict[str, float] = field(default_factory=dict)
-    """The share of the training rows' values that became `OTHER`, where that is known."""
+    """The share of the training rows' values that are `unfamiliar`, where that is known."""
+    lesser: dict[str, list[str]] = field(default_factory=dict)
+    """The categories that enough rows have to be named, and that became `OTHER` all the same."""
 
     @classmethod
     def fit(
@@ -83,12 +101,23 @@ class Columns:
         if not used:
             reasons = "; ".join(f"`{name}` is {why}" for name, why in list(unused.items())[:5])
             raise InputError(f"No column is left to learn from: {reasons}.")
-        rare = {
-            name: float(is_other(features[name], use).sum() / max(features[name].count(), 1))
+        lesser = {
+            name: _lesser_categories(features[name], use)
             for name, use in used.items()
             if isinstance(use, list)
         }
-        return cls(used, unused, rare)
+        columns = cls(used, unused, lesser=lesser)
+        for name in used:
+            values = features[name]
+            columns.rare[name] = len(columns.unfamiliar(name, values)) / max(int(values.count()), 1)
+        return columns
+
+    def unfamiliar(self, name: str, values: pd.Series) -> pd.Series:
+        """Select a column's categories that are new or very rare, or its numbers off its scale."""
+        use = self.used[name]
+        if isinstance(use, Numbers):
+            return values[use.is_off_scale(values)]
+        return values[is_other(values, [*use, *self.lesser.get(name, [])])]
 
     def apply(self, features: pd.DataFrame) -> pd.DataFrame:
         """Give the used features, with gaps filled and rare categories taken together."""
@@ -146,7 +175,23 @@ def _use_of_numbers(values: pd.Series, names: pd.Index, kind: Kind) -> Numbers |
     greatest = _impersonal(present.max(), present, spread, np.ceil)
     middle_half = present.quantile(0.75) - present.quantile(0.25)
     median = _impersonal(present.median(), present, middle_half / 100, np.round)
-    return Numbers(median, flag if flagged else None, kind, (least, greatest))
+    sizes = None if kind == "date" else _usual_sizes(present)
+    return Numbers(median, flag if flagged else None, kind, (least, greatest), sizes)
+
+
+def _usual_sizes(values: pd.Series) -> tuple[float, float] | None:
+    """Bound nine in ten of the absolute values besides 0, to one significant digit."""
+    sizes = np.abs(values.to_numpy())
+    sizes = sizes[sizes > 0]
+    if len(sizes) < MIN_FOR_SIZES:
+        return None
+    smallest, largest = np.quantile(sizes, [0.05, 0.95])
+    return float(f"{smallest:.0e}"), float(f"{largest:.0e}")
+
+
+def _lesser_categories(values: pd.Series, kept: list[str]) -> list[str]:
+    counts = as_text(values).value_counts()
+    return sorted(set(counts.index[counts >= MIN_ROWS]) - set(kept))
 
 
 def _impersonal(

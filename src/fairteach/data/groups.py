@@ -21,11 +21,12 @@ Group = TypeVar("Group", bound=Hashable)
 # A value is tiny beside one that has so many times its rows.
 TINY_IF_FEW = 10  # with fewer than MIN_GROUP rows
 TINY = 50
+HANDFUL = 10  # rows. More than these seldom share one replaced letter by a slip.
 MIN_LETTERS = 4
 """A shorter word is a code, in which every letter counts: `Group A`, `UK`, `Type II`."""
 ACCENTS = "[\u0300-\u036f]"
-WORD_BREAK = r"""[\s.,;:!?*_/'"`\u2019\u3001\u3002]+|(?<=\w)-(?=\w)"""
-"""A sign at either end is none, as it tells `A+` from `A-`, and `65+` from `65`."""
+WORD_BREAK = r"""[\s.,;:!?*_/()\[\]'"`\u2019\u3001\u3002]+|(?<=\w)-(?=\w)|(?<=[^\W\d]{4})-"""
+"""A sign after a code is none, as it tells `A+` from `A-`, and `65+` from `65`."""
 
 
 def usual_values(column: pd.Series) -> pd.Series:
@@ -94,8 +95,8 @@ def _text_parts(group: Hashable) -> list[tuple[int, str]]:
 
 def _as_typo(value: str, sizes: Counter[str]) -> Typo | None:
     size = sizes[value]
-    is_few = size < MIN_GROUP
-    least_size = size * (TINY_IF_FEW if is_few else TINY)
+    is_few = size <= HANDFUL
+    least_size = size * (TINY_IF_FEW if size < MIN_GROUP else TINY)
     for other, other_size in sizes.most_common():
         if other != value and other_size >= least_size and _is_near_miss(value, other, is_few):
             return Typo(value, size, other, other_size)

@@ -12,6 +12,8 @@ from fairteach.errors import InputError
 TEXT = pd.StringDtype(na_value=np.nan)
 """The dtype that pandas 3 calls "str". Under that name, pandas 2 turns NaN into the text `nan`."""
 BOOLEANS = {"false": "0", "true": "1"}
+INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]")
+"""Soft hyphens, joiners, marks of direction and byte-order marks, which pasting leaves behind."""
 OTHER_WIDTH = re.compile("[\uff00-\uffef]+")
 """Full-width letters and digits, and half-width kana, as East Asian keyboards type them."""
 
@@ -52,11 +54,12 @@ DURATION = rf"-?(({AMOUNT} ?)+|([0-9]+ days?,? \+?)?[0-9]+:[0-9]{{2}}:[0-9]{{2}}
 
 
 def plain(text: str) -> str:
-    """Reduce a name to what its spellings share: case, width and runs of spaces do not count.
+    """Reduce a name to what its spellings share: case, width, spaces and invisible marks go.
 
     Other look-alikes stay apart, because they can mean something else: 10² is not 102.
     """
     text = OTHER_WIDTH.sub(lambda letters: unicodedata.normalize("NFKC", letters[0]), text)
+    text = INVISIBLE.sub("", text)
     return unicodedata.normalize("NFC", " ".join(text.split())).casefold()
 
 

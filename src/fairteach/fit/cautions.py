@@ -16,6 +16,7 @@ from fairteach.metrics.classification import STRATA, gap, positive_rates
 from fairteach.metrics.labels import BINARY
 
 GIVEAWAY = 0.95  # the AUC from which one column is suspected of giving the label away
+MIN_BAND = 20  # rows. Fewer may lie apart from the others by chance.
 LEAST_SKILL = 0.05  # a plain model with less has none to lose
 COPY = 0.95  # the share of wrong guesses that one column must save about another, to tell it
 
@@ -65,8 +66,8 @@ def group_copies(features: pd.DataFrame, attributes: pd.DataFrame) -> list[str]:
     """Name the features that would show a hidden group, whose columns are `attributes`.
 
     Such a feature has the name of one of those, or says nothing but the group, as a code or a
-    one-hot column does, or has a few values that each lie in one group. One that only goes with
-    the group is no copy.
+    one-hot column does, or has a few values that each lie in one group, or is the number that the
+    groups are bands of. One that only goes with the group is no copy.
     """
     names = {plain_spelling(name) for name in attributes if isinstance(name, str)}
     names = {name for name in names if not name.isdigit()}  # a position is no name
@@ -81,6 +82,8 @@ def group_copies(features: pd.DataFrame, attributes: pd.DataFrame) -> list[str]:
             is_copy |= _tells(whole, codes)
         if len(distinct) <= max(MAX_CONSTRAINED, 3 * whole.max()):
             is_copy |= any(_tells(codes, part) for part in parts)
+        if values.dtype == float:
+            is_copy |= any(_is_cut_into(values, part) for part in parts)
         if is_copy:
             copies.append(str(name))
     return copies
@@ -89,6 +92,15 @@ def group_copies(features: pd.DataFrame, attributes: pd.DataFrame) -> list[str]:
 def shows_group(name: str) -> str:
     """Say that a column is left out as a copy of the hidden group."""
     return f"The column `{name}` is left out, as it would show the hidden group."
+
+
+def _is_cut_into(values: pd.Series, group: np.ndarray) -> bool:
+    """Say whether the groups are bands of these numbers, as `age > 40` makes them of `age`."""
+    known = group >= 0
+    bands = values[known].groupby(group[known]).agg(["min", "max", "count"])
+    bands = bands[bands["count"] >= MIN_BAND].sort_values("min")
+    ends_before_next = bands["max"].to_numpy()[:-1] < bands["min"].to_numpy()[1:]
+    return len(bands) > 1 and bool(ends_before_next.all())
 
 
 def _tells(first: np.ndarray, second: np.ndarray) -> bool:

@@ -278,7 +278,7 @@ def _roles(
     roles |= {source_of(raw, group): "The group." for group in layout.groups}
     label = raw.values(source_of(raw, layout.label))
     roles[str(label.name)] = f"The label, 1 in {base_rate:.1%} of rows."
-    if label.nunique() <= SHOWN:  # of many values, such as salaries, each may be one person's
+    if label.nunique() <= SHOWN and label.value_counts().min() >= MIN_ROWS:  # or one is a person's
         roles[str(label.name)] += f" {commonest(label)}"
     if baseline:
         roles[source_of(raw, baseline)] = "The deployed model's predictions."

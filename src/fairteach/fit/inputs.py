@@ -22,11 +22,13 @@ from fairteach.embeddings.embedder import EmbeddedColumn
 from fairteach.errors import InputError
 
 MAX_LOST = 0.3  # the share of a column's values that new rows may lose
+MOSTLY_MISSING = 0.75  # in training. Such a column may be blank in any batch.
 MIN_REFUSED = 25  # cells of a column. Fewer are odd rows, or a small batch.
 MAX_CLAUSES = 6
 REMEDIES = {
     "missing": "Fill in what is missing.",
     "unknown": "Check the file's --encoding, and that codes such as 01 are spelt as in training.",
+    "off its scale": "Check the column's unit, and its marks for decimals and thousands.",
     "unreadable": "Write dates as 2024-12-31, and check --decimal and --na.",
 }
 
@@ -85,7 +87,7 @@ class OddCells:
     """The cells of one column of new rows that the model has no value for, for one reason."""
 
     column: str
-    fault: Literal["missing", "unknown", "unreadable"]
+    fault: Literal["missing", "unknown", "off its scale", "unreadable"]
     cells: pd.Series
     """As they are written, by their row's position."""
     n_rows: int
@@ -96,10 +98,13 @@ class OddCells:
     @property
     def is_large(self) -> bool:
         """Whether their share has grown by much, and by more than chance."""
-        if self.usual is None:
+        if self.usual is None or (self.fault == "missing" and self.usual >= MOSTLY_MISSING):
             return False
+        # The more gaps training had, the more they tell, and the more they differ between batches.
+        may_be_lost = min(MAX_LOST + 2 * self.usual, 0.95)
         growth = {
-            "missing": max((1 - self.usual) * MAX_LOST, 0.1),
+            "missing": (1 - self.usual) * may_be_lost,
+            "off its scale": MAX_LOST,
             "unknown": MAX_LOST,  # in full, as training rows flatter the categories kept from them
             "unreadable": MAX_UNREADABLE,
         }
@@ -116,7 +121,7 @@ class OddCells:
 
 
 def require_like_training(odd: Iterable[OddCells]) -> None:
-    """Refuse new rows in which a column has become largely missing, unknown or unreadable."""
+    """Refuse new rows in which a column has largely become something else."""
     large = [each for each in odd if each.is_large and len(each.cells) >= MIN_REFUSED]
     if not large:
         return

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from fairteach.data.columns import Columns, FeatureEncoder, Numbers, is_other
+from fairteach.data.columns import Columns, FeatureEncoder, Numbers
 from fairteach.data.reading import NewRows
 from fairteach.data.selection import UNKNOWN, parts_of, source_of
 from fairteach.data.settings import Dialect, dialect_of
@@ -200,11 +200,18 @@ class Model:
             if name in raw.unreadable:
                 yield OddCells(name, "unreadable", raw.unreadable[name], (~missing).sum(), 0.0)
         for name, use in self.columns.used.items():
+            if self.inputs.column_of(name) != name:
+                continue
+            values = features[name]
+            unfamiliar = self.columns.unfamiliar(name, values)
+            rare = self.columns.rare.get(name)
             if isinstance(use, list):
-                values = features[name]
-                unknown = values[is_other(values, use)]
-                rare = self.columns.rare.get(name)
-                yield OddCells(name, "unknown", unknown, values.count(), rare)
+                yield OddCells(name, "unknown", unfamiliar, values.count(), rare)
+            elif len(unfamiliar):
+                cells = unfamiliar.map(use.shown)
+                off_scale = OddCells(name, "off its scale", cells, values.count(), rare)
+                if off_scale.is_large:  # single ones are named as far values, if they are far
+                    yield off_scale
         if self.given:
             scores = features[self.given.column]
             impossible = scores[self.given.impossible(scores)].map("{:g}".format)

@@ -156,7 +156,7 @@ def from_container(container: Container, foreign: Any = None) -> Model:
             for name, use in document["columns"]["used"].items()
         }
         return Model(
-            columns=Columns(used, document["columns"]["unused"], document["columns"]["rare"]),
+            columns=Columns(**document["columns"] | {"used": used}),
             encoder=FeatureEncoder(**document["design"]),
             student=student if head is None else PostProcessed(student, head),
             others=document["unconstrained"],
