@@ -12,9 +12,7 @@ WORDS = ["a", "the", "red", "blue", "cat", "dog", "sits", "runs", "fast", "here"
 
 def image_model(folder, seed=0):
     """One of timm's, for 32 pixels."""
-    import timm
-
-    pytest.importorskip("timm")
+    timm = pytest.importorskip("timm")
     import torch
     from safetensors.torch import save_file
 

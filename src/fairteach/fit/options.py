@@ -56,8 +56,10 @@ class FitOptions(BaseModel, frozen=True):
     @classmethod
     def checked(cls, values: Mapping[str, Any], owner: str) -> Self:
         """Take the options of the function or class called `owner`, or name a faulty one."""
+        # A grid search over an array of names gives NumPy's strings.
+        words = {name: str(value) for name, value in values.items() if isinstance(value, np.str_)}
         try:
-            options = cls.model_validate(values)
+            options = cls.model_validate({**values, **words})
         except ValidationError as error:
             name = str(error.errors()[0]["loc"][0])
             raise InputError(
