@@ -76,7 +76,8 @@ def test_tensors_train_the_same_model():
 
 
 def test_what_is_masked_is_missing():
-    masked, missing = np.ma.masked_greater(NUMBERS.to_numpy(), 60), NUMBERS.mask(NUMBERS > 60).to_numpy()
+    masked = np.ma.masked_greater(NUMBERS.to_numpy(), 60)
+    missing = NUMBERS.mask(NUMBERS > 60).to_numpy()
     fitted = GFTClassifier().fit(masked, Y)
     np.testing.assert_array_equal(fitted.predict_proba(masked), fitted.predict_proba(missing))
 
