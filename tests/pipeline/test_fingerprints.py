@@ -170,3 +170,12 @@ def test_a_step_counts_what_it_uses_and_nothing_else(tmp_path, old, new, counts)
     assert any(old in source for source in LIBRARY.values())
     before = code_hash(["lib.stage.step"], tmp_path / "before")
     assert (code_hash(["lib.stage.step"], tmp_path / "after") != before) == counts
+
+
+def test_a_library_that_is_installed_beside_the_package_is_not_followed(tmp_path, monkeypatch):
+    for package, source in {"fairteach": "import large\nx = large.y", "large": "y = 1"}.items():
+        (tmp_path / package).mkdir()
+        (tmp_path / package / "__init__.py").write_text(source)
+    assert list(used_code(["fairteach.x"], tmp_path)) == ["fairteach.x"]
+    monkeypatch.setattr("fairteach.pipeline.runtime.fingerprints.PACKAGE", tmp_path / "fairteach")
+    assert imported_files(["fairteach"]) == [tmp_path / "fairteach/__init__.py"]

@@ -105,7 +105,7 @@ def used_code(names: Iterable[str], root: Path = PACKAGE.parent) -> dict[str, st
     names : iterable of str
         Full dotted names. That of a module stands for all of its definitions.
     root : Path
-        The folder that holds the package. Other libraries are not followed.
+        The folder that holds the package. Other libraries are not followed, even if they are in it.
 
     Returns
     -------
@@ -116,11 +116,14 @@ def used_code(names: Iterable[str], root: Path = PACKAGE.parent) -> dict[str, st
     hashes = {}
     seen = set()
     pending = list(names)
+    packages = {name.partition(".")[0] for name in pending}
     while pending:
         name = _at_home(pending.pop())
         if name in seen or name.startswith(BOOKKEEPING):
             continue
         seen.add(name)
+        if name.partition(".")[0] not in packages:
+            continue
         module, attribute = _split_name(name, root)
         if not module:
             continue
@@ -187,7 +190,7 @@ def _templates(root: Path) -> list[Path]:
 
 def imported_files(modules: Iterable[str], roots: Iterable[Path] = ()) -> list[Path]:
     """List the files that importing `modules` may run: ours, and those under `roots`."""
-    folders = [PACKAGE.parent, *roots]
+    roots = list(roots)
     names_by_file = {}
     seen = {""}
     pending = list(modules)
@@ -197,7 +200,8 @@ def imported_files(modules: Iterable[str], roots: Iterable[Path] = ()) -> list[P
             continue
         seen.add(name)
         pending.append(name.rpartition(".")[0])
-        for folder in folders:
+        is_ours = name.partition(".")[0] == PACKAGE.name
+        for folder in [PACKAGE.parent] if is_ours else roots:
             path = _module_file(name, folder)
             if path:
                 names_by_file[path] = name
@@ -229,7 +233,9 @@ def method_files(module: str, home: Path) -> list[Path]:
     if location is None:
         return []
     place = Path(location)
-    if place != PACKAGE and "site-packages" in place.parts:
+    if place == PACKAGE:
+        return imported_files([module])
+    if "site-packages" in place.parts:
         return sorted(place.rglob("*.py")) or [place]
     return imported_files([module], [place.parent, home])
 
