@@ -55,6 +55,7 @@ use rule gather as tables with:
         data=summary,
         tuned=every(TEACHER, method="gft_tuned"),
         curves=lambda w: method_predictions(w, "curve"),
+        pairs=lambda w: [] if on_images(w) else every(rules.pairs.output)(w),
         train=parts("train"),
     output:
         about="tables/{dataset}-about.json",

@@ -29,12 +29,13 @@ def frontier_files(name):
 
 def built_by_earlier_runs():
     """Under DVC, `all` updates what was built by name too, so that no version is stale."""
-    files = [*TARGETS["ablations"], *TARGETS["generative"], *EGT_PAGES]
+    files = [*TARGETS["ablations"], *TARGETS["flips"], *TARGETS["generative"], *EGT_PAGES]
     return [file for file in files if UNDER_DVC and (RESULTS / file).exists()]
 
 
 TARGETS = {
     "ablations": [file for name in P.built for file in ablation_files(name)],
+    "flips": list(rules.flip_comparison.output),
     "frontier": [frontier_files(name) for name in P.tables if name in P.built],
     "generative": ["reports/generative.html"],
     "reports": ["reports/index.html"],

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from fairteach.data.files import read_file
+from fairteach.data.files import column_parts, read_file
 from fairteach.data.output import require_table_name, unescape_formulas, whole_file, write_table
 from fairteach.data.selection import complete, groups_of, joint_names, label_of, source_of
 from fairteach.data.settings import Dialect
@@ -35,6 +35,8 @@ PREFIX = "flip_"
 KEY_INTEGERS = ["line", "lines", "row"]
 KEY_AUCS = ["realism", "separation"]
 KEY_WORDS = ["from", "to", "version", "kept"]
+KEY_EXTRAS = ["learnt", "weight"]
+"""A file that lacks them is taken to have taught its own generator, with no fixed column."""
 KEY_COLUMNS = [PREFIX + name for name in [*KEY_INTEGERS, *KEY_AUCS, *KEY_WORDS]]
 
 MAX_ROWS = MAX_VERSIONS // 3  # with two groups, a row has three versions
@@ -119,18 +121,16 @@ def _people(raw: RawTable, groups: Sequence[str], drop: Sequence[str]) -> People
         raise InputError(f"`{min(dropped_groups)}` is both the group and left out.")
     kept = [name for name in raw.cells if name not in dropped]
     for name in kept:
-        if name in KEY_COLUMNS:
+        if name in KEY_COLUMNS or name in [PREFIX + extra for extra in KEY_EXTRAS]:
             raise InputError(f"The column `{name}` has a name that the key needs. Rename it.")
     feature_columns = [name for name in kept if name not in group_columns]
     if not feature_columns:
         raise InputError("There is no column to move, besides the group.")
 
-    original = raw.original().rename_columns(list(raw.cells)).select(kept)
-    cells = original.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
     features = raw.features(feature_columns)
     group_values = raw.features(group_columns)
     return People(
-        cells=cells.set_axis(raw.cells.index),
+        cells=_file_cells(raw)[kept],
         features=features,
         group=joint_names(groups_of(raw, groups)),
         group_values=group_values,
@@ -138,9 +138,20 @@ def _people(raw: RawTable, groups: Sequence[str], drop: Sequence[str]) -> People
     )
 
 
+def _file_cells(raw: RawTable) -> pd.DataFrame:
+    """Give the cells in the file's own types. A list or a struct is a column for each part."""
+    original = raw.original()
+    flat = pa.table(
+        [part for column in original.columns for _, part in column_parts("", column)],
+        list(raw.cells),
+    )
+    return flat.to_pandas(types_mapper=pd.ArrowDtype).set_axis(raw.cells.index)
+
+
 def _with_key(versions: AllVersions) -> pa.Table:
     """Put the key beside the cells. Each line has its number and the total, so none gets lost."""
-    key = versions.key.reset_index(names="line").round(4)
+    key = versions.key.reset_index(names="line").round(dict.fromkeys(KEY_AUCS, 4))
+    key["weight"] = key["weight"].round(7)
     key.insert(1, "lines", len(key))
     lines = versions.cells.join(key.add_prefix(PREFIX))
     return pa.Table.from_pandas(lines, preserve_index=False).replace_schema_metadata()
@@ -190,7 +201,13 @@ def _read_key(raw: RawTable) -> pd.DataFrame:
         key[name] = raw.numbers(PREFIX + name)
     for name in KEY_WORDS:
         key[name] = unescape_formulas(raw.written(PREFIX + name))
-    return pd.DataFrame(key)
+    lines = pd.DataFrame(key)
+    lines["learnt"] = lines.groupby("from")["row"].transform("nunique")
+    lines["weight"] = 1.0
+    for name in KEY_EXTRAS:
+        if raw.has(PREFIX + name):
+            lines[name] = complete(raw.numbers(PREFIX + name))
+    return lines
 
 
 def _require_each_line_once(lines: pd.DataFrame, file_name: str) -> None:
@@ -218,7 +235,7 @@ def _require_each_line_once(lines: pd.DataFrame, file_name: str) -> None:
 def _is_as_written(lines: pd.DataFrame) -> bool:
     """Say whether the key has the groups, and as many lines of each version, as it must."""
     groups = set(lines["from"])
-    if "" in groups or set(lines["to"]) != groups:
+    if "" in groups or set(lines["to"]) != groups or (lines[KEY_EXTRAS] <= 0).any(axis=None):
         return False
     n_rows = lines["row"].nunique()
     n_moves = n_rows * (len(groups) - 1)

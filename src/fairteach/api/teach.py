@@ -142,13 +142,15 @@ def teach(
     *,
     label: str,
     group: str | Sequence[str],
-    max_gap: float = 0.05,
+    max_gap: float | None = None,
     criterion: CriterionName = "equalized_odds",
     objective: ObjectiveName = "auto",
     favourable: int | None = None,
     flag_rate: float | None = None,
     cost_ratio: float | None = None,
     min_ratio: float | None = None,
+    max_flips: float | None = None,
+    fixed: str | Sequence[str] | None = None,
     teacher: TeacherName = "direct",
     student: StudentName = "logistic",
     score: str | None = None,
@@ -186,8 +188,9 @@ def teach(
         A column of 0 and 1, or a comparison such as "y=yes" or "grade>=10".
     group : str or list of str
         A column, or a comparison such as "age<=25". Several give their intersections.
-    max_gap : float, default=0.05
-        The largest difference allowed between two groups' rates. 1 is no limit.
+    max_gap : float, optional
+        The largest difference allowed between two groups' rates. 1 is no limit. By default it is
+        0.05 or, with `max_flips`, no limit.
     criterion : str, default="equalized_odds"
         Which rates must be alike: "equalized_odds", "equal_opportunity" or "demographic_parity".
     objective : {"auto", "error", "balanced_error"}, default="auto"
@@ -202,6 +205,11 @@ def teach(
         What it costs to miss a row with label 1, where a false alarm costs 1.
     min_ratio : float, optional
         The least ratio of two groups' favourable rates, such as 0.8. `max_gap` holds too.
+    max_flips : float, optional
+        The largest share of decisions that may change, had the person been in another group.
+        Give `max_gap` as well to hold both.
+    fixed : str or list of str, optional
+        Columns that the group cannot have caused, such as age. No counterfactual changes them.
     teacher : {"direct", "mix"}, default="direct"
         "mix" teaches with generated counterfactuals, and needs the extra `torch`.
     student : {"logistic", "boosted_trees"}, default="logistic"

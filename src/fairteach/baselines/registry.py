@@ -10,6 +10,8 @@ from fairteach.baselines import fixed_mixes
 
 PLAIN = "real"
 TUNED = "gft_tuned"
+PAIRS = "counterfactual pairs"
+"""Teaching with counterfactual pairs. It limits flips and no gap, so it is not in `METHODS`."""
 
 
 @dataclass(frozen=True)

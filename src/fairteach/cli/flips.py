@@ -9,6 +9,7 @@ from fairteach.cli.options import (
     TABLE,
     AsJson,
     Drop,
+    Fixed,
     Groups,
     Out,
     plain_errors,
@@ -24,10 +25,7 @@ def counterfactuals(
     groups: Groups,
     out: Annotated[Path, typer.Option(metavar="FILE", help="A .csv, .tsv or .parquet file.")],
     dialect: Dialect,
-    fixed: Annotated[
-        list[str] | None,
-        typer.Option(metavar="COL", help="A column that never changes, such as age. Repeat it."),
-    ] = None,
+    fixed: Fixed = None,
     order: Annotated[
         list[str] | None,
         typer.Option(metavar="COL", help="Repeat it to give a causal order, causes first."),

@@ -31,6 +31,10 @@ Label = Annotated[
         "--label", metavar="LABEL", help="A column of 0 and 1, or such as y=yes, 'n>=10'."
     ),
 ]
+Fixed = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COL", help="A column that no counterfactual changes, such as age."),
+]
 Drop = Annotated[
     list[str] | None, typer.Option(metavar="COL", help="A column to leave out. May be repeated.")
 ]

@@ -9,6 +9,7 @@ from fairteach.cli.options import (
     TABLE_OR_IMAGES,
     Drop,
     Embed,
+    Fixed,
     Groups,
     Label,
     as_options,
@@ -29,8 +30,12 @@ def teach(
     out: Annotated[Path, typer.Option(metavar="DIR", help="For the model and its report.")],
     dialect: Dialect,
     max_gap: Annotated[
-        float, typer.Option(metavar="G", help="The largest difference allowed in a rate.")
-    ] = 0.05,
+        float | None,
+        typer.Option(
+            metavar="G",
+            help="The largest difference allowed in a rate: 0.05, or none with --max-flips.",
+        ),
+    ] = None,
     objective: Annotated[
         ObjectiveName,
         typer.Option(help="auto takes balanced_error if error would overlook a rare label."),
@@ -58,9 +63,16 @@ def teach(
             metavar="Q", help="The least ratio of two groups' favourable rates, such as 0.8."
         ),
     ] = None,
+    max_flips: Annotated[
+        float | None,
+        typer.Option(
+            metavar="F", help="The largest share of decisions that may change in another group."
+        ),
+    ] = None,
+    fixed: Fixed = None,
     teacher: Annotated[
         TeacherName,
-        typer.Option(help="direct uses no generator; mix teaches with counterfactuals."),
+        typer.Option(help="direct finds the rule itself; mix weighs counterfactuals."),
     ] = "direct",
     student: Annotated[StudentName, typer.Option(help="The kind of model.")] = "logistic",
     score: Annotated[
@@ -120,6 +132,8 @@ def teach(
             flag_rate=flag_rate,
             cost_ratio=cost_ratio,
             min_ratio=min_ratio,
+            max_flips=max_flips,
+            fixed=fixed,
             teacher=teacher,
             student=student,
             score=score,

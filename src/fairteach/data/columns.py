@@ -78,7 +78,7 @@ class Columns:
         cls,
         features: pd.DataFrame,
         kinds: Mapping[str, Kind] | None = None,
-        first: Mapping[str, Numbers] | None = None,
+        first: Mapping[str, Numbers | list[str]] | None = None,
     ) -> Self:
         """Decide how each feature is used.
 

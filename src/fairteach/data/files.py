@@ -369,17 +369,22 @@ def _with_index(table: pa.Table) -> pa.Table:
     return table
 
 
+def column_parts(name: str, column: pa.ChunkedArray) -> list[tuple[str, pa.ChunkedArray]]:
+    """Split a struct or a list into its named parts. A chat, or any other column, stays whole."""
+    if pa.types.is_struct(column.type):
+        names = [f"{name}_{field.name}" for field in column.type]
+        return list(zip(names, column.flatten(), strict=True))
+    if _is_list(column.type) and not _is_chat(column.type):
+        width = _width(column)
+        padded = pc.list_slice(column, 0, width, return_fixed_size_list=True)
+        return [(f"{name}_{i}", pc.list_element(padded, i)) for i in range(width)]
+    return [(name, column)]
+
+
 def _parts(name: str, column: pa.ChunkedArray) -> list[pd.Series]:
     if _is_chat(column.type):
         return [pd.Series(map(chats.as_cell, column.to_pylist()), dtype=TEXT, name=name)]
-    if pa.types.is_struct(column.type):
-        parts = zip((field.name for field in column.type), column.flatten(), strict=True)
-        return [_series(part, f"{name}_{key}") for key, part in parts]
-    if _is_list(column.type):
-        width = _width(column)
-        padded = pc.list_slice(column, 0, width, return_fixed_size_list=True)
-        return [_series(pc.list_element(padded, i), f"{name}_{i}") for i in range(width)]
-    return [_series(column, name)]
+    return [_series(part, part_name) for part_name, part in column_parts(name, column)]
 
 
 def _series(column: pa.ChunkedArray, name: str) -> pd.Series:

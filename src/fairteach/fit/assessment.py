@@ -11,26 +11,20 @@ import pandas as pd
 from fairteach.data.columns import MIN_ROWS, Numbers
 from fairteach.data.groups import typo_notes
 from fairteach.data.selection import misspelt_groups
-from fairteach.errors import InputError
 from fairteach.fit import diagnostics
 from fairteach.fit.dataset import Dataset
 from fairteach.fit.evidence import BeforeAndAfter, Performance, compare_predictions
 from fairteach.fit.fitting import SUITS
+from fairteach.fit.flip_evidence import FlipRates, examine_flips
 from fairteach.fit.model import Model
 from fairteach.fit.options import TeachOptions
 from fairteach.fit.settings import STUDENTS
 from fairteach.fit.trial import Trial
 from fairteach.fit.verdict import Terms, Verdict
-from fairteach.flips.result import count_flips
-from fairteach.flips.versions import People, all_versions, fit_generator
 from fairteach.metrics.intervals import Interval
 
 SHUFFLED_ROWS = 2000
 EXAMPLES_OF_A_GROUP = 2
-MOST_FLIPPED_COLUMNS = 30
-MOST_FLIPPED_ROWS = 5000
-GENERATOR_ROWS = 3000
-"""The rows that the flip test's generator learns from. A rate needs fewer than a list of people."""
 PERSONAL = r"(?<=\([1-4] rows), \d positive| \(such as [-+\d][^)]*\)"
 """What a warning says of a few people: the labels in a tiny group, or an outlying value."""
 Figure = TypeVar("Figure")
@@ -89,24 +83,6 @@ class Reliance:
 
 
 @dataclass(frozen=True)
-class FlipRate:
-    """The share of one model's decisions that would change in another group."""
-
-    rate: Interval
-    column_only: float
-    floor: float
-
-
-@dataclass(frozen=True)
-class FlipRates:
-    """The flip test of the models before and after. Given predictions cannot be tested."""
-
-    rows: int
-    before: FlipRate | None
-    after: FlipRate
-
-
-@dataclass(frozen=True)
 class WeightsUse:
     """Which learner the weights of taught.csv suit, as a word and in a sentence or two."""
 
@@ -162,7 +138,10 @@ def assess(options: TeachOptions, data: Dataset, trial: Trial) -> Assessment:
     goal = replace(options.goal, objective=fit.objective)
     terms = Terms(goal, fit.rows.groups, options.label_kind.favourable)
     setup = _setup(options, data, trial)
+    flips = examine_flips(data, trial, terms, options.seed)
     comparison = _compare(data, trial, terms, options.reference)
+    if goal.max_flips is not None:
+        comparison = _with_flip_checks(comparison, flips, goal.max_flips)
     withheld = {
         name: group.count
         for name, group in comparison.by_group.items()
@@ -190,7 +169,7 @@ def assess(options: TeachOptions, data: Dataset, trial: Trial) -> Assessment:
         cut_offs=diagnostics.cut_offs(rows, terms),
         calibration=_without(diagnostics.calibration(rows, terms), withheld),
         reliance=None if data.inputs.embedded else _reliance(fit.model, data, rows.index),
-        flips=_flip_test(data, trial, terms, options.seed),
+        flips=flips,
         weights=WeightsUse(fit.suits, SUITS[fit.suits]),
         mix=None if fit.mix is None else _mix(fit.mix, fit.rows.groups),
         examples=_examples(data, trial) if options.examples else None,
@@ -255,6 +234,21 @@ def _compare(data: Dataset, trial: Trial, terms: Terms, reference: str | None) -
     return replace(comparison, before=before, after=after)
 
 
+def _with_flip_checks(
+    comparison: BeforeAndAfter, flips: FlipRates | str, limit: float
+) -> BeforeAndAfter:
+    """Add the limit on flips to both verdicts. Where there is no test, it stays open."""
+    before = after = Interval(np.nan)
+    if isinstance(flips, FlipRates):
+        after = flips.after.finding
+        before = flips.before.finding if flips.before else before
+    return replace(
+        comparison,
+        verdict=comparison.verdict.with_flips(after, limit),
+        verdict_before=comparison.verdict_before.with_flips(before, limit),
+    )
+
+
 def _reliance(model: Model, data: Dataset, held_out: pd.Index) -> Reliance:
     rows = np.random.default_rng(0).permutation(held_out)[:SHUFFLED_ROWS]
     sources = _source_columns(model, f"the group ({', '.join(data.inputs.groups)})")
@@ -275,42 +269,6 @@ def _source_columns(model: Model, group_name: str) -> list[str]:
     if encoder.sees_group:
         names += [group_name] * len(encoder.groups)
     return names
-
-
-def _flip_test(data: Dataset, trial: Trial, terms: Terms, seed: int) -> FlipRates | str:
-    """Test with the sequential generator, which teaches under neither teacher, or say why not."""
-    fit = trial.taught
-    columns = list(fit.model.columns.used)
-    if data.score:
-        return "your model would have to score the counterfactuals"
-    if data.inputs.embedded:
-        kind = "texts" if data.files is None else "images"
-        return f"{kind} would need a generator of their own"
-    if len(columns) > MOST_FLIPPED_COLUMNS:
-        return f"it would take long with over {MOST_FLIPPED_COLUMNS} columns"
-
-    def sample(rows: pd.Index, most: int) -> People:
-        constrained = rows[data.group[rows].isin(terms.constrained)]
-        drawn = np.random.default_rng(seed).permutation(len(constrained))[:most]
-        chosen = constrained[drawn].sort_values()
-        features = data.features.loc[chosen, columns]
-        return People(features, features, data.group[chosen], features[[]], data.kinds)
-
-    try:
-        training = sample(data.group.index[trial.training], GENERATOR_ROWS)
-        generator = fit_generator(training, max_fits=0)
-        held_out = sample(trial.rows.index, MOST_FLIPPED_ROWS)
-        versions = all_versions(held_out, generator, seed, explained=False)
-    except InputError:
-        return "some group has too few rows"
-
-    def rate_of(model: Model) -> FlipRate:
-        scores = model.scores(versions.cells, versions.key["to"])
-        test = count_flips(versions.key, terms.kind.decide_scores(scores))
-        return FlipRate(Interval(test.rate, *test.interval), test.column_only, test.floor)
-
-    before = None if data.baseline else rate_of(fit.plain)
-    return FlipRates(versions.key["row"].nunique(), before, rate_of(fit.model))
 
 
 def _mix(mix: np.ndarray, groups: tuple[str, ...]) -> pd.DataFrame:

@@ -16,7 +16,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fairteach.fit.constraints import EncodedRows
+from fairteach.fit.constraints import EncodedRows, Pairs
 from fairteach.fit.students import (
     LogisticStudent,
     PostProcessed,
@@ -50,6 +50,8 @@ class RuleBasis:
     """That model, unless its score is a column of the input, or is linear in the input."""
     to_input: np.ndarray | None = None
     """If the basis was narrowed, the matrix that turns a rule on it into one on the input."""
+    pairs: Pairs | None = None
+    """Counterfactuals of the rows. The model that scored a row has scored its pairs too."""
 
     def student(self, rule: np.ndarray) -> Scorer:
         """Return the model that applies a rule to new rows of the input."""
@@ -68,20 +70,28 @@ def is_wide(rows: EncodedRows) -> bool:
     return width > ALWAYS_WIDE or n_rarer < ROWS_PER_COLUMN * width
 
 
-def basis_of(student: Student | None, rows: EncodedRows, progress: Progress) -> RuleBasis:
-    """Fit the basis for a student. With none, the first column of the rows is a score already."""
+def basis_of(
+    student: Student | None, rows: EncodedRows, progress: Progress, pairs: Pairs | None = None
+) -> RuleBasis:
+    """Fit the basis for a student. With none, the first column of the rows is a score already.
+
+    With pairs it is never narrowed, since one score could not undo what each column carries.
+    """
     n_folds = FOLDS if rows.x.size <= MANY_VALUES else FEWER_FOLDS
     held_out = rows.held_out(n_folds)
     wide = is_wide(rows)
 
     base = None
     if isinstance(student, SklearnStudent):
-        base, scores = _cross_fit(student, rows, held_out, progress)
-        rows = replace(rows, x=np.column_stack([bounded_logit(scores), rows.x]))
+        versions = [Pairs(np.arange(len(rows)), rows.x, rows.group), *([pairs] if pairs else [])]
+        base, scores = _cross_fit(student, rows, versions, held_out, progress)
+        rows = replace(rows, x=np.column_stack([bounded_logit(scores[0]), rows.x]))
+        if pairs:
+            pairs = pairs._replace(x=np.column_stack([bounded_logit(scores[1]), pairs.x]))
 
     has_score = student is None or base is not None
-    if not wide:
-        return RuleBasis(rows, has_score, base)
+    if pairs or not wide:
+        return RuleBasis(rows, has_score, base, pairs=pairs)
     if has_score:
         score_weights = np.eye(1, rows.x.shape[1] + 1)  # they pick the first column
     else:
@@ -91,16 +101,22 @@ def basis_of(student: Student | None, rows: EncodedRows, progress: Progress) -> 
 
 
 def _cross_fit(
-    student: SklearnStudent, rows: EncodedRows, held_out: list[np.ndarray], progress: Progress
-) -> tuple[Scorer, np.ndarray]:
-    """Return the student fitted to all rows, and each row's score from a fit without its fold."""
+    student: SklearnStudent,
+    rows: EncodedRows,
+    versions: list[Pairs],
+    held_out: list[np.ndarray],
+    progress: Progress,
+) -> tuple[Scorer, list[np.ndarray]]:
+    """Return the student fitted to all rows, and scores of each row's versions without its fold."""
     stage = "Cross-fitting the student"
     n_fits = len(held_out) + 1
-    scores = np.empty(len(rows))
+    scores = [np.empty(len(version.row)) for version in versions]
     for done, held in enumerate(held_out):
         progress(stage, done, n_fits)
         fitted = student.fit_rows(rows.x[~held], rows.label[~held])
-        scores[held] = fitted.scores(rows.x[held])
+        for version, of_version in zip(versions, scores, strict=True):
+            if held[version.row].any():
+                of_version[held[version.row]] = fitted.scores(version.x[held[version.row]])
     progress(stage, n_fits - 1, n_fits)
     return student.fit_rows(rows.x, rows.label), scores
 

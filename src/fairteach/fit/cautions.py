@@ -175,6 +175,16 @@ def _missed_ratio(counts: np.ndarray, goal: Goal) -> Iterator[str]:
         )
 
 
+def flip_shortcomings(flips: float, goal: Goal) -> list[str]:
+    """Say so if the share of the training pairs that flip is above the goal's limit."""
+    if goal.max_flips is None or flips <= goal.max_flips:
+        return []
+    return [
+        f"The limit on flips of {goal.max_flips:g} was not met on the training rows. This is the "
+        f"best model found, and {flips:.1%} of its decisions flip there."
+    ]
+
+
 def skill(counts: np.ndarray, goal: Goal) -> float:
     """Give the share of the best constant model's cost that is saved.
 
@@ -197,7 +207,7 @@ def _lost_skill(
     criterion = "demographic_parity" if goal.min_ratio else goal.criterion
     overall = positive_rates(plain.sum(0, keepdims=True), criterion)
     furthest = int(np.abs(positive_rates(plain, criterion) - overall).max(1).argmax())
-    looser = "max_gap or a lower min_ratio" if goal.min_ratio else "max_gap"
+    looser = _limits(goal) + (" or a lower min_ratio" if goal.min_ratio else "")
     remedy = "merge it with another, " if len(groups) > 2 else ""
     yield (
         "Most of the plain model's skill is lost: the taught one keeps "
@@ -221,8 +231,14 @@ def _nearly_constant(counts: np.ndarray, goal: Goal) -> Iterator[str]:
             "The model is nearly constant: it predicts one of the labels for only "
             f"{predicted / counts.sum():.1%} of the training rows, and "
             f"{actual / counts.sum():.1%} have it. Such a model has little gap and little "
-            f"use. Try {remedy}a larger max_gap."
+            f"use. Try {remedy}a larger {_limits(goal)}."
         )
+
+
+def _limits(goal: Goal) -> str:
+    if goal.max_flips is None:
+        return "max_gap"
+    return "max_gap or max_flips" if goal.limits_gap else "max_flips"
 
 
 def _named(counts: np.ndarray, groups: Sequence[str], group: int) -> str:

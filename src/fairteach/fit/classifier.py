@@ -18,7 +18,7 @@ from fairteach.data.reading import Reading
 from fairteach.data.schema import Schema, classes_of, group_of, raw_table_of, table_of
 from fairteach.data.selection import groups_of
 from fairteach.data.settings import MIN_GROUP, Dialect
-from fairteach.data.spelling import plain
+from fairteach.data.spelling import TEXT, plain
 from fairteach.data.storage import Container
 from fairteach.data.typer import RawTable
 from fairteach.errors import InputError
@@ -27,6 +27,7 @@ from fairteach.fit.calibration import log_odds
 from fairteach.fit.fitting import fit_model, fit_without_group
 from fairteach.fit.inputs import Inputs
 from fairteach.fit.options import EstimatorOptions
+from fairteach.fit.pairs import UserScores
 from fairteach.fit.settings import L2, ObjectiveName, TeacherName
 from fairteach.fit.students import LogisticStudent, SklearnStudent, Student, weight_argument
 from fairteach.fit.user_model import SCORE, UserModel
@@ -42,9 +43,10 @@ NO_GROUP = (
 class GFTClassifier(ClassifierMixin, BaseEstimator):
     """The most accurate student found whose gap between the groups is at most `max_gap`.
 
-    The teacher "direct" searches for the best fair rule itself, and uses no generator. The teacher
-    "mix" has a generator make a counterfactual of each row for each other group, and finds the
-    weights on those versions with which the student comes out fair. Predictions are deterministic.
+    The teacher "direct" searches for the best fair rule itself, and uses counterfactuals only for
+    `max_flips`. The teacher "mix" has a generator make a counterfactual of each row for each other
+    group, and finds the weights on those versions with which the student comes out fair.
+    Predictions are deterministic, and need no generator.
 
     Parameters
     ----------
@@ -61,10 +63,11 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
     objective : {"auto", "error", "balanced_error"}, default="auto"
         What is minimised. Balanced error is the mean of the two labels' errors. "auto" takes it
         if plain error would find under a quarter of the training rows of the rarer label.
-    max_gap : float, default=0.05
-        The tolerance, as a difference between two groups' rates, from 0 to 1.
+    max_gap : float, default=None
+        The tolerance, as a difference between two groups' rates, from 0 to 1. None is 0.05 or,
+        with `max_flips`, no limit.
     teacher : {"direct", "mix"}, default="direct"
-        Only "direct" takes the next three.
+        Only "direct" takes the next five.
     flag_rate : float, default=None
         The share of the rows to flag: a budget, or an approval rate. To flag is to predict 1, True
         or "yes", whichever label is favourable. Of other labels, it is to predict `pos_label`.
@@ -73,6 +76,11 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
     min_ratio : float, default=None
         The least ratio of two groups' shares of `pos_label`, such as 0.8 for the four-fifths rule.
         `max_gap` holds too, unless it is 1.
+    max_flips : float, default=None
+        The largest share of decisions that may change, had the person been in another group. A
+        generator makes the counterfactuals in `fit`. Give `max_gap` as well to hold both.
+    fixed : str, int or list of those, default=()
+        The columns that the group cannot have caused, such as age. No counterfactual changes them.
     min_group : int, default=30
         A group with fewer rows, or under a sixth as many of either label, still trains the student
         but is not constrained.
@@ -139,11 +147,13 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
         group_columns: Any = None,
         criterion: CriterionName = "equalized_odds",
         objective: ObjectiveName = "auto",
-        max_gap: float = 0.05,
+        max_gap: float | None = None,
         teacher: TeacherName = "direct",
         flag_rate: float | None = None,
         cost_ratio: float | None = None,
         min_ratio: float | None = None,
+        max_flips: float | None = None,
+        fixed: Any = (),
         min_group: int = MIN_GROUP,
         pos_label: Any = None,
         random_state: Any = None,
@@ -157,6 +167,8 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
         self.flag_rate = flag_rate
         self.cost_ratio = cost_ratio
         self.min_ratio = min_ratio
+        self.max_flips = max_flips
+        self.fixed = fixed
         self.min_group = min_group
         self.pos_label = pos_label
         self.random_state = random_state
@@ -186,6 +198,9 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
         classes, positions = classes_of(y)
         validate_data(self, frame, reset=True, skip_check_array=True)
         schema = Schema.fit(X, frame, options.group_columns)
+        fixed = [schema.name(column) for column in options.fixed]
+        if fixed_groups := set(fixed) & set(schema.groups):
+            raise InputError(f"`{min(fixed_groups)}` gives the group, so it cannot be fixed.")
         _require_same_rows(X, y, sensitive_features, len(frame), positions)
 
         raw = raw_table_of(X, frame)
@@ -200,8 +215,12 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
         student = self._student(seed)
         user_model = self._fit_user_model(student, schema, frame, classes[positions], hidden)
         score = SCORE if user_model else None
+        user_scores = None
         if user_model:
-            features[SCORE] = user_model.cross_fitted(frame, classes[positions], group)
+            cells = frame.reset_index(drop=True).rename(columns=str)
+            score_cells = user_model.cross_fitted(frame, classes[positions], group)
+            features[SCORE] = score_cells(cells)
+            user_scores = UserScores(cells, cells[schema.groups].astype(TEXT), score_cells)
 
         if group is None:
             model, self.objective_, notes = fit_without_group(
@@ -231,6 +250,8 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
                 kinds=raw.kinds(schema.features),
                 label_kind=label_kind,
                 chooses_objective=options.chooses_objective,
+                fixed=fixed,
+                user_scores=user_scores,
             )
             model = fit.model
             notes = [*hiding_notes, *fit.warnings]

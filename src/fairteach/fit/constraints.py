@@ -7,6 +7,8 @@ predicted positive. Every criterion, a budget and a least ratio are linear in th
 
 A difference between two groups is measured with noise. So its bound is the tolerance less a safety
 margin, and never less than the noise in the rates of small groups.
+
+The share of decisions that flip is no function of the cells' rates, so it has its own constraint.
 """
 
 from dataclasses import dataclass, replace
@@ -23,6 +25,8 @@ from fairteach.metrics.labels import BINARY, LabelKind
 SAFETY_MARGIN = 2.0  # standard errors that a measured difference must stay below the tolerance
 SMALL_GROUP = 300  # a rate that rests on fewer rows is a small group's
 BUDGET_SLACK = 0.002  # how far the share of positive predictions may be from the budget
+PENALTY = 20.0  # the augmented Lagrangian's rho
+ROUNDED_CORNER = 1e-3  # of the absolute value in the smoothed flips
 
 
 @dataclass(frozen=True)
@@ -279,3 +283,81 @@ def _slack(margin: np.ndarray, standard_error: np.ndarray) -> np.ndarray:
     """Return half a standard error, unless that would cross the tolerance itself."""
     room = np.where(margin > 0, margin, np.inf)
     return np.minimum(standard_error / 2, room)
+
+
+class Pairs(NamedTuple):
+    """Counterfactuals of training rows, in the same columns as those."""
+
+    row: np.ndarray
+    """The position of each one's real row."""
+    x: np.ndarray
+    group: np.ndarray
+    """The group that it was moved into."""
+
+
+class FlipLimit:
+    """The constraint on the share of pairs that a rule decides unequally, during one search.
+
+    With d = tanh(z / 2 width) - tanh(z' / 2 width) for the logits of a pair, the smoothed share is
+    the mean of |d| / 2, with the corner rounded. Squares of d would miss the bound.
+    """
+
+    def __init__(self, pairs: Pairs, max_flips: float, safety_margin: float) -> None:
+        self.row = pairs.row
+        self.x = np.ones((len(pairs.row), pairs.x.shape[1] + 1), np.float32, order="F")
+        self.x[:, :-1] = pairs.x
+        standard_error = np.sqrt(max_flips * (1 - max_flips) / len(np.unique(pairs.row)))
+        self.allowed = max(max_flips - safety_margin * standard_error, max_flips / 2)
+        self.slack = min(standard_error / 2, max_flips - self.allowed)
+        self.scale = np.sqrt(0.1 / np.clip(max_flips, 0.02, 0.1))  # a small limit weighs more
+        self.bound = self.allowed
+        """On the smoothed share."""
+        self.multiplier = 0.0
+
+    def share(self, rule: np.ndarray, row_logits: np.ndarray) -> float:
+        """Return the share of the pairs that flip. `row_logits` are the rule's on the real rows."""
+        return float(((self._logits(rule) > 0) != (row_logits[self.row] > 0)).mean())
+
+    def violation(self, rule: np.ndarray, row_logits: np.ndarray) -> float:
+        """Return how far that share is beyond its slack, or 0."""
+        return max(self.share(rule, row_logits) - self.allowed - self.slack, 0)
+
+    def penalty(
+        self, rule: np.ndarray, signs: np.ndarray, width: float
+    ) -> tuple[float, np.ndarray, np.ndarray]:
+        """Return this constraint's part of the augmented Lagrangian, and of its gradient.
+
+        `signs` are tanh(z / 2 width) on the real rows. The gradient comes in two parts: by each
+        of those signs, and by the rule through the counterfactuals.
+        """
+        moved_signs = np.tanh(self._logits(rule / (2 * width)))
+        differences = signs[self.row] - moved_signs
+        sizes = np.sqrt(differences**2 + np.float32(ROUNDED_CORNER))
+        updated = self._updated(self._smoothed(sizes))
+        slopes = differences / sizes * np.float32(updated * self.scale / (2 * len(sizes)))
+        by_sign = np.bincount(self.row, slopes, len(signs)).astype(np.float32)
+        by_rule = -(slopes * (1 - moved_signs**2)) @ self.x / (2 * width)
+        return updated**2 / (2 * PENALTY), by_sign, by_rule
+
+    def end_round(self, rule: np.ndarray, row_logits: np.ndarray, width: float) -> None:
+        """Raise the multiplier if the smoothed share is above its bound, and else lower it."""
+        self.multiplier = self._updated(self._smoothed_at(rule, row_logits, width))
+
+    def calibrate(self, rule: np.ndarray, row_logits: np.ndarray, width: float) -> None:
+        """Move the bound by the factor between the smoothed share and the true one."""
+        factor = self._smoothed_at(rule, row_logits, width) / (self.share(rule, row_logits) + 1e-9)
+        self.bound = self.allowed * np.clip(factor, 0.3, 3)
+
+    def _smoothed_at(self, rule: np.ndarray, row_logits: np.ndarray, width: float) -> float:
+        real_signs = np.tanh(row_logits[self.row] / (2 * width))
+        differences = real_signs - np.tanh(self._logits(rule) / (2 * width))
+        return self._smoothed(np.sqrt(differences**2 + ROUNDED_CORNER))
+
+    def _smoothed(self, sizes: np.ndarray) -> float:
+        return (sizes.mean(dtype=float) - ROUNDED_CORNER**0.5) / 2
+
+    def _updated(self, smoothed: float) -> float:
+        return max(self.multiplier + PENALTY * self.scale * (smoothed - self.bound), 0)
+
+    def _logits(self, rule: np.ndarray) -> np.ndarray:
+        return self.x @ rule.astype(np.float32)

@@ -60,6 +60,8 @@ class Dataset:
     """The feature, and then the only one, that holds the scores of the user's own model."""
     files: pd.Series | None
     """For images, each row's path in the folder."""
+    fixed: list[str]
+    """The columns that no counterfactual changes."""
     inputs: Inputs
     sees_group: bool
     label_name: str
@@ -118,6 +120,9 @@ def read_dataset(data: Any, options: TeachOptions) -> Dataset:
     if unused := [name for name in contents if name not in names]:
         raise InputError(f"`{unused[0]}` is given as a text, and has another role too.")
     ordinary = [name for name in names if name not in contents]
+    fixed = [raw.name(name) for name in options.fixed]
+    if others := [name for name in fixed if name not in ordinary]:
+        raise InputError(f"`{others[0]}` is no feature of the model, so it cannot be fixed.")
     roles = _roles(raw, layout, baseline, score, records.label.mean())
     if layout.hide_group and not score:
         training = records.features.index if options.folds else records.features.index[fold == 0]
@@ -153,6 +158,7 @@ def read_dataset(data: Any, options: TeachOptions) -> Dataset:
         deployed=deployed,
         score=score,
         files=raw.images.names if raw.images else None,
+        fixed=fixed,
         inputs=Inputs(Reading.of(raw), layout.groups, compared, embedded),
         sees_group=not layout.hide_group,
         label_name=layout.label,
@@ -190,6 +196,10 @@ def _contents(raw: RawTable, options: TeachOptions) -> dict[str, Content]:
     if contents and (options.score or options.examples or options.teacher == "mix"):
         raise InputError(
             "--score, --examples and --teacher mix are for tables, not images or texts."
+        )
+    if contents and options.max_flips:
+        raise InputError(
+            "--max-flips is for tables: images and texts have no counterfactuals here."
         )
     if options.embed and not contents:
         raise InputError("--embed is for a folder or zip file of images, or for --text.")

@@ -18,7 +18,7 @@ import numpy as np
 from scipy.special import expit
 
 from fairteach.fit.basis import Progress, RuleBasis, basis_of
-from fairteach.fit.constraints import SAFETY_MARGIN, EncodedRows
+from fairteach.fit.constraints import SAFETY_MARGIN, EncodedRows, Pairs
 from fairteach.fit.rule import Regime, RuleSearch, at_budget
 from fairteach.fit.settings import Goal
 from fairteach.fit.students import LogisticStudent, MixedLogistic, Scorer, Student, Versions, logits
@@ -48,6 +48,10 @@ class Rule:
     """The training rows' logits. Whatever could overfit them is cross-fitted."""
     counts: np.ndarray
     """The rows of the constrained groups by [group, label, prediction], from those logits."""
+    parameters: np.ndarray
+    """The rule in the columns in which it was sought."""
+    flips: float | None = None
+    """The share of the counterfactual pairs that flip, if that was limited."""
 
 
 class DirectTeacher:
@@ -73,6 +77,8 @@ class DirectTeacher:
         Is called before each part of a stage that can take long.
     basis : RuleBasis, optional
         That of another teacher of the same student and rows. It saves fitting the student again.
+    pairs : Pairs, optional
+        Counterfactuals of the rows, for a `PairTeacher`.
 
     Examples
     --------
@@ -94,12 +100,13 @@ class DirectTeacher:
         safety_margin: float = SAFETY_MARGIN,
         progress: Progress = silent,
         basis: RuleBasis | None = None,
+        pairs: Pairs | None = None,
     ) -> None:
         self.goal = goal
         self.safety_margin = safety_margin
         self.costs = kind.error_costs(label, goal.objective, goal.cost_ratio)
         encoded = EncodedRows(x, label, group, group.max() + 1, kind)
-        self.basis = basis or basis_of(student, encoded, progress)
+        self.basis = basis or basis_of(student, encoded, progress, pairs)
         self.rows = self.basis.rows
 
         if self.basis.has_score:  # the plain rule only recalibrates the score
@@ -114,7 +121,10 @@ class DirectTeacher:
 
     def teach(self, max_gap: float | None = None) -> Rule:
         """Return the best rule at the goal's tolerance, or at another."""
-        goal = self.goal if max_gap is None else replace(self.goal, max_gap=max_gap)
+        return self.meet(self.goal if max_gap is None else replace(self.goal, max_gap=max_gap))
+
+    def meet(self, goal: Goal) -> Rule:
+        """Return the best rule for a goal that differs from the teacher's only in its limits."""
         regime = self.regime  # first, so that its searches are freed before the main one is built
         return self._result(self._search.solve(goal, regime, self.safety_margin))
 
@@ -169,7 +179,7 @@ class DirectTeacher:
     def _result(self, rule: np.ndarray) -> Rule:
         row_logits = logits(rule, self.rows.x)
         counts = self.rows.counts(row_logits)[: self.rows.n_groups]
-        return Rule(self.basis.student(rule), row_logits, counts)
+        return Rule(self.basis.student(rule), row_logits, counts, rule)
 
 
 def _smoothed_signs(row_logits: np.ndarray) -> np.ndarray:

@@ -4,10 +4,10 @@ The command, `fairteach.teach` and `GFTClassifier` all come through `fit_model`.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,9 +22,10 @@ from fairteach.extras import require
 from fairteach.fit import cautions
 from fairteach.fit.basis import FEWER_FOLDS, Progress, is_wide
 from fairteach.fit.calibration import GivenScore, calibrate, log_odds
-from fairteach.fit.constraints import EncodedRows
+from fairteach.fit.constraints import EncodedRows, Pairs
 from fairteach.fit.direct import DirectTeacher, Rule, balancing_weights, silent, teaching_weights
 from fairteach.fit.model import Model
+from fairteach.fit.pairs import PairTeacher, UserScores, counterfactuals
 from fairteach.fit.settings import L2, Goal, TeacherName
 from fairteach.fit.students import (
     LogisticStudent,
@@ -33,6 +34,7 @@ from fairteach.fit.students import (
     Versions,
     label_weights,
 )
+from fairteach.flips.versions import People
 from fairteach.metrics.classification import Objective
 from fairteach.metrics.intervals import deal_folds
 from fairteach.metrics.labels import BINARY, LabelKind
@@ -72,6 +74,8 @@ class Lesson:
     """The rows of the constrained groups."""
     goal: Goal
     chooses_objective: bool
+    pairs: Pairs | None = None
+    """Encoded counterfactuals of the rows, if the goal limits flips."""
 
     @property
     def codes(self) -> np.ndarray:
@@ -136,6 +140,10 @@ class Fit(ABC):
     def at(self, max_gap: float) -> Model:
         """Teach at another tolerance. `direct` needs a fraction of a fit, `mix` a new search."""
 
+    def with_fewer_limits(self) -> dict[str, Model]:
+        """Teach with `no_flip_limit` and with `no_gap_limit`, if the goal has both limits."""
+        return {}
+
     @abstractmethod
     def training_set(self) -> TrainingSet:
         """Find the weighted rows that teach the model."""
@@ -146,6 +154,7 @@ class DirectFit(Fit):
 
     def __init__(self, lesson: Lesson, student: Student, progress: Progress) -> None:
         self._lesson = lesson
+        self.pairs = lesson.pairs
         matrix = lesson.untrained.encoder.matrix(lesson.features, lesson.codes)
         label = lesson.label.to_numpy(np.int64)
         self._encoded = EncodedRows(matrix, label, lesson.codes, lesson.rows.n_groups)
@@ -161,14 +170,30 @@ class DirectFit(Fit):
         self.objective = goal.objective
         self.warnings = cautions.shortcomings(taught.counts, plain.counts, lesson.rows.groups, goal)
         self.suits = "student" if isinstance(taught.student, LogisticStudent) else "logistic"
-        if is_wide(self._encoded):  # with about as many columns as rows, no weights teach a rule
+        if taught.flips is not None:
+            self.warnings += cautions.flip_shortcomings(taught.flips, goal)
+        # No weights teach a limit on flips, or a rule with about as many columns as rows.
+        if lesson.pairs or is_wide(self._encoded):
             self.suits = "roughly"
         self.mix = None
         self.versions = []
 
     def at(self, max_gap: float) -> Model:
+        return self.with_limits(max_gap=max_gap)
+
+    def with_limits(self, **limits: Any) -> Model:
+        """Teach with another `max_gap` or, if the goal has one, another `max_flips`."""
         with threadpool_limits(1):
-            return self._model(self._teacher.teach(max_gap))
+            return self._model(self._teacher.meet(replace(self._teacher.goal, **limits)))
+
+    def with_fewer_limits(self) -> dict[str, Model]:
+        goal = self._teacher.goal
+        if goal.max_flips is None or not goal.limits_gap:
+            return {}
+        return {
+            "no_flip_limit": self.with_limits(max_flips=None),
+            "no_gap_limit": self.with_limits(max_gap=goal.widest_gap),
+        }
 
     def training_set(self) -> TrainingSet:
         with threadpool_limits(1):
@@ -269,13 +294,14 @@ def _teach_directly(
 ) -> tuple[DirectTeacher, Rule]:
     """Find a rule by a method of the teacher, and again for balanced error if that is needed."""
     teacher_of = partial(
-        DirectTeacher,
+        PairTeacher if lesson.pairs else DirectTeacher,
         None if lesson.untrained.given else student,
         rows.x,
         rows.label,
         rows.group,
         kind=lesson.untrained.kind,
         progress=progress,
+        pairs=lesson.pairs,
     )
     teacher = teacher_of(lesson.goal)
     rule = method(teacher)
@@ -304,6 +330,8 @@ def fit_model(
     kinds: Mapping[str, Kind] | None = None,
     label_kind: LabelKind = BINARY,
     chooses_objective: bool = False,
+    fixed: Sequence[str] = (),
+    user_scores: UserScores | None = None,
     progress: Progress = silent,
 ) -> Fit:
     """Teach a student to meet a goal.
@@ -314,7 +342,7 @@ def fit_model(
         The training rows, with one index. The label is 0 or 1.
     goal : Goal
         Its `flag_rate` and `cost_ratio` speak of the flagged label, and its `min_ratio` of the
-        favourable one. The teacher `mix` refuses all three, and `score`.
+        favourable one. The teacher `mix` refuses all three, `max_flips` and `score`.
     score : str, optional
         The feature that holds a deployed model's scores: probabilities, or any numbers that rise
         or fall with them. It takes the place of `student`. The other features are read too.
@@ -322,13 +350,23 @@ def fit_model(
         Which numeric features are dates or durations.
     chooses_objective : bool
         Whether to take balanced error if plain error finds under a quarter of the rarer label.
+    fixed : sequence of str, default=()
+        For the goal's `max_flips`, the features that no counterfactual changes.
+    user_scores : UserScores, optional
+        For the goal's `max_flips`, what gives a counterfactual its `score`.
     progress : callable
         Is called as `progress(stage, done, total)` before each part that can take long.
     """
-    if teacher == "mix" and (score or goal.has_operating_point):
+    if teacher == "mix" and (score or goal.has_operating_point or goal.max_flips):
         raise InputError(
-            "The teacher `mix` takes no flag rate, cost ratio, least ratio or given score. "
-            "Use the teacher `direct`."
+            "The teacher `mix` takes no flag rate, cost ratio, least ratio, limit on flips or "
+            "given score. Use the teacher `direct`."
+        )
+    if goal.max_flips and score and not user_scores:
+        raise InputError(
+            "A limit on flips needs your model's score of each counterfactual, which a column "
+            "cannot give. Teach without --score, or pass the model itself to GFTClassifier, as a "
+            "FrozenEstimator."
         )
     if score and not sees_group and features.shape[1] == 1:
         raise InputError(
@@ -349,6 +387,10 @@ def fit_model(
 
     fit: Fit
     with threadpool_limits(1):  # the order of a sum, and so a result, depends on the threads
+        if goal.max_flips:
+            progress("Making counterfactuals", 0, 1)
+            people = People.of(features, group, kinds or {})
+            lesson = replace(lesson, pairs=_pairs(lesson, people, fixed, user_scores, seed))
         if teacher == "mix":
             fit = MixFit(lesson, student, seed, progress)
         else:
@@ -385,6 +427,27 @@ def fit_without_group(
     model = lesson.model(rule.student, rule.logits, rows.label)
     warnings = [*cautions.left_out(columns), *_ties(model, features, None, goal)]
     return model, teacher.goal.objective, warnings
+
+
+def _pairs(
+    lesson: Lesson, people: People, fixed: Sequence[str], user: UserScores | None, seed: int
+) -> Pairs:
+    """Make counterfactuals of the training rows, and encode them as the rows are."""
+    model = lesson.untrained
+    if user and model.given:  # its student may read a column that ours leaves out
+        features = people.features.drop(columns=model.given.column)
+        people = replace(
+            people, cells=user.cells, features=features, group_values=user.group_values
+        )
+    else:
+        people = replace(people, features=people.features[list(model.columns.used)])
+    moved = counterfactuals(people, lesson.rows.groups, fixed, seed)
+    features = moved.features.reset_index(drop=True)
+    if user and model.given:
+        features[model.given.column] = user.score(moved.cells)
+    row = lesson.label.index.get_indexer(moved.features.index)
+    group = pd.Index(lesson.rows.groups).get_indexer(pd.Index(moved.group))
+    return Pairs(row, model.matrix(features, moved.group), group)
 
 
 def _ties(model: Model, features: pd.DataFrame, group: pd.Series | None, goal: Goal) -> list[str]:

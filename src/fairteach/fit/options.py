@@ -15,7 +15,7 @@ from pydantic import BaseModel, BeforeValidator, Field, InstanceOf, ValidationEr
 
 from fairteach.data.settings import Dialect, dialect_of
 from fairteach.errors import InputError
-from fairteach.fit.settings import Goal, ObjectiveName, StudentName, TeacherName
+from fairteach.fit.settings import MAX_GAP, Goal, ObjectiveName, StudentName, TeacherName
 from fairteach.metrics.classification import TEACHABLE, CriterionName
 from fairteach.metrics.criteria import criterion_named
 from fairteach.metrics.labels import TwoClasses, binary_labels
@@ -46,10 +46,11 @@ class FitOptions(BaseModel, frozen=True):
 
     criterion: CriterionName = Field(description=" or ".join(map(repr, TEACHABLE)))
     objective: ObjectiveName = Field(description="'auto', 'error' or 'balanced_error'")
-    max_gap: Number = Field(description="a number from 0 to 1")
+    max_gap: Number | None = Field(description="None, or a number from 0 to 1")
     flag_rate: Number | None = Field(description="None, or a share above 0 and under 1")
     cost_ratio: Number | None = Field(description="None, or a number from 0.0001 to 10,000")
     min_ratio: Number | None = Field(description="None, or a number above 0 and at most 1")
+    max_flips: Number | None = Field(description="None, or a share above 0 and at most 1")
     teacher: TeacherName = Field(description="'direct' or 'mix'")
     min_group: Whole = Field(ge=1, description="a whole number, at least 1")
 
@@ -72,13 +73,15 @@ class FitOptions(BaseModel, frozen=True):
     @property
     def goal(self) -> Goal:
         """The limits, and what is to be kept low within them, unless the fit chooses otherwise."""
+        usual_gap = MAX_GAP if self.max_flips is None else 1.0
         return Goal(
             criterion=self.criterion,
-            max_gap=self.max_gap,
+            max_gap=usual_gap if self.max_gap is None else self.max_gap,
             objective="error" if self.objective == "auto" else self.objective,
             flag_rate=self.flag_rate,
             cost_ratio=self.cost_ratio,
             min_ratio=self.min_ratio,
+            max_flips=self.max_flips,
         )
 
     @property
@@ -99,6 +102,7 @@ class TeachOptions(FitOptions, frozen=True):
     score: str | None = Field(description=COLUMN)
     hide_group: bool = Field(description="True or False")
     drop: Names = Field(description=COLUMNS)
+    fixed: Names = Field(description=COLUMNS)
     text: Names = Field(description=COLUMNS)
     split_by: str | None = Field(description=COLUMN)
     baseline: str | None = Field(description="None, a column's name, or a comparison")
@@ -150,6 +154,7 @@ class EstimatorOptions(FitOptions, frozen=True):
         "LogisticRegression()"
     )
     group_columns: Any = Field(description="None, a column's name or position, or a list of those")
+    fixed: Any = Field(description="None, a column's name or position, or a list of those")
     pos_label: Any = Field(description="None, or one of the two labels")
     random_state: Seed | InstanceOf[np.random.RandomState] | None = Field(
         description="None, a whole number from 0 to 2**32 - 1, or a RandomState"
@@ -188,7 +193,7 @@ class EstimatorOptions(FitOptions, frozen=True):
             raise ValueError
         return value
 
-    @field_validator("group_columns")
+    @field_validator("group_columns", "fixed")
     @classmethod
     def _names_columns(cls, value: Any) -> list[Any]:
         if isinstance(value, Mapping | Set) or np.ndim(value) > 1:

@@ -12,7 +12,7 @@ constraints' excess, and λ for their multipliers, each round runs L-BFGS on the
 
 then sets λ to max(0, λ + PENALTY g) and narrows the sigmoid. `step` is the change in the rule since
 the start, on whitened columns. Where ties defeat the smoothed search, exact counts then choose a
-cut-off for each group.
+cut-off for each group. A limit on flips adds one more term of the same form.
 
 One logit decides between two classes, so this search is theirs alone. The rows and the constraints
 serve any kind of label.
@@ -27,11 +27,10 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from fairteach.fit.constraints import Constraints, EncodedRows, constraints
+from fairteach.fit.constraints import PENALTY, Constraints, EncodedRows, FlipLimit, constraints
 from fairteach.fit.settings import Goal
 
 LBFGS_STEPS = 30  # in a round
-PENALTY = 20.0  # the augmented Lagrangian's rho
 REPAIRS = 4  # the most rounds that are added while the true rates break a constraint
 DAMPING = 1e-4  # added to each variance before whitening
 NEAREST_CUTS = 32  # how many cut-offs are tried for a group
@@ -97,7 +96,15 @@ class RuleSearch:
         search.row_costs = {error: before + by_row for error, before in self.row_costs.items()}
         return search
 
-    def solve(self, goal: Goal, regime: Regime, safety_margin: float) -> np.ndarray:
+    def restarted(self, start: np.ndarray) -> Self:
+        """Return a search for the same error, from another rule."""
+        search = copy(self)
+        search.start = start
+        return search
+
+    def solve(
+        self, goal: Goal, regime: Regime, safety_margin: float, flips: FlipLimit | None = None
+    ) -> np.ndarray:
         """Return the first rule whose true rates meet the goal, or else the nearest miss."""
         rule = self.start
         step = np.zeros(len(rule))
@@ -111,9 +118,13 @@ class RuleSearch:
             if misses:  # the smoothed rates must make up for what the true ones differ by
                 shift = limits.matrix @ (self._true_rates(rule) - smoothed).ravel()
                 limits = limits._replace(bound=limits.bound - shift)
+            if flips and n_rounds > 2:
+                flips.calibrate(rule, self._logits(rule), width)
 
-            step = self._minimise(step, width, regime, limits, multipliers)
+            step = self._minimise(step, width, regime, limits, multipliers, flips)
             rule = self._rule_at(step)
+            if flips:
+                flips.end_round(rule, self._logits(rule), width)
             multipliers = _updated(multipliers, limits, self._smoothed_rates(rule, width))
             if n_rounds < len(regime.widths):
                 continue
@@ -121,11 +132,15 @@ class RuleSearch:
             candidate = at_budget(rule, self._logits(rule), goal.flag_rate)
             rates = self._true_rates(candidate)
             violation = self._constraints(goal, rates, safety_margin).violation(rates)
+            if flips:
+                violation += flips.violation(candidate, self._logits(candidate))
             if not violation:
                 return candidate
             misses.append(candidate)
             losses.append(self._error(rates) + violation)
-        return self._with_best_cutoffs(misses[np.argmin(losses)], goal, safety_margin)
+        nearest = misses[np.argmin(losses)]
+        moved = self._with_best_cutoffs(nearest, goal, safety_margin)
+        return nearest if flips and flips.violation(moved, self._logits(moved)) else moved
 
     def unconstrained(self, regime: Regime) -> np.ndarray:
         """Return the rule that the regime's first two rounds reach with no constraint."""
@@ -141,13 +156,15 @@ class RuleSearch:
         regime: Regime,
         limits: Constraints,
         multipliers: np.ndarray | float,
+        flips: FlipLimit | None = None,
     ) -> np.ndarray:
         """Run one round: go on from `step` to where the augmented Lagrangian is least."""
         row_costs = self.row_costs[regime.error]
         sizes = self.sizes.ravel().clip(1)
 
         def lagrangian(step: np.ndarray) -> tuple[float, np.ndarray]:
-            signs = np.tanh(self._logits(self._rule_at(step) / (2 * width)))
+            rule = self._rule_at(step)
+            signs = np.tanh(self._logits(rule / (2 * width)))
             rates = self._cell_means(signs) / 2 + 0.5
             updated = _updated(multipliers, limits, rates)
 
@@ -157,9 +174,15 @@ class RuleSearch:
 
             # To the gradient, the constraints are one more cost of a positive prediction.
             cell_costs = (updated @ limits.matrix / sizes).astype(np.float32)
-            slopes = (row_costs + cell_costs[self.cell]) * (1 - signs**2)
-            gradient = slopes @ self.x @ self.whitening / (4 * width)
-            return value, gradient + 2 * regime.ridge * step
+            costs = row_costs + cell_costs[self.cell]
+            gradient = 2 * regime.ridge * step
+            if flips:
+                flip_penalty, by_sign, by_rule = flips.penalty(rule, signs, width)
+                value += flip_penalty
+                costs += 2 * by_sign
+                gradient += by_rule @ self.whitening
+            slopes = costs * (1 - signs**2)
+            return value, slopes @ self.x @ self.whitening / (4 * width) + gradient
 
         options = {"maxiter": LBFGS_STEPS, "maxfun": 2 * LBFGS_STEPS, "ftol": 1e-7}
         return minimize(lagrangian, step, method="L-BFGS-B", jac=True, options=options).x

@@ -16,6 +16,8 @@ StudentName = Literal["logistic", "boosted_trees"]
 STUDENTS: dict[str, str] = {"logistic": "logistic regression", "boosted_trees": "boosted trees"}
 L2 = 1.0
 """The ridge of the logistic student: 1/C in scikit-learn."""
+MAX_GAP = 0.05
+"""The tolerance, unless a user gives one, or limits flips instead."""
 BLIND = "_without_group"
 FrontierStudent = Literal[StudentName, "logistic_without_group", "boosted_trees_without_group"]
 
@@ -48,7 +50,7 @@ def make_classifier(name: str, l2: float, seed: int) -> Any:
 class Goal:
     """The least error with a gap of at most `max_gap`. A goal that makes no sense is refused.
 
-    Only the teacher `direct` takes `flag_rate`, `cost_ratio` and `min_ratio`.
+    Only the teacher `direct` takes `flag_rate`, `cost_ratio`, `min_ratio` and `max_flips`.
     """
 
     criterion: Criterion
@@ -61,6 +63,8 @@ class Goal:
     """What a miss (a 1 predicted 0) costs, in false alarms."""
     min_ratio: float | None = None
     """The least ratio of two groups' shares of favourable predictions. `max_gap` holds too."""
+    max_flips: float | None = None
+    """The largest share of decisions that may change in another group. `max_gap` holds too."""
 
     def __post_init__(self) -> None:
         self._check_ranges()
@@ -120,6 +124,11 @@ class Goal:
             raise InputError(
                 "The cost ratio (cost_ratio, --cost-ratio) is what a miss costs in false alarms, "
                 f"from 0.0001 to 10,000, and not {self.cost_ratio:g}."
+            )
+        if self.max_flips is not None and not 0 < self.max_flips <= 1:
+            raise InputError(
+                "The limit on flips (max_flips, --max-flips) is a share above 0 and at most 1, "
+                f"such as 0.05, and not {self.max_flips:g}."
             )
         if self.min_ratio is not None and not 0 < self.min_ratio <= 1:
             raise InputError(

@@ -18,7 +18,7 @@ from fairteach.errors import InputError
 from fairteach.fit.calibration import GivenScore, Monotone
 from fairteach.fit.inputs import Inputs
 from fairteach.fit.model import Model
-from fairteach.fit.students import LogisticStudent, PostProcessed, Scorer, SklearnStudent
+from fairteach.fit.students import ByGroup, LogisticStudent, PostProcessed, Scorer, SklearnStudent
 from fairteach.metrics.labels import TwoClasses
 
 MODEL_FILES = {DOCUMENT_FILE, ARRAYS_FILE}
@@ -119,10 +119,12 @@ def not_storable(classifier: Any) -> str:
 def to_container(model: Model) -> tuple[Container, Any]:
     """Give a model's stored form and, if that cannot hold it, its scikit-learn classifier."""
     student = model.student
-    base = student.base if isinstance(student, PostProcessed) else student
-    kind, arrays = _student_arrays(base)
+    base = student.base if isinstance(student, PostProcessed | ByGroup) else student
+    kind, arrays = (None, {}) if base is None else _student_arrays(base)
     if isinstance(student, PostProcessed):
         arrays["head"] = student.parameters
+    elif isinstance(student, ByGroup):
+        arrays["by_group"] = student.parameters
     document = {
         "format": FORMAT.current,
         "student": kind,
@@ -144,13 +146,6 @@ def from_container(container: Container, foreign: Any = None) -> Model:
     """Rebuild a model from what `to_container` gave, in the current format."""
     document = container.document
     with FORMAT.reading(container.source):
-        arrays = dict(container.arrays)
-        head = arrays.pop("head", None)
-        student: Scorer
-        if foreign is None:
-            student = STUDENTS[document["student"]](**arrays)
-        else:
-            student = SklearnStudent(foreign)
         used = {
             name: Numbers(**use) if isinstance(use, dict) else use
             for name, use in document["columns"]["used"].items()
@@ -158,7 +153,7 @@ def from_container(container: Container, foreign: Any = None) -> Model:
         return Model(
             columns=Columns(**document["columns"] | {"used": used}),
             encoder=FeatureEncoder(**document["design"]),
-            student=student if head is None else PostProcessed(student, head),
+            student=_student(document["student"], dict(container.arrays), foreign),
             others=document["unconstrained"],
             kind=TwoClasses(document["favourable"], tuple(document["classes"])),
             given=TypeAdapter(GivenScore | None).validate_python(document["score"]),
@@ -166,6 +161,18 @@ def from_container(container: Container, foreign: Any = None) -> Model:
             inputs=TypeAdapter(Inputs).validate_python(document["inputs"]),
             label=document["label"],
         )
+
+
+def _student(kind: str | None, arrays: Arrays, foreign: Any) -> Scorer:
+    """Rebuild a student, and the rule on top of it. A rule for each group may stand alone."""
+    head = arrays.pop("head", None)
+    by_group = arrays.pop("by_group", None)
+    if kind is None and by_group is not None:
+        return ByGroup(by_group)
+    base: Scorer = STUDENTS[str(kind)](**arrays) if foreign is None else SklearnStudent(foreign)
+    if by_group is not None:
+        return ByGroup(by_group, base)
+    return base if head is None else PostProcessed(base, head)
 
 
 def _student_arrays(student: Scorer) -> tuple[str, Arrays]:

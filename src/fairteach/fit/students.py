@@ -206,6 +206,26 @@ class PostProcessed:
         return expit(from_base + logits(self.parameters[1:], x))
 
 
+@dataclass(frozen=True)
+class ByGroup:
+    """A linear rule for each group, on the features and perhaps on a fitted model's logit.
+
+    The last columns of a row are its group's indicators. They weigh the groups' rules.
+    """
+
+    parameters: np.ndarray
+    """By group: the weight of the base's logit if there is one, those of the features, the bias."""
+    base: Scorer | None = None
+
+    def scores(self, x: np.ndarray) -> np.ndarray:
+        """Return the sigmoid of its group's logit for each row."""
+        columns, indicators = np.split(x, [-len(self.parameters)], axis=1)
+        if self.base is not None:
+            columns = np.column_stack([bounded_logit(self.base.scores(x)), columns])
+        by_group = np.column_stack([logits(rule, columns) for rule in self.parameters])
+        return expit((by_group * indicators).sum(axis=1))
+
+
 def distinct_rows(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the distinct rows, with a 1 added for the bias, and how often each occurs."""
     # A random projection tells rows apart, and is much faster to sort than they are.

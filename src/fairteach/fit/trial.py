@@ -9,6 +9,7 @@ from fairteach.errors import InputError
 from fairteach.fit.basis import Progress
 from fairteach.fit.dataset import Dataset
 from fairteach.fit.fitting import Fit, fit_model
+from fairteach.fit.model import Model
 from fairteach.fit.options import TeachOptions
 from fairteach.fit.settings import L2, Goal
 from fairteach.fit.students import named_student
@@ -36,6 +37,26 @@ class Trial:
     """Their predictions, with a column for each tolerance."""
     own_cut_off: bool
     """Whether the user's score was taken as it is, and flagged above 0.5."""
+    fold: pd.Series
+    """The fold of each held-out row, from 1."""
+    models: dict[int, dict[str, Model]]
+    """By fold, the models that have not seen it: `plain`, `taught`, and any with fewer limits."""
+
+    def decide(
+        self, names: list[str], features: pd.DataFrame, group: pd.Series
+    ) -> dict[str, np.ndarray]:
+        """Have these models decide on versions of held-out rows, each under its row's index."""
+        fold = self.fold[features.index].to_numpy()
+        decisions = {name: np.empty(len(features), int) for name in names}
+        for each in np.unique(fold):
+            models = self.models[each]
+            matrix = models["taught"].matrix(
+                features[fold == each].reset_index(drop=True), group[fold == each]
+            )
+            for name in names:
+                scores = models[name].matrix_scores(matrix)
+                decisions[name][fold == each] = models[name].kind.decide_scores(scores)
+        return decisions
 
 
 @dataclass
@@ -53,7 +74,7 @@ class _Work:
 
 def run_trial(options: TeachOptions, data: Dataset, progress: Progress) -> Trial:
     """Teach the model, and predict each held-out row by a fit that has not seen it."""
-    tolerances = sorted(set(TOLERANCES[options.teacher]) - {options.max_gap})
+    tolerances = sorted(set(TOLERANCES[options.teacher]) - {options.goal.max_gap})
     n_folds = data.fold.max()
     n_fits = n_folds + 1 if options.folds else 1
     work = _Work(progress, (n_fits + 1) * FIT_WORK + n_folds * len(tolerances))  # 1 for the report
@@ -64,12 +85,14 @@ def run_trial(options: TeachOptions, data: Dataset, progress: Progress) -> Trial
     own_cut_off = _has_own_cut_off(goal, data, training)
     parts = []
     curves = []
+    models = {}
     n_unlike = 0
     for fold in range(1, n_folds + 1):
         held_out = data.fold == fold
         fit = _fit_without(fold, options, data, work) if options.folds else stored
         if fit.objective != stored.objective:
             n_unlike += 1
+        models[fold] = {"plain": fit.plain, **fit.with_fewer_limits(), "taught": fit.model}
         matrix = fit.model.matrix(data.features[held_out], data.group[held_out])
         rows = _predictions(data, held_out, fit, matrix, own_cut_off)
         parts.append(rows.assign(fold=fold) if options.folds else rows)
@@ -83,9 +106,10 @@ def run_trial(options: TeachOptions, data: Dataset, progress: Progress) -> Trial
 
     rows = pd.concat(parts).sort_index()
     at_tolerance = pd.concat(curves).sort_index()
-    at_tolerance[options.max_gap] = rows["prediction"]
+    at_tolerance[options.goal.max_gap] = rows["prediction"]
     score_before = rows.pop("score_before") if "score_before" in rows else None
-    return Trial(stored, training, rows, score_before, at_tolerance, own_cut_off)
+    folds = pd.Series(data.fold, data.label.index)[rows.index]
+    return Trial(stored, training, rows, score_before, at_tolerance, own_cut_off, folds, models)
 
 
 def _fit(options: TeachOptions, data: Dataset, training: np.ndarray, work: _Work) -> Fit:
@@ -104,6 +128,7 @@ def _fit(options: TeachOptions, data: Dataset, training: np.ndarray, work: _Work
         kinds=data.kinds,
         label_kind=options.label_kind,
         chooses_objective=options.chooses_objective,
+        fixed=data.fixed,
         progress=work.start,
     )
     fit.model = replace(fit.model.knowing(data.group), inputs=data.inputs, label=data.label_name)

@@ -3,7 +3,7 @@
 Its score becomes one more column, which `direct` mends like any other model's.
 """
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -74,22 +74,38 @@ class UserModel:
         """Score rows that have the fitted columns, in order."""
         return self.student.scores(self._its_part(X)).astype(float)
 
-    def cross_fitted(self, X: pd.DataFrame, y: np.ndarray, group: pd.Series | None) -> np.ndarray:
-        """Score each row by a copy that has not seen it. A frozen model's copy is itself."""
+    def cross_fitted(
+        self, X: pd.DataFrame, y: np.ndarray, group: pd.Series | None
+    ) -> Callable[[pd.DataFrame], np.ndarray]:
+        """Fit a copy without each fold of the rows. A frozen model's copy is itself.
+
+        The function that it gives scores rows or versions of them, each by the copy that has not
+        seen the row whose position is its index.
+        """
         codes = np.zeros(len(y)) if group is None else pd.factorize(group)[0]
         folds = deal_folds(len(y), FOLDS, 0, strata=[pd.factorize(y)[0], codes])
-        scores = np.empty(len(y))
-        for fold in np.unique(folds):
-            held_out = folds == fold
-            copy = self.student.fit_rows(self._its_part(X[~held_out]), y[~held_out])
-            try:
-                scores[held_out] = copy.scores(self._its_part(X[held_out]))
-            except ValueError as error:
-                raise InputError(
-                    f"The student cannot score rows that it has not seen, as cross-fitting needs: "
-                    f"{error}. If a category is rare, give its encoder handle_unknown='ignore'."
-                ) from error
-        return scores
+        copies = {
+            fold: self.student.fit_rows(self._its_part(X[folds != fold]), y[folds != fold])
+            for fold in np.unique(folds)
+        }
+
+        def score(rows: pd.DataFrame) -> np.ndarray:
+            scores = np.empty(len(rows))
+            fold_of_row = folds[rows.index]
+            for fold in np.unique(fold_of_row):
+                held_out = fold_of_row == fold
+                try:
+                    part = self._its_part(rows[held_out].reset_index(drop=True))
+                    scores[held_out] = copies[fold].scores(part)
+                except ValueError as error:
+                    raise InputError(
+                        "The student cannot score rows that it has not seen, as cross-fitting "
+                        f"needs: {error}. If a category is rare, give its encoder "
+                        "handle_unknown='ignore'."
+                    ) from error
+            return scores
+
+        return score
 
     def _its_part(self, X: pd.DataFrame) -> Any:
         """Select the classifier's columns, as an array if it was fitted without names."""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -125,8 +125,8 @@ class Verdict:
     ----------
     gap : GapCheck
         The gap against the tolerance, `max_gap`.
-    ratio, budget : Check or None
-        The checks of `min_ratio` and of `flag_rate`, if they were set.
+    ratio, budget, flips : Check or None
+        The checks of `min_ratio`, of `flag_rate` and of `max_flips`, if they were set.
     nearly_constant : bool
         Whether the model nearly always predicts the same, which makes the outcome "not_met".
     rows_left_out : int
@@ -138,6 +138,11 @@ class Verdict:
     budget: Check | None
     nearly_constant: bool
     rows_left_out: int
+    flips: Check | None = None
+
+    def with_flips(self, rate: Interval, limit: float) -> Self:
+        """Add the check of a limit on flips."""
+        return replace(self, flips=Check(rate, limit, _at_most(rate, limit)))
 
     @property
     def outcome(self) -> Outcome:
@@ -163,6 +168,8 @@ class Verdict:
         if self.budget:
             distance = abs(self.budget.measured.value - self.budget.limit)
             excesses.append(distance if self.budget.outcome == "not_met" else 0)
+        if self.flips:
+            excesses.append(self.flips.measured.value - self.flips.limit)
         return np.clip(excesses, 0, None)
 
     def __bool__(self) -> bool:
@@ -175,6 +182,8 @@ class Verdict:
             sentences.append(f"With 95 % confidence, the gap is at most {bound}.")
         else:
             sentences.append("The gap is undefined on the held-out rows.")
+        if self.flips and self.flips.measured.bounded:
+            sentences.append(f"The share that flips is at most {upper_bound(self.flips.measured)}.")
         if self.rows_left_out:
             sentences.append(
                 f"This leaves out {self.rows_left_out:,} held-out rows in groups that are not "
@@ -202,9 +211,10 @@ class Verdict:
 
     def _checks(self) -> dict[str, Check]:
         checks = {
-            "the tolerance": self.gap,
+            "the tolerance": None if self.flips and self.gap.limit >= 1 else self.gap,
             "the least ratio": self.ratio,
             "the flag rate": self.budget,
+            "the flip limit": self.flips,
         }
         return {name: check for name, check in checks.items() if check}
 

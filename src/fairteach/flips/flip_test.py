@@ -1,6 +1,6 @@
 """The flip test of a model that is a Python function."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -12,12 +12,13 @@ import pyarrow as pa
 from pandas.api.types import is_list_like
 from sklearn.utils import check_random_state
 
-from fairteach.data.frames import as_column
+from fairteach.data.frames import as_column, has_index
 from fairteach.data.groups import usual_values
 from fairteach.data.schema import Schema, raw_table_of, table_of
 from fairteach.data.selection import groups_of, joint_names, spelt_as
 from fairteach.data.spelling import TEXT
 from fairteach.errors import InputError
+from fairteach.flips.cells import with_vectors
 from fairteach.flips.generators import File
 from fairteach.flips.result import FlipTest, count_flips
 from fairteach.flips.sequential import SequentialGenerator
@@ -46,7 +47,7 @@ def flip_test(
     ----------
     predict : callable
         From a table like X, with the same columns and types, to one of two labels for each row.
-        It is called once, and should not be random.
+        It is called once, and should not be random. A pandas result is matched by its index.
     X : frame or array
         The people, with their group and without the outcome. The generator learns from these rows.
     group_columns : str, int or list of those
@@ -68,9 +69,10 @@ def flip_test(
     Returns
     -------
     FlipTest
-        `rate` with its `interval`, `column_only` and `floor`; `by_group`, the same for each move
-        `from` a group `to` another; `rows`, with `row` (a position in X), `from`, `to`, `before`,
-        `after` and `flipped`; `columns`, which carried the flips; `warnings`, `notes`, `generator`.
+        `rate` with its `interval`, unless the test `failed`; `column_only` and `floor`;
+        `by_group`, the same for each move `from` a group `to` another; `rows`, with `row` (a
+        position in X), `from`, `to`, `before`, `after` and `flipped`; `columns`, which carried the
+        flips; `warnings`, `notes` and `generator`.
 
     Examples
     --------
@@ -103,11 +105,7 @@ def flip_test(
 
     lines = versions.cells.set_axis(frame.columns, axis=1)
     answers = predict(_in_container_of(X, lines, has_names=schema.named))
-    decisions = as_column(answers, "What predict returns")
-    if len(decisions) != len(lines):
-        raise InputError(f"predict gave {len(decisions):,} values for {len(lines):,} rows.")
-
-    result = _count_with_labels(versions.key, decisions, pos_label)
+    result = _count_with_labels(versions.key, _in_order(answers, lines.index), pos_label)
     if len(schema.groups) == 1:
         group = spelt_as(people.group, generator.groups)
         result = _with_group_values(result, group, usual_values(people.cells[schema.groups[0]]))
@@ -150,12 +148,29 @@ def _in_container_of(X: Any, frame: pd.DataFrame, *, has_names: bool) -> Any:
     if not has_names:
         return frame.to_numpy(X.dtype if isinstance(X, np.ndarray) else None)
     original = nw.from_native(X, pass_through=True)
+    if isinstance(X, Mapping | pd.DataFrame) or isinstance(original, nw.DataFrame):
+        frame = with_vectors(frame, original.columns if isinstance(original, nw.DataFrame) else X)
     if isinstance(X, pd.DataFrame) or not isinstance(original, nw.DataFrame):
         return frame
     table = pa.Table.from_pandas(frame, preserve_index=False)
     converted = nw.from_arrow(table, backend=original.implementation)
     casts = [nw.col(name).cast(dtype) for name, dtype in original.schema.items()]
     return converted.select(*casts).to_native()
+
+
+def _in_order(answers: Any, index: pd.Index) -> pd.Series:
+    """Match a model's answers to the rows that it was given: by their index, if they have one."""
+    decisions = as_column(answers, "What predict returns")
+    if len(decisions) != len(index):
+        raise InputError(f"predict gave {len(decisions):,} values for {len(index):,} rows.")
+    if not has_index(answers):
+        return decisions
+    if decisions.index.has_duplicates or not decisions.index.isin(index).all():
+        raise InputError(
+            "What predict returns has another index than the rows that it was given, so they "
+            "cannot be matched. Keep their index, or return an array in their order."
+        )
+    return decisions.loc[index]
 
 
 def _count_with_labels(key: pd.DataFrame, decisions: pd.Series, pos_label: Any) -> FlipTest:

@@ -3,7 +3,8 @@
 The sequential generator is in this package, and the paper's neural one is in `gft`.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Protocol, Self
@@ -23,10 +24,15 @@ from fairteach.errors import InputError
 DAMAGED = "{source} is no saved generator, or is damaged or altered. Restore it, or save it again."
 FILE_FORMAT = StoredFormat(damaged=DAMAGED)
 FORMAT = StoredFormat([lambda generator: generator], DAMAGED)
-"""That of the generator, within the file's document. Format 2 differs in needing checksums."""
+"""That of the generator, within the file's document.
+
+Format 2 needs checksums, and may have one-hot categories and bands.
+"""
 MAX_LISTED = 200  # values in a `Marginal`
 
 File = str | PathLike[str]
+ColumnValues = dict[str, np.ndarray]
+"""Each column as floats with NaN, or as text with None."""
 
 _AS_NESTED_LISTS = core_schema.no_info_plain_validator_function(
     lambda values: np.array(values, float),
@@ -47,7 +53,7 @@ class TableGenerator(Protocol):
         """Give the rows as they would be in each of `groups`.
 
         In its own group, a row is the real one. A row's versions depend on its values, its group
-        and the seed, and on no other row.
+        and the seed, and on no other row but its copies, each of which has its own noise.
         """
 
     def save(self, path: File) -> None:
@@ -121,18 +127,36 @@ def row_keys(features: pd.DataFrame, group: np.ndarray) -> np.ndarray:
     return keys
 
 
+def distinct_keys(rows: Table, columns: Iterable[str]) -> np.ndarray:
+    """Hash these columns of each row, and give each further copy of a row another key.
+
+    Copies are numbered in the order of their other columns, so the order of the rows only decides
+    between rows that are the same in all.
+    """
+    keys = row_keys(rows.features[list(columns)], rows.group_names)
+    if pd.Index(keys).is_unique:
+        return keys
+    order = row_keys(rows.features, rows.group_names).argsort(kind="stable")
+    copy = np.empty_like(keys)
+    copy[order] = pd.Series(order).groupby(keys[order]).cumcount()
+    return np.where(copy == 0, keys, hash_array(keys + hash_array(copy)))
+
+
 @dataclass(frozen=True)
 class RowNoise:
-    """Random numbers that depend on a row's own values and the seed, and on nothing else."""
+    """Random numbers that depend on a row's key and the seed, and on nothing else."""
 
     keys: np.ndarray
-    """The rows' hashes, from `row_keys`."""
     seed: int
 
     @classmethod
-    def of(cls, features: pd.DataFrame, group: np.ndarray, seed: int) -> Self:
-        """Make the noise of these rows. `group` has the names of their groups."""
-        return cls(row_keys(features, group), seed)
+    def of(cls, rows: Table, columns: Iterable[str], seed: int) -> Self:
+        """Make the noise of these rows, for a generator of these columns."""
+        return cls(distinct_keys(rows, columns), seed)
+
+    def take(self, rows: np.ndarray) -> Self:
+        """Keep the noise of the rows at these positions."""
+        return replace(self, keys=self.keys[rows])
 
     def uniforms(self, purpose: str, count: int = 1) -> np.ndarray:
         """Draw [count, row] numbers strictly between 0 and 1. Each purpose has its own."""

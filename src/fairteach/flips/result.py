@@ -5,13 +5,13 @@ A move is one row put into one other group. It flips if the model then decides o
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from fairteach.data.table import Table
-from fairteach.metrics.intervals import wilson_interval
+from fairteach.metrics.intervals import Interval, wilson_interval
 
 if TYPE_CHECKING:  # what only counts flips need not wait for scikit-learn
     from fairteach.flips.sequential import SequentialGenerator
@@ -39,8 +39,11 @@ class FlipTest:
     rate : float
         The share of all moves that flip.
     interval : tuple of two floats
-        Wilson's 95 % interval for `rate`. It covers the choice of people, and leaves out the
-        generator's own error.
+        A 95 % interval for `rate`. It covers the choice of people, and the error of a generator
+        that learnt from so many rows.
+    failed : bool
+        Whether the rate is surely under the floor, as far as fixed columns do not explain that.
+        Then the counterfactuals miss something that the model reads, and `rate` is no finding.
     column_only : float
         The share that flips if only the group's columns are changed. It misses every proxy.
     floor : float
@@ -57,7 +60,8 @@ class FlipTest:
         For each column, the share of a sample of the flips that is undone if that column alone
         keeps its real value. The largest comes first.
     warnings : list of str
-        Reasons to doubt the result: groups that hardly overlap, or moved rows that look unreal.
+        Reasons to doubt the result: that it failed, groups that hardly overlap, or moved rows
+        that look unreal.
     notes : list of str
         Which columns moved and in which order, and which rows were left out.
     generator : SequentialGenerator or None
@@ -67,6 +71,7 @@ class FlipTest:
 
     rate: float
     interval: tuple[float, float]
+    failed: bool
     column_only: float
     floor: float
     by_group: pd.DataFrame
@@ -103,19 +108,22 @@ def count_flips(key: pd.DataFrame, decisions: np.ndarray) -> FlipTest:
         column_only=before != after_group_only,
         floor=_floors(moves, real["from"], real["after"]),
     )
+    moves["generator_error"] = _generator_errors(moves)
     # A person's moves are not independent, so the interval counts people and not moves.
-    n_people = len(real)
-    rate = wilson_interval(moves["flipped"].mean() * n_people, n_people)
+    rate = _flip_interval(moves["flipped"].mean(), len(real), moves["generator_error"].mean())
+    least = _unexplained_floor(moves)
+    failed = bool(rate.high < least.low)
     by_group = _by_group(moves)
     return FlipTest(
-        rate=rate.value,
-        interval=(rate.low, rate.high),
+        rate=float(rate.value),
+        interval=(float(rate.low), float(rate.high)),
+        failed=failed,
         column_only=float(moves["column_only"].mean()),
         floor=float(moves["floor"].mean()),
         by_group=by_group,
         rows=moves[["row", "from", "to", "before", "after", "flipped"]],
         columns=_undone_by_column(moves, partly_moved),
-        warnings=_warnings(by_group),
+        warnings=[*([_failure(rate, least)] if failed else []), *_warnings(by_group)],
     )
 
 
@@ -186,15 +194,72 @@ def _floors(moves: pd.DataFrame, group: pd.Series, decisions: pd.Series) -> pd.S
     return (moves["to"].map(positive_rate) - moves["from"].map(positive_rate)).abs()
 
 
+def _generator_errors(moves: pd.DataFrame) -> np.ndarray:
+    """Give each move the 95 % margin of its generator's error.
+
+    A generator carries one group's rows onto another's, as its sample of them showed them. So it
+    knows how many must cross the model's boundary only as well as that sample tells the difference
+    between the two groups' shares of positive decisions.
+    """
+    groups = moves.groupby("from")
+    learnt = groups["learnt"].first()
+    _, low, high = wilson_interval(groups["before"].mean() * learnt, learnt)
+    margin = pd.Series((high - low) / 2, learnt.index)
+    return np.hypot(moves["from"].map(margin), moves["to"].map(margin)).to_numpy()
+
+
+def _flip_interval(rate: Any, n_people: Any, generator_error: Any) -> Interval:
+    """Add the generator's error to Wilson's margins, in squares. It takes numbers or arrays."""
+    rate, low, high = wilson_interval(rate * n_people, n_people)
+    below = np.hypot(rate - low, generator_error)
+    above = np.hypot(high - rate, generator_error)
+    return Interval(rate, np.maximum(rate - below, 0), np.minimum(rate + above, 1))
+
+
+def _unexplained_floor(moves: pd.DataFrame) -> Interval:
+    """Give the floor that is left where the groups are weighted to have the same fixed columns.
+
+    Its margin is the mean of the pairs' margins, so chance differences between many groups do not
+    add up to a floor.
+    """
+    weighted = moves.assign(
+        positive=moves["weight"] * moves["before"], square=moves["weight"] ** 2, rows=1
+    )
+    sums = weighted.groupby(["from", "to"])[
+        ["rows", "before", "weight", "positive", "square"]
+    ].sum()
+    reverse = sums.loc[sums.index.swaplevel()]
+    effective_rows = reverse["weight"] ** 2 / reverse["square"]  # Kish's
+    origin = wilson_interval(sums["before"], sums["rows"])
+    target = wilson_interval(
+        reverse["positive"] / reverse["weight"] * effective_rows, effective_rows
+    )
+    floor = np.average(np.abs(origin.value - target.value), weights=sums["rows"])
+    margins = np.hypot(origin.high - origin.low, target.high - target.low) / 2
+    margin = np.average(margins, weights=sums["rows"])
+    return Interval(floor, floor - margin, floor + margin)
+
+
+def _failure(rate: Interval, floor: Interval) -> str:
+    return (
+        f"The flip test failed. The groups' shares of positive decisions mean that at least "
+        f"{floor.low:.1%} must flip, and the counterfactuals flip at most {rate.high:.1%}. So the "
+        "model reads something that tells the group, and that was not moved: perhaps an "
+        "identifier, free text, or codes that few rows share. Give more rows, or coarser codes."
+    )
+
+
 def _by_group(moves: pd.DataFrame) -> pd.DataFrame:
     """Summarise the moves from each group to each other."""
     pairs = moves.groupby(["from", "to"])
     sizes = pairs.size()
     table = pd.DataFrame({"rows": sizes})
-    table[["rate", "low", "high"]] = np.column_stack(wilson_interval(pairs["flipped"].sum(), sizes))
+    errors = pairs["generator_error"].first()
+    rates = _flip_interval(pairs["flipped"].mean(), sizes, errors)
+    table[["rate", "low", "high"]] = np.column_stack(rates)
     for direction in ("to_positive", "to_negative"):
         names = [direction, f"{direction}_low", f"{direction}_high"]
-        table[names] = np.column_stack(wilson_interval(pairs[direction].sum(), sizes))
+        table[names] = np.column_stack(_flip_interval(pairs[direction].mean(), sizes, errors))
     return table.join(pairs[["column_only", "floor", "realism", "separation"]].mean())
 
 

@@ -45,18 +45,19 @@ CAVEAT = (
 
 def flip_report(result: FlipTest, file_name: str, prediction: str) -> Report:
     """Build the report of the flip test of a file, whose decisions `prediction` selected."""
-    return Report(
-        f"Flip test of {file_name}",
-        [
-            Section("", [_introduction(prediction)], only="page"),
-            Section("", _overview(result)),
-            Section("By group and direction", [_group_table(result.by_group)]),
-            Section("How realistic", [_realism_table(result.by_group)]),
-            Section("Which columns carried it", _column_table(result.columns)),
-            Section("Who flips", _list_of_flips(result), detail=True),
-        ],
-        data=_data(result),
-    )
+    opening = [
+        Section("", [_introduction(prediction)], only="page"),
+        Section("", _overview(result)),
+    ]
+    realism = Section("How realistic", [_realism_table(result.by_group)])
+    findings = [
+        Section("By group and direction", [_group_table(result.by_group)]),
+        realism,
+        Section("Which columns carried it", _column_table(result.columns)),
+        Section("Who flips", _list_of_flips(result), detail=True),
+    ]
+    sections = [*opening, realism] if result.failed else [*opening, *findings]
+    return Report(f"Flip test of {file_name}", sections, data=_data(result))
 
 
 def _introduction(prediction: str) -> Paragraph:
@@ -72,6 +73,9 @@ def _introduction(prediction: str) -> Paragraph:
 
 def _overview(result: FlipTest) -> list[Block]:
     """Give the rate, what explains it, the notes and the figure."""
+    if result.failed:
+        failure, *others = result.warnings
+        return [Headline(failure, "bad"), *map(Note, [*result.notes, *others])]
     low, high = result.interval
     headline = (
         f"{percent(result.rate)} of decisions would change, had the person been in another group "
@@ -134,7 +138,7 @@ def _group_table(by_group: pd.DataFrame) -> TextTable:
         "Column only: the flips if nothing but the group's column changes, which misses every "
         "proxy. Floor: the two groups' difference in positive decisions; counterfactuals that "
         "match the new group cannot flip fewer, unless fixed columns explain the difference. The "
-        "95 % intervals cover the choice of people, and not the generator's own error."
+        "95 % intervals cover the choice of people, and the generator's error."
     )
     return TextTable(pd.DataFrame(rows), caption)
 
@@ -215,6 +219,7 @@ def _data(result: FlipTest) -> dict[str, Any]:
     return {
         "rate": result.rate,
         "interval": result.interval,
+        "failed": result.failed,
         "column_only": result.column_only,
         "floor": result.floor,
         "warnings": result.warnings,

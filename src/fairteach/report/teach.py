@@ -8,7 +8,8 @@ from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
 
-from fairteach.fit.assessment import Assessment, FlipRates
+from fairteach.fit.assessment import Assessment
+from fairteach.report import teach_flips
 from fairteach.report import teach_sentences as sentences
 from fairteach.report import teach_tables as tables
 from fairteach.report.blocks import Block, Bullets, Headline, Note, Paragraph, Picture, Span
@@ -35,6 +36,7 @@ def teach_summary(assessment: Assessment) -> str:
         str(assessment.verdict),
         f"Before: {assessment.before}",
         f"After:  {assessment.after}",
+        *_flip_limit(assessment),
         *sentences.objective(assessment),
         *sentences.advice(assessment),
         *[f"Warning: {warning}" for warning in sentences.warnings(assessment)],
@@ -74,12 +76,16 @@ def conclusions(assessment: Assessment) -> Section:
         verdict,
         *map(Headline, sentences.advice(assessment)),
         *map(Paragraph, sentences.limits(comparison, assessment.setup.n_unjudged)),
-        Bullets(sentences.conclusions(comparison)),
+        Bullets([*sentences.conclusions(comparison), *_flip_limit(assessment)]),
         *map(Note, sentences.warnings(assessment)),
         *map(Paragraph, sentences.objective(assessment)),
         Paragraph(sentences.favourable(assessment.setup, comparison.terms)),
     ]
     return Section("Conclusions", blocks, only="page")
+
+
+def _flip_limit(assessment: Assessment) -> list[str]:
+    return teach_flips.findings(assessment) if assessment.verdict.flips else []
 
 
 @section
@@ -178,17 +184,7 @@ def reliance(assessment: Assessment) -> Section:
 @section
 def flip_test(assessment: Assessment) -> Section:
     """Say how many decisions would change in another group."""
-    paragraphs = [sentences.flips(assessment.flips)]
-    if isinstance(assessment.flips, FlipRates):
-        paragraphs.append(
-            f"{assessment.flips.rows:,} rows were moved into each other group, together with all "
-            "columns that depend on the group, by a generator that had no part in teaching. Equal "
-            "rates do not prevent flips: a model that evens out the groups by reading the group "
-            "can have more. The rate says nothing certain about any one person. `fairteach "
-            "counterfactuals` and `flip-test` give the whole test, in which columns such as age "
-            "can be fixed."
-        )
-    blocks = [Paragraph(text) for text in paragraphs]
+    blocks = teach_flips.details(assessment)
     return Section("Would the decision change in another group?", blocks, detail=True)
 
 
@@ -206,13 +202,17 @@ def teaching(assessment: Assessment) -> Section:
 def _teacher(assessment: Assessment) -> list[Block]:
     if assessment.mix is None:
         start = "your score" if assessment.setup.score else "the plain model"
-        direct = Paragraph(
-            "The teacher was `direct`, which uses no generator and no counterfactuals. It starts "
-            f"from {start}, and searches the training rows for the rule that errs least within the "
-            "limits. It leaves a margin for chance, and does not chase differences that a small "
-            "group's noise could explain."
+        text = (
+            f"The teacher was `direct`. It starts from {start}, and searches the training rows for "
+            "the rule that errs least within the limits. It leaves a margin for chance, and does "
+            "not chase differences that a small group's noise could explain. "
         )
-        return [direct]
+        if not assessment.verdict.flips:
+            return [Paragraph(text + "It used no generator and no counterfactuals.")]
+        text += "For the flip limit, it paired each row with its counterfactuals from a generator."
+        if assessment.setup.sees_group:
+            text += " The rule reads the group openly, and may weigh a column differently in each."
+        return [Paragraph(text)]
     mix = Paragraph(
         [
             "The teacher was `mix`. A generator made a ",
@@ -272,7 +272,7 @@ def terminal_summary(assessment: Assessment) -> Section:
         *sentences.who_gained(comparison),
         *sentences.withheld(assessment.withheld),
         *sentences.conclusions(comparison),
-        sentences.flips(assessment.flips),
+        *teach_flips.findings(assessment),
         *sentences.limits(comparison, setup.n_unjudged),
     ]
     if setup.folds:

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from typing import Any
 
-from fairteach.fit.assessment import Assessment, FlipRate, FlipRates
+from fairteach.fit.assessment import Assessment
 from fairteach.fit.evidence import BeforeAndAfter, Performance, WidestRate
+from fairteach.fit.flip_evidence import FlipRate, FlipRates
 from fairteach.fit.verdict import Check, Verdict
 from fairteach.metrics.intervals import Interval
 
@@ -79,6 +80,7 @@ def comparison_json(comparison: BeforeAndAfter) -> dict[str, Any]:
         "measure": terms.measure,
         "max_gap": terms.goal.max_gap,
         "min_ratio": terms.goal.min_ratio,
+        "max_flips": terms.goal.max_flips,
         "flag_rate": terms.goal.flag_rate,
         "cost_ratio": terms.goal.cost_ratio,
         "favourable": terms.favourable,
@@ -129,6 +131,8 @@ def _checks(verdict: Verdict) -> dict[str, Any]:
         }
     if verdict.budget:
         checks["budget"] = {**_measured(verdict.budget), "limit": verdict.budget.limit}
+    if verdict.flips:
+        checks["flips"] = {**_measured(verdict.flips), "limit": verdict.flips.limit}
     return checks
 
 
@@ -139,9 +143,18 @@ def _measured(check: Check) -> dict[str, Any]:
 def _flips(rates: FlipRates | str) -> dict[str, Any]:
     if isinstance(rates, str):
         return {"why_not": rates}
-    before = _flip_rate(rates.before) if rates.before else None
-    return {"rows": rates.rows, "before": before, "after": _flip_rate(rates.after)}
+    return {
+        "rows": rates.rows,
+        "before": _flip_rate(rates.before),
+        "after": _flip_rate(rates.after),
+        "fixed": rates.fixed,
+        "reversed_order": _flip_rate(rates.reversed_order),
+        "by_limits": _plain(rates.by_limits),
+    }
 
 
-def _flip_rate(flips: FlipRate) -> dict[str, Any]:
-    return {**flips.rate.to_dict(), "column_only": flips.column_only, "floor": flips.floor}
+def _flip_rate(flips: FlipRate | None) -> dict[str, Any] | None:
+    if flips is None:
+        return None
+    references = {"column_only": flips.column_only, "floor": flips.floor, "failed": flips.failed}
+    return flips.finding.to_dict() | references

@@ -3,11 +3,12 @@
 from collections.abc import Mapping, Sequence
 
 from fairteach.data.columns import MIN_ROWS
-from fairteach.fit.assessment import Assessment, FlipRates, TeachingSetup
+from fairteach.fit.assessment import Assessment, TeachingSetup
 from fairteach.fit.diagnostics import CutOff, GroupCalibration
 from fairteach.fit.evidence import BeforeAndAfter, GroupChange, GroupMove, Levelling, Performance
 from fairteach.fit.verdict import Check, GapCheck, Terms, upper_bound
 from fairteach.metrics.criteria import LABELS_BEHIND
+from fairteach.report import teach_flips
 from fairteach.report.text import listed, percent
 
 
@@ -29,10 +30,14 @@ def _named(names: Sequence[str]) -> str:
 def goal(terms: Terms) -> str:
     """Say what the model was taught to do."""
     asked = terms.goal
-    sentences = [
-        f"It was taught to have the least {error_name(terms)} with a gap in "
-        f"{terms.criterion.words} of at most {asked.max_gap:g}, the tolerance."
-    ]
+    aim = f"It was taught to have the least {error_name(terms)}"
+    if asked.limits_gap:
+        aim += f" with a gap in {terms.criterion.words} of at most {asked.max_gap:g}, the tolerance"
+    sentences = [f"{aim}."]
+    if asked.max_flips:
+        sentences.append(
+            f"At most {100 * asked.max_flips:g} % of its decisions are to change in another group."
+        )
     if asked.cost_ratio:
         sentences.append(f"A miss costs as much as {asked.cost_ratio:g} false alarms.")
     if asked.flag_rate:
@@ -247,6 +252,7 @@ def warnings(assessment: Assessment) -> list[str]:
     gap_missed = assessment.verdict.gap.outcome == "not_met"
     return [
         *assessment.warnings,
+        *teach_flips.warnings(assessment),
         *([] if gap_missed else cut_off_warnings(assessment.cut_offs)),
         *calibration_warnings(assessment.calibration),
     ]
@@ -274,22 +280,6 @@ def calibration_warnings(calibration: Mapping[str, GroupCalibration]) -> list[st
         f"`probability` is off for {_named(off)}: its mean is further from the share with label 1 "
         "than chance allows."
     ]
-
-
-def flips(rates: FlipRates | str) -> str:
-    """Give the result of the flip test, or the reason that there is none."""
-    if isinstance(rates, str):
-        return f"There is no flip test, as {rates}. See `fairteach counterfactuals`."
-    rate = rates.after.rate
-    earlier = (
-        f", against {percent(rates.before.rate.value)} before teaching" if rates.before else ""
-    )
-    return (
-        f"In a flip test, {percent(rate.value)} ({100 * rate.low:.1f} to {100 * rate.high:.1f}) of "
-        f"decisions would change had the person been in another group{earlier}. Changing only the "
-        f"group changes {percent(rates.after.column_only)}, and the groups' different shares of "
-        f"flags imply {percent(rates.after.floor)}."
-    )
 
 
 def advice(assessment: Assessment) -> list[str]:

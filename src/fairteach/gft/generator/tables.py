@@ -332,7 +332,7 @@ class NeuralGenerator:
         A matrix product rounds a row by its place among the others. In float64 that is far too
         little to change a decoded value.
         """
-        noise = RowNoise.of(rows.features[self.transform.columns], rows.group_names, seed)
+        noise = RowNoise.of(rows, self.transform.columns, seed)
         n_numeric, n_flags = self.networks.sizes
         x, a = self._encoded(rows, noise.uniforms("ranks", n_numeric))
         networks = deepcopy(self.networks).cpu().double()

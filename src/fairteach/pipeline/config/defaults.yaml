@@ -301,6 +301,13 @@ frontier: # `fairteach run frontier`
   gaps: [0.028, 0.031, 0.041, 0.044] # where verdicts are given, besides multiples of the noise floor
   tuned_mix: true # false: no search and no generator. The target then makes tables, and no report.
 
+flips: # teaching with counterfactual pairs, and `fairteach run flips`
+  limit: 0.05 # max_flips in a table's flip test, and where the peers are compared
+  limits: [0.01, 0.02, 0.05, 0.1, 0.15, 0.25] # the points of its curve
+  simulations: [hiring, lending, clinic, admissions]
+  rows: 8000 # that a simulation trains on
+  test_rows: 20000 # and that it is judged on
+
 methods: # direct teaching and the peers, on tables. Add your own: docs/methods.md
   direct:
     estimator: fairteach.baselines.direct:Direct

@@ -96,6 +96,7 @@ test:
   gft: {episodes: 20, published: {episodes: 10, epochs: 4}, student: {epochs: 4}}
   gft_tuned: {generations: 10}
   frontier: {tolerances: [0.03, 0.15]}
+  flips: {limits: [0.05], simulations: [clinic], rows: 1000, test_rows: 1000}
   methods:
     direct: {tolerances: [0.03, 0.15]}
     reweighing: {tolerances: [0.0, 0.5]}

@@ -48,6 +48,8 @@ Seeds = Annotated[
 Levels = Annotated[
     list[Annotated[float, Field(ge=0.5, lt=1)]], Field(min_length=1), AfterValidator(_distinct)
 ]
+Share = Annotated[float, Field(gt=0, le=1)]
+Simulation = Literal["hiring", "lending", "clinic", "admissions"]
 
 
 class SettingsGroup(BaseModel):
@@ -144,6 +146,22 @@ class Frontier(SettingsGroup):
     tuned_mix: bool
 
 
+class Flips(SettingsGroup):
+    """The limits on flips that are taught, and the simulations of the target `flips`."""
+
+    limit: Share
+    limits: Annotated[list[Share], AfterValidator(_distinct)]
+    simulations: Annotated[list[Simulation], Field(min_length=1), AfterValidator(_distinct)]
+    rows: int = Field(ge=500)
+    test_rows: int = Field(ge=500)
+
+    @model_validator(mode="after")
+    def _has_limit(self) -> Self:
+        if self.limit not in self.limits:
+            raise ValueError(f"add the limit {self.limit:g} to `limits`")
+        return self
+
+
 class Backbones(SettingsGroup):
     """The two pretrained models: each a name on the hub, a folder, or `untrained`."""
 
@@ -212,6 +230,7 @@ class Params(SettingsGroup):
     egt: EqualTreatment
     ablations: Ablations
     frontier: Frontier
+    flips: Flips
     methods: dict[Name, MethodEntry]
     datasets: dict[Name, DatasetSettings]
 

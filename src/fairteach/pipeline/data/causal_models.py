@@ -16,9 +16,13 @@ from PIL import Image
 from scipy.special import expit, ndtr
 from scipy.stats import poisson
 
+from fairteach.data.simulate import simulate
+from fairteach.data.table import Table
+
 ColumnValues = dict[str, np.ndarray]
 GROUP_NAMES = np.array(["a", "b", "c"])
 N_NOISE_SOURCES = 16
+LABEL_NOISE = 0.35  # the scale of the logistic noise on a merit: about a quarter of its spread
 
 
 class CausalModel(NamedTuple):
@@ -30,13 +34,17 @@ class CausalModel(NamedTuple):
         Each group's share of the rows.
     equations : callable
         Gives the columns, from the advantage `a` and the noise `e`.
-    decide : callable
-        A fixed rule that never sees the group.
+    merit : callable
+        A score that never sees the group. It is centred on a fixed rule's cut-off.
     """
 
     shares: list[float]
     equations: Callable[[np.ndarray, np.ndarray], ColumnValues]
-    decide: Callable[[pd.DataFrame], pd.Series]
+    merit: Callable[[pd.DataFrame], pd.Series]
+
+    def decide(self, rows: pd.DataFrame) -> pd.Series:
+        """Apply the fixed rule."""
+        return self.merit(rows) > 0
 
     def rows(self, n_rows: int, seed: int, move_to: int | None = None) -> pd.DataFrame:
         """Draw rows or, with `move_to`, the same people had they all been in that group.
@@ -93,7 +101,7 @@ def _lend(x: pd.DataFrame) -> pd.Series:
     points = 2 * np.log(x["income"] / 33000) + 0.08 * np.log1p(x["savings"]) + 0.15 * x["school"]
     points += 0.05 * (x["hours"] - 39) * (x["age"] > 35)
     points += 0.3 * (x["job"] == "expert")
-    return points > 2.5
+    return points - 2.5
 
 
 def _clinic(a: np.ndarray, e: np.ndarray) -> ColumnValues:
@@ -122,7 +130,7 @@ def _clinic(a: np.ndarray, e: np.ndarray) -> ColumnValues:
 
 def _refer(x: pd.DataFrame) -> pd.Series:
     risk = x["cost"] / 200 + (x["pressure"] - 125) / 15 + (x["weight"] - 85) * x["age"] / 800
-    return risk > 0.8
+    return risk - 0.8
 
 
 def _admissions(a: np.ndarray, e: np.ndarray) -> ColumnValues:
@@ -149,7 +157,7 @@ def _admissions(a: np.ndarray, e: np.ndarray) -> ColumnValues:
 
 def _admit(x: pd.DataFrame) -> pd.Series:
     merit = (x["test"] - 515) / 70 + (x["essay"] - 55) / 20 + np.sqrt(x["tutoring"]) / 8
-    return merit > 0.6
+    return merit - 0.6
 
 
 SIMULATIONS = {
@@ -157,6 +165,23 @@ SIMULATIONS = {
     "clinic": CausalModel([0.5, 0.3, 0.2], _clinic, _refer),
     "admissions": CausalModel([0.35, 0.65], _admissions, _admit),
 }
+
+
+def simulated_rows(name: str, n_rows: int, seed: int, move_to: int | None = None) -> Table:
+    """Draw labelled rows of `hiring` or of one of `SIMULATIONS`, or their true counterfactuals."""
+    if name == "hiring":
+        rows = simulate(n_rows, seed, move_to=move_to)
+        label = rows.pop("hired")
+        group = rows.pop("team")
+    else:
+        model = SIMULATIONS[name]
+        rows = model.rows(n_rows, seed, move_to)
+        noise = np.random.default_rng([seed, 1]).logistic(scale=LABEL_NOISE, size=n_rows)
+        label = model.merit(rows) + noise > 0
+        group = rows.pop("group")
+    numbers = rows.select_dtypes(["number", "bool"])
+    return Table.of(rows.astype(dict.fromkeys(numbers, float)), label, group)
+
 
 SIDE = 32
 COLOURS = {"cool": (0.2, 0.4, 0.9), "warm": (0.9, 0.4, 0.2)}

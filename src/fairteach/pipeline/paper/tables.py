@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fairteach.baselines.registry import METHODS
+from fairteach.baselines.registry import METHODS, PAIRS
 from fairteach.metrics.criteria import RATES, criterion_named
 from fairteach.metrics.intervals import FEWEST, Interval
 from fairteach.pipeline.evaluation.claims import AT_EQUAL_GAP, BEST_PEER
@@ -157,11 +157,14 @@ def rates_table(rates: pd.DataFrame, about: About) -> TextTable:
     return TextTable(pd.DataFrame(columns), caption)
 
 
+PAIRS_TITLE = "Counterfactual pairs*"
+
+
 def flips_table(flips: pd.DataFrame, about: About) -> TextTable:
     """Tabulate each method's flips, beside its error and gap."""
     lines = [
         {
-            "Method": about.title_of(row["method"]),
+            "Method": PAIRS_TITLE if row["method"] == PAIRS else about.title_of(row["method"]),
             about.error_column: number(100 * row["error"], 2),
             "Gap": number(row["gap"], 3),
             "Flips %": with_interval(Interval.of(row, "flips", "flips_"), percent=True),
@@ -179,7 +182,9 @@ def flips_table(flips: pd.DataFrame, about: About) -> TextTable:
         )
     else:
         how_examined = (
-            "The counterfactuals come from the sequential generator, which taught no method. "
+            "The counterfactuals come from the sequential generator, but for the row marked *: "
+            "that generator taught it, with a limit on flips and none on the gap, so the paper's "
+            "generator examines it. "
             "Column only: the flips if nothing but the group changes. A random method draws the "
             "same numbers for all versions of a row. Predictions that were made elsewhere are not "
             "examined."

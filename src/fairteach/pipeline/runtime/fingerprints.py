@@ -30,7 +30,7 @@ BOOKKEEPING = tuple(
     for name in ("fingerprints.", "runner.start_logging", "runner.write_benchmark")
 )
 """What the runner uses that can change no result."""
-RESULT_STAGES = ("data", "generator", "quality", "teachers", "students", "methods")
+RESULT_STAGES = ("data", "generator", "quality", "teachers", "students", "methods", "flips")
 NOTEBOOK_IMPORT = re.compile(
     r"(?m)^(?:from fairteach\S* import (?:\([^)]*\)|.*)|import fairteach.*)"
 )
@@ -67,7 +67,8 @@ def step_hash(*steps: str) -> str:
 def results_hash() -> str:
     """Hash the code of all steps from the raw files to the tables."""
     steps = [step for step in all_steps() if step.partition(".")[0] in RESULT_STAGES]
-    steps.remove("quality.draw_faces")
+    others = ("quality.draw_faces", "flips.trace_", "flips.compare_")
+    steps = [step for step in steps if not step.startswith(others)]
     return step_hash(*steps, "tables.gather_seeds", "tables.write_results")
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairteach.baselines.registry import METHODS, PLAIN
+from fairteach.baselines.registry import METHODS, PAIRS, PLAIN
 from fairteach.data.output import read_csv, write_csv
 from fairteach.data.storage import read_details, read_model
 from fairteach.data.table import Table
@@ -120,6 +120,7 @@ def write_results(
     tuned: list[Path],
     train: list[Path],
     curves: list[Path],
+    pairs: list[Path],
     seeds: list[int],
     title: str,
     preset: str,
@@ -146,6 +147,7 @@ def write_results(
 
     The outputs are `about` and all that follow it. `tuned` are the stored tuned mixes, which know
     whether they met the tolerance, and `curves` are the peers' predictions at other tolerances.
+    `pairs` are the predictions of teaching with pairs, which has a row in the flip test alone.
     """
     criterion = goal.criterion
     objective = goal.objective
@@ -182,6 +184,11 @@ def write_results(
     summary = summarise(scored, paper)
     claims = judge_claims(scored, paper, titles, runs)
     flips = summarise_flips(pd.read_parquet(flipped), summary, test_share, one_split)
+    if pairs:
+        paired = pd.concat(map(pd.read_parquet, pairs))
+        by_seed, _ = score_seeds(paired, criterion, objective)
+        means = pd.DataFrame([{"method": PAIRS, **by_seed[["error", "gap"]].mean(skipna=False)}])
+        flips = pd.concat([flips, summarise_flips(paired, means, test_share, one_split)])
     write_csv(summary, csv)
     write_csv(scores, seeds_csv)
     write_csv(rates, rates_csv)
