@@ -26,10 +26,16 @@ def test_no_row_depends_on_another_and_a_saved_generator_is_the_same(generator, 
     generator.save(tmp_path / "kept")
     loaded = type(generator).load(tmp_path / "kept")
     whole = generator.versions(rows, 5)
-    for chosen in [rng.permutation(300), np.arange(7), rng.integers(300, size=500)]:
+    for chosen in [rng.permutation(300), np.arange(7), rng.permutation(300)[:100]]:
         for part, version in zip(loaded.versions(rows.take(chosen), 5), whole, strict=True):
             pd.testing.assert_frame_equal(part, version.iloc[chosen])
     assert not generator.versions(rows, 6)[0].equals(whole[0])
+
+
+def test_copies_of_a_row_have_their_own_noise(generator):
+    copies = simulated_table(300, seed=1, n_groups=3).take(np.zeros(200, int))
+    moved = generator.versions(copies, 0)[(copies.group[0] + 2) % 3]
+    assert len(moved.drop_duplicates()) > 1
 
 
 def test_a_saved_generator_does_not_grow_with_its_rows_and_has_a_format(tmp_path):

@@ -58,7 +58,9 @@ use rule simulated_flip_curves as flip_comparison with:
                 dataset=[name for name in P.tables if name in P.built],
                 seed=P.seeds,
             ),
-            *expand(rules.simulated_flip_curves.output, simulation=P.flips.simulations, seed=P.seeds),
+            *expand(
+                rules.simulated_flip_curves.output, simulation=P.flips.simulations, seed=P.seeds
+            ),
         ],
     output:
         points_csv="tables/flips-curves.csv",

@@ -30,8 +30,8 @@ def run(
         list[str] | None,
         typer.Argument(
             metavar="[TARGET]... [SNAKEMAKE OPTION]...",
-            help="Targets: all (the default), reports, generative, frontier, flips, ablations, or a "
-            "data set's name. Other options, such as --dry-run or --cores 2, go to Snakemake.",
+            help="Targets: all (the default), reports, generative, frontier, flips, ablations, "
+            "or a data set's name. Other options, such as --dry-run or --cores 2, go to Snakemake.",
         ),
     ] = None,
     preset: Annotated[

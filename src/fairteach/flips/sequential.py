@@ -102,16 +102,16 @@ class SequentialGenerator:
         unit_of = {name: title for title, each in one_hots.items() for name in each.values}
         fixed = sorted({unit_of.get(name, name) for name in fixed})
         order = list(dict.fromkeys(unit_of.get(name, name) for name in order))
-        n_columns = len(real) - len(unit_of) + len(one_hots)
-        if n_columns > MAX_COLUMNS:
+        values = _with_categories(real, one_hots)
+        if len(values) > MAX_COLUMNS:
             raise InputError(
-                f"There are {n_columns} columns to move, and the limit is {MAX_COLUMNS}."
+                f"There are {len(values)} columns to move, and the limit is {MAX_COLUMNS}."
             )
 
         with threadpool_limits(1):
-            all_bands = {name: Bands.fit(real[name], rows.group) for name in sorted(real)}
+            all_bands = {name: Bands.fit(values[name], rows.group) for name in sorted(values)}
         bands = {name: each for name, each in all_bands.items() if each}
-        values = _recoded(real, rows.group, one_hots, bands, RowNoise.of(rows, real, 0))
+        values = _with_bands(values, bands, rows.group, RowNoise.of(rows, real, 0))
         columns = {name: ColumnBasis.fit(values[name]) for name in sorted(values)}
         ordered = [name for name in order if name not in fixed]
         free = [name for name in columns if name not in {*fixed, *ordered}]
@@ -157,7 +157,7 @@ class SequentialGenerator:
 
     def parts(self, *names: str) -> list[str]:
         """List the table's columns behind some of `columns`. A one-hot category has several."""
-        parts = []
+        parts: list[str] = []
         for name in names:
             parts += self.one_hots[name].values if name in self.one_hots else [name]
         return parts
@@ -171,7 +171,8 @@ class SequentialGenerator:
         group = group_codes(rows, self.groups)
         real = _column_values(rows.features, self.known_values)
         noise = RowNoise.of(rows, real, seed)
-        recoded = _recoded(real, group, self.one_hots, self.bands, noise)
+        categories = _with_categories(real, self.one_hots)
+        recoded = _with_bands(categories, self.bands, group, noise)
         versions = []
         for target in range(len(self.groups)):
             moved = {name: recoded[name].copy() for name in self.mechanisms}
@@ -182,8 +183,13 @@ class SequentialGenerator:
                 moved_chunk = self._move(values, group[chunk], target, noise.take(chunk))
                 for name in moved:
                     moved[name][chunk] = moved_chunk[name]
+            for name in moved.keys() & self.bands:  # a row keeps its code if it keeps its band
+                drawn = self.bands[name].draw(moved[name], noise.uniforms(f"code of {name}")[0])
+                moved[name] = np.where(moved[name] == recoded[name], categories[name], drawn)
+            for name in moved.keys() & self.one_hots:
+                moved |= self.one_hots[name].spell(moved.pop(name), real)
             version = rows.features.copy()
-            for name, column in self._decoded(moved, recoded, real, noise).items():
+            for name, column in moved.items():
                 version[name] = pd.Series(column, version.index, version[name].dtype)
             versions.append(version)
         return versions
@@ -221,37 +227,23 @@ class SequentialGenerator:
                 new_atoms[name] = self.columns[name].atoms(moved[name])
         return moved
 
-    def _decoded(
-        self, moved: ColumnValues, recoded: ColumnValues, real: ColumnValues, noise: RowNoise
-    ) -> ColumnValues:
-        """Turn moved columns back into the table's. A row keeps its code if it keeps its band."""
-        columns: ColumnValues = {}
-        for name, values in moved.items():
-            if name in self.one_hots:
-                category = np.where(values == recoded[name], None, values)  # type: ignore[call-overload]
-                columns |= self.one_hots[name].spell(category, real)
-            elif name in self.bands:
-                drawn = self.bands[name].draw(values, noise.uniforms(f"code of {name}")[0])
-                columns[name] = np.where(values == recoded[name], real[name], drawn)
-            else:
-                columns[name] = values
-        return columns
 
-
-def _recoded(
-    real: ColumnValues,
-    group: np.ndarray,
-    one_hots: dict[str, OneHot],
-    bands: dict[str, Bands],
-    noise: RowNoise,
-) -> ColumnValues:
-    """Replace one-hot columns by their category, and codes by their band."""
+def _with_categories(real: ColumnValues, one_hots: dict[str, OneHot]) -> ColumnValues:
+    """Replace one-hot columns by their category."""
     values = dict(real)
     for title, one_hot in one_hots.items():
         values[title] = one_hot.category({name: values.pop(name) for name in one_hot.values})
-    for name, of_column in bands.items():
-        values[name] = of_column.category(real[name], group, noise.uniforms(f"band of {name}")[0])
     return values
+
+
+def _with_bands(
+    values: ColumnValues, bands: dict[str, Bands], group: np.ndarray, noise: RowNoise
+) -> ColumnValues:
+    """Replace codes by their band."""
+    return values | {
+        name: of_column.category(values[name], group, noise.uniforms(f"band of {name}")[0])
+        for name, of_column in bands.items()
+    }
 
 
 def _words(levels: Iterable[Level]) -> list[str] | None:

@@ -140,8 +140,8 @@ def _learnable_columns(people: People) -> list[str]:
     """List the columns that a student would use, and those with too many codes for one."""
     features = people.features
     text = features.select_dtypes(exclude="number")
-    codes = {name: [] for name in text if may_be_codes(text[name].to_numpy(object, na_value=None))}
-    used = Columns.fit(features, people.kinds, first=codes).used
+    codes = [name for name in text if may_be_codes(text[name].to_numpy(object, na_value=None))]
+    used = Columns.fit(features, people.kinds, first={name: [] for name in codes}).used
     return [name for name in features if name in used]
 
 

@@ -65,8 +65,8 @@ def _cost(assessment: Assessment, by_limits: Mapping[str, UnderLimits]) -> str:
     without = _without_flip_limit(by_limits)
     taught = by_limits["taught"]
     return (
-        f"The flip limit takes the {name} from {percent(without.error)} to {percent(taught.error)}, "
-        f"and the gap from {number(without.gap, 3)} to {number(taught.gap, 3)}."
+        f"The flip limit takes the {name} from {percent(without.error)} to "
+        f"{percent(taught.error)}, and the gap from {number(without.gap, 3)} to {number(taught.gap, 3)}."
     )
 
 

@@ -60,9 +60,8 @@ def test_the_example_of_the_docs_and_a_file_join_the_table_and_the_frontier(proj
 
 def test_a_new_fixed_mix_is_one_function_and_one_line(project):
     """As CONTRIBUTING.md has it."""
-    function, line = re.findall(
-        r"```python\n(.*?)```", (ROOT / "CONTRIBUTING.md").read_text(), re.S
-    )
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "CONTRIBUTING.md").read_text(), re.S)
+    function, line = [example for example in examples if "quarter" in example]
     project.edit("src/fairteach/baselines/fixed_mixes.py", "def real(", f"{function}\n\ndef real(")
     project.edit("src/fairteach/baselines/registry.py", '    "gft": ', f'{line}    "gft": ')
     project.edit(  # so that the legend can be read

@@ -12,6 +12,7 @@ import psutil
 import pytest
 from helpers import fairteach
 from project import jobs
+from scipy.special import expit
 
 from fairteach import GFTClassifier
 from fairteach.baselines.registry import METHODS
@@ -62,7 +63,7 @@ def test_the_estimator_predicts_as_the_pipeline_does(built, small_generator, tea
     model = GFTClassifier(group_columns="team", max_gap=0.08, teacher=teacher, random_state=0)
     model.fit(x[known], rows["hired"][known])
     np.testing.assert_array_equal(model.predict(x[~known]), ours["prediction"])
-    np.testing.assert_allclose(model.predict_proba(x[~known])[:, 1], ours["score"], atol=1e-9)
+    np.testing.assert_allclose(expit(model.decision_function(x[~known])), ours["score"], atol=1e-9)
 
 
 def test_reports_are_self_contained_and_show_their_provenance(built):

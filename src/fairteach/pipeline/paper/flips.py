@@ -110,9 +110,9 @@ def comparison_table(compared: pd.DataFrame, limit: float, label: str) -> TextTa
         for row in best.to_dict("records")
     ]
     caption = (
-        f"{label} Pairs were taught with max_flips {limit:g} and no tolerance. Each peer is read at "
-        "the same flips, with its best settings and cut-offs in hindsight. The differences are in "
-        "points, with 95 % intervals if there are three seeds."
+        f"{label} Pairs were taught with max_flips {limit:g} and no tolerance. Each peer is read "
+        "at the same flips, with its best settings and cut-offs in hindsight. The differences are "
+        "in points, with 95 % intervals if there are three seeds."
     )
     return TextTable(pd.DataFrame(lines), caption)
 

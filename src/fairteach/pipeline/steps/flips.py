@@ -135,7 +135,7 @@ def _measure(
     def line(
         method: str, setting: str, logits: np.ndarray, cut_off: float = 0
     ) -> dict[str, object]:
-        decisions = logits.reshape(test.n_groups, -1).T > cut_off
+        decisions = cut_off < logits.reshape(test.n_groups, -1).T
         real = decisions[is_real]
         moved = decisions[~is_real].reshape(len(test), -1)
         counts = confusion(test.label, real.astype(int), test.group, test.n_groups)
