@@ -52,19 +52,23 @@ def against_reductions() -> bool:
             x, rows.label, sensitive_features=rows.group
         )
 
-    def whole(teacher: str) -> float:
-        model = GFTClassifier(group_columns="sex", max_gap=goal.max_gap, teacher=teacher)
+    def whole(**options: object) -> float:
+        model = GFTClassifier(group_columns="sex", **options)
         return seconds(lambda: model.fit(rows.features.assign(sex=rows.group_names), rows.label), 2)
 
-    peer, direct, mix = seconds(reductions), whole("direct"), whole("mix")
+    peer = seconds(reductions)
+    direct = whole(max_gap=goal.max_gap)
+    pairs = whole(max_flips=0.05)
+    mix = whole(max_gap=goal.max_gap, teacher="mix")
     found = seconds(lambda: search(encoded, goal, PARAMS.gft_tuned, l2=1, seed=0))
     print(f"ExponentiatedGradient.fit {peer:6.2f} s")
     print(
         f"GFTClassifier.fit         {direct:6.2f} s: {peer / direct:.1f} times as fast (target: 3)"
     )
+    print(f"With max_flips            {pairs:6.2f} s: {pairs / peer:.1f} times as long (limit: 3)")
     print(f"The search for a mix      {found:6.2f} s: {peer / found:.1f} times as fast (target: 2)")
     print(f"The whole fit of a mix    {mix:6.2f} s: {mix / peer:.1f} times as long (limit: 10)")
-    return peer / direct >= 3 and peer / found >= 2 and mix / peer <= 10
+    return peer / direct >= 3 and peer / found >= 2 and mix / peer <= 10 and pairs / peer <= 3
 
 
 def teach(table: pd.DataFrame, what: str) -> tuple[float, float]:

@@ -18,7 +18,7 @@ from fairteach.fit import fitting
 from fairteach.fit.settings import Goal
 from fairteach.fit.students import LogisticStudent
 from fairteach.fit.verdict import Terms, gap_interval
-from fairteach.metrics.classification import error_rate, gap
+from fairteach.metrics.criteria import error_rate, gap
 
 WIDTH, FRESH_ROWS = 8, 10_000
 

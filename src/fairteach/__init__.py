@@ -29,7 +29,7 @@ def __getattr__(name: str) -> Any:
     if name not in HOMES:
         raise AttributeError(f"module 'fairteach' has no attribute {name!r}")
     if name == "EGTLoss":
-        from fairteach.extras import require
+        from fairteach.errors import require
 
         require("torch", "EGTLoss")
     return getattr(import_module(f"fairteach.{HOMES[name]}"), name)

@@ -2,8 +2,7 @@
 
 import sys
 
-from fairteach.errors import InputError, MissingExtraError
-from fairteach.extras import require
+from fairteach.errors import InputError, MissingExtraError, require
 
 
 def main(preset: str = "paper") -> None:

@@ -12,7 +12,7 @@ from fairteach.baselines.plugins import MethodSettings
 from fairteach.data.columns import FeatureEncoder
 from fairteach.errors import InputError
 from fairteach.fit.settings import make_classifier
-from fairteach.metrics.classification import confusion, gap
+from fairteach.metrics.criteria import confusion, gap
 
 
 def encoded(rows, known=None):

@@ -1,7 +1,7 @@
 import pytest
 from typer.testing import CliRunner
 
-from fairteach import cost, extras
+from fairteach import cost, errors
 from fairteach.cli import app
 
 
@@ -22,7 +22,7 @@ def test_init_writes_the_default_settings_and_never_overwrites(tmp_path):
 
 @pytest.fixture
 def bare_install(monkeypatch, tmp_path):
-    monkeypatch.setitem(extras.MODULES, "pipeline", ("a_module_that_is_missing",))
+    monkeypatch.setitem(errors.MODULES, "pipeline", ("a_module_that_is_missing",))
     monkeypatch.chdir(tmp_path)
 
 

@@ -223,7 +223,7 @@ def test_without_the_hub_or_the_extra_the_message_says_what_to_do(monkeypatch):
     monkeypatch.setattr("huggingface_hub.hf_hub_download", refuse)
     with pytest.raises(InputError, match=r"(?s)no route.*into a folder"):
         Embedder.open("owner/model")
-    monkeypatch.setattr("fairteach.extras.find_spec", lambda name: None)
+    monkeypatch.setattr("fairteach.errors.find_spec", lambda name: None)
     with pytest.raises(ImportError, match=r"pip install .*\[pretrained\]"):
         Embedder.open("owner/model")
 

@@ -30,7 +30,7 @@ def test_the_embedder_imports_no_library_of_an_extra():
 
 
 def test_the_missing_extra_is_named_for_the_hub_and_for_a_folder(tmp_path, monkeypatch):
-    monkeypatch.setattr("fairteach.extras.find_spec", lambda name: None)
+    monkeypatch.setattr("fairteach.errors.find_spec", lambda name: None)
     (tmp_path / "model.safetensors").write_bytes(b"weights")
     Image.new("RGB", (8, 8)).save(tmp_path / "photo.png")
     with pytest.raises(MissingExtraError, match=r"dinov2-small` needs the extra `pretrained`"):

@@ -9,7 +9,7 @@ from fairteach.fit.students import Versions, logits
 from fairteach.gft.calibration import MAX_OFFSET, CalibratedTeacher, Calibration, matching_offset
 from fairteach.gft.mix.search import search
 from fairteach.gft.students import ImageVersions
-from fairteach.metrics.classification import confusion, gap
+from fairteach.metrics.criteria import confusion, gap
 from fairteach.training.device import CPU
 
 

@@ -20,7 +20,7 @@ from fairteach.gft.students import (
     predict,
     train_epochs,
 )
-from fairteach.metrics.classification import confusion, error_rate, gap
+from fairteach.metrics.criteria import confusion, error_rate, gap
 from fairteach.training.checkpoints import no_checkpoints
 from fairteach.training.device import CPU
 from fairteach.training.tensors import Pixels, to_floats

@@ -8,7 +8,7 @@ from hypothesis.extra.numpy import arrays
 from sklearn.metrics import accuracy_score, precision_score
 
 from fairteach import audit, audit_samples
-from fairteach.metrics.classification import confusion, gap
+from fairteach.metrics.criteria import confusion, gap
 
 G = ["a", "a", "b", "b"]
 any_counts = arrays(

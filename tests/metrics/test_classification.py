@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from sklearn.metrics import zero_one_loss
 
-from fairteach.metrics.classification import confusion, error_rate, gap
+from fairteach.metrics.criteria import confusion, error_rate, gap
 
 REFERENCE = {
     "equalized_odds": fairlearn.equalized_odds_difference,

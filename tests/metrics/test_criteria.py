@@ -8,8 +8,7 @@ from pathlib import Path
 import pytest
 
 import fairteach
-from fairteach.metrics.classification import STRATA
-from fairteach.metrics.criteria import CRITERIA, FairnessCriterion
+from fairteach.metrics.criteria import CRITERIA, STRATA, FairnessCriterion
 
 ENTRY = """
     FairnessCriterion("equal_false_alarms", "separation", ("fpr",), "false alarms", teachable=True),

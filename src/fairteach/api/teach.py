@@ -31,7 +31,7 @@ from fairteach.fit.settings import ObjectiveName, StudentName, TeacherName
 from fairteach.fit.stored import OUTPUTS, to_container
 from fairteach.fit.trial import Trial, run_trial
 from fairteach.fit.verdict import Verdict
-from fairteach.metrics.classification import CriterionName, Objective
+from fairteach.metrics.criteria import CriterionName, Objective
 from fairteach.report.render import Report
 from fairteach.report.teach import teach_report, teach_summary
 

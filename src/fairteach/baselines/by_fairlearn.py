@@ -21,7 +21,7 @@ from fairteach.data.table import cell_sizes
 from fairteach.errors import InputError
 from fairteach.fit.direct import DirectTeacher
 from fairteach.fit.students import Scorer, SklearnStudent, Student
-from fairteach.metrics.classification import SUMMED, Criterion
+from fairteach.metrics.criteria import SUMMED, Criterion
 
 MAX_ROUNDS = 20  # for one bound
 LEAST_GAIN = 1e-4  # a response that would save less error ends them. fairlearn stops at about 1e-3

@@ -10,7 +10,7 @@ import numpy as np
 from fairteach.fit.direct import DirectTeacher
 from fairteach.fit.settings import Goal
 from fairteach.fit.students import Scorer, SklearnStudent, Student
-from fairteach.metrics.classification import Criterion, Objective
+from fairteach.metrics.criteria import Criterion, Objective
 from fairteach.metrics.labels import BINARY
 
 

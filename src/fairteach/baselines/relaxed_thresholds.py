@@ -16,7 +16,7 @@ from fairteach.baselines.mixtures import MixtureProgram, both_labels
 from fairteach.data.table import cell_sizes
 from fairteach.fit.settings import Goal
 from fairteach.fit.students import Scorer, SklearnStudent, Student
-from fairteach.metrics.classification import Criterion
+from fairteach.metrics.criteria import Criterion
 
 
 class GroupThreshold(NamedTuple):

@@ -2,7 +2,7 @@
 
 import typer
 
-from fairteach.cli import audit, flips, pipeline, teach
+from fairteach.cli import audit, pipeline, teach
 
 app = typer.Typer(
     help="Teach a classifier to be fairer, and audit classifiers and generators for fairness.",
@@ -16,5 +16,5 @@ app.command()(teach.teach)
 app.command()(teach.predict)
 app.command()(audit.audit)
 app.command()(audit.audit_samples)
-app.command()(flips.counterfactuals)
-app.command()(flips.flip_test)
+app.command()(audit.counterfactuals)
+app.command()(audit.flip_test)

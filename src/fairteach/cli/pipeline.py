@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from fairteach.cli.options import plain_errors
-from fairteach.extras import require
+from fairteach.errors import require
 from fairteach.pipeline.project import create_project, run_workflow
 
 

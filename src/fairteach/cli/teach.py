@@ -19,7 +19,7 @@ from fairteach.cli.options import (
 )
 from fairteach.data.settings import MIN_GROUP, Dialect
 from fairteach.fit.settings import ObjectiveName, StudentName, TeacherName
-from fairteach.metrics.classification import CriterionName
+from fairteach.metrics.criteria import CriterionName
 
 
 @reads_tables()

@@ -13,8 +13,7 @@ from torch.nn import functional as F
 
 from fairteach.egt.experiment import Conditional
 from fairteach.embeddings.weights import SAFELY
-from fairteach.errors import InputError
-from fairteach.extras import require
+from fairteach.errors import InputError, require
 from fairteach.training.device import Compute
 
 PAD = -1

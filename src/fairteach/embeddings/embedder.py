@@ -29,8 +29,7 @@ from fairteach.data.pixels import PixelScale
 from fairteach.data.storage import text_hash
 from fairteach.data.typer import RawTable
 from fairteach.embeddings import weights
-from fairteach.errors import InputError
-from fairteach.extras import require
+from fairteach.errors import InputError, require
 
 IMAGE_MODEL = "facebook/dinov2-small@98px+layer4"
 """The last layer sees what a picture shows, and has learnt to ignore blur. The fourth has not."""

@@ -17,8 +17,7 @@ from rich.console import Console
 from rich.text import Text
 
 from fairteach.data.storage import file_hash, text_hash
-from fairteach.errors import InputError
-from fairteach.extras import require
+from fairteach.errors import InputError, require
 
 UNTRAINED = "untrained"
 """In place of a model's name: a tiny network with random weights, which needs no files."""

@@ -21,6 +21,7 @@ from fairteach.fit.options import TeachOptions
 from fairteach.fit.settings import STUDENTS
 from fairteach.fit.trial import Trial
 from fairteach.fit.verdict import Terms, Verdict
+from fairteach.flips.probes import examples
 from fairteach.metrics.intervals import Interval
 
 SHUFFLED_ROWS = 2000
@@ -283,8 +284,6 @@ def _examples(data: Dataset, trial: Trial) -> pd.DataFrame:
     """Pick rows with their counterfactuals or, where there are none, with their predictions."""
     fit = trial.taught
     if fit.mix is not None:
-        from fairteach.gft.generator.table_quality import examples  # `mix` has found torch
-
         return _readable(examples(fit.rows, fit.versions, EXAMPLES_OF_A_GROUP), fit.model)
 
     rows = trial.rows[trial.rows["group"].isin(fit.rows.groups)]

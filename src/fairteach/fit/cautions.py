@@ -1,24 +1,64 @@
-"""The warnings of a fit: about its columns, and about what the taught model falls short of."""
+"""What a fit refuses, and its warnings: about its columns, and what its model falls short of."""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
-from fairteach.data.columns import MIN_ROWS, Columns
+from fairteach.data.columns import MIN_ROWS, Columns, FeatureEncoder
 from fairteach.data.selection import MAX_CONSTRAINED, MAX_GROUPS
 from fairteach.data.spelling import plain as plain_spelling
 from fairteach.data.table import Table
 from fairteach.data.typer import RawTable
+from fairteach.errors import InputError
 from fairteach.fit.constraints import BUDGET_SLACK, pair_variances
-from fairteach.fit.settings import Goal
-from fairteach.metrics.classification import STRATA, gap, positive_rates
+from fairteach.fit.settings import Goal, TeacherName
+from fairteach.metrics.criteria import STRATA, gap, positive_rates
 from fairteach.metrics.labels import BINARY
 
 GIVEAWAY = 0.95  # the AUC from which one column is suspected of giving the label away
 MIN_BAND = 20  # rows. Fewer may lie apart from the others by chance.
 LEAST_SKILL = 0.05  # a plain model with less has none to lose
 COPY = 0.95  # the share of wrong guesses that one column must save about another, to tell it
+MAX_WIDTH = {"direct": 2100, "mix": 600}
+MAX_CELLS = 200_000_000  # rows times width and, under `mix`, times groups
+MAX_MIX_WORK = 5_000_000_000  # rows times groups times width squared: a step of its search
+
+
+def require_teachable(
+    goal: Goal, teacher: TeacherName, score: str | None, *, scores_pairs: bool
+) -> None:
+    """Refuse what a teacher cannot do. `scores_pairs` says if counterfactuals can get a `score`."""
+    if teacher == "mix" and (score or goal.has_operating_point or goal.max_flips):
+        raise InputError(
+            "The teacher `mix` takes no flag rate, cost ratio, least ratio, limit on flips or "
+            "given score. Use the teacher `direct`."
+        )
+    if goal.max_flips and score and not scores_pairs:
+        raise InputError(
+            "A limit on flips needs your model's score of each counterfactual, which a column "
+            "cannot give. Teach without --score, or pass the model itself to GFTClassifier, as a "
+            "FrozenEstimator."
+        )
+
+
+def require_within_limits(rows: Table, encoder: FeatureEncoder, teacher: TeacherName) -> None:
+    """Refuse a table that is too wide or too long for the teacher."""
+    width = encoder.matrix(rows.features[:1], rows.group[:1]).shape[1]
+    other = ", or use the teacher `direct`" if teacher == "mix" else ""
+    if width > MAX_WIDTH[teacher]:
+        raise InputError(
+            f"The columns come to {width:,} numbers and categories, and the limit is "
+            f"{MAX_WIDTH[teacher]:,}. Drop some columns{other}."
+        )
+    most = MAX_CELLS // width
+    if teacher == "mix":
+        most = min(most, MAX_MIX_WORK // width**2) // rows.n_groups
+    if len(rows) > most:
+        raise InputError(
+            f"There are {len(rows):,} training rows. With {width:,} numbers and categories and "
+            f"{rows.n_groups} groups, the limit is {most:,}. Take a sample or drop columns{other}."
+        )
 
 
 def unread_cells(raw: RawTable) -> Iterator[str]:

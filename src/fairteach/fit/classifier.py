@@ -25,13 +25,13 @@ from fairteach.errors import InputError
 from fairteach.fit import cautions, stored
 from fairteach.fit.calibration import log_odds
 from fairteach.fit.fitting import fit_model, fit_without_group
-from fairteach.fit.inputs import Inputs
+from fairteach.fit.model import Inputs
 from fairteach.fit.options import EstimatorOptions
 from fairteach.fit.pairs import UserScores
 from fairteach.fit.settings import L2, ObjectiveName, TeacherName
 from fairteach.fit.students import LogisticStudent, SklearnStudent, Student, weight_argument
 from fairteach.fit.user_model import SCORE, UserModel
-from fairteach.metrics.classification import CriterionName, gap
+from fairteach.metrics.criteria import CriterionName, gap
 from fairteach.metrics.inputs import require_aligned
 
 NO_GROUP = (

@@ -18,7 +18,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from fairteach.fit.settings import Goal
-from fairteach.metrics.classification import SUMMED
+from fairteach.metrics.criteria import SUMMED
 from fairteach.metrics.intervals import deal_folds
 from fairteach.metrics.labels import BINARY, LabelKind
 

@@ -33,7 +33,7 @@ from fairteach.data.typer import RawTable
 from fairteach.embeddings.embedder import Content, EmbeddedColumn
 from fairteach.errors import InputError
 from fairteach.fit.cautions import group_copies
-from fairteach.fit.inputs import Inputs
+from fairteach.fit.model import Inputs
 from fairteach.fit.options import TeachOptions
 from fairteach.metrics.criteria import criterion_named
 from fairteach.metrics.intervals import deal_folds

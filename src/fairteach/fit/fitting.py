@@ -17,15 +17,14 @@ from fairteach.data.columns import Columns, FeatureEncoder, Numbers
 from fairteach.data.frames import Kind
 from fairteach.data.selection import constrained
 from fairteach.data.table import Table
-from fairteach.errors import InputError
-from fairteach.extras import require
+from fairteach.errors import InputError, require
 from fairteach.fit import cautions
 from fairteach.fit.basis import FEWER_FOLDS, Progress, is_wide
 from fairteach.fit.calibration import GivenScore, calibrate, log_odds
 from fairteach.fit.constraints import EncodedRows, Pairs
 from fairteach.fit.direct import DirectTeacher, Rule, balancing_weights, silent, teaching_weights
 from fairteach.fit.model import Model
-from fairteach.fit.pairs import PairTeacher, UserScores, counterfactuals
+from fairteach.fit.pairs import PairTeacher, UserScores, encoded_pairs
 from fairteach.fit.settings import L2, Goal, TeacherName
 from fairteach.fit.students import (
     LogisticStudent,
@@ -35,7 +34,7 @@ from fairteach.fit.students import (
     label_weights,
 )
 from fairteach.flips.versions import People
-from fairteach.metrics.classification import Objective
+from fairteach.metrics.criteria import Objective
 from fairteach.metrics.intervals import deal_folds
 from fairteach.metrics.labels import BINARY, LabelKind
 
@@ -47,9 +46,6 @@ SUITS: dict[Suits, str] = {
     "roughly": "The weights only make the label independent of the group. Any learner can take "
     "them, but they do not teach this model, and hold no tolerance.",
 }
-MAX_WIDTH = {"direct": 2100, "mix": 600}
-MAX_CELLS = 200_000_000  # rows times width and, under `mix`, times groups
-MAX_MIX_WORK = 5_000_000_000  # rows times groups times width squared: a step of its search
 
 
 class TrainingSet(NamedTuple):
@@ -357,17 +353,7 @@ def fit_model(
     progress : callable
         Is called as `progress(stage, done, total)` before each part that can take long.
     """
-    if teacher == "mix" and (score or goal.has_operating_point or goal.max_flips):
-        raise InputError(
-            "The teacher `mix` takes no flag rate, cost ratio, least ratio, limit on flips or "
-            "given score. Use the teacher `direct`."
-        )
-    if goal.max_flips and score and not user_scores:
-        raise InputError(
-            "A limit on flips needs your model's score of each counterfactual, which a column "
-            "cannot give. Teach without --score, or pass the model itself to GFTClassifier, as a "
-            "FrozenEstimator."
-        )
+    cautions.require_teachable(goal, teacher, score, scores_pairs=user_scores is not None)
     if score and not sees_group and features.shape[1] == 1:
         raise InputError(
             "A score alone cannot be mended with the group hidden: all that is left to choose is "
@@ -379,7 +365,7 @@ def fit_model(
     is_constrained = group.isin(names)
     rows = Table.of(prepared[is_constrained], label[is_constrained], group[is_constrained])
     encoder = FeatureEncoder.fit(rows, sees_group=sees_group)
-    _require_within_limits(rows, encoder, teacher)
+    cautions.require_within_limits(rows, encoder, teacher)
     untrained = Model(columns, encoder, student, kind=label_kind, given=given).knowing(group)
     lesson = Lesson(
         untrained, prepared, label, group, rows, goal.oriented(label_kind), chooses_objective
@@ -390,7 +376,9 @@ def fit_model(
         if goal.max_flips:
             progress("Making counterfactuals", 0, 1)
             people = People.of(features, group, kinds or {})
-            lesson = replace(lesson, pairs=_pairs(lesson, people, fixed, user_scores, seed))
+            lesson = replace(
+                lesson, pairs=encoded_pairs(untrained, people, fixed, user_scores, seed)
+            )
         if teacher == "mix":
             fit = MixFit(lesson, student, seed, progress)
         else:
@@ -429,27 +417,6 @@ def fit_without_group(
     return model, teacher.goal.objective, warnings
 
 
-def _pairs(
-    lesson: Lesson, people: People, fixed: Sequence[str], user: UserScores | None, seed: int
-) -> Pairs:
-    """Make counterfactuals of the training rows, and encode them as the rows are."""
-    model = lesson.untrained
-    if user and model.given:  # its student may read a column that ours leaves out
-        features = people.features.drop(columns=model.given.column)
-        people = replace(
-            people, cells=user.cells, features=features, group_values=user.group_values
-        )
-    else:
-        people = replace(people, features=people.features[list(model.columns.used)])
-    moved = counterfactuals(people, lesson.rows.groups, fixed, seed)
-    features = moved.features.reset_index(drop=True)
-    if user and model.given:
-        features[model.given.column] = user.score(moved.cells)
-    row = lesson.label.index.get_indexer(moved.features.index)
-    group = pd.Index(lesson.rows.groups).get_indexer(pd.Index(moved.group))
-    return Pairs(row, model.matrix(features, moved.group), group)
-
-
 def _ties(model: Model, features: pd.DataFrame, group: pd.Series | None, goal: Goal) -> list[str]:
     if goal.flag_rate is None:
         return []
@@ -477,21 +444,3 @@ def _in_order(parts: list[TrainingSet]) -> TrainingSet:
 
     parts = [part for part in parts if len(part.about)]
     return TrainingSet(joined([p.features for p in parts]), joined([p.about for p in parts]))
-
-
-def _require_within_limits(rows: Table, encoder: FeatureEncoder, teacher: TeacherName) -> None:
-    width = encoder.matrix(rows.features[:1], rows.group[:1]).shape[1]
-    other = ", or use the teacher `direct`" if teacher == "mix" else ""
-    if width > MAX_WIDTH[teacher]:
-        raise InputError(
-            f"The columns come to {width:,} numbers and categories, and the limit is "
-            f"{MAX_WIDTH[teacher]:,}. Drop some columns{other}."
-        )
-    most = MAX_CELLS // width
-    if teacher == "mix":
-        most = min(most, MAX_MIX_WORK // width**2) // rows.n_groups
-    if len(rows) > most:
-        raise InputError(
-            f"There are {len(rows):,} training rows. With {width:,} numbers and categories and "
-            f"{rows.n_groups} groups, the limit is {most:,}. Take a sample or drop columns{other}."
-        )

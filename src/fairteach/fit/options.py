@@ -16,8 +16,7 @@ from pydantic import BaseModel, BeforeValidator, Field, InstanceOf, ValidationEr
 from fairteach.data.settings import Dialect, dialect_of
 from fairteach.errors import InputError
 from fairteach.fit.settings import MAX_GAP, Goal, ObjectiveName, StudentName, TeacherName
-from fairteach.metrics.classification import TEACHABLE, CriterionName
-from fairteach.metrics.criteria import criterion_named
+from fairteach.metrics.criteria import TEACHABLE, CriterionName, criterion_named
 from fairteach.metrics.labels import TwoClasses, binary_labels
 
 

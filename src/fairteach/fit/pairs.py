@@ -22,6 +22,7 @@ from scipy.special import expit
 from fairteach.fit.basis import is_wide
 from fairteach.fit.constraints import EncodedRows, FlipLimit, Pairs
 from fairteach.fit.direct import DirectTeacher, Rule
+from fairteach.fit.model import Model
 from fairteach.fit.rule import RuleSearch, at_budget
 from fairteach.fit.settings import L2, Goal
 from fairteach.fit.students import ByGroup, logits
@@ -48,13 +49,29 @@ class UserScores(NamedTuple):
     """Scores such rows, each by a fit that has not seen the training row of its index."""
 
 
-def counterfactuals(
-    people: People, groups: Sequence[str], fixed: Sequence[str], seed: int
-) -> People:
-    """Fit a generator to the people in these groups, and move them, or a sample, into the others.
+def encoded_pairs(
+    model: Model, people: People, fixed: Sequence[str], user: UserScores | None, seed: int
+) -> Pairs:
+    """Make counterfactuals of the training rows, and encode them as the untrained model does."""
+    given = model.given
+    if user and given:  # its student may read a column that ours leaves out
+        features = people.features.drop(columns=given.column)
+        people = People(user.cells, features, people.group, user.group_values, people.kinds)
+    else:
+        people = replace(people, features=people.features[list(model.columns.used)])
+    moved = _counterfactuals(people, model.groups, fixed, seed)
+    features = moved.features.reset_index(drop=True)
+    if user and given:
+        features[given.column] = user.score(moved.cells)
+    return Pairs(
+        row=people.group.index.get_indexer(moved.group.index),
+        x=model.matrix(features, moved.group),
+        group=pd.Index(model.groups).get_indexer(pd.Index(moved.group)),
+    )
 
-    Each moved person has the index of her real row.
-    """
+
+def _counterfactuals(people: People, groups: list[str], fixed: Sequence[str], seed: int) -> People:
+    """Fit a generator to the people in these groups, and move a sample of them into the others."""
     people = people.among(groups)
     fixed = [name for name in fixed if name in people.features]
     generator = fit_generator(people, fixed, groups=groups)
@@ -62,6 +79,14 @@ def counterfactuals(
     people = people.sample(n_rows, seed)
     n_draws = min(n_rows // len(people.group), DRAWS)
     return moved_people(people, generator, [seed + draw for draw in range(n_draws)])
+
+
+class _Columns(NamedTuple):
+    """The rows and the pairs in the columns of the search, and the plain rule in those."""
+
+    rows: EncodedRows
+    pairs: Pairs
+    plain: np.ndarray
 
 
 class PairTeacher(DirectTeacher):
@@ -88,11 +113,8 @@ class PairTeacher(DirectTeacher):
         return Rule(student, row_logits, counts, rule, limit.share(rule, row_logits))
 
     @cached_property
-    def _own_slopes(self) -> "_Columns":
-        """The rows and the pairs with each column once for each group, and the plain rule in those.
-
-        They stay as they are if the group is hidden, or if that would make too many columns.
-        """
+    def _own_slopes(self) -> _Columns:
+        """Each column once for each group, unless that is hidden, or they would be too many."""
         rows = self.rows
         pairs = self.basis.pairs
         assert pairs is not None
@@ -142,12 +164,6 @@ class PairTeacher(DirectTeacher):
         slopes, offsets, bias = np.split(rule, [-1 - n_groups, -1])
         parameters = np.column_stack([slopes.reshape(n_groups, -1), offsets + bias])
         return ByGroup(parameters, self.basis.base)
-
-
-class _Columns(NamedTuple):
-    rows: EncodedRows
-    pairs: Pairs
-    plain: np.ndarray
 
 
 def _for_each_group(x: np.ndarray, n_groups: int) -> np.ndarray:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from fairteach.errors import InputError
-from fairteach.metrics.classification import SUMMED, Criterion, Objective
+from fairteach.metrics.criteria import SUMMED, Criterion, Objective
 
 if TYPE_CHECKING:  # the command line reads this module, and must not wait for pandas
     from fairteach.metrics.labels import LabelKind

@@ -16,8 +16,7 @@ from fairteach.data.selection import COMPARISON, ORDERS, UNKNOWN
 from fairteach.data.storage import ARRAYS_FILE, DOCUMENT_FILE, Arrays, Container, StoredFormat
 from fairteach.errors import InputError
 from fairteach.fit.calibration import GivenScore, Monotone
-from fairteach.fit.inputs import Inputs
-from fairteach.fit.model import Model
+from fairteach.fit.model import Inputs, Model
 from fairteach.fit.students import ByGroup, LogisticStudent, PostProcessed, Scorer, SklearnStudent
 from fairteach.metrics.labels import TwoClasses
 

@@ -1,5 +1,9 @@
-"""Classifiers that check a flip test: whether its rows look real, and what fixed columns tell."""
+"""Probes of a table's counterfactuals: classifiers that took no part in making them.
 
+They tell whether the rows look real, whether the groups overlap, and what fixed columns explain.
+"""
+
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations
 
@@ -7,16 +11,17 @@ import numpy as np
 import pandas as pd
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import cross_val_predict
+from sklearn.model_selection import StratifiedKFold, cross_val_predict, cross_val_score
 
 from fairteach.data.columns import Columns, FeatureEncoder
-from fairteach.data.table import Table, categories
+from fairteach.data.table import Table, categories, numeric_columns
 from fairteach.errors import InputError
 from fairteach.metrics.regression import logistic_regression
 
 MIN_PROBE_ROWS = 20  # of each class that a probe learns to tell apart
 MAX_PROBE_ROWS = 2000
 MAX_WEIGHING_ROWS = 20_000
+FOLDS = 5  # of the probes in the tables of a generator's quality
 
 
 def probe(
@@ -98,3 +103,84 @@ def group_probabilities(rows: Table, order: np.ndarray) -> np.ndarray:
     chosen = _first_of_each_group(rows, order, MAX_WEIGHING_ROWS // rows.n_groups)
     model = logistic_regression(1.0, max_iter=500).fit(x[chosen], rows.group[chosen])
     return model.predict_proba(x).clip(1e-6)
+
+
+def probe_auc(x: pd.DataFrame, y: np.ndarray, seed: int) -> float:
+    """Return the cross-validated AUC of boosted trees for `y`, or NaN with too few rows."""
+    if min(y.sum(), (~y).sum()) < FOLDS:
+        return np.nan
+    x = x.astype(dict.fromkeys(categories(x), "category"))
+    judge = HistGradientBoostingClassifier(max_iter=40, random_state=seed)
+    folds = StratifiedKFold(FOLDS, shuffle=True, random_state=seed)
+    return float(cross_val_score(judge, x, y, cv=folds, scoring="roc_auc").mean())
+
+
+def measure(
+    rows: Table, versions: Sequence[pd.DataFrame], codes: pd.DataFrame | None, seed: int
+) -> pd.DataFrame:
+    """Return one line of measures for each group, about the rows that were moved into it.
+
+    `realism_auc`: how well they can be told from the group's real rows; 0.5 is ideal.
+    `leakage_auc`: how well the group can be read from `codes`, if there are any; 0.5 is ideal.
+    `rank_correlation:COLUMN`: Spearman's with the original, in the worst group of origin.
+    `unchanged:COLUMN`: the share that keeps its category.
+    """
+    realism = _group_aucs(rows, versions, seed)
+    leakage = [np.nan] * rows.n_groups
+    if codes is not None:
+        leakage = _group_aucs(rows, [codes] * rows.n_groups, seed)
+
+    lines = []
+    for group, (name, version) in enumerate(zip(rows.groups, versions, strict=True)):
+        moved = rows.group != group
+        before = rows.features[moved]
+        after = version[moved]
+        line = {"group": name, "realism_auc": realism[group], "leakage_auc": leakage[group]}
+        for column in numeric_columns(before):
+            correlation = _worst_rank_correlation(before[column], after[column], rows.group[moved])
+            line[f"rank_correlation:{column}"] = correlation
+        for column in categories(before):
+            line[f"unchanged:{column}"] = (before[column] == after[column]).mean()
+        lines.append(line)
+    return pd.DataFrame(lines)
+
+
+def _group_aucs(rows: Table, frames: Sequence[pd.DataFrame], seed: int) -> list[float]:
+    """Return, for each group, how well its frame tells that group's rows from the others."""
+    if rows.n_groups > 2:
+        return [probe_auc(x, rows.group != group, seed) for group, x in enumerate(frames)]
+    # With two groups, telling one from the rest is telling the other from the rest.
+    first = probe_auc(frames[0], rows.group != 0, seed)
+    if frames[1] is frames[0]:
+        return [first, first]
+    return [first, probe_auc(frames[1], rows.group != 0, seed)]
+
+
+def _worst_rank_correlation(before: pd.Series, after: pd.Series, origin: np.ndarray) -> float:
+    """Return the least of the correlations within each group of origin."""
+    correlations = []
+    for group in np.unique(origin):
+        correlations.append(_spearman(before[origin == group], after[origin == group]))
+    return np.min(correlations)
+
+
+def _spearman(before: pd.Series, after: pd.Series) -> float:
+    if min(before.nunique(), after.nunique()) < 2:
+        return np.nan
+    return before.corr(after, method="spearman")
+
+
+def examples(rows: Table, versions: Sequence[pd.DataFrame], per_group: int = 3) -> pd.DataFrame:
+    """Return each group's first rows, each followed by its counterfactuals."""
+    n_groups = len(versions)
+    keys = []
+    lines = []
+    for origin in range(n_groups):
+        for row in np.flatnonzero(rows.group == origin)[:per_group]:
+            for step in range(n_groups):
+                group = (origin + step) % n_groups
+                kind = "real" if group == origin else "counterfactual"
+                keys.append((rows.features.index[row], kind, rows.groups[group]))
+                lines.append(versions[group].iloc[[row]])
+    names = ["Source row", "Version", "In group"]
+    return pd.concat(lines).set_axis(pd.MultiIndex.from_tuples(keys, names=names))

@@ -113,6 +113,8 @@ def count_flips(key: pd.DataFrame, decisions: np.ndarray) -> FlipTest:
     rate = _flip_interval(moves["flipped"].mean(), len(real), moves["generator_error"].mean())
     least = _unexplained_floor(moves)
     failed = bool(rate.high < least.low)
+    if not failed:
+        rate = _reaching_floor(rate, least, moves["generator_error"].mean())
     by_group = _by_group(moves)
     return FlipTest(
         rate=float(rate.value),
@@ -238,6 +240,17 @@ def _unexplained_floor(moves: pd.DataFrame) -> Interval:
     margins = np.hypot(origin.high - origin.low, target.high - target.low) / 2
     margin = np.average(margins, weights=sums["rows"])
     return Interval(floor, floor - margin, floor + margin)
+
+
+def _reaching_floor(rate: Interval, floor: Interval, generator_error: float) -> Interval:
+    """Count the upper margin from the floor, where that is the higher.
+
+    A generator moves nothing for a difference that could be chance, and so may fall short of it.
+    The floor is first lowered by any noise that it has from fewer rows than the generator saw.
+    """
+    extra_noise = np.sqrt(max((floor.high - floor.value) ** 2 - generator_error**2, 0))
+    shortfall = max(floor.value - extra_noise - rate.value, 0)
+    return rate._replace(high=min(rate.high + shortfall, 1))
 
 
 def _failure(rate: Interval, floor: Interval) -> str:

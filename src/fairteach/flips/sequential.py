@@ -1,17 +1,23 @@
-"""The sequential generator: Eq. 3 by abduction, action and prediction, one column at a time."""
+"""The sequential generator: Eq. 3 by abduction, action and prediction, one column at a time.
 
-from collections.abc import Iterable, Sequence
+Where the user gives no order, columns in which the groups do not differ come first, and never move.
+The others take the order with the highest penalised likelihood: given its causes, a column is
+simple noise around a curve, and given its effects it seldom is.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from pydantic import TypeAdapter
+from scipy.special import chdtrc
 from threadpoolctl import threadpool_limits
 
 from fairteach.data.table import Table
 from fairteach.errors import InputError
-from fairteach.flips.bands import Bands
 from fairteach.flips.generators import (
     FORMAT,
     ColumnValues,
@@ -22,10 +28,20 @@ from fairteach.flips.generators import (
     row_keys,
     write_stored,
 )
-from fairteach.flips.mechanisms import Mechanism, mechanism_forms
-from fairteach.flips.one_hot import OneHot, find_one_hots
-from fairteach.flips.order import MechanismFitter, OrderSearch
-from fairteach.flips.regression import GROUP, ColumnBasis, Level, Parents, group_atoms
+from fairteach.flips.mechanisms import Mechanism, MechanismForm, fit_mechanism, mechanism_forms
+from fairteach.flips.recoding import Bands, OneHot, find_one_hots
+from fairteach.flips.regression import (
+    CONSTANT,
+    GROUP,
+    ColumnBasis,
+    Level,
+    Parents,
+    Regressors,
+    Term,
+    design,
+    group_atoms,
+    least_squares,
+)
 
 SEARCH_ROWS = 4000  # on which an order is searched
 SEARCH_FITS = 100
@@ -33,6 +49,7 @@ SEARCH_FITS = 100
 FIT_CELLS = 200_000
 MIN_FIT_ROWS = 8000
 CHUNK_ROWS = 50_000  # that are moved at once
+SLIGHT_DIFFERENCE = 0.1  # as a p-value
 MAX_COLUMNS = 100  # a one-hot category is one
 MIN_DISTINCT_ROWS = 30  # with fewer, equal numbers of copies need not be a repeated table
 
@@ -118,18 +135,18 @@ class SequentialGenerator:
         forms = {name: mechanism_forms(columns[name], values[name]) for name in [*ordered, *free]}
 
         with threadpool_limits(1):  # the order of a sum depends on the threads
-            small = MechanismFitter(columns, forms, values, rows.group, SEARCH_ROWS)
-            unaffected = OrderSearch(small).unaffected(free, fixed)
+            small = _MechanismFitter(columns, forms, values, rows.group, SEARCH_ROWS)
+            unaffected = _OrderSearch(small).unaffected(free, fixed)
 
             n_moving = max(len(forms) - len(unaffected), 1)
             n_rows = max(FIT_CELLS // n_moving, MIN_FIT_ROWS)
-            large = MechanismFitter(columns, forms, values, rows.group, n_rows)
+            large = _MechanismFitter(columns, forms, values, rows.group, n_rows)
             if large.n_rows > small.n_rows:  # more rows show smaller differences
                 unaffected = [name for name in unaffected if not large.needs_group(name, fixed)]
 
             staying = [*fixed, *unaffected]
             unordered = [name for name in free if name not in unaffected]
-            best_order = OrderSearch(small).best_order(unordered, [*staying, *ordered], max_fits)
+            best_order = _OrderSearch(small).best_order(unordered, [*staying, *ordered], max_fits)
             moving = [*ordered, *best_order]
             mechanisms = large.fit_in_order(moving, staying)
 
@@ -274,3 +291,157 @@ def _column_values(features: pd.DataFrame, names: Iterable[str]) -> ColumnValues
 
 def _take(values: ColumnValues, rows: np.ndarray) -> ColumnValues:
     return {name: column[rows] for name, column in values.items()}
+
+
+class _MechanismFitter:
+    """Fits mechanisms on at most `n_rows` of the rows."""
+
+    def __init__(
+        self,
+        columns: dict[str, ColumnBasis],
+        forms: dict[str, list[MechanismForm]],
+        values: ColumnValues,
+        group: np.ndarray,
+        n_rows: int,
+    ) -> None:
+        # The groups take turns, so that a small one is used whole.
+        turn = pd.Series(group).groupby(group).cumcount().to_numpy()
+        sample = np.argsort(turn, kind="stable")[:n_rows]
+        self.n_rows = len(sample)
+        self.forms = forms
+        self.values = _take(values, sample)
+        self.group = group[sample]
+
+        n_groups = group.max() + 1
+        n_leading_groups = 1 if n_groups == 2 else min(n_groups, 6)
+        atoms = {GROUP: group_atoms(self.group, n_groups)}
+        leading = [(GROUP, index) for index in range(n_leading_groups)]
+        for name, column in columns.items():
+            atoms[name] = column.atoms(self.values[name])
+            leading += [(name, index) for index in range(column.n_leading)]
+        self.regressors = Regressors(atoms, leading)
+
+    def fit(
+        self, name: str, parents: Iterable[str], *, try_ordinal: bool = False
+    ) -> tuple[Mechanism, float]:
+        """Give a column's best mechanism on these possible parents, and its score."""
+        values = self.values[name]
+        regressors = self.regressors.of_columns(parents)
+        fits = [
+            fit_mechanism(form, values, regressors, self.group, try_ordinal=try_ordinal)
+            for form in self.forms[name]
+        ]
+        return max(fits, key=lambda fit: fit[1])
+
+    def needs_group(self, name: str, parents: Iterable[str]) -> bool:
+        """Say whether a column depends on the group, given these others."""
+        mechanism, _ = self.fit(name, parents)
+        return GROUP in mechanism.parents
+
+    def group_p_value(self, name: str, parents: Iterable[str]) -> float:
+        """Test whether the group shifts a column's mean, in a linear regression on these others."""
+        atoms = self.regressors.of_columns(parents)
+        others = [(atom,) for atom in atoms.leading if atom[0] != GROUP]
+        groups = [((GROUP, code),) for code in range(1, atoms.n_groups)]
+        y = self.regressors.atoms[name][:1]
+
+        def squared_error(terms: list[Term]) -> float:
+            x = design([CONSTANT, *terms], atoms.atoms)
+            residuals = y - least_squares(x, y, np.ones(self.n_rows)).T @ x
+            return float(np.square(residuals).sum()) + 1e-9
+
+        statistic = self.n_rows * np.log(squared_error(others) / squared_error([*others, *groups]))
+        return float(chdtrc(len(groups), max(statistic, 0)))
+
+    def fit_in_order(self, names: list[str], first: list[str]) -> dict[str, Mechanism]:
+        """Fit each column given `first` and those before it. Keep those that the group reaches."""
+        mechanisms: dict[str, Mechanism] = {}
+        for place, name in enumerate(names):
+            mechanism, _ = self.fit(name, [*first, *names[:place]], try_ordinal=True)
+            if mechanism.parents & {GROUP, *mechanisms}:
+                mechanisms[name] = mechanism
+        return mechanisms
+
+
+class _ScoredFit(NamedTuple):
+    """The parents that a column was offered, those that it needed, and the score of that fit."""
+
+    offered: set[str]
+    needed: set[str]
+    score: float
+
+
+class _OrderSearch:
+    """Compares orders of columns, and remembers its fits."""
+
+    def __init__(self, fitter: _MechanismFitter) -> None:
+        self.fitter = fitter
+        self.fits: dict[str, list[_ScoredFit]] = defaultdict(list)
+        self.n_fits = 0
+
+    def unaffected(self, names: list[str], fixed: list[str]) -> list[str]:
+        """List those that are independent of the group, alone and given the others like them.
+
+        A slight difference that the affected columns explain is no chance: it is shared with them.
+        """
+        alone = [name for name in names if GROUP not in self._fit(name, fixed).needed]
+        affected = [name for name in names if name not in alone]
+
+        def shares_a_difference(name: str) -> bool:
+            by_itself = self.fitter.group_p_value(name, fixed)
+            explained = self.fitter.group_p_value(name, [*fixed, *affected])
+            return by_itself < min(SLIGHT_DIFFERENCE, explained / 2)
+
+        alone = [name for name in alone if not shares_a_difference(name)]
+        return [name for name in alone if GROUP not in self._fit(name, [*fixed, *alone]).needed]
+
+    def best_order(self, names: list[str], first: list[str], max_fits: int) -> list[str]:
+        """Order the columns that follow `first` by hill climbing, while the fits last."""
+        if not 1 < len(names) <= max_fits / 3:
+            return names
+
+        def gain_from_others(name: str) -> float:
+            return self._fit(name, [*first, *names]).score - self._fit(name, first).score
+
+        order = sorted(names, key=gain_from_others)  # what others explain best is likely an effect
+        best_score = self._score(order, first)
+        improved = True
+        while improved:
+            improved = False
+            for start, end in _relocations(len(order)):
+                if self.n_fits >= max_fits:
+                    return order
+                candidate = order.copy()
+                candidate.insert(end, candidate.pop(start))
+                score = self._score(candidate, first)
+                if score > best_score + 1e-6:
+                    order = candidate
+                    best_score = score
+                    improved = True
+        return order
+
+    def _score(self, order: list[str], first: list[str]) -> float:
+        """Give the penalised log-likelihood of the columns in this order."""
+        fits = [self._fit(name, [*first, *order[:place]]) for place, name in enumerate(order)]
+        return sum(fit.score for fit in fits)
+
+    def _fit(self, name: str, parents: list[str]) -> _ScoredFit:
+        """Fit a column, unless an earlier fit was offered all these parents and needed no other."""
+        offered = set(parents) - {name}
+        for earlier in self.fits[name]:
+            if earlier.needed - {GROUP} <= offered <= earlier.offered:
+                return earlier
+        mechanism, score = self.fitter.fit(name, offered)
+        fit = _ScoredFit(offered, mechanism.parents, score)
+        self.fits[name].append(fit)
+        self.n_fits += 1
+        return fit
+
+
+def _relocations(n_places: int) -> Iterator[tuple[int, int]]:
+    """List each way to take a column from one place to another, the shortest first."""
+    for distance in range(1, n_places):
+        for start in range(n_places):
+            for end in (start - distance, start + distance):
+                if 0 <= end < n_places:
+                    yield start, end

@@ -19,10 +19,10 @@ from fairteach.data.settings import MIN_GROUP
 from fairteach.data.spelling import meaning
 from fairteach.data.table import Table
 from fairteach.errors import InputError
-from fairteach.flips.bands import may_be_codes
 from fairteach.flips.cells import as_cells, equal, group_cells, with_columns
 from fairteach.flips.generators import distinct_keys
 from fairteach.flips.probes import group_probabilities, probe
+from fairteach.flips.recoding import may_be_codes
 from fairteach.flips.result import GROUP_ONLY, MOVED, PARTLY, REAL
 from fairteach.flips.sequential import SEARCH_FITS, SequentialGenerator
 

@@ -29,7 +29,7 @@ from fairteach.gft.students import (
     predict,
     train_epochs,
 )
-from fairteach.metrics.classification import confusion, error_rate, gap
+from fairteach.metrics.criteria import confusion, error_rate, gap
 from fairteach.training.device import Compute
 from fairteach.training.tensors import Pixels
 

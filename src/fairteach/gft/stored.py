@@ -14,7 +14,7 @@ from fairteach.data.table import Table
 from fairteach.fit.settings import Goal
 from fairteach.fit.students import LogisticStudent, Versions
 from fairteach.gft.mix.search import SearchResult
-from fairteach.metrics.classification import gap
+from fairteach.metrics.criteria import gap
 
 log = logging.getLogger(__name__)
 

@@ -15,7 +15,7 @@ import pandas as pd
 
 from fairteach.data.spelling import BOOLEANS
 from fairteach.errors import InputError
-from fairteach.metrics.classification import STRATA, Criterion, Objective, confusion, error_rate
+from fairteach.metrics.criteria import STRATA, Criterion, Objective, confusion, error_rate
 
 Values = TypeVar("Values", np.ndarray, pd.Series)
 USUAL_LABELS = [("0", "1"), ("-1", "1"), ("no", "yes"), ("n", "y"), ("negative", "positive")]

@@ -21,10 +21,8 @@ from fairteach.data.selection import compared_values
 from fairteach.data.settings import Dialect
 from fairteach.data.storage import DamagedError, read_details
 from fairteach.data.table import Table
-from fairteach.errors import InputError
-from fairteach.extras import require
-from fairteach.fit.inputs import Inputs
-from fairteach.fit.model import Model, Scored
+from fairteach.errors import InputError, require
+from fairteach.fit.model import Inputs, Model, Scored
 from fairteach.fit.students import LogisticStudent
 from fairteach.gft.stored import read_students
 from fairteach.pipeline.data.unsplit import read_unsplit

@@ -5,7 +5,7 @@ by this name, and call the methods of `Results`.
 """
 
 # ruff: noqa: E402  (a bare install must be told of the extra before an import fails)
-from fairteach.extras import require
+from fairteach.errors import require
 
 require("pipeline", "fairteach.report.page")
 

@@ -64,10 +64,9 @@ def _cost(assessment: Assessment, by_limits: Mapping[str, UnderLimits]) -> str:
     name = assessment.comparison.terms.measure.replace("_", " ")
     without = _without_flip_limit(by_limits)
     taught = by_limits["taught"]
-    return (
-        f"The flip limit takes the {name} from {percent(without.error)} to "
-        f"{percent(taught.error)}, and the gap from {number(without.gap, 3)} to {number(taught.gap, 3)}."
-    )
+    errors = f"from {percent(without.error)} to {percent(taught.error)}"
+    gaps = f"from {number(without.gap, 3)} to {number(taught.gap, 3)}"
+    return f"The flip limit takes the {name} {errors}, and the gap {gaps}."
 
 
 def warnings(assessment: Assessment) -> list[str]:

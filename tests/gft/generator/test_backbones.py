@@ -21,7 +21,7 @@ def test_a_folder_is_copied_and_what_it_lacks_is_named(tmp_path):
 
 
 def test_without_the_extra_the_message_says_how_to_install_it(tmp_path, monkeypatch):
-    monkeypatch.setattr("fairteach.extras.find_spec", lambda name: None)
+    monkeypatch.setattr("fairteach.errors.find_spec", lambda name: None)
     with pytest.raises(ImportError, match=r"pip install .*\[pretrained\]"):
         weights.fetch("owner/model", {"model.safetensors": tmp_path / "model.safetensors"})
 

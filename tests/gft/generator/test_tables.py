@@ -7,7 +7,7 @@ import torch
 from helpers import Interrupt, simulated_table, true_versions
 
 from fairteach.errors import InputError
-from fairteach.gft.generator.table_quality import measure
+from fairteach.flips.probes import measure
 from fairteach.gft.generator.tables import NeuralGenerator
 from fairteach.gft.generator.training import Trainer
 from fairteach.gft.settings import TableAdditions, TableWeights

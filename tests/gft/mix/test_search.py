@@ -12,7 +12,7 @@ from fairteach.fit.settings import Goal, make_classifier
 from fairteach.fit.students import MixedLogistic, SklearnStudent, logits
 from fairteach.gft.mix.refitting import MixSearch
 from fairteach.gft.mix.search import search
-from fairteach.metrics.classification import confusion, error_rate, gap
+from fairteach.metrics.criteria import confusion, error_rate, gap
 from fairteach.metrics.regression import logistic_regression
 
 

@@ -11,7 +11,7 @@ from torch import nn
 from fairteach.gft.policy.engines import KernelEngine, TorchEngine
 from fairteach.gft.policy.estimators import Draws, make_policy
 from fairteach.gft.students import TableVersions
-from fairteach.metrics.classification import STRATA
+from fairteach.metrics.criteria import STRATA
 
 
 @pytest.fixture(autouse=True)

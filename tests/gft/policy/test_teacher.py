@@ -11,7 +11,7 @@ from fairteach.fit.settings import Goal
 from fairteach.fit.students import Versions, logits
 from fairteach.gft.policy.estimators import Paired, make_policy
 from fairteach.gft.policy.teacher import LinearTeacher, log_likelihood, reward, target_gap
-from fairteach.metrics.classification import confusion, error_rate, gap
+from fairteach.metrics.criteria import confusion, error_rate, gap
 
 
 def teacher(settings, n_rows=6000, max_gap=0.08, epochs=4, **changes):

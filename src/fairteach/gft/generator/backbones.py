@@ -18,8 +18,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fairteach.errors import InputError
-from fairteach.extras import require
+from fairteach.errors import InputError, require
 
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # each colour's mean and spread
 STAGE_CHANNELS = (64, 128, 256)

@@ -21,8 +21,8 @@ from torch import Tensor
 from fairteach.data.storage import read_model, write_model
 from fairteach.data.table import Table
 from fairteach.errors import InputError
+from fairteach.flips.probes import FOLDS
 from fairteach.gft.generator.backbones import embedder
-from fairteach.gft.generator.table_quality import FOLDS
 from fairteach.gft.settings import JudgeSettings
 from fairteach.metrics.regression import logistic_regression
 from fairteach.training.device import Compute

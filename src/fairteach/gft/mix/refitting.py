@@ -31,7 +31,7 @@ from fairteach.gft.mix.search import (
     search,
 )
 from fairteach.gft.settings import RefitSettings, SearchSettings
-from fairteach.metrics.classification import confusion, nearly_constant
+from fairteach.metrics.criteria import confusion, nearly_constant
 from fairteach.metrics.intervals import deal_folds
 
 NEGLIGIBLE = 0.05  # a version with less of its row's weight is not worth a line of training data

@@ -15,7 +15,7 @@ from fairteach.fit.constraints import allowance, pair_variances
 from fairteach.fit.settings import Goal
 from fairteach.fit.students import LogisticStudent, MixedLogistic, Student, Versions, distinct_rows
 from fairteach.gft.settings import SearchSettings
-from fairteach.metrics.classification import (
+from fairteach.metrics.criteria import (
     STRATA,
     SUMMED,
     Objective,

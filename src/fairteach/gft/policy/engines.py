@@ -20,7 +20,7 @@ from fairteach.fit.students import Versions
 from fairteach.gft.policy.estimators import Draws, Outcome, pick
 from fairteach.gft.settings import SgdSettings
 from fairteach.gft.students import NetworkStudent, Steps, TensorVersions
-from fairteach.metrics.classification import STRATA, SUMMED, Criterion
+from fairteach.metrics.criteria import STRATA, SUMMED, Criterion
 from fairteach.training.device import CPU, Compute
 
 F32 = np.float32

@@ -19,7 +19,7 @@ from fairteach.gft.policy.engines import KernelEngine, TorchEngine
 from fairteach.gft.policy.estimators import ESTIMATORS, Draws, Outcome, make_policy, moving_average
 from fairteach.gft.settings import NetworkSettings, TeacherSettings
 from fairteach.gft.students import ImageVersions, TableVersions, new_network, predict
-from fairteach.metrics.classification import (
+from fairteach.metrics.criteria import (
     STRATA,
     SUMMED,
     confusion,

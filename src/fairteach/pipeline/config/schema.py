@@ -31,7 +31,7 @@ from fairteach.gft.settings import (
     SearchSettings,
     TeacherSettings,
 )
-from fairteach.metrics.classification import CriterionName, Objective
+from fairteach.metrics.criteria import CriterionName, Objective
 
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]*$", max_length=40)]
 

@@ -12,7 +12,7 @@ import pandas as pd
 
 from fairteach.baselines.registry import METHODS, PLAIN, judged
 from fairteach.fit.settings import BLIND
-from fairteach.metrics.classification import Criterion
+from fairteach.metrics.criteria import Criterion
 from fairteach.metrics.intervals import Interval, mean_over_splits
 from fairteach.pipeline.evaluation.frontier import (
     Curve,

@@ -15,7 +15,7 @@ import pandas as pd
 
 from fairteach.baselines.registry import METHODS, PLAIN, judged
 from fairteach.errors import InputError
-from fairteach.metrics.classification import Criterion, Objective, error_rate, gap, nearly_constant
+from fairteach.metrics.criteria import Criterion, Objective, error_rate, gap, nearly_constant
 from fairteach.metrics.intervals import Interval, mean_over_splits
 from fairteach.pipeline.evaluation.scores import as_columns
 

@@ -19,15 +19,15 @@ from fairteach.baselines.registry import METHODS, PLAIN
 from fairteach.data.table import Table
 from fairteach.flips.result import flip_floor
 from fairteach.metrics.audit import audit_counts
-from fairteach.metrics.classification import (
+from fairteach.metrics.criteria import (
     Criterion,
     Objective,
     confusion,
+    criterion_named,
     error_rate,
     gap,
     nearly_constant,
 )
-from fairteach.metrics.criteria import criterion_named
 from fairteach.metrics.intervals import Interval, bootstrap, mean_over_seeds, mean_over_splits
 
 COLUMNS = ["method", "seed", "row", "label", "group", "prediction", "score"]

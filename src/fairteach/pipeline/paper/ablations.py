@@ -13,7 +13,7 @@ import pandas as pd
 
 from fairteach.baselines.registry import PLAIN, TUNED
 from fairteach.fit.settings import Goal
-from fairteach.metrics.classification import STRATA, Criterion
+from fairteach.metrics.criteria import STRATA, Criterion
 from fairteach.metrics.intervals import ALPHA, Interval, mean_over_splits
 from fairteach.pipeline.evaluation.scores import MethodScores, as_columns
 from fairteach.pipeline.paper.about import About, join_sentences

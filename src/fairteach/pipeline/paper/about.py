@@ -10,7 +10,7 @@ import numpy as np
 
 from fairteach.baselines.registry import METHODS, TUNED
 from fairteach.embeddings.weights import UNTRAINED
-from fairteach.metrics.classification import Criterion
+from fairteach.metrics.criteria import Criterion
 from fairteach.metrics.intervals import FEWEST, Interval
 from fairteach.pipeline.evaluation.claims import short_name
 from fairteach.report.text import listed, with_interval

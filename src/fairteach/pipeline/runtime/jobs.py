@@ -11,7 +11,7 @@ from fairteach.baselines.registry import METHODS
 from fairteach.data.folder import folder_hash
 from fairteach.errors import InputError
 from fairteach.fit.settings import BLIND
-from fairteach.metrics.classification import SUMMED
+from fairteach.metrics.criteria import SUMMED
 from fairteach.pipeline.config.schema import DatasetSettings, Params, changed_settings
 from fairteach.pipeline.runtime import fingerprints
 from fairteach.pipeline.runtime.versioning import require_dvc_can_see

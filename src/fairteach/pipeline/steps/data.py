@@ -22,8 +22,7 @@ from fairteach.data.storage import file_hash
 from fairteach.data.table import FEATURE, assign_units, require_every_cell
 from fairteach.embeddings import weights
 from fairteach.embeddings.embedder import Embedder
-from fairteach.errors import InputError
-from fairteach.extras import require
+from fairteach.errors import InputError, require
 from fairteach.pipeline.data.catalogue import NamedImages, read_catalogue, to_rows, write_pixels
 from fairteach.pipeline.data.causal_models import write_archive
 from fairteach.pipeline.data.download import download

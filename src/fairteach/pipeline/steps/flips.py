@@ -21,7 +21,7 @@ from fairteach.fit.settings import Goal
 from fairteach.fit.students import LogisticStudent
 from fairteach.flips.result import flip_shares, flipped_share
 from fairteach.gft.stored import read_versions
-from fairteach.metrics.classification import Objective, confusion, error_rate
+from fairteach.metrics.criteria import Objective, confusion, error_rate
 from fairteach.pipeline.data.causal_models import simulated_rows
 from fairteach.pipeline.evaluation.scores import write_runs
 from fairteach.pipeline.paper import flips

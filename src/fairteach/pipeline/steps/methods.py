@@ -22,7 +22,7 @@ from fairteach.flips.result import flip_shares
 from fairteach.gft.mix.refitting import MixSearch
 from fairteach.gft.settings import RefitSettings, SearchSettings
 from fairteach.gft.stored import read_encoded_versions, read_versions
-from fairteach.metrics.classification import Criterion, Objective
+from fairteach.metrics.criteria import Criterion, Objective
 from fairteach.pipeline.evaluation.scores import Runs, read_logits, write_runs
 from fairteach.pipeline.runtime.versioning import SOURCES, require_dvc_can_see, watch_sources
 

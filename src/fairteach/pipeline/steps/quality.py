@@ -7,6 +7,7 @@ import pandas as pd
 import torch
 
 from fairteach.data.table import Table
+from fairteach.flips.probes import examples, measure
 from fairteach.flips.sequential import SequentialGenerator
 from fairteach.gft.generator.image_training import read_image_generator
 from fairteach.gft.generator.judge import (
@@ -17,7 +18,6 @@ from fairteach.gft.generator.judge import (
     load_embedder,
     stratified_sample,
 )
-from fairteach.gft.generator.table_quality import examples, measure
 from fairteach.gft.generator.tables import NeuralGenerator
 from fairteach.gft.settings import ImageGeneratorSettings, JudgeSettings
 from fairteach.gft.stored import read_versions, write_versions

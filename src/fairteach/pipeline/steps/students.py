@@ -41,7 +41,7 @@ from fairteach.gft.students import (
     train_in_stages,
     write_network,
 )
-from fairteach.metrics.classification import Criterion, confusion, error_rate, gap
+from fairteach.metrics.criteria import Criterion, confusion, error_rate, gap
 from fairteach.pipeline.evaluation.scores import Runs, write_runs
 from fairteach.training.checkpoints import Checkpointer
 from fairteach.training.device import Compute, Hardware
