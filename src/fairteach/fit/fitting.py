@@ -120,6 +120,8 @@ class Fit(ABC):
         The weights by [group, label, version], by the user's labels. `direct` has none.
     versions : list of DataFrame
         `rows` in each group. `direct` has none.
+    order : list of str
+        The columns that moved in the pairs of a limit on flips, in their order.
     """
 
     model: Model
@@ -131,6 +133,7 @@ class Fit(ABC):
     suits: Suits
     mix: np.ndarray | None
     versions: list[pd.DataFrame]
+    order: list[str]
 
     @abstractmethod
     def at(self, max_gap: float) -> Model:
@@ -372,13 +375,13 @@ def fit_model(
     )
 
     fit: Fit
+    order: list[str] = []
     with threadpool_limits(1):  # the order of a sum, and so a result, depends on the threads
         if goal.max_flips:
             progress("Making counterfactuals", 0, 1)
             people = People.of(features, group, kinds or {})
-            lesson = replace(
-                lesson, pairs=encoded_pairs(untrained, people, fixed, user_scores, seed)
-            )
+            pairs, order = encoded_pairs(untrained, people, fixed, user_scores, seed)
+            lesson = replace(lesson, pairs=pairs)
         if teacher == "mix":
             fit = MixFit(lesson, student, seed, progress)
         else:
@@ -386,6 +389,7 @@ def fit_model(
     column_notes = [*cautions.left_out(columns), *cautions.giveaways(rows, score)]
     ties = _ties(fit.model, features, group, goal)
     fit.warnings = [*group_notes, *column_notes, *ties, *fit.warnings]
+    fit.order = order
     return fit
 
 

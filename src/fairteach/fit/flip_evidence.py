@@ -1,10 +1,11 @@
 """The flip test of a taught model on held-out rows, and what a limit on flips has cost.
 
-The counterfactuals come from a generator of their own, which has no part in teaching.
+The counterfactuals come from a generator of their own, which has no part in teaching. Under a
+limit on flips it moves the columns in the order that was taught, and another reverses that order.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -14,8 +15,7 @@ from fairteach.fit.dataset import Dataset
 from fairteach.fit.trial import Trial
 from fairteach.fit.verdict import Terms, gap_interval
 from fairteach.flips.result import count_flips
-from fairteach.flips.sequential import SequentialGenerator
-from fairteach.flips.versions import People, all_versions, fit_generator
+from fairteach.flips.versions import AllVersions, People, all_versions, fit_generator
 from fairteach.metrics.intervals import Interval
 
 # With no limit on flips, the test is a quick one.
@@ -97,43 +97,51 @@ def examine_flips(data: Dataset, trial: Trial, terms: Terms, seed: int) -> FlipR
     fixed = [name for name in data.fixed if name in columns]
     constrained = data.group.isin(terms.constrained).to_numpy()
     held_out = people.take(constrained & (data.fold > 0))
-    try:
-        if is_limited:  # it reads no label, and all rows make it the surest
-            everybody = people.take(constrained)
-            generator = fit_generator(everybody, fixed, groups=terms.constrained)
-            held_out = held_out.sample(MOST_MOVES // len(terms.constrained), seed)
-        else:
-            training = people.take(constrained & trial.training)
-            training = training.sample(QUICK_GENERATOR_ROWS, seed)
+    names = list(trial.models[1])
+    if not is_limited:
+        training = people.take(constrained & trial.training).sample(QUICK_GENERATOR_ROWS, seed)
+        held_out = held_out.sample(QUICK_ROWS, seed)
+        try:
             generator = fit_generator(training, fixed, max_fits=0)
-            held_out = held_out.sample(QUICK_ROWS, seed)
-        rates = _rates(trial, list(trial.models[1]), held_out, generator, seed)
+            versions = all_versions(held_out, generator, seed, explained=False)
+        except InputError:
+            return "some group has too few rows"
+        rates = _rates(trial, names, [versions])
+        before = None if data.baseline else rates["plain"]
+        return FlipRates(versions.key["row"].nunique(), before, rates["taught"], fixed)
+
+    held_out = held_out.sample(MOST_MOVES // len(terms.constrained), seed)
+    everybody = people.take(constrained).sample(MOST_MOVES, seed)  # a generator reads no label
+
+    def versions_in(orders: Mapping[int, list[str]]) -> list[AllVersions]:
+        """Move the rows of each fold in its order. Folds with one order share a generator."""
+        parts = []
+        for order in dict.fromkeys(map(tuple, orders.values())):
+            folds = [fold for fold in orders if tuple(orders[fold]) == order]
+            rows = held_out.take(trial.fold[held_out.group.index].isin(folds).to_numpy())
+            generator = fit_generator(everybody, fixed, order, groups=terms.constrained)
+            parts.append(all_versions(rows, generator, seed, explained=False))
+        return parts
+
+    try:
+        rates = _rates(trial, names, versions_in(trial.orders))
     except InputError:
         return "some group has too few rows"
-
-    n_rows = len(held_out.among(generator.groups).group)
-    result = FlipRates(n_rows, None if data.baseline else rates["plain"], rates["taught"], fixed)
-    if not is_limited:
-        return result
-    result = replace(result, by_limits=_by_limits(data, trial, terms, rates))
-    if len(generator.mechanisms) < 2:
-        return result
-    order = generator.parts(*reversed(generator.mechanisms))
-    second = fit_generator(everybody, fixed, order, groups=terms.constrained)
-    return replace(
-        result, reversed_order=_rates(trial, ["taught"], held_out, second, seed)["taught"]
-    )
+    second = None
+    if any(len(order) > 1 for order in trial.orders.values()):
+        reversed_orders = {fold: order[::-1] for fold, order in trial.orders.items()}
+        second = _rates(trial, ["taught"], versions_in(reversed_orders))["taught"]
+    before = None if data.baseline else rates["plain"]
+    by_limits = _by_limits(data, trial, terms, rates)
+    return FlipRates(len(held_out.group), before, rates["taught"], fixed, second, by_limits)
 
 
-def _rates(
-    trial: Trial, names: list[str], people: People, generator: SequentialGenerator, seed: int
-) -> dict[str, FlipRate]:
-    versions = all_versions(people, generator, seed, explained=False)
-    features = versions.cells.set_axis(pd.Index(versions.key["row"]))
-    decisions = trial.decide(names, features, versions.key["to"])
+def _rates(trial: Trial, names: list[str], parts: list[AllVersions]) -> dict[str, FlipRate]:
+    key = pd.concat([part.key for part in parts], ignore_index=True)
+    features = pd.concat([part.cells for part in parts]).set_axis(pd.Index(key["row"]))
     rates = {}
-    for name in names:
-        test = count_flips(versions.key, decisions[name])
+    for name, decisions in trial.decide(names, features, key["to"]).items():
+        test = count_flips(key, decisions)
         rate = Interval(test.rate, *test.interval)
         rates[name] = FlipRate(rate, test.column_only, test.floor, test.failed)
     return rates

@@ -26,10 +26,13 @@ from fairteach.fit.model import Model
 from fairteach.fit.rule import RuleSearch, at_budget
 from fairteach.fit.settings import L2, Goal
 from fairteach.fit.students import ByGroup, logits
+from fairteach.flips.sequential import SEARCH_FITS, SequentialGenerator
 from fairteach.flips.versions import People, fit_generator, moved_people
 
 DRAWS = 3  # of the generator's noise, for each row and other group
 MAX_PAIRS = 40_000
+GENERATOR_ROWS = 10_000  # of each group
+FITS_FOR_A_COLUMN = 8  # in the search for the columns' order
 MAX_OWN_SLOPES = 400  # over all groups. With more, the groups share theirs.
 SLOPE_RIDGE = 10.0  # at the start, on how far a group's slopes are from the others'
 PAIR_PENALTIES = (0.03, 0.1, 0.3, 1, 3, 10, 30, 100)
@@ -51,34 +54,43 @@ class UserScores(NamedTuple):
 
 def encoded_pairs(
     model: Model, people: People, fixed: Sequence[str], user: UserScores | None, seed: int
-) -> Pairs:
-    """Make counterfactuals of the training rows, and encode them as the untrained model does."""
+) -> tuple[Pairs, list[str]]:
+    """Make counterfactuals of the training rows, and encode them as the untrained model does.
+
+    It also gives the columns that moved, in their order.
+    """
     given = model.given
     if user and given:  # its student may read a column that ours leaves out
         features = people.features.drop(columns=given.column)
         people = People(user.cells, features, people.group, user.group_values, people.kinds)
     else:
         people = replace(people, features=people.features[list(model.columns.used)])
-    moved = _counterfactuals(people, model.groups, fixed, seed)
+    people_in_groups = people.among(model.groups)
+    generator = _fit_generator(people_in_groups, model.groups, fixed, seed)
+    n_rows = MAX_PAIRS // (len(model.groups) - 1)
+    paired = people_in_groups.sample(n_rows, seed)
+    n_draws = min(n_rows // len(paired.group), DRAWS)
+    moved = moved_people(paired, generator, [seed + draw for draw in range(n_draws)])
+
     features = moved.features.reset_index(drop=True)
     if user and given:
         features[given.column] = user.score(moved.cells)
-    return Pairs(
+    pairs = Pairs(
         row=people.group.index.get_indexer(moved.group.index),
         x=model.matrix(features, moved.group),
         group=pd.Index(model.groups).get_indexer(pd.Index(moved.group)),
     )
+    return pairs, generator.parts(*generator.mechanisms)
 
 
-def _counterfactuals(people: People, groups: list[str], fixed: Sequence[str], seed: int) -> People:
-    """Fit a generator to the people in these groups, and move a sample of them into the others."""
-    people = people.among(groups)
+def _fit_generator(
+    people: People, groups: list[str], fixed: Sequence[str], seed: int
+) -> SequentialGenerator:
     fixed = [name for name in fixed if name in people.features]
-    generator = fit_generator(people, fixed, groups=groups)
-    n_rows = MAX_PAIRS // (len(groups) - 1)
-    people = people.sample(n_rows, seed)
-    n_draws = min(n_rows // len(people.group), DRAWS)
-    return moved_people(people, generator, [seed + draw for draw in range(n_draws)])
+    turn = people.group.sample(frac=1, random_state=seed).groupby(people.group).cumcount()
+    learnt_from = people.take((turn[people.group.index] < GENERATOR_ROWS).to_numpy())
+    max_fits = min(FITS_FOR_A_COLUMN * people.features.shape[1], SEARCH_FITS)
+    return fit_generator(learnt_from, fixed, groups=groups, max_fits=max_fits)
 
 
 class _Columns(NamedTuple):

@@ -41,6 +41,8 @@ class Trial:
     """The fold of each held-out row, from 1."""
     models: dict[int, dict[str, Model]]
     """By fold, the models that have not seen it: `plain`, `taught`, and any with fewer limits."""
+    orders: dict[int, list[str]]
+    """By fold, the order of the columns under which a limit on flips was taught."""
 
     def decide(
         self, names: list[str], features: pd.DataFrame, group: pd.Series
@@ -86,6 +88,7 @@ def run_trial(options: TeachOptions, data: Dataset, progress: Progress) -> Trial
     parts = []
     curves = []
     models = {}
+    orders = {}
     n_unlike = 0
     for fold in range(1, n_folds + 1):
         held_out = data.fold == fold
@@ -93,6 +96,7 @@ def run_trial(options: TeachOptions, data: Dataset, progress: Progress) -> Trial
         if fit.objective != stored.objective:
             n_unlike += 1
         models[fold] = {"plain": fit.plain, **fit.with_fewer_limits(), "taught": fit.model}
+        orders[fold] = fit.order
         matrix = fit.model.matrix(data.features[held_out], data.group[held_out])
         rows = _predictions(data, held_out, fit, matrix, own_cut_off)
         parts.append(rows.assign(fold=fold) if options.folds else rows)
@@ -109,7 +113,9 @@ def run_trial(options: TeachOptions, data: Dataset, progress: Progress) -> Trial
     at_tolerance[options.goal.max_gap] = rows["prediction"]
     score_before = rows.pop("score_before") if "score_before" in rows else None
     folds = pd.Series(data.fold, data.label.index)[rows.index]
-    return Trial(stored, training, rows, score_before, at_tolerance, own_cut_off, folds, models)
+    return Trial(
+        stored, training, rows, score_before, at_tolerance, own_cut_off, folds, models, orders
+    )
 
 
 def _fit(options: TeachOptions, data: Dataset, training: np.ndarray, work: _Work) -> Fit:

@@ -177,13 +177,12 @@ class Verdict:
 
     def __repr__(self) -> str:
         sentences = [self._opening()]
-        if self.gap.measured.bounded:
-            bound = upper_bound(self.gap.measured)
-            sentences.append(f"With 95 % confidence, the gap is at most {bound}.")
-        else:
-            sentences.append("The gap is undefined on the held-out rows.")
-        if self.flips and self.flips.measured.bounded:
-            sentences.append(f"The share that flips is at most {upper_bound(self.flips.measured)}.")
+        for name, check in [("the gap", self._gap_check), ("the share that flips", self.flips)]:
+            if check and check.measured.bounded:
+                bound = upper_bound(check.measured)
+                sentences.append(f"With 95 % confidence, {name} is at most {bound}.")
+            elif check:
+                sentences.append(f"{name.capitalize()} is undefined on the held-out rows.")
         if self.rows_left_out:
             sentences.append(
                 f"This leaves out {self.rows_left_out:,} held-out rows in groups that are not "
@@ -209,9 +208,14 @@ class Verdict:
         }
         return openings[self.outcome]
 
+    @property
+    def _gap_check(self) -> Check | None:
+        """There is none to speak of where flips are limited, and the gap is not."""
+        return None if self.flips and self.gap.limit >= 1 else self.gap
+
     def _checks(self) -> dict[str, Check]:
         checks = {
-            "the tolerance": None if self.flips and self.gap.limit >= 1 else self.gap,
+            "the tolerance": self._gap_check,
             "the least ratio": self.ratio,
             "the flag rate": self.budget,
             "the flip limit": self.flips,

@@ -154,6 +154,7 @@ def design(terms: Sequence[Term], atoms: Atoms) -> np.ndarray:
 
 def least_squares(x: np.ndarray, y: np.ndarray, row_weights: np.ndarray) -> np.ndarray:
     """Regress `y`, [output, row], on `x`, [term, row]. Give the coefficients as [term, output]."""
+    x = x.astype(float)
     weighted = x * row_weights
     gram = weighted @ x.T
     ridge = np.diag(1e-8 * gram.diagonal() + 1e-12)
@@ -267,7 +268,8 @@ class Regressors:
         residuals = y - least_squares(x, y, row_weights).T @ x
         new_terms = self._candidates(terms, residuals, row_weights)
         all_terms = [*terms, *new_terms]
-        stacked = np.concatenate([x, design(new_terms, self.atoms), y]) * np.sqrt(row_weights)
+        stacked = np.concatenate([x, design(new_terms, self.atoms), y], dtype=float)
+        stacked *= np.sqrt(row_weights)
         thresholds = np.array([_threshold(term, freedom, self.n_groups) for term in all_terms])
 
         search = _Stepwise(stacked @ stacked.T, thresholds, variance, len(row_weights))

@@ -51,8 +51,8 @@ def _second_reading(flips: FlipRate | None) -> str:
     if flips.failed:
         return f"{second} failed its test."
     return (
-        f"{second} reads {_with_interval(flips)}. The rows make the first order the likelier one, "
-        "but cannot prove it."
+        f"{second} reads {_with_interval(flips)}. The limit was taught for the first order, which "
+        "the rows suggest and cannot prove."
     )
 
 
