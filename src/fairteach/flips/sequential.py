@@ -341,8 +341,8 @@ class _MechanismFitter:
     def group_p_value(self, name: str, parents: Iterable[str]) -> float:
         """Test whether the group shifts a column's mean, in a linear regression on these others."""
         atoms = self.regressors.of_columns(parents)
-        others = [(atom,) for atom in atoms.leading if atom[0] != GROUP]
-        groups = [((GROUP, code),) for code in range(1, atoms.n_groups)]
+        others: list[Term] = [(atom,) for atom in atoms.leading if atom[0] != GROUP]
+        groups: list[Term] = [((GROUP, code),) for code in range(1, atoms.n_groups)]
         y = self.regressors.atoms[name][:1]
 
         def squared_error(terms: list[Term]) -> float:

@@ -86,8 +86,10 @@ def at_equal_flips(measured: pd.DataFrame, limit: float, test_share: float) -> p
 
 def label(measured: pd.DataFrame, n_rows: int, preset: str) -> str:
     """Say what was measured, for a caption."""
+    n_seeds = measured["seed"].nunique()
+    seeds = f"means of {n_seeds} seeds" if n_seeds > 1 else "one seed"
     return (
-        f"Logistic regression, {preset} preset, means of {measured['seed'].nunique()} seeds. "
+        f"Logistic regression, {preset} preset, {seeds}. "
         f"Simulations: {n_rows:,} training rows, true counterfactuals. Real tables: the paper's "
         "generator's."
     )
