@@ -221,7 +221,7 @@ def flip_shortcomings(flips: float, goal: Goal) -> list[str]:
         return []
     return [
         f"The limit on flips of {goal.max_flips:g} was not met on the training rows. This is the "
-        f"best model found, and {flips:.1%} of its decisions flip there."
+        f"best model found, and a share of {flips:.3g} of its decisions flips there."
     ]
 
 

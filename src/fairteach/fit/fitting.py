@@ -386,7 +386,8 @@ def fit_model(
             fit = MixFit(lesson, student, seed, progress)
         else:
             fit = DirectFit(lesson, student, progress)
-    column_notes = [*cautions.left_out(columns), *cautions.giveaways(rows, score)]
+    left_out = [] if user_scores else cautions.left_out(columns)  # that student reads any column
+    column_notes = [*left_out, *cautions.giveaways(rows, score)]
     ties = _ties(fit.model, features, group, goal)
     fit.warnings = [*group_notes, *column_notes, *ties, *fit.warnings]
     fit.order = order

@@ -5,18 +5,21 @@ zero, and a missing value. Each fit also gives its penalised log-likelihood, by 
 orders of columns are compared.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from scipy.optimize import minimize
+from scipy.special import chdtrc
 
 from fairteach.data.columns import MIN_ROWS
 from fairteach.flips.amounts import KNOT_PENALTY, Amount
-from fairteach.flips.generators import Floats, Marginal, RowNoise
+from fairteach.flips.generators import ColumnValues, Floats, Marginal, RowNoise
 from fairteach.flips.regression import (
     CONSTANT,
+    GROUP,
     Atoms,
     ColumnBasis,
     Level,
@@ -25,6 +28,8 @@ from fairteach.flips.regression import (
     Regressors,
     Term,
     design,
+    group_atoms,
+    least_squares,
     level_codes,
 )
 
@@ -353,3 +358,77 @@ def fit_mechanism(
         if ordinal_score > amount_score:
             return Mechanism(levels, choice, ordinal), score + ordinal_score
     return Mechanism(levels, choice, amount), score + amount_score
+
+
+class MechanismFitter:
+    """Fits mechanisms on at most `n_rows` of the rows."""
+
+    def __init__(
+        self,
+        columns: dict[str, ColumnBasis],
+        forms: dict[str, list[MechanismForm]],
+        values: ColumnValues,
+        group: np.ndarray,
+        n_rows: int,
+    ) -> None:
+        # The groups take turns, so that a small one is used whole.
+        turn = pd.Series(group).groupby(group).cumcount().to_numpy()
+        sample = np.argsort(turn, kind="stable")[:n_rows]
+        self.n_rows = len(sample)
+        self.forms = forms
+        self.values = {name: column[sample] for name, column in values.items()}
+        self.group = group[sample]
+
+        n_groups = group.max() + 1
+        n_leading_groups = 1 if n_groups == 2 else min(n_groups, 6)
+        atoms = {GROUP: group_atoms(self.group, n_groups)}
+        leading = [(GROUP, index) for index in range(n_leading_groups)]
+        for name, column in columns.items():
+            atoms[name] = column.atoms(self.values[name])
+            leading += [(name, index) for index in range(column.n_leading)]
+        self.regressors = Regressors(atoms, leading)
+
+    def fit(
+        self, name: str, parents: Iterable[str], *, try_ordinal: bool = False
+    ) -> tuple[Mechanism, float]:
+        """Give a column's best mechanism on these possible parents, and its score."""
+        values = self.values[name]
+        regressors = self.regressors.of_columns(parents)
+        fits = [
+            fit_mechanism(form, values, regressors, self.group, try_ordinal=try_ordinal)
+            for form in self.forms[name]
+        ]
+        return max(fits, key=lambda fit: fit[1])
+
+    def needs_group(self, name: str, parents: Iterable[str]) -> bool:
+        """Say whether a column depends on the group, given these others."""
+        mechanism, _ = self.fit(name, parents)
+        return GROUP in mechanism.parents
+
+    def group_p_value(self, name: str, parents: Iterable[str]) -> float:
+        """Test whether the group shifts a column's mean, in a linear regression on these others."""
+        atoms = self.regressors.of_columns(parents)
+        others: list[Term] = [(atom,) for atom in atoms.leading if atom[0] != GROUP]
+        groups: list[Term] = [((GROUP, code),) for code in range(1, atoms.n_groups)]
+        y = self.regressors.atoms[name][:1]
+
+        def squared_error(terms: list[Term]) -> float:
+            x = design([CONSTANT, *terms], atoms.atoms)
+            residuals = y - least_squares(x, y, np.ones(self.n_rows)).T @ x
+            return float(np.square(residuals).sum()) + 1e-9
+
+        statistic = self.n_rows * np.log(squared_error(others) / squared_error([*others, *groups]))
+        return float(chdtrc(len(groups), max(statistic, 0)))
+
+    def keep_group(self) -> None:
+        """From now on, give every column the groups' own intercepts, significant or not."""
+        self.regressors = replace(self.regressors, keeps_group=True)
+
+    def fit_in_order(self, names: list[str], first: list[str]) -> dict[str, Mechanism]:
+        """Fit each column given `first` and those before it. Keep those that the group reaches."""
+        mechanisms: dict[str, Mechanism] = {}
+        for place, name in enumerate(names):
+            mechanism, _ = self.fit(name, [*first, *names[:place]], try_ordinal=True)
+            if mechanism.parents & {GROUP, *mechanisms}:
+                mechanisms[name] = mechanism
+        return mechanisms

@@ -4,16 +4,18 @@ They tell whether the rows look real, whether the groups overlap, and what fixed
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
+from scipy.special import ndtri
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedKFold, cross_val_predict, cross_val_score
+from sklearn.preprocessing import PolynomialFeatures
 
-from fairteach.data.columns import Columns, FeatureEncoder
+from fairteach.data.columns import MIN_ROWS, Columns
 from fairteach.data.table import Table, categories, numeric_columns
 from fairteach.errors import InputError
 from fairteach.metrics.regression import logistic_regression
@@ -21,6 +23,7 @@ from fairteach.metrics.regression import logistic_regression
 MIN_PROBE_ROWS = 20  # of each class that a probe learns to tell apart
 MAX_PROBE_ROWS = 2000
 MAX_WEIGHING_ROWS = 20_000
+MAX_MULTIPLIED = 12  # terms
 FOLDS = 5  # of the probes in the tables of a generator's quality
 
 
@@ -92,17 +95,27 @@ def group_probabilities(rows: Table, order: np.ndarray) -> np.ndarray:
     It learns from the first rows of each group in `order`. So a group's column is right only up
     to a constant factor.
     """
-    try:
-        features = Columns.fit(rows.features).apply(rows.features)
-    except InputError:  # no column varies
-        return np.ones((len(rows), rows.n_groups))
-    encoder = FeatureEncoder.fit(replace(rows, features=features), sees_group=False)
-    x = encoder.matrix(features, rows.group)
-    squares = x[:, : len(encoder.mean)].clip(-3, 3) ** 2  # the groups' spreads may differ too
-    x = np.column_stack([x, squares])
+    x = np.column_stack([_as_terms(column, rows) for _, column in rows.features.items()])
+    if x.shape[1] <= MAX_MULTIPLIED:  # the groups' spreads and correlations may differ too
+        x = PolynomialFeatures(include_bias=False).fit_transform(x)
     chosen = _first_of_each_group(rows, order, MAX_WEIGHING_ROWS // rows.n_groups)
     model = logistic_regression(1.0, max_iter=500).fit(x[chosen], rows.group[chosen])
     return model.predict_proba(x).clip(1e-6)
+
+
+def _as_terms(column: pd.Series, rows: Table) -> np.ndarray:
+    """Give [row, term]: a number's normal score, or the groups' log shares of a shared value."""
+    terms = []
+    if is_numeric_dtype(column):
+        terms.append(ndtri((column.rank() - 0.5) / column.count()).fillna(0).to_numpy()[:, None])
+    value = pd.factorize(column, use_na_sentinel=False)[0]
+    counts = np.zeros((value.max() + 1, rows.n_groups))
+    np.add.at(counts, (value, rows.group), 1)
+    is_shared = counts.sum(axis=1, keepdims=True) >= MIN_ROWS
+    if is_shared.any():
+        odds = (counts + 0.5) / counts.sum(axis=0)
+        terms.append((np.log(odds[:, 1:] / odds[:, :1]) * is_shared)[value])
+    return np.column_stack(terms or [np.zeros(len(rows))])
 
 
 def probe_auc(x: pd.DataFrame, y: np.ndarray, seed: int) -> float:

@@ -6,22 +6,24 @@ row moves between bands as between any categories, and draws a code of its new b
 """
 
 import re
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
 from fairteach.data.columns import MIN_ROWS
-from fairteach.flips.generators import ColumnValues, Floats
+from fairteach.flips.generators import ColumnValues, Floats, RowNoise
 from fairteach.flips.regression import LINEAR_SIGNIFICANCE, MAX_FLAGS, Level, level_codes
 
 SEPARATOR = r"[\W_]"
 DROPPED = ""
 """The category of a row that has none of the columns set. No column has this name."""
+STRAY_SHARE = 0.02  # of the overlaps that chance gives, or of the codes, that may be faults
 N_BANDS = 6
-MAX_SHARE_OF_COMMONEST = 0.8
+MAX_SHARE_OF_COMMONEST = 0.9
 """If the `MAX_FLAGS` commonest codes have more of the rows, they can move as they are."""
 MIN_SHARE_OF_SHARED = 0.1  # of the rows, that have a code which `MIN_ROWS` rows share
 N_RANGES = 16  # of whole numbers, within which an amount's mix of groups hardly changes
@@ -37,7 +39,7 @@ class OneHot:
     @classmethod
     def of(cls, names: list[str], columns: ColumnValues) -> Self:
         """Take the greater value of each column to mean that it is set, as 1 and `yes` do."""
-        return cls({name: tuple(np.unique(columns[name]).tolist()) for name in sorted(names)})
+        return cls({name: _two_values(columns[name]) for name in sorted(names)})
 
     def category(self, columns: ColumnValues) -> np.ndarray:
         """Name the column that each row has set. A row that spells no category has None."""
@@ -63,7 +65,8 @@ def find_one_hots(columns: ColumnValues) -> dict[str, OneHot]:
 
     Columns whose names start alike are tried first, and the others in the table's order.
     """
-    is_set = {name: values == values.max() for name, values in columns.items() if _has_two(values)}
+    pairs = {name: _two_values(values) for name, values in columns.items() if _is_flag(values)}
+    is_set = {name: columns[name] == value for name, (_, value) in pairs.items()}
     by_name = _by_prefix(is_set)
     named = {name for names in by_name.values() for name in names}
     for names in _by_position({name: is_set[name] for name in is_set if name not in named}):
@@ -73,8 +76,24 @@ def find_one_hots(columns: ColumnValues) -> dict[str, OneHot]:
     }
 
 
-def _has_two(values: np.ndarray) -> bool:
-    return len(pd.unique(values)) == 2 and not pd.isna(values).any()
+def _is_flag(values: np.ndarray) -> bool:
+    """Say whether a column has two values, neither of which could be a few people's own."""
+    counts = pd.Series(values).value_counts()
+    return len(counts) == 2 and (counts.min() >= MIN_ROWS or set(counts.index) == {0, 1})
+
+
+def _two_values(values: np.ndarray) -> Any:
+    return tuple(np.unique(values[~pd.isna(values)]).tolist())
+
+
+def _overlaps_by_chance(flags: list[np.ndarray]) -> float:
+    """Give the number of times that two of these flags would meet, were they independent."""
+    shares = np.mean(flags, axis=1)
+    return len(flags[0]) * (shares.sum() ** 2 - shares @ shares) / 2
+
+
+def _are_exclusive(flags: list[np.ndarray]) -> bool:
+    return (np.sum(flags, axis=0) > 1).sum() <= STRAY_SHARE * _overlaps_by_chance(flags)
 
 
 def _by_prefix(is_set: dict[str, np.ndarray]) -> dict[str, list[str]]:
@@ -84,7 +103,7 @@ def _by_prefix(is_set: dict[str, np.ndarray]) -> dict[str, list[str]]:
     by_title = {}
     for prefix in sorted(prefixes, key=lambda prefix: (len(prefix), prefix)):
         names = [name for name in free if name.startswith(prefix)]
-        if len(names) > 1 and np.sum([is_set[name] for name in names], axis=0).max() == 1:
+        if len(names) > 1 and _are_exclusive([is_set[name] for name in names]):
             by_title[f"{prefix}*"] = names
             free -= set(names)
     return by_title
@@ -99,19 +118,18 @@ def _by_position(is_set: dict[str, np.ndarray]) -> list[list[str]]:
     taken: list[np.ndarray] = []
     for name, rows in is_set.items():
         for place in reversed(range(len(categories))):
-            if not (taken[place] & rows).any():
+            if _are_exclusive([taken[place], rows]):
                 categories[place].append(name)
                 taken[place] = taken[place] | rows
                 break
         else:
             categories.append([name])
             taken.append(rows)
-
-    def overlaps_by_chance(names: list[str]) -> float:
-        shares = np.array([is_set[name].mean() for name in names])
-        return len(is_set[names[0]]) * (shares.sum() ** 2 - shares @ shares) / 2
-
-    return [names for names in categories if overlaps_by_chance(names) >= MIN_ROWS]
+    return [
+        names
+        for names in categories
+        if _overlaps_by_chance([is_set[name] for name in names]) >= MIN_ROWS
+    ]
 
 
 @dataclass(frozen=True)
@@ -126,12 +144,15 @@ class Bands:
         Each code's band, and how many rows have it.
     shares : numpy.ndarray of shape (n_groups, n_bands)
         The share of each group's rows in each band.
+    followers : dict of str to list
+        The columns that the code decides, as a ZIP code does the county, with each code's value.
     """
 
     codes: list[Level]
     band: list[int]
     count: list[int]
     shares: Floats
+    followers: dict[str, list[Level]] = field(default_factory=dict)
 
     @classmethod
     def fit(cls, values: np.ndarray, group: np.ndarray) -> Self | None:
@@ -143,17 +164,33 @@ class Bands:
         np.add.at(counts, (positions, group), 1)
         is_shared = counts.sum(axis=1) >= MIN_ROWS
         counts = counts[is_shared]
-        if not _tell_group(counts, are_numbers=values.dtype == float):
+        if not _tell_group(counts):
+            return None
+        if values.dtype == float and not (_are_rough(counts) or _are_scattered(codes[is_shared])):
             return None
 
         band = _cluster(counts)
         by_band = pd.DataFrame(counts).groupby(band).sum().to_numpy().T + 0.5
         return cls(
-            codes=[None if pd.isna(code) else code for code in codes[is_shared].tolist()],
+            codes=_levels(codes[is_shared]),
             band=band.tolist(),
             count=counts.sum(axis=1).tolist(),
             shares=by_band / by_band.sum(axis=1, keepdims=True),
         )
+
+    def with_followers(self, values: np.ndarray, others: ColumnValues) -> Self:
+        """Add those of the other columns that have one value for nearly every code."""
+        positions = level_codes(values, self.codes)
+        by_code = pd.DataFrame(others)[positions >= 0].groupby(positions[positions >= 0])
+        is_mixed = by_code.nunique(dropna=False) > 1
+        followers = {}
+        for name in is_mixed.columns[is_mixed.mean() <= STRAY_SHARE]:
+            usual = by_code[name].agg(lambda cells: cells.mode(dropna=False).iloc[0])
+            # Within a mixed code, a value that no other code has could be one person's.
+            is_known = usual.isin(usual[~is_mixed[name]])
+            if usual.nunique(dropna=False) > 1 and is_known.all():
+                followers[name] = _levels(usual.to_numpy())
+        return replace(self, followers=followers)
 
     def category(self, values: np.ndarray, group: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
         """Name each row's band. A rare or new code draws one, as is usual in the row's group."""
@@ -163,13 +200,13 @@ class Bands:
         return band.astype(str).astype(object)
 
     def draw(self, category: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
-        """Draw a code of each row's band, as often as rows have it."""
+        """Draw a code of each row's band, as often as rows have it, and give its position."""
         band = category.astype(int)
         order = np.argsort(self.band, kind="stable")
         rows_up_to_code = np.array(self.count)[order].cumsum()
         sizes = np.bincount(self.band, self.count)
         row = sizes.cumsum()[band] - uniforms * sizes[band]
-        return np.array(self.codes, object)[order[np.searchsorted(rows_up_to_code, row)]]
+        return order[np.searchsorted(rows_up_to_code, row)]
 
 
 def may_be_codes(values: np.ndarray) -> bool:
@@ -184,21 +221,30 @@ def may_be_codes(values: np.ndarray) -> bool:
     )
 
 
-def _tell_group(counts: np.ndarray, *, are_numbers: bool) -> bool:
-    """Test whether the mix of groups differs between codes, from the counts by [code, group].
+def _levels(values: np.ndarray) -> list[Level]:
+    return [None if pd.isna(value) else value for value in values.tolist()]
 
-    It does between amounts too, but smoothly. Numbers count as codes only if much of the
-    difference is between neighbours.
-    """
+
+def _tell_group(counts: np.ndarray) -> bool:
+    """Test whether the mix of groups differs between codes, from the counts by [code, group]."""
     statistic, freedom = _pearson(counts)
-    if not chdtrc(freedom, statistic) < LINEAR_SIGNIFICANCE:
-        return False
-    if not are_numbers:
-        return True
+    return bool(chdtrc(freedom, statistic) < LINEAR_SIGNIFICANCE)
+
+
+def _are_rough(counts: np.ndarray) -> bool:
+    """Say whether much of that difference is between neighbours. Among amounts, it is smooth."""
+    statistic, freedom = _pearson(counts)
     ranges = np.array_split(counts, min(N_RANGES, len(counts) // 2))
     rough, rough_freedom = np.sum([_pearson(part) for part in ranges], axis=0)
-    is_rough = chdtrc(rough_freedom, rough) < 1e-6
-    return bool(is_rough and rough - rough_freedom > (statistic - freedom) / 3)
+    is_significant = chdtrc(rough_freedom, rough) < 1e-6
+    return bool(is_significant and rough - rough_freedom > (statistic - freedom) / 3)
+
+
+def _are_scattered(shared: np.ndarray) -> bool:
+    """Say whether the numbers that rows share have wide, uneven gaps, and are no round amounts."""
+    shared = shared[~np.isnan(shared)]
+    lower, median, upper = np.quantile(np.diff(shared), [0.25, 0.5, 0.75])
+    return bool(median > 10 and upper > 2 * lower and (shared % 5 == 0).mean() < 0.5)
 
 
 def _pearson(counts: np.ndarray) -> tuple[float, int]:
@@ -225,3 +271,90 @@ def _cluster(counts: np.ndarray) -> np.ndarray:
     clusters = KMeans(n_bands, n_init=3, random_state=0)
     band = clusters.fit_predict(mixes / np.sqrt(overall), sample_weight=sizes.ravel())
     return pd.factorize(band)[0]
+
+
+@dataclass(frozen=True)
+class Recoding:
+    """The way from a table's columns to those that a generator moves, and back."""
+
+    one_hots: dict[str, OneHot] = field(default_factory=dict)
+    bands: dict[str, Bands] = field(default_factory=dict)
+
+    @classmethod
+    def fit(cls, real: ColumnValues, group: np.ndarray, fixed: Collection[str]) -> Self:
+        """Find the one-hot categories and the codes. No fixed column is joined to a free one."""
+        one_hots = find_one_hots({name: real[name] for name in real if name not in fixed})
+        of_fixed = find_one_hots({name: real[name] for name in real if name in fixed})
+        one_hots |= {f"{title} (fixed)": each for title, each in of_fixed.items()}
+        recoding = cls(one_hots)
+        values = recoding._with_categories(real)
+        fixed = recoding.titles(fixed)
+
+        def finest_first(name: str) -> tuple[int, bool, str]:
+            return -len(pd.unique(values[name])), values[name].dtype == float, name
+
+        for name in sorted(values, key=finest_first):
+            bands = Bands.fit(values[name], group) if name in values else None
+            if bands:
+                codes = values.pop(name)
+                free = {other: values[other] for other in sorted(values) if other not in fixed}
+                recoding.bands[name] = bands.with_followers(codes, free) if free else bands
+                for follower in recoding.bands[name].followers:
+                    del values[follower]
+        return recoding
+
+    def titles(self, names: Iterable[str]) -> list[str]:
+        """Name the generator's columns that hold these columns of the table."""
+        holders = {
+            part: title for title in [*self.one_hots, *self.bands] for part in self.parts(title)
+        }
+        return list(dict.fromkeys(holders.get(name, name) for name in names))
+
+    def parts(self, *titles: str) -> list[str]:
+        """Name the table's columns behind some of the generator's."""
+        parts: list[str] = []
+        for title in titles:
+            for name in [title, *(self.bands[title].followers if title in self.bands else [])]:
+                parts += self.one_hots[name].values if name in self.one_hots else [name]
+        return parts
+
+    def levels(self) -> dict[str, Iterable[Level]]:
+        """Give the known values of each of the table's columns that is recoded."""
+        levels: dict[str, Iterable[Level]] = {}
+        for name, bands in self.bands.items():
+            levels |= {name: bands.codes, **bands.followers}
+        for one_hot in self.one_hots.values():
+            levels |= one_hot.values
+        return levels
+
+    def encode(self, real: ColumnValues, group: np.ndarray, noise: RowNoise) -> ColumnValues:
+        """Replace one-hot columns by their category, and codes and their followers by the band."""
+        values = self._with_categories(real)
+        for name, bands in self.bands.items():
+            values[name] = bands.category(values[name], group, noise.uniforms(f"band of {name}")[0])
+            for follower in bands.followers:
+                del values[follower]
+        return values
+
+    def decode(
+        self, moved: ColumnValues, encoded: ColumnValues, real: ColumnValues, noise: RowNoise
+    ) -> ColumnValues:
+        """Give the table's columns for moved ones. A row keeps its code if it keeps its band."""
+        categories = self._with_categories(real)
+        columns = dict(moved)
+        for name in moved.keys() & self.bands:
+            bands = self.bands[name]
+            stays = moved[name] == encoded[name]
+            drawn = bands.draw(moved[name], noise.uniforms(f"code of {name}")[0])
+            for part, by_code in {name: bands.codes, **bands.followers}.items():
+                new = np.array(by_code, categories[part].dtype)[drawn]
+                columns[part] = np.where(stays, categories[part], new)
+        for title in columns.keys() & self.one_hots:
+            columns |= self.one_hots[title].spell(columns.pop(title), real)
+        return columns
+
+    def _with_categories(self, real: ColumnValues) -> ColumnValues:
+        values = dict(real)
+        for title, one_hot in self.one_hots.items():
+            values[title] = one_hot.category({name: values.pop(name) for name in one_hot.values})
+        return values

@@ -218,19 +218,21 @@ class Regressors:
     atoms: Atoms
     leading: list[Atom]
     """Those that are tried in products even if they have no effect alone."""
+    keeps_group: bool = False
+    """Whether the groups get their own intercepts even with no sign that they differ."""
 
     def of_columns(self, names: Iterable[str]) -> Self:
         """Keep the atoms of these columns, and of the group."""
         atoms = {name: self.atoms[name] for name in sorted({GROUP, *names})}
         leading = [(name, index) for name, index in self.leading if name in atoms]
-        return type(self)(atoms, leading)
+        return replace(self, atoms=atoms, leading=leading)
 
     def of_rows(self, mask: np.ndarray) -> Self:
         """Keep the rows that the mask marks."""
         if mask.all():
             return self
         atoms = {name: values[:, mask] for name, values in self.atoms.items()}
-        return type(self)(atoms, self.leading)
+        return replace(self, atoms=atoms)
 
     @property
     def n_groups(self) -> int:
@@ -279,7 +281,7 @@ class Regressors:
 
     def with_every_group(self, terms: Sequence[Term]) -> list[Term]:
         """Give each group an intercept of its own, if any of the terms has a group in it."""
-        if GROUP not in _columns_in(terms):
+        if GROUP not in _columns_in(terms) and not self.keeps_group:
             return list(terms)
         intercepts: list[Term] = [((GROUP, group),) for group in range(self.n_groups)]
         return list(dict.fromkeys([*terms, *intercepts]))

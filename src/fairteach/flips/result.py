@@ -258,7 +258,8 @@ def _failure(rate: Interval, floor: Interval) -> str:
         f"The flip test failed. The groups' shares of positive decisions mean that at least "
         f"{floor.low:.1%} must flip, and the counterfactuals flip at most {rate.high:.1%}. So the "
         "model reads something that tells the group, and that was not moved: perhaps an "
-        "identifier, free text, or codes that few rows share. Give more rows, or coarser codes."
+        "identifier, free text, codes that few rows share, or many slight differences. Give more "
+        "rows, or coarser codes."
     )
 
 

@@ -28,19 +28,13 @@ from fairteach.flips.generators import (
     row_keys,
     write_stored,
 )
-from fairteach.flips.mechanisms import Mechanism, MechanismForm, fit_mechanism, mechanism_forms
-from fairteach.flips.recoding import Bands, OneHot, find_one_hots
+from fairteach.flips.mechanisms import Mechanism, MechanismFitter, mechanism_forms
+from fairteach.flips.recoding import Recoding
 from fairteach.flips.regression import (
-    CONSTANT,
     GROUP,
     ColumnBasis,
-    Level,
     Parents,
-    Regressors,
-    Term,
-    design,
     group_atoms,
-    least_squares,
 )
 
 SEARCH_ROWS = 4000  # on which an order is searched
@@ -50,6 +44,7 @@ FIT_CELLS = 200_000
 MIN_FIT_ROWS = 8000
 CHUNK_ROWS = 50_000  # that are moved at once
 SLIGHT_DIFFERENCE = 0.1  # as a p-value
+JOINT_SIGNIFICANCE = 0.03
 MAX_COLUMNS = 100  # a one-hot category is one
 MIN_DISTINCT_ROWS = 30  # with fewer, equal numbers of copies need not be a repeated table
 
@@ -72,10 +67,8 @@ class SequentialGenerator:
         The models of the columns that can change.
     fixed : list of str
         The columns that it was told never to change.
-    one_hots : dict of str to OneHot
-        The categories that several of the table's columns spell.
-    bands : dict of str to Bands
-        The columns of many codes.
+    recoding : Recoding
+        The one-hot categories, and the columns of many codes.
     group_sizes : list of int
         How many rows of each group the mechanisms learnt from. Format 1 did not keep that.
     """
@@ -84,8 +77,7 @@ class SequentialGenerator:
     columns: dict[str, ColumnBasis]
     mechanisms: dict[str, Mechanism]
     fixed: list[str]
-    one_hots: dict[str, OneHot] = field(default_factory=dict)
-    bands: dict[str, Bands] = field(default_factory=dict)
+    recoding: Recoding = field(default_factory=Recoding)
     group_sizes: list[int] = field(default_factory=list)
 
     @classmethod
@@ -115,32 +107,28 @@ class SequentialGenerator:
         """
         rows = _in_canonical_order(rows)
         real = _column_values(rows.features, rows.features.columns)
-        one_hots = find_one_hots(real)
-        unit_of = {name: title for title, each in one_hots.items() for name in each.values}
-        fixed = sorted({unit_of.get(name, name) for name in fixed})
-        order = list(dict.fromkeys(unit_of.get(name, name) for name in order))
-        values = _with_categories(real, one_hots)
+        with threadpool_limits(1):
+            recoding = Recoding.fit(real, rows.group, fixed)
+        fixed = sorted(recoding.titles(fixed))
+        order = recoding.titles(order)
+        values = recoding.encode(real, rows.group, RowNoise.of(rows, real, 0))
         if len(values) > MAX_COLUMNS:
             raise InputError(
                 f"There are {len(values)} columns to move, and the limit is {MAX_COLUMNS}."
             )
 
-        with threadpool_limits(1):
-            all_bands = {name: Bands.fit(values[name], rows.group) for name in sorted(values)}
-        bands = {name: each for name, each in all_bands.items() if each}
-        values = _with_bands(values, bands, rows.group, RowNoise.of(rows, real, 0))
         columns = {name: ColumnBasis.fit(values[name]) for name in sorted(values)}
         ordered = [name for name in order if name not in fixed]
         free = [name for name in columns if name not in {*fixed, *ordered}]
         forms = {name: mechanism_forms(columns[name], values[name]) for name in [*ordered, *free]}
 
         with threadpool_limits(1):  # the order of a sum depends on the threads
-            small = _MechanismFitter(columns, forms, values, rows.group, SEARCH_ROWS)
+            small = MechanismFitter(columns, forms, values, rows.group, SEARCH_ROWS)
             unaffected = _OrderSearch(small).unaffected(free, fixed)
 
             n_moving = max(len(forms) - len(unaffected), 1)
             n_rows = max(FIT_CELLS // n_moving, MIN_FIT_ROWS)
-            large = _MechanismFitter(columns, forms, values, rows.group, n_rows)
+            large = MechanismFitter(columns, forms, values, rows.group, n_rows)
             if large.n_rows > small.n_rows:  # more rows show smaller differences
                 unaffected = [name for name in unaffected if not large.needs_group(name, fixed)]
 
@@ -149,22 +137,24 @@ class SequentialGenerator:
             best_order = _OrderSearch(small).best_order(unordered, [*staying, *ordered], max_fits)
             moving = [*ordered, *best_order]
             mechanisms = large.fit_in_order(moving, staying)
+            if _differ_together(large, [*unaffected, *moving], fixed, mechanisms):
+                large.keep_group()
+                mechanisms = large.fit_in_order([*unaffected, *moving], fixed)
 
         columns = {name: columns[name] for name in [*staying, *moving]}
         sizes = np.bincount(large.group).tolist()
-        return cls(list(rows.groups), columns, mechanisms, fixed, one_hots, bands, sizes)
+        return cls(list(rows.groups), columns, mechanisms, fixed, recoding, sizes)
 
     @property
     def known_values(self) -> dict[str, list[str] | None]:
         """For each of the table's columns that it reads: its categories, or None for numbers."""
+        recoded = self.recoding.levels()
         known: dict[str, list[str] | None] = {}
-        for name, column in self.columns.items():
-            if name in self.one_hots:
-                known |= {part: _words(pair) for part, pair in self.one_hots[name].values.items()}
-            elif name in self.bands:
-                known[name] = _words(self.bands[name].codes)
-            else:
-                known[name] = (_words(column.levels) or []) if column.kind == "text" else None
+        for name in self.parts(*self.columns):
+            levels = recoded[name] if name in recoded else self.columns[name].levels
+            words = [level for level in levels if isinstance(level, str)]
+            is_text = bool(words) if name in recoded else self.columns[name].kind == "text"
+            known[name] = words if is_text else None
         return known
 
     @property
@@ -173,11 +163,8 @@ class SequentialGenerator:
         return [name for name, words in self.known_values.items() if words is not None]
 
     def parts(self, *names: str) -> list[str]:
-        """List the table's columns behind some of `columns`. A one-hot category has several."""
-        parts: list[str] = []
-        for name in names:
-            parts += self.one_hots[name].values if name in self.one_hots else [name]
-        return parts
+        """List the table's columns behind some of `columns`."""
+        return self.recoding.parts(*names)
 
     def versions(self, rows: Table, seed: int) -> list[pd.DataFrame]:
         """Give the rows as they would be in each of `groups`.
@@ -188,8 +175,7 @@ class SequentialGenerator:
         group = group_codes(rows, self.groups)
         real = _column_values(rows.features, self.known_values)
         noise = RowNoise.of(rows, real, seed)
-        categories = _with_categories(real, self.one_hots)
-        recoded = _with_bands(categories, self.bands, group, noise)
+        recoded = self.recoding.encode(real, group, noise)
         versions = []
         for target in range(len(self.groups)):
             moved = {name: recoded[name].copy() for name in self.mechanisms}
@@ -200,13 +186,8 @@ class SequentialGenerator:
                 moved_chunk = self._move(values, group[chunk], target, noise.take(chunk))
                 for name in moved:
                     moved[name][chunk] = moved_chunk[name]
-            for name in moved.keys() & self.bands:  # a row keeps its code if it keeps its band
-                drawn = self.bands[name].draw(moved[name], noise.uniforms(f"code of {name}")[0])
-                moved[name] = np.where(moved[name] == recoded[name], categories[name], drawn)
-            for name in moved.keys() & self.one_hots:
-                moved |= self.one_hots[name].spell(moved.pop(name), real)
             version = rows.features.copy()
-            for name, column in moved.items():
+            for name, column in self.recoding.decode(moved, recoded, real, noise).items():
                 version[name] = pd.Series(column, version.index, version[name].dtype)
             versions.append(version)
         return versions
@@ -245,27 +226,20 @@ class SequentialGenerator:
         return moved
 
 
-def _with_categories(real: ColumnValues, one_hots: dict[str, OneHot]) -> ColumnValues:
-    """Replace one-hot columns by their category."""
-    values = dict(real)
-    for title, one_hot in one_hots.items():
-        values[title] = one_hot.category({name: values.pop(name) for name in one_hot.values})
-    return values
+def _differ_together(
+    fitter: MechanismFitter, order: list[str], fixed: list[str], mechanisms: dict[str, Mechanism]
+) -> bool:
+    """Test by Fisher's method whether the group shifts the columns that each seemed free of it.
 
-
-def _with_bands(
-    values: ColumnValues, bands: dict[str, Bands], group: np.ndarray, noise: RowNoise
-) -> ColumnValues:
-    """Replace codes by their band."""
-    return values | {
-        name: of_column.category(values[name], group, noise.uniforms(f"band of {name}")[0])
-        for name, of_column in bands.items()
-    }
-
-
-def _words(levels: Iterable[Level]) -> list[str] | None:
-    """Give the levels that are text, or None if there are none."""
-    return [level for level in levels if isinstance(level, str)] or None
+    Many differences that could each be chance still add up to flips.
+    """
+    p_values = [
+        fitter.group_p_value(name, [*fixed, *order[:place]])
+        for place, name in enumerate(order)
+        if name not in mechanisms or GROUP not in mechanisms[name].parents
+    ]
+    statistic = -2 * np.log(np.clip(p_values, 1e-3, 1)).sum()
+    return len(p_values) > 2 and chdtrc(2 * len(p_values), statistic) < JOINT_SIGNIFICANCE
 
 
 def _in_canonical_order(rows: Table) -> Table:
@@ -293,76 +267,6 @@ def _take(values: ColumnValues, rows: np.ndarray) -> ColumnValues:
     return {name: column[rows] for name, column in values.items()}
 
 
-class _MechanismFitter:
-    """Fits mechanisms on at most `n_rows` of the rows."""
-
-    def __init__(
-        self,
-        columns: dict[str, ColumnBasis],
-        forms: dict[str, list[MechanismForm]],
-        values: ColumnValues,
-        group: np.ndarray,
-        n_rows: int,
-    ) -> None:
-        # The groups take turns, so that a small one is used whole.
-        turn = pd.Series(group).groupby(group).cumcount().to_numpy()
-        sample = np.argsort(turn, kind="stable")[:n_rows]
-        self.n_rows = len(sample)
-        self.forms = forms
-        self.values = _take(values, sample)
-        self.group = group[sample]
-
-        n_groups = group.max() + 1
-        n_leading_groups = 1 if n_groups == 2 else min(n_groups, 6)
-        atoms = {GROUP: group_atoms(self.group, n_groups)}
-        leading = [(GROUP, index) for index in range(n_leading_groups)]
-        for name, column in columns.items():
-            atoms[name] = column.atoms(self.values[name])
-            leading += [(name, index) for index in range(column.n_leading)]
-        self.regressors = Regressors(atoms, leading)
-
-    def fit(
-        self, name: str, parents: Iterable[str], *, try_ordinal: bool = False
-    ) -> tuple[Mechanism, float]:
-        """Give a column's best mechanism on these possible parents, and its score."""
-        values = self.values[name]
-        regressors = self.regressors.of_columns(parents)
-        fits = [
-            fit_mechanism(form, values, regressors, self.group, try_ordinal=try_ordinal)
-            for form in self.forms[name]
-        ]
-        return max(fits, key=lambda fit: fit[1])
-
-    def needs_group(self, name: str, parents: Iterable[str]) -> bool:
-        """Say whether a column depends on the group, given these others."""
-        mechanism, _ = self.fit(name, parents)
-        return GROUP in mechanism.parents
-
-    def group_p_value(self, name: str, parents: Iterable[str]) -> float:
-        """Test whether the group shifts a column's mean, in a linear regression on these others."""
-        atoms = self.regressors.of_columns(parents)
-        others: list[Term] = [(atom,) for atom in atoms.leading if atom[0] != GROUP]
-        groups: list[Term] = [((GROUP, code),) for code in range(1, atoms.n_groups)]
-        y = self.regressors.atoms[name][:1]
-
-        def squared_error(terms: list[Term]) -> float:
-            x = design([CONSTANT, *terms], atoms.atoms)
-            residuals = y - least_squares(x, y, np.ones(self.n_rows)).T @ x
-            return float(np.square(residuals).sum()) + 1e-9
-
-        statistic = self.n_rows * np.log(squared_error(others) / squared_error([*others, *groups]))
-        return float(chdtrc(len(groups), max(statistic, 0)))
-
-    def fit_in_order(self, names: list[str], first: list[str]) -> dict[str, Mechanism]:
-        """Fit each column given `first` and those before it. Keep those that the group reaches."""
-        mechanisms: dict[str, Mechanism] = {}
-        for place, name in enumerate(names):
-            mechanism, _ = self.fit(name, [*first, *names[:place]], try_ordinal=True)
-            if mechanism.parents & {GROUP, *mechanisms}:
-                mechanisms[name] = mechanism
-        return mechanisms
-
-
 class _ScoredFit(NamedTuple):
     """The parents that a column was offered, those that it needed, and the score of that fit."""
 
@@ -374,7 +278,7 @@ class _ScoredFit(NamedTuple):
 class _OrderSearch:
     """Compares orders of columns, and remembers its fits."""
 
-    def __init__(self, fitter: _MechanismFitter) -> None:
+    def __init__(self, fitter: MechanismFitter) -> None:
         self.fitter = fitter
         self.fits: dict[str, list[_ScoredFit]] = defaultdict(list)
         self.n_fits = 0

@@ -315,9 +315,7 @@ def _notes(people: People, generator: SequentialGenerator) -> list[str]:
         moving = _quoted(generator.mechanisms)
         notes = [f"The columns that move, each given those before it: {moving}."]
     else:
-        notes = [
-            "No column differs between the groups beyond chance, so only the group is changed."
-        ]
+        notes = ["Only the group is changed: no column that may move differs by it beyond chance."]
     moving_parts = generator.parts(*generator.mechanisms)
     staying = [name for name in people.features if name not in moving_parts]
     if staying:

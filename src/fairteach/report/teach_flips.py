@@ -36,6 +36,13 @@ def findings(assessment: Assessment) -> list[str]:
     ]
     if rates.by_limits:
         sentences += [_second_reading(rates.reversed_order), _cost(assessment, rates.by_limits)]
+    check = assessment.verdict.flips
+    if check and check.outcome == "cannot_tell":
+        sentences.append(
+            f"The rows leave a margin of {100 * (check.measured.high - check.measured.value):.1f} "
+            "points on the flips. To show that they are under the limit, teach with one that is so "
+            "much lower, or get more rows of the smallest group."
+        )
     return sentences
 
 
