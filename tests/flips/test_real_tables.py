@@ -170,6 +170,14 @@ def test_scattered_numbers_stay_real_codes_and_keep_their_county(rng):
     assert len(seen[0][places].drop_duplicates()) == len(X[places].drop_duplicates())
 
 
+def test_a_few_scattered_numbers_are_codes_too(rng):
+    codes = rng.choice(np.arange(10_000, 99_999), 16, replace=False)
+    X = with_codes(16, 4000)
+    X["zip"] = codes[X["zip"] - 10_000]
+    result = flip_test(lambda X: X["zip"].isin(codes[1::2]), X, group_columns="race")
+    assert result.rate == pytest.approx(0.5, abs=0.03)
+
+
 def test_fixed_codes_explain_their_floor():
     X = with_codes(300, 4000)
     result = flip_test(by_code, X, group_columns="race", fixed="zip")

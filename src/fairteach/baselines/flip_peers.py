@@ -20,7 +20,7 @@ from fairteach.fit.students import LogisticStudent, SklearnStudent
 STRENGTHS = (0.6, 0.8, 0.9, 1.0)
 PARITY_GAPS = (0.0, 0.03, 0.06, 0.1)
 COUNTERFACTUAL_SHARES = (0.3, 0.5)
-KEPT_SHARES = (1.0, 0.75, 0.5, 0.25)  # of the columns, when the group is dropped
+KEPT_SHARES = (0.75, 0.5, 0.25)  # of the columns, when proxies are dropped
 QUANTILES = np.linspace(0, 1, 101)
 
 OfRows = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -64,7 +64,12 @@ class Training:
 
 
 def drop_group(rows: Training) -> Models:
-    """Hide the group, and then the columns whose means differ most between the groups."""
+    """Hide the group."""
+    yield "all columns", rows.logistic(lambda x, group: x)
+
+
+def drop_proxies(rows: Training) -> Models:
+    """Hide the group, and the columns whose means differ most between the groups."""
     by_part = np.ptp(rows.by_group(np.mean), axis=0) / (rows.x.std(axis=0) + 1e-12)
     differences = np.zeros(rows.sources.max() + 1)
     np.maximum.at(differences, rows.sources, by_part)
@@ -178,6 +183,7 @@ def augmentation(rows: Training) -> Models:
 
 PEERS: dict[str, Callable[[Training], Models]] = {
     "Group dropped": drop_group,
+    "Proxies dropped": drop_proxies,
     "Demographic parity": demographic_parity,
     "CorrelationRemover": correlation_remover,
     "Quantile repair": quantile_repair,

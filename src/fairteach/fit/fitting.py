@@ -387,9 +387,8 @@ def fit_model(
         else:
             fit = DirectFit(lesson, student, progress)
     left_out = [] if user_scores else cautions.left_out(columns)  # that student reads any column
-    column_notes = [*left_out, *cautions.giveaways(rows, score)]
     ties = _ties(fit.model, features, group, goal)
-    fit.warnings = [*group_notes, *column_notes, *ties, *fit.warnings]
+    fit.warnings = [*group_notes, *left_out, *cautions.giveaways(rows, score), *ties, *fit.warnings]
     fit.order = order
     return fit
 

@@ -37,6 +37,7 @@ N_SCREENED = 8  # the commonest categories, by which terms are chosen
 N_RANGES = 12  # of an `Ordinal`
 N_KNOTS = 32  # of a marginal
 MIN_AMOUNTS = 30  # to regress
+SLIGHT_DIFFERENCE = 0.02  # between the groups, as a p-value
 
 
 @dataclass(frozen=True)
@@ -389,11 +390,16 @@ class MechanismFitter:
         self.regressors = Regressors(atoms, leading)
 
     def fit(
-        self, name: str, parents: Iterable[str], *, try_ordinal: bool = False
+        self,
+        name: str,
+        parents: Iterable[str],
+        *,
+        try_ordinal: bool = False,
+        keeps_group: bool = False,
     ) -> tuple[Mechanism, float]:
         """Give a column's best mechanism on these possible parents, and its score."""
         values = self.values[name]
-        regressors = self.regressors.of_columns(parents)
+        regressors = replace(self.regressors.of_columns(parents), keeps_group=keeps_group)
         fits = [
             fit_mechanism(form, values, regressors, self.group, try_ordinal=try_ordinal)
             for form in self.forms[name]
@@ -420,15 +426,18 @@ class MechanismFitter:
         statistic = self.n_rows * np.log(squared_error(others) / squared_error([*others, *groups]))
         return float(chdtrc(len(groups), max(statistic, 0)))
 
-    def keep_group(self) -> None:
-        """From now on, give every column the groups' own intercepts, significant or not."""
-        self.regressors = replace(self.regressors, keeps_group=True)
+    def fit_in_order(
+        self, names: list[str], first: list[str], *, always_group: bool = False
+    ) -> dict[str, Mechanism]:
+        """Fit each column given `first` and those before it. Keep those that the group reaches.
 
-    def fit_in_order(self, names: list[str], first: list[str]) -> dict[str, Mechanism]:
-        """Fit each column given `first` and those before it. Keep those that the group reaches."""
+        To miss a difference between groups hides flips, so a slight one gets its intercepts too.
+        """
         mechanisms: dict[str, Mechanism] = {}
         for place, name in enumerate(names):
-            mechanism, _ = self.fit(name, [*first, *names[:place]], try_ordinal=True)
+            parents = [*first, *names[:place]]
+            keeps_group = always_group or self.group_p_value(name, parents) < SLIGHT_DIFFERENCE
+            mechanism, _ = self.fit(name, parents, try_ordinal=True, keeps_group=keeps_group)
             if mechanism.parents & {GROUP, *mechanisms}:
                 mechanisms[name] = mechanism
         return mechanisms

@@ -157,7 +157,8 @@ class Bands:
     @classmethod
     def fit(cls, values: np.ndarray, group: np.ndarray) -> Self | None:
         """Sort the codes into bands, or give None unless they are many and tell the group."""
-        if not may_be_codes(values):
+        are_many = may_be_codes(values)
+        if not are_many and not _may_be_few_codes(values):
             return None
         positions, codes = pd.factorize(values, sort=True, use_na_sentinel=False)
         counts = np.zeros((len(codes), group.max() + 1), int)
@@ -166,8 +167,10 @@ class Bands:
         counts = counts[is_shared]
         if not _tell_group(counts):
             return None
-        if values.dtype == float and not (_are_rough(counts) or _are_scattered(codes[is_shared])):
-            return None
+        if values.dtype == float:
+            signs = [_are_rough(counts), _are_scattered(codes[is_shared])]
+            if not (any(signs) if are_many else all(signs)):
+                return None
 
         band = _cluster(counts)
         by_band = pd.DataFrame(counts).groupby(band).sum().to_numpy().T + 0.5
@@ -219,6 +222,15 @@ def may_be_codes(values: np.ndarray) -> bool:
     return (
         are_many and len(shared) > MAX_FLAGS and shared.sum() > MIN_SHARE_OF_SHARED * counts.sum()
     )
+
+
+def _may_be_few_codes(values: np.ndarray) -> bool:
+    """Say whether whole numbers take a few values, of which none is a spike such as zero."""
+    if values.dtype != float or (values[~np.isnan(values)] % 1).any():
+        return False
+    counts = pd.Series(values).value_counts()
+    shared = counts[counts >= MIN_ROWS]
+    return len(shared) > N_BANDS and shared.sum() > max(0.9 * counts.sum(), 2 * shared.max())
 
 
 def _levels(values: np.ndarray) -> list[Level]:
@@ -305,9 +317,8 @@ class Recoding:
 
     def titles(self, names: Iterable[str]) -> list[str]:
         """Name the generator's columns that hold these columns of the table."""
-        holders = {
-            part: title for title in [*self.one_hots, *self.bands] for part in self.parts(title)
-        }
+        titles = [*self.one_hots, *self.bands]
+        holders = {part: title for title in titles for part in self.parts(title)}
         return list(dict.fromkeys(holders.get(name, name) for name in names))
 
     def parts(self, *titles: str) -> list[str]:

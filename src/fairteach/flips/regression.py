@@ -40,7 +40,6 @@ N_SINGLES = 30
 N_PRODUCTS = 20
 N_FACTORS = 24
 LINEAR_SIGNIFICANCE = 3e-3
-GROUP_SIGNIFICANCE = 0.02  # lax, since to miss a difference between groups hides flips
 SIGNIFICANCE_BY_DEGREE = {1: 5e-4, 2: 3e-5, 3: 3e-6}
 """The levels for a curved term, and for products of two and three atoms."""
 
@@ -199,14 +198,12 @@ def _chi_square(freedom: int, significance: float) -> float:
     return float(chdtri(freedom, significance))
 
 
-def _threshold(term: Term, freedom: int, n_groups: int = 2) -> float:
+def _threshold(term: Term, freedom: int) -> float:
     """Give the chi-square statistic that a term needs to enter a regression, and to stay."""
     if term == CONSTANT:
         return -np.inf
     name, index = term[0]
-    if len(term) == 1 and name == GROUP:
-        return _chi_square(freedom, max(GROUP_SIGNIFICANCE / (n_groups - 1), LINEAR_SIGNIFICANCE))
-    if len(term) == 1 and index == 0:
+    if len(term) == 1 and (name == GROUP or index == 0):
         return _chi_square(freedom, LINEAR_SIGNIFICANCE)
     return _chi_square(freedom, SIGNIFICANCE_BY_DEGREE[len(term)])
 
@@ -272,7 +269,7 @@ class Regressors:
         all_terms = [*terms, *new_terms]
         stacked = np.concatenate([x, design(new_terms, self.atoms), y], dtype=float)
         stacked *= np.sqrt(row_weights)
-        thresholds = np.array([_threshold(term, freedom, self.n_groups) for term in all_terms])
+        thresholds = np.array([_threshold(term, freedom) for term in all_terms])
 
         search = _Stepwise(stacked @ stacked.T, thresholds, variance, len(row_weights))
         search.run(len(terms), max_additions)

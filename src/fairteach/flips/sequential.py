@@ -1,6 +1,6 @@
 """The sequential generator: Eq. 3 by abduction, action and prediction, one column at a time.
 
-Where the user gives no order, columns in which the groups do not differ come first, and never move.
+Where the user gives no order, columns in which the groups differ little or not at all come first.
 The others take the order with the highest penalised likelihood: given its causes, a column is
 simple noise around a curve, and given its effects it seldom is.
 """
@@ -28,7 +28,12 @@ from fairteach.flips.generators import (
     row_keys,
     write_stored,
 )
-from fairteach.flips.mechanisms import Mechanism, MechanismFitter, mechanism_forms
+from fairteach.flips.mechanisms import (
+    SLIGHT_DIFFERENCE,
+    Mechanism,
+    MechanismFitter,
+    mechanism_forms,
+)
 from fairteach.flips.recoding import Recoding
 from fairteach.flips.regression import (
     GROUP,
@@ -43,7 +48,6 @@ SEARCH_FITS = 100
 FIT_CELLS = 200_000
 MIN_FIT_ROWS = 8000
 CHUNK_ROWS = 50_000  # that are moved at once
-SLIGHT_DIFFERENCE = 0.1  # as a p-value
 JOINT_SIGNIFICANCE = 0.03
 MAX_COLUMNS = 100  # a one-hot category is one
 MIN_DISTINCT_ROWS = 30  # with fewer, equal numbers of copies need not be a repeated table
@@ -132,16 +136,20 @@ class SequentialGenerator:
             if large.n_rows > small.n_rows:  # more rows show smaller differences
                 unaffected = [name for name in unaffected if not large.needs_group(name, fixed)]
 
-            staying = [*fixed, *unaffected]
+            # A slight difference comes first, so that a wrong order cannot make it a large one.
+            p_values = {name: large.group_p_value(name, fixed) for name in unaffected}
+            unaffected.sort(key=p_values.__getitem__)
             unordered = [name for name in free if name not in unaffected]
-            best_order = _OrderSearch(small).best_order(unordered, [*staying, *ordered], max_fits)
-            moving = [*ordered, *best_order]
-            mechanisms = large.fit_in_order(moving, staying)
-            if _differ_together(large, [*unaffected, *moving], fixed, mechanisms):
-                large.keep_group()
-                mechanisms = large.fit_in_order([*unaffected, *moving], fixed)
+            first = [*unaffected, *ordered]
+            order = [*first, *_OrderSearch(small).best_order(unordered, [*fixed, *first], max_fits)]
 
-        columns = {name: columns[name] for name in [*staying, *moving]}
+            is_slight = min(p_values.values(), default=1) < SLIGHT_DIFFERENCE
+            staying = [] if is_slight else unaffected
+            mechanisms = large.fit_in_order(order[len(staying) :], [*fixed, *staying])
+            if _differ_together(large, order, fixed, mechanisms):
+                mechanisms = large.fit_in_order(order, fixed, always_group=True)
+
+        columns = {name: columns[name] for name in [*fixed, *order]}
         sizes = np.bincount(large.group).tolist()
         return cls(list(rows.groups), columns, mechanisms, fixed, recoding, sizes)
 
@@ -284,19 +292,8 @@ class _OrderSearch:
         self.n_fits = 0
 
     def unaffected(self, names: list[str], fixed: list[str]) -> list[str]:
-        """List those that are independent of the group, alone and given the others like them.
-
-        A slight difference that the affected columns explain is no chance: it is shared with them.
-        """
+        """List those that are independent of the group, alone and given the others like them."""
         alone = [name for name in names if GROUP not in self._fit(name, fixed).needed]
-        affected = [name for name in names if name not in alone]
-
-        def shares_a_difference(name: str) -> bool:
-            by_itself = self.fitter.group_p_value(name, fixed)
-            explained = self.fitter.group_p_value(name, [*fixed, *affected])
-            return by_itself < min(SLIGHT_DIFFERENCE, explained / 2)
-
-        alone = [name for name in alone if not shares_a_difference(name)]
         return [name for name in alone if GROUP not in self._fit(name, [*fixed, *alone]).needed]
 
     def best_order(self, names: list[str], first: list[str], max_fits: int) -> list[str]:

@@ -18,7 +18,7 @@ from fairteach.report.text import number
 PLAIN = "Plain"
 PAIRS = "Counterfactual pairs"
 POINT = ["method", "setting", "cut_off"]
-PEER_COLOURS = ["0.45", "#009E73", "#0072B2", "#56B4E9", "#CC79A7", "#E69F00"]
+PEER_COLOURS = ["0.65", "0.3", "#009E73", "#0072B2", "#56B4E9", "#CC79A7", "#E69F00"]
 PANELS_IN_A_ROW = 3
 
 
@@ -141,6 +141,6 @@ def draw_curves(curves: pd.DataFrame, label: str) -> Figure:
         axes.set(title=str(table), xlabel="Decisions that flip (%)", ylabel="Test error (%)")
         axes.set_xlim(left=0)
     handles, names = figure.axes[0].get_legend_handles_labels()
-    figure.legend(handles, names, loc="outside lower center", ncols=4 if n_columns > 2 else 3)
+    figure.legend(handles, names, loc="outside lower center", ncols=5 if n_columns > 2 else 3)
     figure.suptitle(label.replace(". Simulations", ".\nSimulations"), fontsize="medium")
     return figure
