@@ -35,7 +35,7 @@ dag: $(READY)
 
 test test-fast: export OMP_NUM_THREADS = 1
 test: $(READY)
-	$(BIN)/pytest --numprocesses 3 --dist loadgroup $(ARGS)
+	$(BIN)/pytest --numprocesses 4 --dist loadgroup $(ARGS)
 
 test-fast: $(READY)
 	$(BIN)/pytest --numprocesses 2 -m "not slow" $(ARGS)

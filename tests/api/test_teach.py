@@ -136,7 +136,7 @@ def test_saving_replaces_no_other_file(result, tmp_path):
     ("options", "message"),
     [
         ({"max_gap": 5}, "max_gap.* from 0 to 1"),
-        ({"max_gap": "0.1"}, "'max_gap' parameter of teach must be a number"),
+        ({"max_gap": "0.1"}, "'max_gap' parameter of teach must be None, or a number"),
         ({"criterion": "parity"}, "'equal_opportunity'"),
         ({"group": []}, "'group' parameter"),
         ({"folds": 1}, "2 to 20"),

@@ -65,7 +65,7 @@ def test_the_report_the_files_and_the_stored_model_agree(
     assert report["after"]["auc"]["value"] == pytest.approx(
         roc_auc_score(held["label"], held["score"])
     )
-    assert ("uses no generator" in (tmp_path / "model/report.html").read_text()) == (
+    assert ("used no generator" in (tmp_path / "model/report.html").read_text()) == (
         teacher == "direct"
     )
 

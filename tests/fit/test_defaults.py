@@ -29,7 +29,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.fixture(autouse=True)
 def _no_curve_or_flips(monkeypatch):
     monkeypatch.setattr("fairteach.fit.trial.TOLERANCES", {"direct": []})
-    monkeypatch.setattr("fairteach.fit.assessment.MOST_FLIPPED_COLUMNS", 0)
+    monkeypatch.setattr("fairteach.fit.flip_evidence.QUICK_COLUMNS", 0)
 
 
 def people(n_rows=1200, bias=0.0, seed=0):

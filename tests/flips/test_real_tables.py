@@ -15,6 +15,12 @@ from fairteach.errors import InputError
 from fairteach.flips.sequential import SequentialGenerator
 
 
+@pytest.fixture(autouse=True)
+def _no_probes(monkeypatch):
+    """They take most of the time, and change no rate."""
+    monkeypatch.setattr("fairteach.flips.probes.MIN_PROBE_ROWS", np.inf)
+
+
 def spy(decide, seen):
     def predict(rows):
         seen.append(rows)

@@ -63,6 +63,7 @@ def run(folder, n_seeds=3, preset="default", objective="error"):
         goal=Goal(criterion="equalized_odds", max_gap=0.1, objective=objective),
         titles={"mine": "Mine"},
         curves=[],
+        pairs=[],
         table_tolerances={},
         test_share=0.25,
         paper={"gft": (16.1, 0.044)},

@@ -7,7 +7,7 @@ REPORTS = {"provenance", "notebook", "index"}
 TABLES = {"tables", "figures", "metrics"} | REPORTS
 STUDENT = {"predict", "gather"} | TABLES
 TEACHER = {"dynamics"} | STUDENT
-FINETUNE = {"generator", "counterfactuals", "quality", "gft", "mix_students"} | TEACHER
+FINETUNE = {"generator", "counterfactuals", "quality", "gft", "mix_students", "pairs"} | TEACHER
 
 
 def test_nothing_reruns_for_comments_dates_or_settings_that_change_no_result(project):
@@ -68,7 +68,7 @@ def test_a_new_seed_runs_alone_and_a_dropped_one_leaves_the_tables(project):
     project.set(seeds=[0, 1])
     several = {"generator": 3, "gft": 2, "mix_students": 2, "method": 9, "notebook": 2}
     assert project.planned() == dict.fromkeys({"split"} | FINETUNE, 1) | several | {
-        "counterfactuals": 2
+        "counterfactuals": 3
     }
     project.run("snakemake", "tables/simulated.md")
     assert project.predictions().query("seed == 0").reset_index(drop=True).equals(first)

@@ -51,7 +51,8 @@ def test_the_files_that_others_may_read(built):
 
 def test_the_table_of_flips_sees_more_than_the_groups_column(built):
     flips = pd.read_csv(built.results / "tables/simulated-flips.csv", index_col="method")
-    assert set(flips.index) == set(built.predictions()["method"])
+    assert set(flips.index) == {*built.predictions()["method"], "counterfactual pairs"}
+    assert flips["flips"]["counterfactual pairs"] < 0.08
     assert (flips["flips"] > flips["floor"] - 0.05).all()
     assert flips["flips"]["real"] > 2 * flips["column_only"]["real"]
 
@@ -149,9 +150,18 @@ def test_a_checkouts_params_may_hold_only_what_differs(empty):
     assert empty.planned()["split"] == 1
 
 
-def test_the_lecture_and_the_ablation(project):
-    project.run("snakemake", "generative", "ablations")
+def test_the_lecture_the_ablation_and_the_curves_of_flips(project):
+    project.run("snakemake", "generative", "ablations", "flips")
     tables = project.results / "tables"
+    compared = pd.read_csv(tables / "flips.csv", index_col=["table", "peer"])
+    assert len(compared) == 2 * 7
+    assert compared["difference"]["Clinic", "Group dropped"] < -0.03
+    row = pd.read_csv(tables / "simulated-flips.csv", index_col="method").loc[
+        "counterfactual pairs"
+    ]
+    for measure in ("error", "flips"):
+        assert compared[measure]["Simulated hiring"].iloc[0] == pytest.approx(row[measure])
+
     assert pd.read_csv(tables / "generative-theory.csv")["holds"].all()
     report = (project.results / "reports/generative.html").read_text()
     assert report.count("<img") == 4
@@ -167,7 +177,7 @@ def test_the_lecture_and_the_ablation(project):
     assert parts["realism_auc"]["gft_tuned"] < parts["realism_auc"]["flip_only"]
     assert parts["realism_auc"].nunique() == 5
     assert parts["gap"]["demographic_parity"] < parts["untaught_gap"]["demographic_parity"] / 2
-    assert project.planned("all", "generative", "ablations") == {}
+    assert project.planned("all", "generative", "ablations", "flips") == {}
 
 
 def test_a_download_that_must_run_again_needs_no_server(empty, server):
