@@ -20,7 +20,7 @@ from fairteach.fit.students import LogisticStudent, SklearnStudent
 STRENGTHS = (0.6, 0.8, 0.9, 1.0)
 PARITY_GAPS = (0.0, 0.03, 0.06, 0.1)
 COUNTERFACTUAL_SHARES = (0.3, 0.5)
-KEPT_SHARES = (0.75, 0.5, 0.25)  # of the columns, when proxies are dropped
+KEPT_SHARES = (1.0, 0.75, 0.5, 0.25)  # of the columns, when proxies are dropped
 QUANTILES = np.linspace(0, 1, 101)
 
 OfRows = Callable[[np.ndarray, np.ndarray], np.ndarray]

@@ -315,7 +315,9 @@ def _notes(people: People, generator: SequentialGenerator) -> list[str]:
         moving = _quoted(generator.mechanisms)
         notes = [f"The columns that move, each given those before it: {moving}."]
     else:
-        notes = ["Only the group is changed: no column that may move differs by it beyond chance."]
+        notes = [
+            "Only the group is changed: it shows in no column that can be learnt and may move."
+        ]
     moving_parts = generator.parts(*generator.mechanisms)
     staying = [name for name in people.features if name not in moving_parts]
     if staying:

@@ -118,7 +118,7 @@ def details(assessment: Assessment) -> list[Block]:
 
 def _limits_table(by_limits: Mapping[str, UnderLimits], measure: str) -> TextTable:
     titles = {
-        "plain": "Neither",
+        "plain": "No limit",
         "no_flip_limit": "The tolerance",
         "no_gap_limit": "The flip limit",
         "taught": "Both (this model)"

@@ -285,11 +285,13 @@ def curve_figure(assessment: Assessment) -> str:
     error_before = before.errors[terms.measure].scaled(100)
     error_after = after.errors[terms.measure].scaled(100)
     label_before = "Your model" if assessment.setup.before_is_yours else "Before teaching"
+    label_after = f"Chosen: tolerance {tolerance:g}" if terms.goal.limits_gap else "Chosen: none"
+    band = Band(0, tolerance, label="Within the tolerance", colour=GREY)
     marks = [
-        Band(0, tolerance, label="Within the tolerance", colour=GREY),
+        *([band] if terms.goal.limits_gap else []),
         Line(points["gap"], 100 * points["error"], label="Taught at other tolerances"),
         Points(before.gap, error_before, "square", label=label_before, colour=GREY),
-        Points(after.gap, error_after, label=f"Chosen: tolerance {tolerance:g}", colour=RED),
+        Points(after.gap, error_after, label=label_after, colour=RED),
     ]
     panel = Panel(marks, NumberAxis("Gap on held-out rows", bounds=(0, np.inf)))
     return Chart([panel], NumberAxis(error_title(terms.measure), bounds=(0, 100))).to_svg()
