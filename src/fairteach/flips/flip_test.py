@@ -154,7 +154,10 @@ def _in_container_of(X: Any, frame: pd.DataFrame, *, has_names: bool) -> Any:
         return frame
     table = pa.Table.from_pandas(frame, preserve_index=False)
     converted = nw.from_arrow(table, backend=original.implementation)
-    casts = [nw.col(name).cast(dtype) for name, dtype in original.schema.items()]
+    casts = [  # a decimal comes back as one by itself
+        nw.col(name) if dtype == nw.Decimal else nw.col(name).cast(dtype)
+        for name, dtype in original.schema.items()
+    ]
     return converted.select(*casts).to_native()
 
 
