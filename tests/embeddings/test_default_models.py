@@ -19,6 +19,7 @@ from fairteach.embeddings.embedder import TEXT_MODEL, Embedder
 from fairteach.pipeline.data.causal_models import draw
 
 pytestmark = [
+    pytest.mark.external,
     pytest.mark.slow,
     pytest.mark.skipif("REQUIRE_HUB" not in os.environ, reason="needs the Hugging Face hub"),
 ]

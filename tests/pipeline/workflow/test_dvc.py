@@ -7,6 +7,8 @@ from project import Project, jobs
 
 from fairteach.data.simulate import simulate
 
+pytestmark = pytest.mark.external
+
 
 def metrics(project):
     return json.loads((project.results / "metrics.json").read_text())["simulated"]

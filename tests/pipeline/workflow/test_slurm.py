@@ -137,6 +137,7 @@ def submitted():
     return jobs[jobs.partition != "urgent"]
 
 
+@pytest.mark.external
 def test_jobs_land_on_their_partition_and_outlive_a_preemption(empty, cluster, tmp_path, request):
     empty.set(checkpoint_seconds=0, datasets__simulated__gpu=True, max_minutes=45, max_mem_mb=3000)
     for key, value in {"slurm_partition": "cpus", "gpu_partition": "gpus", "model": "fake"}.items():
