@@ -63,6 +63,7 @@ install: $(READY)
 
 $(READY): pyproject.toml uv.lock | $(UV)
 	UV_PROJECT_ENVIRONMENT=.venv $(UV) sync --locked --all-extras --python "$$($(PYTHON) -c 'import sys; print(sys.executable)')"
+	$(BIN)/python -m compileall -q src # or each job would, where Python may not write bytecode
 	touch $@
 
 $(UV):
