@@ -16,7 +16,7 @@ from scipy.special import chdtrc
 
 from fairteach.data.columns import MIN_ROWS
 from fairteach.flips.generators import ColumnValues, Floats, RowNoise
-from fairteach.flips.regression import LINEAR_SIGNIFICANCE, MAX_FLAGS, Level, level_codes
+from fairteach.flips.regression import LINEAR_SIGNIFICANCE, MAX_FLAGS, Level, as_levels, level_codes
 
 SEPARATOR = r"[\W_]"
 DROPPED = ""
@@ -175,7 +175,7 @@ class Bands:
         band = _cluster(counts)
         by_band = pd.DataFrame(counts).groupby(band).sum().to_numpy().T + 0.5
         return cls(
-            codes=_levels(codes[is_shared]),
+            codes=as_levels(codes[is_shared]),
             band=band.tolist(),
             count=counts.sum(axis=1).tolist(),
             shares=by_band / by_band.sum(axis=1, keepdims=True),
@@ -192,7 +192,7 @@ class Bands:
             # Within a mixed code, a value that no other code has could be one person's.
             is_known = usual.isin(usual[~is_mixed[name]])
             if usual.nunique(dropna=False) > 1 and is_known.all():
-                followers[name] = _levels(usual.to_numpy())
+                followers[name] = as_levels(usual.to_numpy())
         return replace(self, followers=followers)
 
     def category(self, values: np.ndarray, group: np.ndarray, uniforms: np.ndarray) -> np.ndarray:
@@ -214,7 +214,7 @@ class Bands:
 
 def may_be_codes(values: np.ndarray) -> bool:
     """Say whether text or whole numbers have many values, and enough rows share theirs."""
-    if values.dtype == float and (values[~np.isnan(values)] % 1).any():
+    if _has_fractions(values):
         return False
     counts = pd.Series(values).value_counts()
     shared = counts[counts >= MIN_ROWS]
@@ -226,15 +226,15 @@ def may_be_codes(values: np.ndarray) -> bool:
 
 def _may_be_few_codes(values: np.ndarray) -> bool:
     """Say whether whole numbers take a few values, of which none is a spike such as zero."""
-    if values.dtype != float or (values[~np.isnan(values)] % 1).any():
+    if values.dtype != float or _has_fractions(values):
         return False
     counts = pd.Series(values).value_counts()
     shared = counts[counts >= MIN_ROWS]
     return len(shared) > N_BANDS and shared.sum() > max(0.9 * counts.sum(), 2 * shared.max())
 
 
-def _levels(values: np.ndarray) -> list[Level]:
-    return [None if pd.isna(value) else value for value in values.tolist()]
+def _has_fractions(values: np.ndarray) -> bool:
+    return values.dtype == float and bool((values[~np.isnan(values)] % 1).any())
 
 
 def _tell_group(counts: np.ndarray) -> bool:

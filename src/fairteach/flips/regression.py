@@ -81,7 +81,7 @@ class ColumnBasis:
             amounts = values[~np.isnan(values) & ~np.isin(values, common)]
             ends = np.nanquantile(values, [0.001, 0.999])
             hinges = np.unique(np.r_[ends, np.quantile(amounts, HINGE_QUANTILES)])
-        levels = [None if pd.isna(level) else level for level in common.tolist()]
+        levels = as_levels(common)
         uncentred = cls("number" if is_numeric else "text", levels, hinges, centres=np.zeros(1))
         return replace(uncentred, centres=uncentred.atoms(values).mean(axis=1, dtype=float))
 
@@ -119,6 +119,11 @@ class ColumnBasis:
             outwards = x - knot if knot >= middle else knot - x
             curves.append(np.maximum(outwards / unit, 0))
         return curves
+
+
+def as_levels(values: np.ndarray | pd.Index) -> list[Level]:
+    """List values in the form in which they are stored, with None for a missing one."""
+    return [None if pd.isna(value) else value for value in values.tolist()]
 
 
 def level_codes(values: np.ndarray, levels: list[Level]) -> np.ndarray:

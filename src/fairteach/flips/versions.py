@@ -249,8 +249,9 @@ def moved_people(people: People, generator: SequentialGenerator, seeds: Iterable
 def _in_known_spelling(people: People, generator: SequentialGenerator) -> People:
     """Spell the categories as the generator does. It may have learnt `Care` as `care`."""
     respelt = {}
-    for name in generator.text_columns:
-        known = generator.known_values[name] or []
+    for name, known in generator.known_values.items():
+        if not known:
+            continue
         by_meaning = {meaning(word): word for word in known}
         values = people.features[name]
         others = set(values.dropna().unique()) - set(known)

@@ -7,6 +7,7 @@ import pandas as pd
 from fairteach.fit.assessment import Assessment
 from fairteach.fit.flip_evidence import FlipRate, FlipRates, UnderLimits
 from fairteach.report.blocks import Block, Paragraph, TextTable
+from fairteach.report.teach_tables import error_title
 from fairteach.report.text import listed, number, percent
 
 CONFLICT = 0.01
@@ -128,7 +129,7 @@ def _limits_table(by_limits: Mapping[str, UnderLimits], measure: str) -> TextTab
     rows = [
         {
             "Taught with": titles[name],
-            f"{measure.replace('_', ' ').capitalize()} %": number(100 * model.error, 1),
+            error_title(measure): number(100 * model.error, 1),
             "Flagged %": number(100 * model.flagged, 1),
             "Gap": number(model.gap, 3),
             "Flips %": number(100 * model.flips, 1),

@@ -48,7 +48,7 @@ def teach_pairs(
     rows = Table.read(test)
 
     def decide(features: pd.DataFrame, group: np.ndarray) -> np.ndarray:
-        return _logits(model, features, group) > 0
+        return model.matrix_scores(_matrix(model, features, group)) > 0.5
 
     score = model.matrix_scores(_matrix(model, rows.features, rows.group))
     run = {"method": PAIRS, "prediction": score > 0.5, "score": score}
@@ -113,10 +113,6 @@ def _fit(
 
 def _matrix(model: Model, features: pd.DataFrame, group: np.ndarray) -> np.ndarray:
     return model.encoder.matrix(model.columns.apply(features.reset_index(drop=True)), group)
-
-
-def _logits(model: Model, features: pd.DataFrame, group: np.ndarray) -> np.ndarray:
-    return log_odds(model.matrix_scores(_matrix(model, features, group)))
 
 
 def _measure(
