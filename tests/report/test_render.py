@@ -41,7 +41,7 @@ def test_markdown_starts_no_heading_or_list_by_accident():
     assert Paragraph("1. a `b_` c").to_markdown() == "1\\. a `b_` c\n"
 
 
-def test_the_terminal_has_tables_then_notes_then_sentences_and_no_detail():
+def test_the_terminal_has_the_answer_first_and_detail_only_if_verbose():
     def never_drawn():
         raise AssertionError
 
@@ -52,7 +52,9 @@ def test_the_terminal_has_tables_then_notes_then_sentences_and_no_detail():
         Section("Numbers", [table]),
         Section("More", [table, Paragraph("Detail")], detail=True),
     ]
-    assert Report("Title", sections).to_text() == "Numbers\n  A\n  1\n\nNote\nAnswer"
+    report = Report("Title", sections)
+    assert report.to_text() == "Answer\nNote\n\nNumbers\n  A\n  1"
+    assert report.to_text(verbose=True) == report.to_text() + "\n\nMore\n  A\n  1\nDetail"
 
 
 def test_a_page_has_what_is_not_for_the_terminal_only():

@@ -2,7 +2,7 @@
 
 import typer
 
-from fairteach.cli import audit, pipeline, teach
+from fairteach.cli import audit, pipeline, predict, samples, teach
 
 app = typer.Typer(
     help="Teach a classifier to be fairer, and audit classifiers and generators for fairness.",
@@ -12,9 +12,5 @@ app = typer.Typer(
 )
 app.command()(pipeline.init)
 app.command(context_settings={"ignore_unknown_options": True})(pipeline.run)
-app.command()(teach.teach)
-app.command()(teach.predict)
-app.command()(audit.audit)
-app.command()(audit.audit_samples)
-app.command()(audit.counterfactuals)
-app.command()(audit.flip_test)
+for command in [teach.teach, *predict.COMMANDS, *audit.COMMANDS, *samples.COMMANDS]:
+    app.command()(command)

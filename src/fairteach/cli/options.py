@@ -24,6 +24,7 @@ Groups = Annotated[
     ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
+Verbose = Annotated[bool, typer.Option("--verbose", help="Print the detail too.")]
 Out = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write an HTML report.")]
 Label = Annotated[
     str,

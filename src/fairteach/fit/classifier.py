@@ -259,7 +259,8 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
             self.gap_ = float(gap(fit.counts, goal.criterion))
 
         inputs = Inputs(Reading.of(raw), schema.groups)
-        self._model = replace(model, inputs=inputs, label=f"{_name_of(y)}={classes[1]}")
+        model = replace(model, inputs=inputs, label=f"{_name_of(y)}={classes[1]}")
+        self._model = model.remembering(features, group, np.full(len(label), True))
         self._schema = schema
         self._user_model = user_model
         self.classes_ = classes

@@ -23,6 +23,7 @@ from fairteach.data.typer import RawTable
 from fairteach.embeddings.embedder import EmbeddedColumn
 from fairteach.errors import InputError
 from fairteach.fit.calibration import GivenScore, Monotone, log_odds
+from fairteach.fit.monitoring import TrainingSummary
 from fairteach.fit.students import Scorer
 from fairteach.metrics.labels import BINARY, LabelKind
 
@@ -189,6 +190,7 @@ class Model:
     """From the student's log-odds to the true ones. A stored model of format 1 has none."""
     inputs: Inputs = field(default_factory=Inputs)
     label: str | None = None
+    training: TrainingSummary | None = None
 
     def __repr__(self) -> str:
         columns = set(map(self.inputs.column_of, self.columns.used))
@@ -252,6 +254,13 @@ class Model:
     def knowing(self, group: pd.Series) -> Self:
         """Make these groups known, so that one whose rows were all held out is not odd."""
         return replace(self, others=sorted(set(group.unique()) - set(self.encoder.groups)))
+
+    def remembering(
+        self, features: pd.DataFrame, group: pd.Series | None, learnt: np.ndarray
+    ) -> Self:
+        """Summarise the rows of the user's data. `learnt` marks those that taught the model."""
+        flagged = self.kind.decide_scores(self.scores(features, group))[learnt].mean()
+        return replace(self, training=TrainingSummary(int(learnt.sum()), float(flagged)))
 
     def matrix(self, features: pd.DataFrame, group: pd.Series | None) -> np.ndarray:
         """Encode rows for the student. `group` is None if it does not see the group."""

@@ -83,6 +83,7 @@ def run_trial(options: TeachOptions, data: Dataset, progress: Progress) -> Trial
 
     training = np.full(len(data.fold), True) if options.folds else data.fold == 0
     stored = _fit(options, data, training, work)
+    stored.model = stored.model.remembering(data.features, data.group, training)
     goal = replace(options.goal, objective=stored.objective)
     own_cut_off = _has_own_cut_off(goal, data, training)
     parts = []

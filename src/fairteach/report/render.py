@@ -12,10 +12,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from fairteach.report.blocks import (
     Block,
-    Bullets,
-    Note,
-    Paragraph,
-    TextTable,
+    Folded,
+    Picture,
     described,
     in_latex,
     in_markdown,
@@ -47,7 +45,8 @@ class Section:
     blocks : sequence of blocks
         From `fairteach.report.blocks`. A section with none is left out.
     detail : bool
-        Whether it is only for a reader who wants more. The terminal does not print it.
+        Whether it is only for a reader who wants more. A page folds it away under its title, and
+        the terminal prints it only if it is verbose.
     only : {"page", "terminal"}, optional
         Keeps it to the documents (HTML, Markdown, LaTeX, JSON), as for an introduction, or to the
         terminal.
@@ -77,27 +76,20 @@ class Report:
     sections: Sequence[Section]
     data: Mapping[str, Any] | None = None
 
-    def to_text(self) -> str:
-        """Return what the terminal shows: the tables, then the notes, then the sentences.
+    def to_text(self, verbose: bool = False) -> str:
+        """Return what the terminal shows: the answer and, if it is `verbose`, the detail too.
 
-        The sentences come last because that is where the eye lands. Pictures, folded blocks and
-        sections of detail are left out.
+        Pictures and folded blocks are left out.
         """
-        tables = []
-        notes = []
-        sentences = []
+        parts = []
         for section in self.sections:
-            if section.detail or section.only == "page":
+            if section.only == "page" or (section.detail and not verbose):
                 continue
-            for block in section.blocks:
-                if isinstance(block, TextTable):
-                    tables.append(f"{for_terminal(section.title)}\n{block.to_text()}".lstrip("\n"))
-                elif isinstance(block, Note):
-                    notes.append(block.to_text())
-                elif isinstance(block, Paragraph | Bullets):
-                    sentences.append(block.to_text())
-        words = "\n".join(filter(None, notes + sentences))
-        return "\n\n".join(filter(None, [*tables, words]))
+            blocks = [each for each in section.blocks if not isinstance(each, Picture | Folded)]
+            lines = [text for block in blocks if (text := block.to_text())]
+            if lines:
+                parts.append("\n".join(filter(None, [for_terminal(section.title), *lines])))
+        return "\n\n".join(parts)
 
     def to_html(self) -> str:
         """Return a whole page. It is one file, with no scripts."""
