@@ -8,11 +8,21 @@ if TYPE_CHECKING:
     from fairteach.api.teach import teach
     from fairteach.egt.loss import EGTLoss
     from fairteach.fit.classifier import GFTClassifier
+    from fairteach.fit.scorer import make_scorer
     from fairteach.flips.flip_test import flip_test
     from fairteach.metrics.audit import audit
     from fairteach.samples.audit import audit_samples
 
-__all__ = ["EGTLoss", "GFTClassifier", "audit", "audit_samples", "flip_test", "load", "teach"]
+__all__ = [
+    "EGTLoss",
+    "GFTClassifier",
+    "audit",
+    "audit_samples",
+    "flip_test",
+    "load",
+    "make_scorer",
+    "teach",
+]
 HOMES = {
     "EGTLoss": "egt.loss",
     "GFTClassifier": "fit.classifier",
@@ -20,6 +30,7 @@ HOMES = {
     "audit_samples": "samples.audit",
     "flip_test": "flips.flip_test",
     "load": "api.predict",
+    "make_scorer": "fit.scorer",
     "teach": "api.teach",
 }
 

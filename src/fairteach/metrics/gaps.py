@@ -109,12 +109,12 @@ class GroupRates:
 
         The two groups' own margins are added in squares, which is Newcombe's method.
         """
-        below, above = self._margins(z)
+        below, above = self.margins(z)
         difference = self.value[:, None] - self.value
         reach = np.hypot(below[:, None], above)
         return Interval(difference, difference - reach, difference + reach.swapaxes(0, 1))
 
-    def _margins(self, z: float) -> tuple[np.ndarray, np.ndarray]:
+    def margins(self, z: float) -> tuple[np.ndarray, np.ndarray]:
         """Return how far below and above its value each group's truth may be.
 
         For a share it is the wider of Wilson's interval, which is too short beside 0 and 1, and
