@@ -12,6 +12,7 @@ from fairteach.data.groups import Typo, typo_notes
 from fairteach.data.selection import name_of
 from fairteach.errors import InputError
 from fairteach.metrics import inputs
+from fairteach.metrics.calibration import at_equal_scores
 from fairteach.metrics.criteria import CONFUSION_RATES, CRITERIA, RATES
 from fairteach.metrics.gaps import (
     Difference,
@@ -276,7 +277,16 @@ def _measure_scores(
     """Return the rates of balance and calibration, and the columns that they add to `by_group`."""
     bins = score_bins(score)
     weight = np.ones(len(score)) if sample.weight is None else sample.weight
-    rates = {"by_score": sample.shares(label, bins)}
+    by_score = at_equal_scores(
+        sample.shares(label, bins),
+        score=score,
+        bins=bins,
+        label=label,
+        group=sample.group,
+        weight=weight,
+        rng=sample.rng,
+    )
+    rates: dict[str, GroupRates] = {"by_score": by_score}
     columns = {}
     for name, rows in [("mean_score_positive", label == 1), ("mean_score_negative", label == 0)]:
         rates[name] = GroupRates.of_means(
