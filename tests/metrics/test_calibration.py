@@ -47,8 +47,9 @@ def test_the_gap_is_the_true_one_where_the_groups_scores_differ(rng):
     score = 0.9 * rng.beta(1 + 3 * group, 4 - 3 * group)
     label = rng.random(len(group)) < score + 0.05 * (group == 0)
     result = audit(label, score > 0.5, sensitive_features=group, y_score=score, draws=100)
-    by_tenth = result.rates["by_score"].value
-    assert np.nanmean(by_tenth[0] - by_tenth[1]) == pytest.approx(0.05, abs=0.015)
+    shares = result.rates["by_score"]
+    well_filled = shares.value[:, (shares.size > 500).all(0)]
+    assert np.mean(well_filled[0] - well_filled[1]) == pytest.approx(0.05, abs=0.015)
     assert 0 < result.gaps["low"]["calibration"] <= 0.05
 
 
