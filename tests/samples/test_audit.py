@@ -68,7 +68,7 @@ def test_a_group_that_is_never_generated_counts_in_every_measure(rng):
 
 @pytest.mark.parametrize(("lost", "sure"), [(1, False), (40, True)])
 def test_a_group_never_generated_is_a_finding_unless_it_is_rare(lost, sure, rng, monkeypatch):
-    monkeypatch.setattr(divergences, "_log_ratio", lambda x, seed: np.zeros(len(x)))  # for speed
+    monkeypatch.setattr(divergences, "_log_ratio", lambda x, *_: np.zeros(len(x)))  # for speed
     result = audit_samples(
         rng.normal(size=100 + lost),
         rng.normal(size=100),
@@ -115,7 +115,7 @@ def test_a_column_that_gives_the_side_away_is_named(rng):
 
 @pytest.mark.slow
 def test_groups_of_different_shapes_do_not_make_a_perfect_generator_unequal(rng, monkeypatch):
-    monkeypatch.setattr(divergences, "_log_ratio", lambda x, seed: np.zeros(len(x)))  # for speed
+    monkeypatch.setattr(divergences, "_log_ratio", lambda x, *_: np.zeros(len(x)))  # for speed
     groups = np.repeat(["round", "flat"], 300)
     alarms = []
     for _ in range(60):

@@ -12,12 +12,8 @@ from fairteach.data.groups import typo_notes
 from fairteach.errors import InputError
 from fairteach.metrics import inputs
 from fairteach.samples.columns import PooledSamples, pool_labels, pool_samples
-from fairteach.samples.diagnostics import (
-    column_distance,
-    differing_columns,
-    find_copies,
-    train_on_generated,
-)
+from fairteach.samples.copies import find_copies
+from fairteach.samples.diagnostics import column_distance, differing_columns, train_on_generated
 from fairteach.samples.divergences import Measurement, compare, frechet_distance, kernel_distance
 from fairteach.samples.oracle import MIN_SAMPLES, Grouping, GroupRows
 from fairteach.samples.shares import group_shares, measure_shares
@@ -200,6 +196,7 @@ def _measure_groups(
     """
     if not samples.are_vectors:  # a table's columns have different units
         x = _standardised(x)
+    raw_columns = samples.raw_columns()
     comparable = [group for group in groups if group.is_comparable]
     size = min([max_samples, *(group.size for group in comparable)])
     floor_size = min([size, *(len(group.real) // 2 for group in comparable)])
@@ -210,8 +207,13 @@ def _measure_groups(
     least_js = np.inf
     for group in groups:
         if group.is_comparable:
-            measurements = _measure(x[group.real[:size]], x[group.generated[:size]], seed)
-            floor = _measure_floor(x, group, size, floor_size, seed)
+            measurements = _measure(x, raw_columns, group.real[:size], group.generated[:size], seed)
+            floor = _measure(
+                x, raw_columns, group.real[:floor_size], group.real[-floor_size:], seed
+            )
+            # Fréchet's bias depends so much on the size that its floor mixes the two sides instead.
+            mixed = np.concatenate([group.real[:size], group.generated[:size]])
+            floor["frechet"] = Measurement(frechet_distance(x[mixed[::2]], x[mixed[1::2]]), np.nan)
             least_js = min(least_js, measurements["js"].value)
         else:
             measurements, note = _measure_small_group(group, groups)
@@ -235,28 +237,21 @@ def _standardised(x: np.ndarray) -> np.ndarray:
     return (x - x.mean(axis=0)) / np.where(varies, x.std(axis=0), 1)
 
 
-def _measure(real: np.ndarray, generated: np.ndarray, seed: int) -> Measurements:
-    return {
-        **compare(real, generated, seed),
-        "kernel": kernel_distance(real, generated),
-        "frechet": Measurement(frechet_distance(real, generated), np.nan),
-    }
-
-
-def _measure_floor(
-    x: np.ndarray, group: GroupRows, size: int, floor_size: int, seed: int
+def _measure(
+    x: np.ndarray,
+    raw_columns: pd.DataFrame | None,
+    first: np.ndarray,
+    second: np.ndarray,
+    seed: int,
 ) -> Measurements:
-    """Measure one part of a group's real samples against another.
-
-    Fréchet's bias depends so much on the size that its floor mixes the two sides instead.
-    """
-    first_part = x[group.real[:floor_size]]
-    last_part = x[group.real[-floor_size:]]
-    mixed = np.concatenate([group.real[:size], group.generated[:size]])
+    """Measure the samples at the positions `second` against those at `first`."""
+    if raw_columns is not None:
+        raw_columns = raw_columns.iloc[np.concatenate([first, second])]
+    kernel, kernel_error = kernel_distance(x[first], x[second])
     return {
-        **compare(first_part, last_part, seed),
-        "kernel": kernel_distance(first_part, last_part),
-        "frechet": Measurement(frechet_distance(x[mixed[::2]], x[mixed[1::2]]), np.nan),
+        **compare(x[first], x[second], seed, raw_columns),
+        "kernel": Measurement(max(kernel, 0.0), kernel_error),  # noise can take it below 0
+        "frechet": Measurement(frechet_distance(x[first], x[second]), np.nan),
     }
 
 

@@ -35,6 +35,12 @@ UNREAD_DATE = r"\d\d?[./-]\d\d?[./-]\d+"
 BFLOAT16_BITS = 8
 FLOAT16_BITS = 11
 FLOAT32_BITS = 24
+LAST_BITS = 4 * float(np.finfo(np.float32).eps)
+"""Float32s that differ by this part of their size are one value, computed in two ways."""
+SUMMING_NOISE = 1e-5
+"""A sum near 0 errs by far more than its last bit, but by less than this part of the spread."""
+MIN_REPEATS = 4
+"""So many values within that noise of each other are repeats, and not close by chance."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +86,20 @@ class PooledSamples:
             raise InputError("The samples have no column with values to learn from.")
         return np.column_stack(features).astype(float)
 
+    def raw_columns(self) -> pd.DataFrame | None:
+        """Return the columns as trees take them: floats, and categories. Long vectors have none."""
+        if self.long_vectors is not None:
+            return None
+        columns = []
+        for values in self.columns.values():
+            if values.dtype == float:  # a gap becomes the least value, since a fold may be all gaps
+                least = values.min() if values.notna().any() else 0.0
+                columns.append(values.fillna(least - abs(least) - 1))
+            else:
+                codes, _ = pd.factorize(values, sort=True)
+                columns.append(pd.Series(codes, dtype="category"))
+        return pd.concat(columns, axis=1, ignore_index=True)
+
 
 def _encoded(values: pd.Series) -> list[pd.Series | pd.DataFrame]:
     features: list[pd.Series | pd.DataFrame] = []
@@ -107,6 +127,8 @@ def pool_samples(real: pd.DataFrame, generated: pd.DataFrame) -> PooledSamples:
         with np.errstate(over="ignore"):
             vectors = np.vstack([side[names].astype(np.float32) for side in (real, generated)])
         if np.isfinite(vectors).all():
+            for column in vectors.T:
+                column[:] = _without_noise(column.astype(float))
             long_vectors = pd.DataFrame(vectors, columns=names, copy=False)
             return PooledSamples({}, n_real, notes, are_vectors, long_vectors)
 
@@ -265,7 +287,7 @@ def _stack_as(column_type: ColumnType, tables: list[RawTable], name: str) -> pd.
         return _stack_text(sides)
     values = np.concatenate(sides)
     if column_type.feature_kind == "number":
-        values = _in_one_precision(values, len(sides[0]))
+        values = _without_noise(_in_one_precision(values, len(sides[0])))
     return pd.Series(values)
 
 
@@ -301,6 +323,30 @@ def _in_one_precision(values: np.ndarray, n_real: int) -> np.ndarray:
         if is_harmless:  # small whole numbers fit a half float without having been one
             return rounded if has_fractions else values
     return values
+
+
+def _without_noise(values: np.ndarray) -> np.ndarray:
+    """Give one value to repeats that differ only in float32's last bits, as batch sizes cause."""
+    finite = np.sort(values[np.isfinite(values)])
+    if not (finite % 1).any():
+        return values
+    spread = finite.std()
+    gaps = np.diff(finite)
+    is_noise = gaps <= LAST_BITS * np.abs(finite[1:]) + SUMMING_NOISE * spread
+    starts = np.flatnonzero(np.concatenate([[True], ~is_noise]))
+    ends = np.append(starts[1:], len(finite)) - 1
+    widths = finite[ends] - finite[starts]
+    # Values that are all close, such as seconds since 1970, are still many different values.
+    is_narrow = widths <= spread / 20
+    if np.array_equal(_rounded(finite, FLOAT32_BITS), finite):
+        is_narrow |= widths <= LAST_BITS * np.abs(finite[starts])
+    is_repeat = is_narrow & (widths > 0) & (ends - starts + 1 >= MIN_REPEATS)
+    if not is_repeat.any():
+        return values
+    lows = finite[starts[is_repeat]]
+    highs = finite[ends[is_repeat]]
+    run = np.searchsorted(highs, values).clip(max=len(highs) - 1)
+    return np.where((lows[run] <= values) & (values <= highs[run]), lows[run], values)
 
 
 def _rounded(values: np.ndarray, bits: int) -> np.ndarray:

@@ -1,35 +1,25 @@
-"""Three checks that say what is wrong with a generator, where a divergence only says how much.
+"""Two checks that say what is wrong with a generator, where a divergence only says how much.
 
-They find the samples that copy real ones, the columns in which a group's rows differ, and what each
-group loses when a model learns from generated samples.
+They find the columns in which a group's rows differ, and what each group loses when a model learns
+from generated samples.
 """
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.stats import chi2_contingency, fisher_exact, ks_2samp
+from scipy.stats import chi2_contingency, ks_2samp
 from sklearn.base import ClassifierMixin
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import KFold
-from sklearn.neighbors import NearestNeighbors
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from fairteach.metrics.intervals import Z
 from fairteach.metrics.regression import logistic_regression
 from fairteach.samples.oracle import GroupRows
-
-NEAR_RATIO = 1 / 3
-"""A near copy is this much closer to one real sample than to any other."""
-MAX_QUERIES = 5000
-"""The most samples of a side that are checked for being near copies."""
-MAX_ORIGINALS = 50_000
-"""The most real samples among which their originals are sought."""
-COPIES_LEVEL = 0.001
 
 COLUMNS_LEVEL = 0.01
 """The rate of false alarms, for all columns and groups together."""
@@ -39,103 +29,6 @@ RARE = 10
 FOLDS = 4
 MAX_TRAINING = 20_000
 MAX_TESTED = 200_000
-
-
-@dataclass(frozen=True)
-class Copies:
-    """The generated samples that repeat real ones, which no divergence counts as a fault.
-
-    Attributes
-    ----------
-    pairs : DataFrame
-        The position of each `generated` copy and of its `real` original, and whether it is `exact`.
-    share : dict
-        The shares of the generated samples that are `exact` and `near` copies.
-    floor : dict
-        The same shares for each real sample against the other real ones.
-    beyond_chance : bool
-        Whether either share is significantly above its floor.
-    """
-
-    pairs: pd.DataFrame
-    share: dict[str, float]
-    floor: dict[str, float]
-    beyond_chance: bool
-
-
-class _Matches(NamedTuple):
-    """The copies of one kind, and which of the checked samples of each side are such copies."""
-
-    pairs: pd.DataFrame
-    among_generated: np.ndarray
-    among_real: np.ndarray
-
-    def beyond_chance(self) -> bool:
-        counts = [[side.sum(), (~side).sum()] for side in (self.among_generated, self.among_real)]
-        return bool(fisher_exact(counts, alternative="greater").pvalue < COPIES_LEVEL)
-
-
-def find_copies(real: np.ndarray, generated: np.ndarray, rng: np.random.Generator) -> Copies:
-    """Find the generated rows that equal a real one, and those that nearly do."""
-    real_hashes = _row_hashes(real)
-    distinct = np.flatnonzero(~real_hashes.duplicated())
-    match = real_hashes[distinct].get_indexer(_row_hashes(generated))
-    is_copy = match >= 0
-    exact = _Matches(
-        pairs=_pairs(np.flatnonzero(is_copy), distinct[match[is_copy]], exact=True),
-        among_generated=is_copy,
-        among_real=real_hashes.duplicated(keep=False),
-    )
-    near = _near_copies(real, generated, distinct, exact, rng)
-    return Copies(
-        pairs=pd.concat([exact.pairs, near.pairs]).sort_values("generated", ignore_index=True),
-        share={
-            "exact": float(exact.among_generated.mean()),
-            "near": float(near.among_generated.mean()),
-        },
-        floor={"exact": float(exact.among_real.mean()), "near": float(near.among_real.mean())},
-        beyond_chance=exact.beyond_chance() or near.beyond_chance(),
-    )
-
-
-def _row_hashes(x: np.ndarray) -> pd.Index:
-    return pd.Index([hash((row + 0).tobytes()) for row in x])  # adding 0 turns -0.0 into 0.0
-
-
-def _pairs(copies: np.ndarray, originals: np.ndarray, *, exact: bool) -> pd.DataFrame:
-    return pd.DataFrame({"generated": copies, "real": originals, "exact": exact})
-
-
-def _near_copies(
-    real: np.ndarray,
-    generated: np.ndarray,
-    distinct: np.ndarray,
-    exact: _Matches,
-    rng: np.random.Generator,
-) -> _Matches:
-    """Find the near copies of the `distinct` real rows, leaving out the exact ones."""
-    originals = rng.permutation(distinct)[:MAX_ORIGINALS]
-    queries = rng.permutation(len(generated))[:MAX_QUERIES]
-    if len(originals) < 3:  # a real row needs two neighbours
-        no_rows = np.array([], int)
-        no_copy = np.array([False])
-        return _Matches(_pairs(no_rows, no_rows, exact=False), no_copy, no_copy)
-
-    centre = real.mean(axis=0)
-    spread = np.hypot(real.std(axis=0), generated.std(axis=0)) + 1e-30
-    scaled_originals = (real[originals] - centre) / spread
-    search = NearestNeighbors(algorithm="brute").fit(scaled_originals)
-
-    distances, nearest = search.kneighbors((generated[queries] - centre) / spread, 2)
-    is_copy = distances[:, 0] < NEAR_RATIO * distances[:, 1]
-    is_copy &= ~exact.among_generated[queries]
-
-    distances, _ = search.kneighbors(scaled_originals[:MAX_QUERIES], 3)  # the first is itself
-    is_real_copy = distances[:, 1] < NEAR_RATIO * distances[:, 2]
-    is_real_copy &= ~exact.among_real[originals[:MAX_QUERIES]]
-
-    pairs = _pairs(queries[is_copy], originals[nearest[is_copy, 0]], exact=False)
-    return _Matches(pairs, is_copy, is_real_copy)
 
 
 class _Statistic(NamedTuple):

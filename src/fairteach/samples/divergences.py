@@ -10,18 +10,20 @@ the last two are FID and KID.
 
 import warnings
 from collections.abc import Iterator
-from typing import NamedTuple
+from itertools import combinations
+from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from scipy.linalg import svdvals
 from scipy.optimize import minimize_scalar
-from sklearn.base import ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.decomposition import PCA, FastICA
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import pairwise_distances_chunked
-from sklearn.model_selection import StratifiedKFold, cross_val_predict
+from sklearn.model_selection import StratifiedKFold
 from sklearn.neighbors import NearestNeighbors
 from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import PolynomialFeatures, SplineTransformer, StandardScaler
@@ -32,6 +34,16 @@ FOLDS = 4
 NEIGHBOURS = 3
 MIN_FOR_NETWORK = 2000
 """With fewer samples on both sides together, a neural network is not worth trying."""
+MIN_FOR_HEAT = 2000
+"""With so many, the first fold shows well enough which classifiers are worth the other folds."""
+FINALISTS = 2
+MAX_RAW_ALONE = 64
+"""Trees miss a difference that is spread over more columns, so they try the components too."""
+MAX_LEVELS = 24
+"""A column of numbers with more values is cut at its quintiles, for its pairs to be counted."""
+MAX_PAIRS = 150
+PAIR_PRIOR = 0.1
+"""What is added to each count, so that a pair that was never seen has a finite logarithm."""
 KERNEL_BLOCK = 512
 """The rows of a kernel matrix that are held at once."""
 VARIANCE_FACTORS = {"js": 1, "tv": 1.5, "kl": 2, "reverse_kl": 2, "precision": 3, "recall": 3}
@@ -46,7 +58,9 @@ class Measurement(NamedTuple):
     standard_error: float
 
 
-def compare(real: np.ndarray, generated: np.ndarray, seed: int) -> dict[str, Measurement]:
+def compare(
+    real: np.ndarray, generated: np.ndarray, seed: int, raw_columns: pd.DataFrame | None = None
+) -> dict[str, Measurement]:
     """Estimate four f-divergences, precision and recall.
 
     Parameters
@@ -55,6 +69,8 @@ def compare(real: np.ndarray, generated: np.ndarray, seed: int) -> dict[str, Mea
         Equally many samples of each side.
     seed : int
         The seed of the folds and the classifiers.
+    raw_columns : DataFrame, optional
+        The same samples for the trees, the real ones first, with a category as one column.
 
     Returns
     -------
@@ -64,7 +80,7 @@ def compare(real: np.ndarray, generated: np.ndarray, seed: int) -> dict[str, Mea
     """
     x = StandardScaler().fit_transform(np.vstack([real, generated]))
     real, generated = np.split(x, 2)
-    on_real, on_generated = np.split(_log_ratio(x, seed), 2)
+    on_real, on_generated = np.split(_log_ratio(x, raw_columns, seed), 2)
     margins = np.concatenate([on_real, -on_generated])
     terms = {
         "js": np.log(2) - np.logaddexp(0, -margins),
@@ -91,24 +107,46 @@ def _mean_of(terms: np.ndarray, measure: str, n_samples: int) -> Measurement:
     return Measurement(max(mean, 0.0), max(error, least_error))
 
 
-def _log_ratio(x: np.ndarray, seed: int) -> np.ndarray:
+class _Candidate:
+    """A classifier of real against generated, which is cross-fitted one fold at a time."""
+
+    def __init__(self, classifier: ClassifierMixin, features: np.ndarray) -> None:
+        self.classifier = classifier
+        self.features = features
+        self.is_real = np.arange(len(features)) < len(features) // 2
+        self.logits = np.full(len(features), np.nan)
+
+    def fit_fold(self, train: np.ndarray, test: np.ndarray) -> None:
+        """Learn from the rows `train`, and keep the logits of the rows `test`."""
+        model = clone(self.classifier).fit(self.features[train], self.is_real[train])
+        least = 1 / len(self.features)  # so many samples cannot show a larger ratio
+        p_real = model.predict_proba(self.features[test])[:, 1].astype(float).clip(least, 1 - least)
+        self.logits[test] = np.log(p_real / (1 - p_real))
+
+    def scaled(self) -> tuple[np.ndarray, float]:
+        """Return the held-out logits so far at their best temperature, and their loss."""
+        is_done = ~np.isnan(self.logits)
+        return _temperature_scaled(self.logits[is_done], self.is_real[is_done])
+
+    def loss(self) -> float:
+        """Return the log loss on the folds so far."""
+        return self.scaled()[1]
+
+
+def _log_ratio(x: np.ndarray, raw_columns: pd.DataFrame | None, seed: int) -> np.ndarray:
     """Return the held-out logits of the best classifier. The first half of `x` is real."""
     is_real = np.arange(len(x)) < len(x) // 2
-    folds = StratifiedKFold(FOLDS, shuffle=True, random_state=seed)
-    least_probability = 1 / len(x)  # so many samples cannot show a larger ratio
-    best_logits = np.zeros(len(x))
-    best_loss = np.log(2)  # that of a coin
+    folds = StratifiedKFold(FOLDS, shuffle=True, random_state=seed).split(x, is_real)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        for classifier, features in _classifiers(x, seed):
-            held_out = cross_val_predict(
-                classifier, features, is_real, cv=folds, method="predict_proba"
-            )
-            p_real = held_out[:, 1].clip(least_probability, 1 - least_probability)
-            logits, loss = _temperature_scaled(np.log(p_real / (1 - p_real)), is_real)
-            if loss < best_loss:
-                best_logits = logits
-                best_loss = loss
-    return best_logits
+        candidates = list(_candidates(x, raw_columns, seed))
+        for train, test in folds:
+            for candidate in candidates:
+                candidate.fit_fold(train, test)
+            if len(x) >= MIN_FOR_HEAT:
+                candidates = sorted(candidates, key=_Candidate.loss)[:FINALISTS]
+    logits, loss = min(candidates, key=_Candidate.loss).scaled()
+    is_better_than_a_coin = loss < np.log(2)
+    return logits if is_better_than_a_coin else np.zeros(len(x))
 
 
 def _temperature_scaled(logits: np.ndarray, is_real: np.ndarray) -> tuple[np.ndarray, float]:
@@ -122,28 +160,38 @@ def _temperature_scaled(logits: np.ndarray, is_real: np.ndarray) -> tuple[np.nda
     return best.x * logits, best.fun
 
 
-def _classifiers(x: np.ndarray, seed: int) -> Iterator[tuple[ClassifierMixin, np.ndarray]]:
+def _candidates(x: np.ndarray, raw_columns: pd.DataFrame | None, seed: int) -> Iterator[_Candidate]:
     """Yield the classifiers to try, each with the features that it learns from."""
-    yield logistic_regression(min(1, 10 / x.shape[1]), max_iter=200), x
+    yield _Candidate(logistic_regression(min(1, 10 / x.shape[1]), max_iter=200), x)
 
-    quadratic = PolynomialFeatures().fit_transform(_principal_components(x, 16, seed))
-    yield LogisticRegression(max_iter=200), quadratic
+    quadratic = PolynomialFeatures().fit_transform(principal_components(x, 16, seed))
+    yield _Candidate(LogisticRegression(max_iter=200), quadratic.astype(np.float32))
 
-    components = _principal_components(x, 32, seed)
-    yield LogisticRegression(max_iter=200), _splines(components)
+    components = principal_components(x, 32, seed)
+    yield _Candidate(LogisticRegression(max_iter=200), _splines(components))
 
     least_normal = _least_normal_components(components, seed)
     if least_normal is not None:
-        yield LogisticRegression(max_iter=200), _splines(least_normal)
+        yield _Candidate(LogisticRegression(max_iter=200), _splines(least_normal))
 
     trees = HistGradientBoostingClassifier(
-        max_iter=int(np.clip(len(x) / 50, 20, 100)),
+        max_iter=int(np.clip(len(x) / 20, 30, 100)),
         max_leaf_nodes=12,
         max_bins=63,
         early_stopping=False,
         random_state=seed,
     )
-    yield trees, components
+    if raw_columns is None or raw_columns.shape[1] > MAX_RAW_ALONE:
+        yield _Candidate(trees, components)
+    if raw_columns is not None:
+        is_category = (raw_columns.dtypes == "category").to_numpy()
+        trees = clone(trees).set_params(
+            categorical_features=is_category, max_bins=255, learning_rate=0.15, min_samples_leaf=10
+        )
+        yield _Candidate(trees, raw_columns.to_numpy(float))
+        is_discrete = is_category | (raw_columns.nunique() <= MAX_LEVELS).to_numpy()
+        if is_discrete.any() and 2 <= len(is_discrete) <= MAX_RAW_ALONE:
+            yield _Candidate(_PairCounts(), _levels(raw_columns, is_discrete))
 
     if len(x) >= MIN_FOR_NETWORK:
         network = MLPClassifier(
@@ -153,14 +201,66 @@ def _classifiers(x: np.ndarray, seed: int) -> Iterator[tuple[ClassifierMixin, np
             max_iter=30,
             random_state=seed,
         )
-        yield network, components
+        yield _Candidate(network, components.astype(np.float32))
+
+
+class _PairCounts(BaseEstimator):
+    """A logistic regression on how usual a row's values, and its pairs of values, are in real rows.
+
+    Trees must learn each wrong pair, such as a degree with another's years of school, from examples
+    of it. This learns from a few of them that any pair which real rows lack is a sign.
+    """
+
+    def fit(self, levels: np.ndarray, is_real: np.ndarray) -> Self:
+        """Count in the real rows, and learn from the pairs of columns that are most dependent."""
+        self.real_ = levels[is_real]
+        self.pairs_ = list(combinations(range(levels.shape[1]), 2))
+        if len(self.pairs_) > MAX_PAIRS:
+            of_pairs = self._features(self.real_, own=1)[:, levels.shape[1] :]
+            most_dependent = np.argsort(-of_pairs.mean(axis=0))[:MAX_PAIRS]
+            self.pairs_ = [self.pairs_[pair] for pair in most_dependent]
+        features = self._features(levels, own=is_real.astype(int))
+        self.model_ = logistic_regression(0.1).fit(features, is_real)
+        return self
+
+    def predict_proba(self, levels: np.ndarray) -> np.ndarray:
+        """Return each row's chances of being generated and real."""
+        return self.model_.predict_proba(self._features(levels, own=0))
+
+    def _features(self, levels: np.ndarray, own: np.ndarray | int) -> np.ndarray:
+        """Return the values' log shares, and the pairs' pointwise mutual information.
+
+        `own` is 1 for the rows that were counted, since a row must not count itself.
+        """
+
+        def count(real: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+            return np.bincount(real, minlength=wanted.max() + 1)[wanted] - own
+
+        real = self.real_
+        singles = [count(*sides) for sides in zip(real.T, levels.T, strict=True)]
+        features = [np.log((single + PAIR_PRIOR) / len(real)) for single in singles]
+        base = max(real.max(), levels.max()) + 1
+        for i, j in self.pairs_:
+            together = count(real[:, i] * base + real[:, j], levels[:, i] * base + levels[:, j])
+            expected = singles[i] * singles[j] / len(real)
+            features.append(np.log((together + PAIR_PRIOR) / (expected + PAIR_PRIOR)))
+        return np.array(features, np.float32).T
+
+
+def _levels(raw_columns: pd.DataFrame, is_discrete: np.ndarray) -> np.ndarray:
+    """Number each column's values from 0, or its quintiles if it has many."""
+    levels = []
+    for values, as_it_is in zip(raw_columns.to_numpy(float).T, is_discrete, strict=True):
+        edges = np.unique(values) if as_it_is else np.quantile(values, [0.2, 0.4, 0.6, 0.8])
+        levels.append(np.searchsorted(edges, values))
+    return np.column_stack(levels)
 
 
 def _splines(x: np.ndarray) -> np.ndarray:
-    return SplineTransformer(n_knots=11).fit_transform(x.clip(-3, 3))
+    return SplineTransformer(n_knots=11).fit_transform(x.clip(-3, 3)).astype(np.float32)
 
 
-def _principal_components(x: np.ndarray, n_components: int, seed: int) -> np.ndarray:
+def principal_components(x: np.ndarray, n_components: int, seed: int) -> np.ndarray:
     """Reduce `x` to at most so many columns."""
     if x.shape[1] <= n_components or not x.any():
         return x[:, :n_components]
@@ -179,10 +279,16 @@ def _least_normal_components(x: np.ndarray, seed: int) -> np.ndarray | None:
     return components[:, np.argsort(-np.abs(excess_kurtosis))[:4]]
 
 
+def recall(real: np.ndarray, generated: np.ndarray) -> float:
+    """Return the share of the real samples that lie among the generated ones, as `compare` does."""
+    x = StandardScaler().fit_transform(np.vstack([real, generated]))
+    return float(_in_support(x[: len(real)], x[len(real) :]).mean())
+
+
 def _in_support(queries: np.ndarray, support: np.ndarray) -> np.ndarray:
     """Say whether each query is in some sample's ball of neighbours, as Kynkäänniemi et al. do."""
     distances, _ = NearestNeighbors(n_neighbors=NEIGHBOURS).fit(support).kneighbors()
-    radii = distances[:, -1] + 1e-6
+    radii = distances[:, -1] + 1e-4  # a repeat is in its ball, however the distance rounds
 
     def in_some_ball(block: np.ndarray, _start: int) -> np.ndarray:
         return (block <= radii).any(axis=1)

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import ndtr, ndtri
 
 from fairteach.metrics.intervals import ALPHA
-from fairteach.samples.diagnostics import Copies
+from fairteach.samples.copies import Copies
 from fairteach.samples.divergences import Measurement
 
 DIVERGENCES = ["js", "tv", "kl", "reverse_kl"]

@@ -1,6 +1,6 @@
 """Copies of real samples."""
 
-from fairteach.samples.diagnostics import find_copies
+from fairteach.samples.copies import find_copies
 
 
 def test_exact_and_near_copies_are_traced_to_their_originals(rng):
