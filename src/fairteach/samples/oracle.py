@@ -237,7 +237,7 @@ class Grouping:
 
     def with_oracle(self, x: np.ndarray, seed: int) -> Self:
         """Let an oracle supply the missing groups. `x` has the real and then the generated rows."""
-        self._require_enough_to_learn()
+        self.require_enough_to_learn()
         n_real = len(self.real)
         n_groups = len(self.names)
         has_group = self.has_group
@@ -286,7 +286,8 @@ class Grouping:
             groups.append(GroupRows(name_of(name), real, generated))
         return groups
 
-    def _require_enough_to_learn(self) -> None:
+    def require_enough_to_learn(self) -> None:
+        """Refuse groups whose real samples are too few for an oracle."""
         counts = self.real_counts
         if counts.min() >= MIN_SAMPLES:
             return
