@@ -1,4 +1,4 @@
-"""The errors that a command shows as a message, and the check for a missing part of the install."""
+"""The errors and warnings that users see, and the check for a missing part of the install."""
 
 from importlib.util import find_spec
 from typing import Literal
@@ -10,6 +10,10 @@ class InputError(ValueError):
 
 class MissingExtraError(ImportError):
     """A part of the install is missing. The message names it, and how to install it."""
+
+
+class ShiftWarning(UserWarning):
+    """A batch's share of each decision is far from that in training."""
 
 
 class DivergedError(InputError):

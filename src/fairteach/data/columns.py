@@ -5,16 +5,17 @@ then gives standardised numbers, one-hot categories and the group.
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from functools import lru_cache
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from fairteach.data.frames import Kind
 from fairteach.data.selection import UNKNOWN
-from fairteach.data.spelling import TEXT, as_text, meaning, plain
+from fairteach.data.spelling import TEXT, as_text, meaning, plain, without_point
 from fairteach.data.table import Table, categories, numeric_columns, one_hot
 from fairteach.errors import InputError
 
@@ -41,15 +42,16 @@ class Numbers:
     sizes: tuple[float, float] | None = None
     """Round bounds of the usual absolute values besides 0. Dates and older models have none."""
 
-    def is_off_scale(self, values: pd.Series) -> pd.Series:
+    def is_off_scale(self, values: np.ndarray | float) -> np.ndarray | bool:
         """Mark the values of another order of magnitude than the training values.
 
         0 is one only if the training values were all on one side of it.
         """
         if self.sizes is None or self.span is None:
-            return pd.Series(False, values.index)
+            return np.zeros(np.shape(values), bool)
         smallest, largest = self.sizes
-        off_scale = (values.abs() < smallest / OFF_SCALE) | (values.abs() > largest * OFF_SCALE)
+        sizes = np.abs(values)
+        off_scale = (sizes < smallest / OFF_SCALE) | (sizes > largest * OFF_SCALE)
         low, high = self.span
         return off_scale & (values != 0) if low <= 0 <= high else off_scale
 
@@ -116,21 +118,31 @@ class Columns:
         """Select a column's categories that are new or very rare, or its numbers off its scale."""
         use = self.used[name]
         if isinstance(use, Numbers):
-            return values[use.is_off_scale(values)]
-        return values[is_other(values, [*use, *self.lesser.get(name, [])])]
+            marked = use.is_off_scale(values.to_numpy())
+        else:
+            marked = is_other(values, self.familiar(name))
+        return values.iloc[np.flatnonzero(marked)]
+
+    def familiar(self, name: str) -> list[str]:
+        """List the categories of a column of text that enough training rows had to be named."""
+        use = self.used[name]
+        assert isinstance(use, list)
+        return [*use, *self.lesser.get(name, [])]
 
     def apply(self, features: pd.DataFrame) -> pd.DataFrame:
         """Give the used features, with gaps filled and rare categories taken together."""
-        prepared = {}
+        prepared: dict[str, Any] = {}
         for name, use in self.used.items():
             if isinstance(use, Numbers):
-                prepared[name] = features[name].fillna(use.median)
+                values = features[name].to_numpy(float)
+                missing = np.isnan(values)
+                prepared[name] = np.where(missing, use.median, values)
                 if use.flag:
-                    missing = features[name].isna()
-                    prepared[use.flag] = missing.map({True: "yes", False: "no"}).astype(TEXT)
+                    prepared[use.flag] = pd.array(["no", "yes"], TEXT).take(missing.astype(int))
             else:
-                prepared[name] = as_categories(features[name], use)
-        return pd.DataFrame(prepared)
+                codes, taken = _categories_of(features[name], use)
+                prepared[name] = pd.array(taken, TEXT).take(codes)
+        return pd.DataFrame(prepared, features.index)
 
     def describe(self, features: pd.DataFrame) -> dict[str, str]:
         """Say in words how each of the training rows' features is used."""
@@ -146,18 +158,29 @@ class Columns:
         return descriptions
 
 
-def as_categories(values: pd.Series, known: list[str]) -> pd.Series:
-    """Replace each value by the known category that it spells, or else by `OTHER`."""
-    exact = {category: category for category in known}
-    by_meaning = {meaning(category): category for category in known}
-    codes, distinct = pd.factorize(as_text(values).fillna(UNKNOWN))
-    taken = [exact.get(value) or by_meaning.get(meaning(value), OTHER) for value in distinct]
-    return pd.Series(pd.Index(taken, dtype=TEXT)[codes], values.index)
+def category_of(text: str, known: Sequence[str]) -> str:
+    """Give the known category that a value spells, or else `OTHER`."""
+    text = without_point(text)
+    return text if text in known else _by_meaning(tuple(known)).get(meaning(text), OTHER)
 
 
-def is_other(values: pd.Series, known: list[str]) -> pd.Series:
+def is_other(values: pd.Series, known: list[str]) -> np.ndarray:
     """Mark the values that are there, and spell no known category."""
-    return values.notna() & (as_categories(values, known) == OTHER)
+    codes, taken = _categories_of(values, known)
+    return (codes >= 0) & np.array([category == OTHER for category in taken])[codes]
+
+
+def _categories_of(values: pd.Series, known: list[str]) -> tuple[np.ndarray, list[str]]:
+    """Give each row's position in a list of categories. It is -1, the last, for a missing value."""
+    text = values.array if values.dtype == TEXT else values.astype(TEXT).array
+    codes, distinct = text.factorize()
+    categories = tuple(known)
+    return codes, [category_of(value, categories) for value in [*distinct.tolist(), UNKNOWN]]
+
+
+@lru_cache(maxsize=1024)
+def _by_meaning(known: tuple[str, ...]) -> dict[str, str]:
+    return {meaning(category): category for category in known}
 
 
 def _use_of_numbers(values: pd.Series, names: pd.Index, kind: Kind) -> Numbers | str:
@@ -263,14 +286,29 @@ class FeatureEncoder:
             sees_group=sees_group,
         )
 
-    def matrix(self, features: pd.DataFrame, group: np.ndarray) -> np.ndarray:
-        """Encode rows. The group -1 is any that is not constrained, or is not known.
+    @property
+    def layout(self) -> list[tuple[str, str | None]]:
+        """The feature and the category, if any, of each column that comes before the groups'."""
+        layout: list[tuple[str, str | None]] = [(name, None) for name in self.mean]
+        for name, known in self.categories.items():
+            layout += [(name, category) for category in known]
+        return layout
+
+    def group_flags(self, group: np.ndarray) -> np.ndarray:
+        """Encode groups, by [row, group]. The group -1 is any that is not constrained or known.
 
         It gets an equal part of each group's flag, so a linear rule scores it between them.
         """
-        numbers = [(features[name] - mean) / self.scale[name] for name, mean in self.mean.items()]
+        in_group = group[:, None] == np.arange(len(self.groups))
+        return np.where(group[:, None] < 0, 1 / len(self.groups), in_group)
+
+    def matrix(self, features: pd.DataFrame, group: np.ndarray) -> np.ndarray:
+        """Encode rows, given their groups' positions."""
+        numbers = [
+            (features[name].to_numpy() - mean) / self.scale[name]
+            for name, mean in self.mean.items()
+        ]
         flags = [one_hot(features[name], known) for name, known in self.categories.items()]
         if self.sees_group:
-            in_group = group[:, None] == np.arange(len(self.groups))
-            flags.append(np.where(group[:, None] < 0, 1 / len(self.groups), in_group))
+            flags.append(self.group_flags(group))
         return np.column_stack([*numbers, *flags]).astype(float, copy=False)

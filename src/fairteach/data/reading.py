@@ -23,7 +23,16 @@ from fairteach.data.selection import commonest, groups_of, joint_names, label_of
 from fairteach.data.settings import Dialect, Layout, SplitSettings
 from fairteach.data.spelling import OTHER_MARK, TEXT
 from fairteach.data.table import assign_units
-from fairteach.data.typer import DOLLARS, LARGEST, MISSING, NO_NUMBER, RawTable, expanded
+from fairteach.data.typer import (
+    DOLLARS,
+    LARGEST,
+    MISSING,
+    NO_NUMBER,
+    RawTable,
+    expanded,
+    plain_name,
+    words_for_missing,
+)
 from fairteach.errors import InputError
 
 MAX_ROWS = 1_000_000  # to learn from
@@ -253,6 +262,28 @@ class Reading:
         options = {option.name: getattr(raw.dialect, option.name) for option in fields(Dialect)}
         missing = {name: float(raw.is_missing(name).mean()) for name in raw.types}
         return cls(dict(raw.types), raw.decimal_comma, Conventions(Dialect(**options)), missing)
+
+    def type_of(self, wanted: str) -> ColumnType | None:
+        """Give a column's type, by its name in any case. Format 1 has none for a group's text."""
+        if wanted in self.types:
+            return self.types[wanted]
+        matches = (
+            each for name, each in self.types.items() if plain_name(name) == plain_name(wanted)
+        )
+        return next(matches, None)
+
+    def missing_words(self, column_type: ColumnType) -> list[str]:
+        """List in lower case the text that is a missing value in a column of this type."""
+        usual = MISSING + NO_NUMBER
+        if column_type.kind == "text":
+            usual = [word for word in MISSING if word.lower() not in column_type.not_missing]
+        return words_for_missing(usual, self.conventions.dialect.na, column_type.no_value)
+
+    @property
+    def missing_numbers(self) -> list[float]:
+        """The numbers, such as -999, that the user has said to be missing values."""
+        numbers = pd.to_numeric(pd.Series(self.conventions.dialect.na or []), errors="coerce")
+        return numbers[np.isfinite(numbers)].tolist()
 
     def read(self, data: Any, options: Dialect, needed: Collection[str] = ()) -> NewRows:
         """Open new rows that have the `needed` columns, however they are held or saved.

@@ -8,13 +8,14 @@ import difflib
 import io
 import operator
 import re
-from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from fairteach.data import spelling
+from fairteach.data.column_types import ColumnType
 from fairteach.data.groups import Typo, likely_typos, typo_notes
 from fairteach.data.spelling import BOOLEANS, TEXT, as_text, meaning, plain, require_text
 from fairteach.data.typer import RawTable
@@ -44,10 +45,11 @@ def name_of(group: Hashable) -> str:
 
 def parts_of(name: str) -> tuple[str, ...]:
     """Reduce a group's name to what its spellings share: the meaning of each of its parts."""
-    return tuple(map(meaning, _split_name(name)))
+    return tuple(map(meaning, split_name(name)))
 
 
-def _split_name(name: str) -> tuple[str, ...]:
+def split_name(name: str) -> tuple[str, ...]:
+    """Undo `name_of`, but for runs of spaces."""
     return tuple(next(csv.reader([" ".join(name.split())]), []))
 
 
@@ -61,7 +63,7 @@ def spelt_as(group: pd.Series, known: Sequence[str]) -> pd.Series:
 def misspelt_groups(group: pd.Series) -> dict[str, Typo]:
     """Find the likely typos among the names that `joint_names` gave some rows."""
     sizes = group[group != UNKNOWN].value_counts().sort_index().to_dict()
-    parts = {name: _split_name(str(name)) for name in sizes}
+    parts = {name: split_name(str(name)) for name in sizes}
     if len(set(map(len, parts.values()))) > 1 or len(set(parts.values())) < len(parts):
         return likely_typos(sizes)  # they come from one column, and some have a comma
     typos = likely_typos({parts[name]: size for name, size in sizes.items()})
@@ -151,6 +153,35 @@ class Comparison(NamedTuple):
     value: str
 
 
+class Attribute(NamedTuple):
+    """One of the expressions that give a model's groups, parsed with no table at hand."""
+
+    expression: str
+    column: str
+    sign: str | None = None
+    """None if the column's own values are the groups."""
+    value: str = ""
+
+    @classmethod
+    def of(cls, expression: str, names: Iterable[str]) -> Self:
+        """Parse an expression. The `names` that it gave groups show whether it is a comparison."""
+        match = COMPARISON.fullmatch(expression.strip())
+        outcomes = {meaning(expression), meaning(f"not {expression}")}
+        if match and set(map(meaning, names)) <= outcomes:
+            return cls(expression, *match.groups())
+        return cls(expression, expression)
+
+    def outcome(self, holds: bool) -> str:
+        """Name the rows for which the comparison holds, or the others."""
+        return self.expression if holds else f"not {self.expression}"
+
+    def number(self, column_type: ColumnType) -> float:
+        """Give the value as a number in the column's unit, or NaN."""
+        if self.sign in ORDERS:
+            return threshold_of(self.value, lambda: column_type)
+        return _number(BOOLEANS.get(plain(self.value), self.value))
+
+
 def source_of(raw: RawTable, expression: str) -> str:
     """Name the column that an expression reads."""
     require_text(expression)
@@ -168,7 +199,9 @@ def select(raw: RawTable, expression: str, *, new_rows: bool = False) -> pd.Seri
     if comparison is None:
         return as_text(raw.values(name))
     if comparison.sign in ORDERS:
-        values, threshold = _in_one_unit(raw, name, comparison.value)
+        is_number = not np.isnan(_number(comparison.value))
+        values = raw.numbers(name) if is_number else raw.column(name)
+        threshold = threshold_of(comparison.value, lambda: raw.type_of(name))
         if np.isnan(threshold):
             raise InputError(f"`{expression}` must compare with a number.")
         holds = ORDERS[comparison.sign](values, threshold)
@@ -333,21 +366,18 @@ def _is_absent(raw: RawTable, expression: str) -> bool:
     return len(known) == 1 and not difflib.get_close_matches(wanted, known, cutoff=0.8)
 
 
-def _in_one_unit(raw: RawTable, name: str, value: str) -> tuple[pd.Series, float]:
-    """Give a column and a threshold as numbers of one unit. A bad threshold is NaN."""
+def threshold_of(value: str, column_type: Callable[[], ColumnType]) -> float:
+    """Give what a column is compared with in the column's unit, or NaN if it is no such value."""
     number = _number(value)
     if not np.isnan(number):
-        values = raw.numbers(name)
-        if value.endswith("%") and not raw.type_of(name).percent and raw.type_of(name).fractions:
-            number = float(f"{number / 100:.15g}")
-        return values, number
+        is_fraction = value.endswith("%") and not column_type().percent and column_type().fractions
+        return float(f"{number / 100:.15g}") if is_fraction else number
     written = pd.Index([value], dtype=TEXT)
-    kind = raw.type_of(name).kind
-    if kind == "dates" and spelling.year_last(written).empty:
-        number = spelling.dates(written, None)[0]
-    elif kind == "durations":
-        number = spelling.durations(written)[0]
-    return raw.column(name), number
+    if column_type().kind == "dates" and spelling.year_last(written).empty:
+        return float(spelling.dates(written, None)[0])
+    if column_type().kind == "durations":
+        return float(spelling.durations(written)[0])
+    return np.nan
 
 
 def _number(value: str) -> float:

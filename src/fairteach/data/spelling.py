@@ -16,6 +16,7 @@ INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]")
 """Soft hyphens, joiners, marks of direction and byte-order marks, which pasting leaves behind."""
 OTHER_WIDTH = re.compile("[\uff00-\uffef]+")
 """Full-width letters and digits, and half-width kana, as East Asian keyboards type them."""
+WHOLE_FLOAT = re.compile(r"^(-?[0-9]+)\.0$")
 
 DECORATIONS = {  # currency, per cent, Swiss and French thousands, and accountants' minus signs
     "[$€£¥] ?| ?[$€£¥]|['\u2019\u00a0\u202f]": "",
@@ -71,7 +72,12 @@ def meaning(text: str) -> str:
 
 def as_text(values: pd.Series) -> pd.Series:
     """Spell values as text. The code 2 is `2`, even where a missing value has made it 2.0."""
-    return values.astype(TEXT).str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
+    return values.astype(TEXT).str.replace(WHOLE_FLOAT.pattern, r"\1", regex=True)
+
+
+def without_point(text: str) -> str:
+    """Spell one value as `as_text` does."""
+    return text.removesuffix(".0") if WHOLE_FLOAT.fullmatch(text) else text
 
 
 def require_text(argument: str) -> None:

@@ -3,9 +3,9 @@
 import difflib
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -23,7 +23,7 @@ from fairteach.data.column_types import (
     type_of_values,
 )
 from fairteach.data.frames import Kind, TypeName, as_cells, as_floats, type_name, written
-from fairteach.data.settings import Dialect
+from fairteach.data.settings import MAX_COLUMNS, Dialect
 from fairteach.data.spelling import TEXT, bare, plain, usual_spelling
 from fairteach.errors import InputError
 
@@ -97,12 +97,15 @@ class RawTable:
         fresh = replace(self, remarks=defaultdict(dict), types={}, decimal_comma=False)
         return replace(fresh, training=rows, notes=list(self.notes))
 
-    def messages(self) -> list[str]:
-        """List all that there is to say about the file, and the columns asked for so far."""
+    def messages(self, without: Collection[str] = ()) -> list[str]:
+        """List what there is to say about the file, and the columns asked for so far.
+
+        `without` names the topics of remarks to leave out.
+        """
         messages = list(dict.fromkeys(self.notes))
         for name, remarks in self.remarks.items():
-            if remarks:
-                messages.append(f"`{name}`: {' '.join(remarks.values())}")
+            if kept := [remark for topic, remark in remarks.items() if topic not in without]:
+                messages.append(f"`{name}`: {' '.join(kept)}")
         return messages
 
     def original(self) -> pa.Table:
@@ -231,7 +234,8 @@ class RawTable:
     def _matches(self, wanted: str) -> list[str]:
         if wanted in self.cells:
             return [wanted]
-        return [name for name in self.cells if _plain_name(name) == _plain_name(wanted)]
+        plain_wanted = plain_name(wanted)
+        return [name for name in self.cells if plain_name(name) == plain_wanted]
 
     def _deciding(self, values: pd.Series) -> pd.Series:
         return values if self.training is None else values.loc[self.training]
@@ -261,13 +265,15 @@ class RawTable:
         not_missing = known.not_missing if known else self._not_missing(name)
         return self._present(name, [word for word in MISSING if word.lower() not in not_missing])
 
-    def _present(self, name: str, missing_words: list[str] = MISSING) -> pd.Series:
-        """Give a column as text, with NaN for what is missing. The user's own words come first."""
-        words = missing_words if self.dialect.na is None else self.dialect.na
-        if name in self.types:
-            words = [*words, *self.types[name].no_value]
+    def _present(self, name: str, usual_words: list[str] = MISSING) -> pd.Series:
+        """Give a column as text, with NaN for what is missing."""
+        no_value = self.types[name].no_value if name in self.types else ()
         values = written(self.cells[name])
-        missing = values.str.lower().isin(["", *map(str.lower, words)])
+        words = words_for_missing(usual_words, self.dialect.na, no_value)
+        missing = values.str.lower().isin(words).to_numpy()
+        if not missing.any():
+            self._remark_missing(name, {})
+            return values
         self._remark_missing(name, values[missing].value_counts().to_dict())
         return values.mask(missing)
 
@@ -405,7 +411,13 @@ class RawTable:
         raise InputError(f"In column `{name}`: {ambiguous_date(dates[0])}")
 
 
-def _plain_name(name: str) -> str:
+def words_for_missing(usual: list[str], na: list[str] | None, no_value: Iterable[str]) -> list[str]:
+    """List in lower case what a missing cell may hold. The user's `na` replaces the usual words."""
+    return ["", *map(str.lower, usual if na is None else na), *map(str.lower, no_value)]
+
+
+@lru_cache(maxsize=MAX_COLUMNS)
+def plain_name(name: str) -> str:
     """A part of a vector is `v[0]` in a frame, and `v_0` in a file."""
     return plain(re.sub(r"\[([0-9]+)\]$", r"_\1", name))
 

@@ -5,39 +5,38 @@ nothing further on asks what it was given.
 """
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple, Self
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from fairteach.data.column_types import MAX_UNREADABLE
 from fairteach.data.columns import OTHER, Columns, FeatureEncoder, Numbers, is_other
+from fairteach.data.frames import as_frame, has_index
 from fairteach.data.images import holds_images
 from fairteach.data.reading import NewRows, Reading, path_of
-from fairteach.data.selection import UNKNOWN, groups_of, joint_names, parts_of, source_of
+from fairteach.data.selection import (
+    UNKNOWN,
+    Attribute,
+    groups_of,
+    joint_names,
+    parts_of,
+    split_name,
+)
 from fairteach.data.settings import Dialect, dialect_of
 from fairteach.data.typer import RawTable
 from fairteach.embeddings.embedder import EmbeddedColumn
-from fairteach.errors import InputError
+from fairteach.errors import InputError, ShiftWarning
+from fairteach.fit import guard, monitoring, reasons
 from fairteach.fit.calibration import GivenScore, Monotone, log_odds
 from fairteach.fit.monitoring import TrainingSummary
+from fairteach.fit.one_row import RowEncoder
+from fairteach.fit.scorecard import Scorecard
 from fairteach.fit.students import Scorer
 from fairteach.metrics.labels import BINARY, LabelKind
-
-MAX_LOST = 0.3  # the share of a column's values that new rows may lose
-MOSTLY_MISSING = 0.75  # in training. Such a column may be blank in any batch.
-MIN_REFUSED = 25  # cells of a column. Fewer are odd rows, or a small batch.
-FAR = 3  # standard deviations beyond the least or the greatest training value
-MAX_CLAUSES = 6
-REMEDIES = {
-    "missing": "Fill in what is missing.",
-    "unknown": "Check the file's --encoding, and that codes such as 01 are spelt as in training.",
-    "off its scale": "Check the column's unit, and its marks for decimals and thousands.",
-    "unreadable": "Write dates as 2024-12-31, and check --decimal and --na.",
-}
 
 
 @dataclass(frozen=True)
@@ -89,64 +88,6 @@ class Inputs:
         return group
 
 
-@dataclass(frozen=True)
-class OddCells:
-    """The cells of one column of new rows that the model has no value for, for one reason."""
-
-    column: str
-    fault: Literal["missing", "unknown", "off its scale", "unreadable"]
-    cells: pd.Series
-    """As they are written, by their row's position."""
-    n_rows: int
-    """Of which they are a share: all rows if they are missing, and else those with a value."""
-    usual: float | None
-    """That share in training. None if the model is from a release that did not store it."""
-
-    @property
-    def is_large(self) -> bool:
-        """Whether their share has grown by much, and by more than chance."""
-        if self.usual is None or (self.fault == "missing" and self.usual >= MOSTLY_MISSING):
-            return False
-        # The more gaps training had, the more they tell, and the more they differ between batches.
-        may_be_lost = min(MAX_LOST + 2 * self.usual, 0.95)
-        growth = {
-            "missing": (1 - self.usual) * may_be_lost,
-            "off its scale": MAX_LOST,
-            "unknown": MAX_LOST,  # in full, as training rows flatter the categories kept from them
-            "unreadable": MAX_UNREADABLE,
-        }
-        by_chance = 4 * np.sqrt(self.usual * (1 - self.usual) / self.n_rows)
-        return len(self.cells) / self.n_rows > self.usual + max(growth[self.fault], by_chance)
-
-    def __str__(self) -> str:
-        row = self.cells.index[0] + 1
-        example = f"data row {row}"
-        if self.fault != "missing":
-            example += f" has `{self.cells.iloc[0][:60]}`"
-        count = f"{len(self.cells):,} of {self.n_rows:,} rows"
-        return f"`{self.column}` is {self.fault} in {count} ({example})"
-
-
-def require_like_training(odd: Iterable[OddCells]) -> None:
-    """Refuse new rows in which a column has largely become something else."""
-    large = [each for each in odd if each.is_large and len(each.cells) >= MIN_REFUSED]
-    if not large:
-        return
-    clauses = [f"{each}, against {each.usual:.0%} in training" for each in large]
-    remedies = dict.fromkeys(REMEDIES[each.fault] for each in large)
-    raise InputError(
-        f"These rows are not like those that the model learnt from: {in_one_line(clauses)} "
-        f"{' '.join(remedies)} If the rows really have changed, teach again."
-    )
-
-
-def in_one_line(clauses: list[str]) -> str:
-    """Join the first few clauses into a sentence, and count the others."""
-    if len(clauses) > MAX_CLAUSES:
-        clauses = [*clauses[:MAX_CLAUSES], f"and {len(clauses) - MAX_CLAUSES:,} more"]
-    return "; ".join(clauses) + "."
-
-
 class Scored(NamedTuple):
     """New rows, with what a model made of each, and what it has to say about them."""
 
@@ -155,6 +96,8 @@ class Scored(NamedTuple):
     """Above 0.5, it predicts 1."""
     probability: np.ndarray | None
     notes: list[str]
+    matrix: np.ndarray | None = None
+    """The rows as a `Model` encodes them. A network of the pipeline has none."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -165,7 +108,8 @@ class Model:
     They are read as the training rows were, with their columns in any order and case. Columns that
     the model does not use are ignored. Keywords such as `sep` and `sheet` are for reading a file.
     Every row gets a result, in order. Rows in which a column has become largely unknown,
-    unreadable or missing are refused, and single odd values get one warning in all.
+    unreadable or missing are refused, and single odd values get one warning in all. So does a batch
+    whose share of each decision is far from that in training.
 
     Attributes
     ----------
@@ -175,6 +119,10 @@ class Model:
         What the second class stands for, such as `y=yes`.
     groups : list of str
         The names of the constrained groups.
+    rule : DataFrame
+        A linear model as a scorecard: the `points` of each `column` in its own units, and each
+        group's cut-off. A row whose points exceed its cut-off gets the second of `classes`. Trees
+        and models of images or texts have none, and raise an `InputError`.
     """
 
     columns: Columns
@@ -191,6 +139,7 @@ class Model:
     inputs: Inputs = field(default_factory=Inputs)
     label: str | None = None
     training: TrainingSummary | None = None
+    """Models of formats 1 and 2, and the pipeline's students, have none."""
 
     def __repr__(self) -> str:
         columns = set(map(self.inputs.column_of, self.columns.used))
@@ -205,6 +154,37 @@ class Model:
     def groups(self) -> list[str]:
         """The names of the constrained groups."""
         return list(self.encoder.groups)
+
+    @property
+    def rule(self) -> pd.DataFrame:
+        """The model as a scorecard, if it is a linear rule on columns or on a given score."""
+        return Scorecard.of(self).to_frame()
+
+    @property
+    def sources(self) -> list[str]:
+        """The user's column behind each of the student's, but for the groups' flags."""
+        used = self.columns.used
+        flags = {use.flag: name for name, use in used.items() if isinstance(use, Numbers)}
+        return [self.inputs.column_of(flags.get(name, name)) for name, _ in self.encoder.layout]
+
+    @property
+    def attributes(self) -> list[Attribute]:
+        """The columns or comparisons that give a row's group, if the student sees it."""
+        if not self.encoder.sees_group:
+            return []
+        names = zip(*map(self.parts_of_group, self.groups), strict=True)
+        return list(map(Attribute.of, self.inputs.groups, names))
+
+    @property
+    def average_row(self) -> np.ndarray:
+        """The mean of the encoded training rows. If it is not stored, categories weigh alike."""
+        if self.training:
+            return np.array(self.training.means)
+        sizes = [len(known) for known in self.encoder.categories.values()]
+        if self.encoder.sees_group:
+            sizes.append(len(self.groups))
+        shares = [np.full(size, 1 / size) for size in sizes]
+        return np.concatenate([np.zeros(len(self.encoder.mean)), *shares])
 
     def predict(self, rows: Any, **reading: Any) -> np.ndarray:
         """Decide on each row: one of `classes`."""
@@ -227,17 +207,29 @@ class Model:
         """Give each row's score as log-odds. Above 0, the decision is the second of `classes`."""
         return log_odds(self._scores_of(rows, reading))
 
+    def explain(self, rows: Any, **reading: Any) -> pd.DataFrame:
+        """Give the part that each of your columns has in each row's `decision_function`.
+
+        A part is in log-odds, against the average training row, and a row's parts add up. The
+        column `(group)` has all that the group changes, if the model sees it, and `(base)` is the
+        same in every row. An image or a text is one column. A pandas index is kept.
+        """
+        raw, features, group = self.read(rows, dialect_of(**reading))
+        self.warn_about(raw, features, group)
+        parts = self.parts(features, group)
+        return parts.set_axis(as_frame(rows).index) if has_index(rows) else parts
+
+    def parts(self, features: pd.DataFrame, group: pd.Series | None) -> pd.DataFrame:
+        """Explain rows that have been read."""
+        return reasons.explain(self, self.matrix(features, group))
+
     def score_rows(self, rows: Any, dialect: Dialect) -> Scored:
-        """Score rows for `fairteach predict`, which also shows the notes."""
+        """Read, check and score rows, and note what is odd in them."""
         raw, features, group = self.read(rows, dialect)
         notes = self.check(raw, features, group)
-        score = self.scores(features, group)
-        if self.label:
-            notes.append(
-                f"The prediction 1 stands for `{self.label}`. The model was taught with "
-                f"{self.kind.favourable} as the favourable outcome."
-            )
-        return Scored(raw, score, self.probability(score), notes)
+        matrix = self.matrix(features, group)
+        score = self.matrix_scores(matrix)
+        return Scored(raw, score, self.probability(score), notes, matrix)
 
     def read(
         self, rows: Any, dialect: Dialect, *, without: str | None = None
@@ -256,11 +248,18 @@ class Model:
         return replace(self, others=sorted(set(group.unique()) - set(self.encoder.groups)))
 
     def remembering(
-        self, features: pd.DataFrame, group: pd.Series | None, learnt: np.ndarray
+        self,
+        features: pd.DataFrame,
+        group: pd.Series | None,
+        learnt: np.ndarray,
+        flagged_unseen: float | None = None,
     ) -> Self:
-        """Summarise the rows of the user's data. `learnt` marks those that taught the model."""
-        flagged = self.kind.decide_scores(self.scores(features, group))[learnt].mean()
-        return replace(self, training=TrainingSummary(int(learnt.sum()), float(flagged)))
+        """Summarise the rows of the user's data. `learnt` marks those that taught the model.
+
+        `flagged_unseen` is the share that is predicted 1 by fits that had not seen the rows.
+        """
+        summary = TrainingSummary.of(self, self.matrix(features, group), learnt, flagged_unseen)
+        return replace(self, training=summary)
 
     def matrix(self, features: pd.DataFrame, group: pd.Series | None) -> np.ndarray:
         """Encode rows for the student. `group` is None if it does not see the group."""
@@ -297,83 +296,55 @@ class Model:
 
         Values that are missing or rare as they were in training are not odd.
         """
-        odd = [each for each in self._odd_cells(raw, features, group) if len(each.cells)]
-        require_like_training(odd)
-        clauses = [str(each) for each in odd if not each.usual or each.is_large]
-        clauses += self._far_values(features)
-        return [f"Odd values, in rows that are scored: {in_one_line(clauses)}"] if clauses else []
+        odd = [each for each in guard.odd_cells(self, raw, features, group) if len(each.cells)]
+        guard.require_like_training(odd)
+        clauses = [str(each) for each in odd if each.is_news]
+        clauses += guard.far_values(self, features)
+        if not clauses:
+            return []
+        return [f"Odd values, in rows that are scored: {guard.in_one_line(clauses)}"]
 
     def out_of_range(self, features: pd.DataFrame) -> list[str]:
         """Give at most one line on the numbers that are far outside the training range."""
-        clauses = self._far_values(features)
-        return [in_one_line(clauses)] if clauses else []
+        clauses = guard.far_values(self, features)
+        return [guard.in_one_line(clauses)] if clauses else []
 
     def warn_about(self, raw: NewRows, features: pd.DataFrame, group: pd.Series | None) -> None:
         """Check rows for a caller in Python, who gets the line on odd values as a warning."""
         for message in self.check(raw, features, group):
             warnings.warn(message, stacklevel=4)
 
+    def parts_of_group(self, name: str) -> tuple[str, ...]:
+        """Split a group's name into a part for each of `attributes`."""
+        return split_name(name) if len(self.inputs.groups) > 1 else (name,)
+
+    def code_of(self, name: str) -> int | None:
+        """Give a group's position among the constrained ones, -1 for another, and None if new."""
+        by_name, by_meaning = self._known_groups
+        return by_name[name] if name in by_name else by_meaning.get(parts_of(name))
+
+    @cached_property
+    def _known_groups(self) -> tuple[dict[str, int], dict[tuple[str, ...], int]]:
+        by_name = dict.fromkeys([*self.others, UNKNOWN], -1)
+        by_name |= {name: code for code, name in enumerate(self.encoder.groups)}
+        return by_name, {parts_of(name): code for name, code in by_name.items()}
+
+    @cached_property
+    def _row_encoder(self) -> RowEncoder:
+        return RowEncoder(self)
+
     def _scores_of(self, rows: Any, reading: dict[str, Any]) -> np.ndarray:
-        raw, features, group = self.read(rows, dialect_of(**reading))
-        self.warn_about(raw, features, group)
-        return self.scores(features, group)
-
-    def _odd_cells(
-        self, raw: NewRows, features: pd.DataFrame, group: pd.Series | None
-    ) -> Iterator[OddCells]:
-        """Give, for each column that is used, its cells with each fault."""
-        sources = [] if group is None else [source_of(raw, each) for each in self.inputs.groups]
-        names = [*map(self.inputs.column_of, self.columns.used), *sources]
-        shares = self.inputs.reading.missing
-        usual = {raw.name(name): share for name, share in shares.items() if raw.has(name)}
-        for name in dict.fromkeys(raw.name(name) for name in names if raw.has(name)):
-            missing = raw.is_missing(name)
-            yield OddCells(name, "missing", missing[missing], len(missing), usual.get(name))
-            if name in raw.unreadable:
-                yield OddCells(name, "unreadable", raw.unreadable[name], (~missing).sum(), 0.0)
-        for name, use in self.columns.used.items():
-            if self.inputs.column_of(name) != name:
-                continue
-            values = features[name]
-            unfamiliar = self.columns.unfamiliar(name, values)
-            rare = self.columns.rare.get(name)
-            if isinstance(use, list):
-                yield OddCells(name, "unknown", unfamiliar, values.count(), rare)
-            elif len(unfamiliar):
-                cells = unfamiliar.map(use.shown)
-                off_scale = OddCells(name, "off its scale", cells, values.count(), rare)
-                if off_scale.is_large:  # single ones are named as far values, if they are far
-                    yield off_scale
-        if self.given:
-            scores = features[self.given.column]
-            impossible = scores[self.given.impossible(scores)].map("{:g}".format)
-            yield OddCells(self.given.column, "unreadable", impossible, scores.count(), 0.0)
-        if group is not None:
-            known = {parts_of(name) for name in [*self.encoder.groups, *self.others]}
-            filled = group[group != UNKNOWN]
-            new = [name for name in filled.unique() if parts_of(name) not in known]
-            rows = filled.index[filled.isin(new)]
-            cells = [raw.written(name)[rows] for name in sources]
-            as_written = cells[0].str.cat(cells[1:], sep=",") if cells[1:] else cells[0]
-            yield OddCells("`, `".join(sources), "unknown", as_written, len(filled), 0.0)
-
-    def _far_values(self, features: pd.DataFrame) -> list[str]:
-        clauses = []
-        for name, use in self.columns.used.items():
-            is_embedded = self.inputs.column_of(name) != name
-            if not isinstance(use, Numbers) or use.span is None or is_embedded:
-                continue
-            low, high = use.span
-            margin = FAR * self.encoder.scale[name]
-            values = features[name]
-            far = values[(values < low - margin) | (values > high + margin)]
-            if len(far):
-                clauses.append(
-                    f"`{name}` is far outside the training range of {use.shown(low)} to "
-                    f"{use.shown(high)} in {len(far):,} of {len(values):,} rows (such as "
-                    f"{use.shown(far.iloc[0])})"
-                )
-        return clauses
+        """Read and score rows for a caller in Python, who gets the notes as warnings."""
+        matrix = None if reading else self._row_encoder.encode(rows)
+        if matrix is not None:
+            return self.matrix_scores(matrix)
+        scored = self.score_rows(rows, dialect_of(**reading))
+        for message in scored.notes:
+            warnings.warn(message, stacklevel=3)
+        assert scored.matrix is not None
+        for message in monitoring.shift(self, scored.matrix, scored.score):
+            warnings.warn(message, ShiftWarning, stacklevel=3)
+        return scored.score
 
     def _range_over_groups(self, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Give the student's lowest and highest score for each row, in any constrained group."""
@@ -386,9 +357,6 @@ class Model:
 
     def _codes(self, group: pd.Series) -> np.ndarray:
         """Give each row's position among the constrained groups, or -1 if it is in none."""
-        by_name = dict.fromkeys([*self.others, UNKNOWN], -1)
-        by_name |= {name: code for code, name in enumerate(self.encoder.groups)}
-        by_meaning = {parts_of(name): code for name, code in by_name.items()}
         positions, names = pd.factorize(group)
-        codes = [by_name.get(name, by_meaning.get(parts_of(name), -1)) for name in names]
+        codes = [-1 if code is None else code for code in map(self.code_of, names)]
         return np.array(codes, int)[positions]

@@ -2,13 +2,12 @@
 
 import csv
 import re
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from pydantic import TypeAdapter
-from scipy.special import expit
 
 from fairteach.data.columns import OTHER, Columns, FeatureEncoder, Numbers
 from fairteach.data.output import whole_folder
@@ -17,7 +16,9 @@ from fairteach.data.storage import ARRAYS_FILE, DOCUMENT_FILE, Arrays, Container
 from fairteach.errors import InputError
 from fairteach.fit.calibration import GivenScore, Monotone
 from fairteach.fit.model import Inputs, Model
+from fairteach.fit.monitoring import TrainingSummary
 from fairteach.fit.students import ByGroup, LogisticStudent, PostProcessed, Scorer, SklearnStudent
+from fairteach.fit.trees import Trees, as_arrays
 from fairteach.metrics.labels import TwoClasses
 
 MODEL_FILES = {DOCUMENT_FILE, ARRAYS_FILE}
@@ -32,63 +33,7 @@ OUTPUTS = [
 FOREIGN = "scikit-learn"
 """The kind of a student that arrays cannot hold. Only a pickle has one, beside the container."""
 PLAIN_NUMBER = r"-?(0|[1-9][0-9]*)(\.[0-9]*[1-9])?"
-
-
-@dataclass(frozen=True)
-class Trees:
-    """Boosted trees as plain arrays, so that a stored model outlives a version of scikit-learn.
-
-    The nodes of all trees lie in a row. A node's children come after it, and a leaf's are itself.
-    """
-
-    roots: np.ndarray
-    feature: np.ndarray
-    threshold: np.ndarray
-    left: np.ndarray
-    right: np.ndarray
-    value: np.ndarray
-    bias: np.ndarray
-
-    @classmethod
-    def of(cls, fitted: Any) -> Self:
-        """Convert a `HistGradientBoostingClassifier` of two classes, on complete numeric rows."""
-        trees = [predictor.nodes for (predictor,) in fitted._predictors]
-        sizes = [len(tree) for tree in trees]
-        nodes = np.concatenate(trees)
-        roots = np.cumsum([0, *sizes[:-1]])
-
-        def children(side: str) -> np.ndarray:
-            itself = np.arange(len(nodes))
-            return np.where(nodes["is_leaf"], itself, nodes[side] + roots.repeat(sizes))
-
-        return cls(
-            roots=roots,
-            feature=nodes["feature_idx"].astype(np.int64),
-            threshold=nodes["num_threshold"],
-            left=children("left"),
-            right=children("right"),
-            value=nodes["value"],
-            bias=fitted._baseline_prediction.ravel(),
-        )
-
-    def scores(self, x: np.ndarray) -> np.ndarray:
-        """Give each row's probability of label 1."""
-        total = np.full(len(x), self.bias[0])
-        for root in self.roots:
-            total += self.value[self._leaves(x, root)]
-        return expit(total)
-
-    def _leaves(self, x: np.ndarray, root: int) -> np.ndarray:
-        rows = np.arange(len(x))
-        node = np.full(len(x), root)
-        while True:
-            goes_left = x[rows, self.feature[node]] <= self.threshold[node]
-            child = np.where(goes_left, self.left[node], self.right[node])
-            if not (child > node).any():
-                return node
-            node = child
-
-
+OLD_LEARNING_RATE = 0.2  # of the trees in formats 1 and 2
 STUDENTS: dict[str, Any] = {"logistic": LogisticStudent, "boosted_trees": Trees}
 
 
@@ -136,6 +81,7 @@ def to_container(model: Model) -> tuple[Container, Any]:
         "design": asdict(model.encoder),
         "score": model.given and asdict(model.given),
         "calibration": model.calibration and asdict(model.calibration),
+        "training": model.training and asdict(model.training),
     }
     foreign = base.classifier if kind == FOREIGN and isinstance(base, SklearnStudent) else None
     return Container(document, arrays), foreign
@@ -159,6 +105,7 @@ def from_container(container: Container, foreign: Any = None) -> Model:
             calibration=TypeAdapter(Monotone | None).validate_python(document["calibration"]),
             inputs=TypeAdapter(Inputs).validate_python(document["inputs"]),
             label=document["label"],
+            training=TypeAdapter(TrainingSummary | None).validate_python(document.get("training")),
         )
 
 
@@ -176,19 +123,11 @@ def _student(kind: str | None, arrays: Arrays, foreign: Any) -> Scorer:
 
 def _student_arrays(student: Scorer) -> tuple[str, Arrays]:
     """Give a student's key in `STUDENTS` and its parameters, or else `FOREIGN`."""
+    student = as_arrays(student)
     if isinstance(student, LogisticStudent):
         return "logistic", {"parameters": student.parameters}
     if isinstance(student, Trees):
         return "boosted_trees", asdict(student)
-    from sklearn.ensemble import HistGradientBoostingClassifier  # a second to import
-    from sklearn.linear_model import LogisticRegression
-
-    assert isinstance(student, SklearnStudent)
-    fitted = student.classifier
-    if type(fitted) is LogisticRegression:
-        return "logistic", {"parameters": np.append(fitted.coef_, fitted.intercept_)}
-    if type(fitted) is HistGradientBoostingClassifier and fitted.is_categorical_ is None:
-        return "boosted_trees", asdict(Trees.of(fitted))
     return FOREIGN, {}
 
 
@@ -253,7 +192,19 @@ def _from_format_2(container: Container) -> Container:
     missing, rare = _known_shares(document)
     inputs["reading"]["missing"] = missing
     document["columns"] = document["columns"] | {"rare": rare}
-    return replace(container, document=document)
+    return replace(container, document=document, arrays=_with_mean_values(container.arrays))
+
+
+def _with_mean_values(arrays: Arrays) -> Arrays:
+    """Give the splits of trees the mean of the leaves below them.
+
+    No counts of rows were stored. But a split kept the value that it would have had as a leaf,
+    before the learning rate, and that is the mean with the rows weighted as boosting weighs them.
+    """
+    if "roots" not in arrays:
+        return arrays
+    is_leaf = arrays["left"] == np.arange(len(arrays["left"]))
+    return arrays | {"value": arrays["value"] * np.where(is_leaf, 1, OLD_LEARNING_RATE)}
 
 
 def _known_shares(document: dict[str, Any]) -> tuple[dict[str, float], dict[str, float]]:

@@ -1,5 +1,6 @@
 """The flip test of a model that is a Python function."""
 
+import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
@@ -17,7 +18,7 @@ from fairteach.data.groups import usual_values
 from fairteach.data.schema import Schema, raw_table_of, table_of
 from fairteach.data.selection import groups_of, joint_names, spelt_as
 from fairteach.data.spelling import TEXT
-from fairteach.errors import InputError
+from fairteach.errors import InputError, ShiftWarning
 from fairteach.flips.cells import with_vectors
 from fairteach.flips.generators import File
 from fairteach.flips.result import FlipTest, count_flips
@@ -104,7 +105,9 @@ def flip_test(
     versions = all_versions(people, generator, _seed(random_state))
 
     lines = versions.cells.set_axis(frame.columns, axis=1)
-    answers = predict(_in_container_of(X, lines, has_names=schema.named))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ShiftWarning)  # the rows were moved on purpose
+        answers = predict(_in_container_of(X, lines, has_names=schema.named))
     result = _count_with_labels(versions.key, _in_order(answers, lines.index), pos_label)
     if len(schema.groups) == 1:
         group = spelt_as(people.group, generator.groups)
