@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,6 @@ from fairteach.data.groups import Typo, typo_notes
 from fairteach.data.selection import name_of
 from fairteach.errors import InputError
 from fairteach.metrics import inputs
-from fairteach.metrics.calibration import at_equal_scores
 from fairteach.metrics.criteria import CONFUSION_RATES, CRITERIA, RATES
 from fairteach.metrics.gaps import (
     Difference,
@@ -23,8 +22,9 @@ from fairteach.metrics.gaps import (
     measure_gaps,
     meets_four_fifths,
 )
-
-SCORE_BINS = 10
+from fairteach.metrics.labels import LabelNames
+from fairteach.metrics.periods import Change, Drift, find_drift, find_shift, periods_of
+from fairteach.metrics.rows import AuditedRows, confusion_columns
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,32 @@ class Audit:
     """The rates behind the gaps, with their noise. They are those of the `compared` groups."""
     typos: Mapping[Hashable, Typo] = field(default_factory=dict)
     """The tiny groups whose names nearly are those of large ones. They set no gap."""
+    attributes: Mapping[str, "Audit"] = field(default_factory=dict, repr=False)
+    """With `each`, the audit of every attribute alone."""
+    periods: Mapping[str, "Audit"] = field(default_factory=dict, repr=False)
+    """With `over`, the audit of every period, in order."""
+    drift: Mapping[str, Drift] = field(default_factory=dict)
+    """By rate, two groups whose difference changes over the periods, beyond chance."""
+    shift: Change | None = None
+    """A change beyond chance in the positive rate of all groups together."""
+
+    @property
+    def verdict(self) -> Literal["unequal", "not_demonstrated"]:
+        """Whether some groups differ beyond chance: overall, by one attribute or in some period."""
+        parts = [*self.attributes.values(), *self.periods.values()]
+        if self.beyond_chance or self.drift or any(part.verdict == "unequal" for part in parts):
+            return "unequal"
+        return "not_demonstrated"
+
+    @property
+    def by_period(self) -> pd.DataFrame:
+        """Every period's `by_group`, indexed by period and group. It is empty without `over`."""
+        return _stacked({name: period.by_group for name, period in self.periods.items()})
+
+    @property
+    def gaps_by_period(self) -> pd.DataFrame:
+        """Every period's `gaps`, indexed by period and criterion. It is empty without `over`."""
+        return _stacked({name: period.gaps for name, period in self.periods.items()})
 
     @property
     def compared(self) -> pd.DataFrame:
@@ -82,6 +108,8 @@ def audit(
     given: Any = None,
     sample_weight: Any = None,
     pos_label: Any = None,
+    over: Any = None,
+    each: bool = False,
     draws: int = 1000,
     random_state: int | None = 0,
 ) -> Audit:
@@ -110,6 +138,12 @@ def audit(
         The positive label, which is also the favourable outcome of the four-fifths rule. It is
         needed unless the labels are 0 and 1, -1 and 1, false and true, or no and yes. Without
         it, `four_fifths` is None unless the verdict is the same for either outcome.
+    over : array-like of shape (n_rows,), optional
+        Each row's date, or the label of its period. Every period is then audited too. Dates are
+        cut into the shortest of hours, days, weeks, months, quarters and years that gives at most
+        36 periods, of 200 rows on average. Labels and pandas periods are kept as they are.
+    each : bool, default False
+        Whether to audit each column of `sensitive_features` alone too.
     draws : int, default 1000
         The number of shuffles behind the noise floors.
     random_state : int or None, default 0
@@ -120,7 +154,11 @@ def audit(
     Audit
         `by_group` has each group's counts and rates, and `gaps` one line for each criterion.
         `beyond_chance` names the groups that surely differ, `four_fifths` is that rule's verdict,
-        and `notes` says what was assumed and why any value is NaN.
+        and `notes` says what was assumed and why any value is NaN. With `over`, `by_period` and
+        `gaps_by_period` are those tables for each period, `drift` names the gaps that change
+        beyond chance, and `shift` such a change in the positive rate. With `each`, `attributes`
+        has an `Audit` for each column. `verdict` is "unequal" if groups differ beyond chance in
+        any of these, and otherwise "not_demonstrated".
 
     Raises
     ------
@@ -162,53 +200,125 @@ def audit(
         y_score=(y_score, as_column),
         given=(given, as_frame),
         sample_weight=(sample_weight, as_column),
+        over=(over, as_column),
     )
     outcomes = {name: column for name, column in columns.items() if name in ("y_true", "y_pred")}
     labels = inputs.labels_of(outcomes, pos_label)
-    prediction = labels.encode(outcomes["y_pred"])
-    group, groups = inputs.factorise(columns["sensitive_features"])
-    typos = inputs.typos_among(groups, group)
-    is_compared = _is_compared(groups, typos)
-    weight = None if sample_weight is None else inputs.weights(columns["sample_weight"])
-    sample = _Sample(group, len(groups), weight, draws, np.random.default_rng(random_state))
-
-    by_group = {"count": np.bincount(group)}
-    if y_true is None:
-        rates = {"positive_rate": sample.shares(prediction)}
-        by_group["positive_rate"] = rates["positive_rate"].value[:, 0]
-        notes = ["With no true labels, only parity is measured, and scores are not used."]
+    attributes = columns["sensitive_features"]
+    with_scores = y_true is not None and y_score is not None
+    rows = AuditedRows(
+        prediction=labels.encode(outcomes["y_pred"]),
+        label=None if y_true is None else labels.encode(outcomes["y_true"]),
+        score=inputs.numbers(columns["y_score"], "y_score") if with_scores else None,
+        stratum=None if given is None else inputs.factorise(columns["given"], "stratum")[0],
+        weight=None if sample_weight is None else inputs.weights(columns["sample_weight"]),
+    )
+    auditor = _Auditor(
+        rows=rows,
+        period=None if over is None else periods_of(columns["over"]),
+        labels=labels,
+        assumed=pos_label is None,
+        draws=draws,
+        random_state=random_state,
+    )
+    if each and attributes.shape[1] > 1:
+        looks = attributes.shape[1] + 1
+        alone = {str(name): auditor.audit(attributes[[name]], looks) for name in attributes}
+        result = replace(auditor.audit(attributes, looks), attributes=alone)
     else:
-        label = labels.encode(outcomes["y_true"])
-        sums, squares = sample.sums(prediction, label, n_strata=2)
-        rates = confusion_rates(sums, squares, draws, sample.rng)
-        by_group |= _confusion_columns(sums, rates)
-        notes = _notes_on_undefined_rates(
-            _among(rates, is_compared), groups[is_compared], labels.negative, labels.positive
-        )
-        if y_score is not None:
-            score = inputs.numbers(columns["y_score"], "y_score")
-            score_rates, score_columns = _measure_scores(sample, score, label)
-            rates |= score_rates
-            by_group |= score_columns
-    if given is not None:
-        stratum, _ = inputs.factorise(columns["given"], "stratum")
-        rates["given"] = sample.shares(prediction, stratum)
-        notes += inputs.merge_notes(columns["given"])
-    if weight is not None:
-        notes.append("All but the count of rows is weighted. A weight of 2 is not two rows.")
-    notes += inputs.merge_notes(columns["sensitive_features"])
-    notes += typo_notes(typos.values(), "it sets no gap")
+        result = auditor.audit(attributes)
 
-    table = pd.DataFrame(by_group, groups)
-    result = _compare(table[is_compared], _among(rates, is_compared), notes)
+    if y_true is None:
+        result.notes.append(
+            "With no true labels, only parity is measured, and scores are not used."
+        )
+    if given is not None:
+        result.notes.extend(inputs.merge_notes(columns["given"]))
+    if sample_weight is not None:
+        result.notes.append("All but the count of rows is weighted. A weight of 2 is not two rows.")
     if pos_label is None:
         result.notes.append(
             f"`{labels.positive}` is assumed to be the positive label and the favourable outcome. "
             "pos_label changes that."
         )
-    return replace(
-        result, by_group=table, typos=typos, pos_label=labels.positive, assumed=pos_label is None
-    )
+    return result
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Auditor:
+    """Audits one set of rows, by whichever attributes it is given."""
+
+    rows: AuditedRows
+    period: pd.Categorical | None
+    labels: LabelNames
+    assumed: bool
+    draws: int
+    random_state: int | None
+
+    def audit(self, attributes: pd.DataFrame, looks: int = 1) -> Audit:
+        """Compare the combinations of these attributes, as one of so many `looks` at the rows."""
+        group, groups = inputs.factorise(attributes)
+        typos = inputs.typos_among(groups, group)
+        is_compared = _is_compared(groups, typos)
+        rng = np.random.default_rng(self.random_state)
+        rates, columns = self.rows.measure(group, len(groups), self.draws, rng)
+        table = pd.DataFrame(columns, groups)
+        result = self._compare(table, rates, is_compared)
+        result.notes.extend(inputs.merge_notes(attributes))
+        result.notes.extend(typo_notes(typos.values(), "it sets no gap"))
+        if looks > 1:  # the intervals stay those of an audit of these groups alone
+            sure = beyond_chance(result.rates, groups[is_compared], looks)
+            result = replace(result, beyond_chance=sure)
+        result = replace(result, by_group=table, typos=typos)
+        if self.period is None:
+            return result
+        return self._with_periods(result, self.period, group, looks, rng)
+
+    def _with_periods(
+        self,
+        result: Audit,
+        period: pd.Categorical,
+        group: np.ndarray,
+        looks: int,
+        rng: np.random.Generator,
+    ) -> Audit:
+        """Audit each period, among the groups that have rows in it."""
+        names = list(period.categories)
+        groups = result.by_group.index
+        is_compared = _is_compared(groups, result.typos)
+        periods = {}
+        rates_by_period = {}
+        n_incomplete = 0
+        for code, name in enumerate(names):
+            within = period.codes == code
+            rows = self.rows.take(within)
+            rates, columns = rows.measure(group[within], len(groups), self.draws, rng)
+            rates_by_period[name] = _among(rates, is_compared)
+            present = is_compared & (columns["count"] > 0)
+            n_incomplete += (present != is_compared).any()
+            kept = present if present.sum() > 1 else is_compared  # one group's gaps are undefined
+            table = pd.DataFrame(columns, groups)
+            periods[name] = self._compare(table, rates, kept, looks * len(names))
+        if n_incomplete:
+            result.notes.append(
+                f"In {n_incomplete} of the periods, some group has no row and is left out."
+            )
+        return replace(
+            result,
+            periods=periods,
+            drift=find_drift(rates_by_period, groups[is_compared], looks),
+            shift=find_shift(self.rows.positive_rate_by(period.codes, len(names)), names),
+        )
+
+    def _compare(
+        self, table: pd.DataFrame, rates: dict[str, GroupRates], kept: np.ndarray, looks: int = 1
+    ) -> Audit:
+        rates = _among(rates, kept)
+        negative = self.labels.negative
+        positive = self.labels.positive
+        notes = _notes_on_undefined_rates(rates, table.index[kept], negative, positive)
+        result = _compare(table[kept], rates, notes, looks)
+        return replace(result, pos_label=positive, assumed=self.assumed)
 
 
 def audit_counts(
@@ -216,45 +326,13 @@ def audit_counts(
 ) -> Audit:
     """Audit a classifier from its counts by [group, label, prediction]."""
     rates = confusion_rates(counts, counts, draws, rng)
-    columns = {"count": counts.sum((1, 2)), **_confusion_columns(counts, rates)}
+    columns = {"count": counts.sum((1, 2)), **confusion_columns(counts, rates)}
     notes = _notes_on_undefined_rates(rates, groups, negative=0, positive=1)
     return _compare(pd.DataFrame(columns, groups), rates, notes)
 
 
-def score_bins(score: np.ndarray) -> np.ndarray:
-    """Give each row's bin. A few distinct scores are a bin each, and others are cut into tenths."""
-    ordered = np.sort(score)
-    edges = np.unique(ordered)
-    if len(edges) > 2 * SCORE_BINS:
-        edges = np.unique(ordered[np.arange(SCORE_BINS) * len(score) // SCORE_BINS])
-    return np.searchsorted(edges, score, side="right") - 1
-
-
-@dataclass(frozen=True)
-class _Sample:
-    """The audited rows' groups and weights, and the shuffles behind the noise floors."""
-
-    group: np.ndarray
-    n_groups: int
-    weight: np.ndarray | None
-    draws: int
-    rng: np.random.Generator
-
-    def sums(
-        self, hit: np.ndarray, stratum: np.ndarray | int, n_strata: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Sum the weights, and their squares, by [group, stratum, miss or hit]."""
-        cell = (self.group * n_strata + stratum) * 2 + hit
-        shape = (self.n_groups, n_strata, 2)
-        sums = np.bincount(cell, self.weight, np.prod(shape)).reshape(shape)
-        if self.weight is None:
-            return sums, sums
-        return sums, np.bincount(cell, self.weight**2, np.prod(shape)).reshape(shape)
-
-    def shares(self, hit: np.ndarray, stratum: np.ndarray | int = 0) -> GroupRates:
-        """Measure each group's share of hits in each stratum."""
-        sums, squares = self.sums(hit, stratum, int(np.max(stratum)) + 1)
-        return GroupRates.of_counts(sums, squares, self.draws, self.rng)
+def _stacked(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat(tables, names=["period"]) if tables else pd.DataFrame()
 
 
 def _is_compared(groups: pd.Index, typos: Mapping[Hashable, Typo]) -> np.ndarray:
@@ -265,44 +343,6 @@ def _among(rates: Mapping[str, GroupRates], kept: np.ndarray) -> dict[str, Group
     return {name: rate.among(kept) for name, rate in rates.items()}
 
 
-def _confusion_columns(sums: np.ndarray, rates: Mapping[str, GroupRates]) -> dict[str, np.ndarray]:
-    tn, fp, fn, tp = sums.reshape(-1, 4).T
-    cells = {"tp": tp, "fp": fp, "fn": fn, "tn": tn}
-    return cells | {name: rates[name].value[:, 0] for name in CONFUSION_RATES}
-
-
-def _measure_scores(
-    sample: _Sample, score: np.ndarray, label: np.ndarray
-) -> tuple[dict[str, GroupRates], dict[str, np.ndarray]]:
-    """Return the rates of balance and calibration, and the columns that they add to `by_group`."""
-    bins = score_bins(score)
-    weight = np.ones(len(score)) if sample.weight is None else sample.weight
-    by_score = at_equal_scores(
-        sample.shares(label, bins),
-        score=score,
-        bins=bins,
-        label=label,
-        group=sample.group,
-        weight=weight,
-        rng=sample.rng,
-    )
-    rates: dict[str, GroupRates] = {"by_score": by_score}
-    columns = {}
-    for name, rows in [("mean_score_positive", label == 1), ("mean_score_negative", label == 0)]:
-        rates[name] = GroupRates.of_means(
-            score[rows], weight[rows], sample.group[rows], sample.n_groups, sample.draws, sample.rng
-        )
-        columns[name] = rates[name].value[:, 0]
-    if score.min() >= 0 and score.max() <= 1:
-        n_bins = bins.max() + 1
-        cell = sample.group * n_bins + bins
-        residuals = np.bincount(cell, weight * (label - score), sample.n_groups * n_bins)
-        misses = np.abs(residuals).reshape(-1, n_bins).sum(1)
-        with np.errstate(invalid="ignore"):
-            columns["calibration_error"] = misses / np.bincount(sample.group, weight)
-    return rates, columns
-
-
 def _notes_on_undefined_rates(
     rates: Mapping[str, GroupRates], groups: pd.Index, negative: Any, positive: Any
 ) -> list[str]:
@@ -310,7 +350,8 @@ def _notes_on_undefined_rates(
         negative = f"other than {positive}"
     by_need: dict[str, list[str]] = {}
     for name, rate in CONFUSION_RATES.items():
-        by_need.setdefault(rate.needs, []).append(name)
+        if name in rates:
+            by_need.setdefault(rate.needs, []).append(name)
     notes = []
     for need, names in by_need.items():
         missing = need.format(negative=negative, positive=positive)
@@ -322,9 +363,11 @@ def _notes_on_undefined_rates(
     return notes
 
 
-def _compare(by_group: pd.DataFrame, rates: dict[str, GroupRates], notes: list[str]) -> Audit:
-    differences = beyond_chance(rates, by_group.index)
-    gaps = measure_gaps(rates, differences)
+def _compare(
+    by_group: pd.DataFrame, rates: dict[str, GroupRates], notes: list[str], looks: int = 1
+) -> Audit:
+    differences = beyond_chance(rates, by_group.index, looks)
+    gaps = measure_gaps(rates, differences, looks)
     return Audit(by_group, gaps, notes + _notes_on_gaps(gaps, rates), differences, rates=rates)
 
 

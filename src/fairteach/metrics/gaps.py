@@ -192,16 +192,19 @@ class Gap(NamedTuple):
     """Its 95th percentile."""
 
 
-def beyond_chance(rates: Mapping[str, GroupRates], groups: pd.Index) -> dict[str, Difference]:
+def beyond_chance(
+    rates: Mapping[str, GroupRates], groups: pd.Index, looks: int = 1
+) -> dict[str, Difference]:
     """Find, for each rate, the pair of groups with the largest sure difference, if there is one.
 
-    If all groups are alike, there is a 5 % chance at most that any rate has one.
+    If all groups are alike, there is a 5 % chance at most that any rate has one, in any of so
+    many `looks` at the rows.
     """
     tested = [name for name in compared_rates() if name in rates and rates[name].comparable.any()]
     differences = {}
     for name in tested:
         rate = rates[name]
-        z = critical_value(len(groups), len(tested) * rate.comparable.sum())
+        z = critical_value(len(groups), looks * len(tested) * rate.comparable.sum())
         at_least = np.nan_to_num(rate.differences(z).low, nan=-np.inf)
         a, b, stratum = np.unravel_index(at_least.argmax(), at_least.shape)
         if at_least[a, b, stratum] <= ROUNDING:
@@ -214,7 +217,9 @@ def beyond_chance(rates: Mapping[str, GroupRates], groups: pd.Index) -> dict[str
     return differences
 
 
-def measure_gaps(rates: Mapping[str, GroupRates], sure: Collection[str]) -> pd.DataFrame:
+def measure_gaps(
+    rates: Mapping[str, GroupRates], sure: Collection[str], looks: int = 1
+) -> pd.DataFrame:
     """Tabulate each criterion that these rates allow. `sure` names those that surely differ."""
     rows = {}
     gaps: dict[tuple[frozenset[str], bool], Gap] = {}  # criteria with the same rates share one
@@ -223,7 +228,7 @@ def measure_gaps(rates: Mapping[str, GroupRates], sure: Collection[str]) -> pd.D
             continue
         key = (frozenset(criterion.distinct_rates), criterion.summed)
         if key not in gaps:
-            gaps[key] = measure_gap(rates, criterion.distinct_rates, sure, criterion.summed)
+            gaps[key] = measure_gap(rates, criterion.distinct_rates, sure, criterion.summed, looks)
         gap = gaps[key]
         ratio = np.float64(np.nan)
         if not np.isnan(gap.difference.value):
@@ -249,6 +254,7 @@ def measure_gap(
     names: Sequence[str],
     sure: Collection[str],
     summed: bool = False,
+    looks: int = 1,
 ) -> Gap:
     """Measure the gap in the rates with these `names`.
 
@@ -264,7 +270,7 @@ def measure_gap(
     if not defined:
         return Gap(Interval(np.nan), np.nan, np.nan)
 
-    difference = largest_difference(parts, summed)
+    difference = largest_difference(parts, summed, looks)
     shuffled = np.concatenate([part.by_chance for part in parts], -1)
     spreads = spread(shuffled[..., comparable])
     by_chance = spreads.sum(-1) if summed else spreads.max(-1)
@@ -274,11 +280,14 @@ def measure_gap(
     return Gap(difference, float(by_chance.mean()), floor_95)
 
 
-def largest_difference(parts: Sequence[GroupRates], summed: bool = False) -> Interval:
+def largest_difference(
+    parts: Sequence[GroupRates], summed: bool = False, looks: int = 1
+) -> Interval:
     """Return the largest difference between two groups in any of these rates, or the rates' sum.
 
-    Any pair of groups could raise the lower bound by chance, so it allows for all pairs. The upper
-    bound fails only if that of the one pair with the true gap does, so it need not.
+    Any pair of groups could raise the lower bound by chance, so it allows for all pairs, in all
+    `looks` at the rows. The upper bound fails only if that of the one pair with the true gap does,
+    so it need not.
     """
     value = np.concatenate([part.value for part in parts], -1)
     comparable = np.concatenate([part.comparable for part in parts])
@@ -289,7 +298,7 @@ def largest_difference(parts: Sequence[GroupRates], summed: bool = False) -> Int
         by_pair = np.concatenate(bounds, -1)[distinct_pairs][:, comparable]
         return float(combine(np.fmax.reduce(by_pair).clip(0, parts[0].largest)))
 
-    z_for_all_pairs = critical_value(len(value), comparable.sum())
+    z_for_all_pairs = critical_value(len(value), looks * comparable.sum())
     return Interval(
         float(combine(spread(value[:, comparable]))),
         largest([part.differences(z_for_all_pairs).low for part in parts]),

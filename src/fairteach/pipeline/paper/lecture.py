@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 from scipy.special import betaincinv
 
-from fairteach.metrics.audit import score_bins
+from fairteach.metrics.rows import score_bins
 from fairteach.pipeline.paper.figures import BLUE, RED, grid
 from fairteach.pipeline.paper.tables import number_or_blank
 from fairteach.report.blocks import TextTable
