@@ -10,14 +10,13 @@ the last two are FID and KID.
 
 import warnings
 from collections.abc import Iterator
-from itertools import combinations
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.linalg import svdvals
 from scipy.optimize import minimize_scalar
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import ClassifierMixin, clone
 from sklearn.decomposition import PCA, FastICA
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.exceptions import ConvergenceWarning
@@ -29,6 +28,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import PolynomialFeatures, SplineTransformer, StandardScaler
 
 from fairteach.metrics.regression import logistic_regression
+from fairteach.samples.pair_counts import PairCounts, levels_of
 
 FOLDS = 4
 NEIGHBOURS = 3
@@ -39,11 +39,6 @@ MIN_FOR_HEAT = 2000
 FINALISTS = 2
 MAX_RAW_ALONE = 64
 """Trees miss a difference that is spread over more columns, so they try the components too."""
-MAX_LEVELS = 24
-"""A column of numbers with more values is cut at its quintiles, for its pairs to be counted."""
-MAX_PAIRS = 150
-PAIR_PRIOR = 0.1
-"""What is added to each count, so that a pair that was never seen has a finite logarithm."""
 KERNEL_BLOCK = 512
 """The rows of a kernel matrix that are held at once."""
 VARIANCE_FACTORS = {"js": 1, "tv": 1.5, "kl": 2, "reverse_kl": 2, "precision": 3, "recall": 3}
@@ -189,9 +184,9 @@ def _candidates(x: np.ndarray, raw_columns: pd.DataFrame | None, seed: int) -> I
             categorical_features=is_category, max_bins=255, learning_rate=0.15, min_samples_leaf=10
         )
         yield _Candidate(trees, raw_columns.to_numpy(float))
-        is_discrete = is_category | (raw_columns.nunique() <= MAX_LEVELS).to_numpy()
-        if is_discrete.any() and 2 <= len(is_discrete) <= MAX_RAW_ALONE:
-            yield _Candidate(_PairCounts(), _levels(raw_columns, is_discrete))
+        levels = levels_of(raw_columns)
+        if levels is not None:
+            yield _Candidate(PairCounts(), levels)
 
     if len(x) >= MIN_FOR_NETWORK:
         network = MLPClassifier(
@@ -202,58 +197,6 @@ def _candidates(x: np.ndarray, raw_columns: pd.DataFrame | None, seed: int) -> I
             random_state=seed,
         )
         yield _Candidate(network, components.astype(np.float32))
-
-
-class _PairCounts(BaseEstimator):
-    """A logistic regression on how usual a row's values, and its pairs of values, are in real rows.
-
-    Trees must learn each wrong pair, such as a degree with another's years of school, from examples
-    of it. This learns from a few of them that any pair which real rows lack is a sign.
-    """
-
-    def fit(self, levels: np.ndarray, is_real: np.ndarray) -> Self:
-        """Count in the real rows, and learn from the pairs of columns that are most dependent."""
-        self.real_ = levels[is_real]
-        self.pairs_ = list(combinations(range(levels.shape[1]), 2))
-        if len(self.pairs_) > MAX_PAIRS:
-            of_pairs = self._features(self.real_, own=1)[:, levels.shape[1] :]
-            most_dependent = np.argsort(-of_pairs.mean(axis=0))[:MAX_PAIRS]
-            self.pairs_ = [self.pairs_[pair] for pair in most_dependent]
-        features = self._features(levels, own=is_real.astype(int))
-        self.model_ = logistic_regression(0.1).fit(features, is_real)
-        return self
-
-    def predict_proba(self, levels: np.ndarray) -> np.ndarray:
-        """Return each row's chances of being generated and real."""
-        return self.model_.predict_proba(self._features(levels, own=0))
-
-    def _features(self, levels: np.ndarray, own: np.ndarray | int) -> np.ndarray:
-        """Return the values' log shares, and the pairs' pointwise mutual information.
-
-        `own` is 1 for the rows that were counted, since a row must not count itself.
-        """
-
-        def count(real: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-            return np.bincount(real, minlength=wanted.max() + 1)[wanted] - own
-
-        real = self.real_
-        singles = [count(*sides) for sides in zip(real.T, levels.T, strict=True)]
-        features = [np.log((single + PAIR_PRIOR) / len(real)) for single in singles]
-        base = max(real.max(), levels.max()) + 1
-        for i, j in self.pairs_:
-            together = count(real[:, i] * base + real[:, j], levels[:, i] * base + levels[:, j])
-            expected = singles[i] * singles[j] / len(real)
-            features.append(np.log((together + PAIR_PRIOR) / (expected + PAIR_PRIOR)))
-        return np.array(features, np.float32).T
-
-
-def _levels(raw_columns: pd.DataFrame, is_discrete: np.ndarray) -> np.ndarray:
-    """Number each column's values from 0, or its quintiles if it has many."""
-    levels = []
-    for values, as_it_is in zip(raw_columns.to_numpy(float).T, is_discrete, strict=True):
-        edges = np.unique(values) if as_it_is else np.quantile(values, [0.2, 0.4, 0.6, 0.8])
-        levels.append(np.searchsorted(edges, values))
-    return np.column_stack(levels)
 
 
 def _splines(x: np.ndarray) -> np.ndarray:

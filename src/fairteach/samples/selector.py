@@ -13,13 +13,21 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import minimize
 from sklearn.base import ClassifierMixin, clone
+from sklearn.compose import ColumnTransformer
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
-from sklearn.preprocessing import QuantileTransformer, SplineTransformer, StandardScaler
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    OneHotEncoder,
+    QuantileTransformer,
+    SplineTransformer,
+    StandardScaler,
+)
 
 from fairteach.metrics.regression import logistic_regression
 from fairteach.samples.divergences import principal_components
+from fairteach.samples.pair_counts import PairCounts, levels_of
 
 FOLDS = 3
 MAX_TRAINING = 15_000
@@ -56,10 +64,26 @@ class Selector:
         self.seed = int(rng.integers(2**31))
 
     def of_table(self, raw_columns: pd.DataFrame) -> np.ndarray:
-        """Judge rows by boosted trees on their columns."""
+        """Judge rows by boosted trees on their columns, and by two models that need fewer rows.
+
+        One adds up an effect of each column, and the other counts pairs of values.
+        """
         is_category = (raw_columns.dtypes == "category").to_numpy()
+        x = raw_columns.to_numpy(float)
         trees = self._trees().set_params(categorical_features=is_category)
-        return self._calibrated([self._held_out(trees, raw_columns.to_numpy(float))])
+        effects = [
+            ("categories", OneHotEncoder(sparse_output=False, dtype=np.float32), is_category),
+            ("numbers", FunctionTransformer(self._splines), ~is_category),
+        ]
+        additive = logistic_regression(0.3, max_iter=200)
+        logits = [
+            self._held_out(trees, x),
+            self._held_out(additive, ColumnTransformer(effects).fit_transform(x)),
+        ]
+        levels = levels_of(raw_columns)
+        if levels is not None:
+            logits.append(self._held_out(PairCounts(), levels))
+        return self._calibrated(logits)
 
     def of_vectors(self, vectors: np.ndarray) -> np.ndarray:
         """Judge embeddings by a linear model, and by trees and splines on their components.
