@@ -66,7 +66,7 @@ def is_wide(rows: EncodedRows) -> bool:
     width = rows.x.shape[1]
     if width <= NEVER_WIDE:
         return False
-    n_rarer = int(np.bincount(rows.label).min())
+    n_rarer = np.bincount(rows.label).min() / len(rows) * rows.sampling.effective_units(len(rows))
     return width > ALWAYS_WIDE or n_rarer < ROWS_PER_COLUMN * width
 
 
@@ -113,12 +113,14 @@ def _cross_fit(
     scores = [np.empty(len(version.row)) for version in versions]
     for done, held in enumerate(held_out):
         progress(stage, done, n_fits)
-        fitted = student.fit_rows(rows.x[~held], rows.label[~held])
+        fitted = student.fit_rows(
+            rows.x[~held], rows.label[~held], rows.sampling.take(~held).weight
+        )
         for version, of_version in zip(versions, scores, strict=True):
             if held[version.row].any():
                 of_version[held[version.row]] = fitted.scores(version.x[held[version.row]])
     progress(stage, n_fits - 1, n_fits)
-    return student.fit_rows(rows.x, rows.label), scores
+    return student.fit_rows(rows.x, rows.label, rows.sampling.weight), scores
 
 
 def _narrow(
@@ -176,10 +178,10 @@ def _ridge_logistic(
         for held in held_out:
             model = logistic_regression(1 / l2, tol=1e-3)
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                model.fit(x[~held], rows.label[~held])
+                model.fit(x[~held], rows.label[~held], rows.sampling.take(~held).weight)
             parameters.append(np.append(model.coef_, model.intercept_))
             margins = signs[held] * model.decision_function(x[held])
-            loss += np.logaddexp(0, -margins).sum()
+            loss += np.logaddexp(0, -margins) @ rows.weight[held]
         if loss >= best_loss:
             break
         best_parameters = np.array(parameters, float)

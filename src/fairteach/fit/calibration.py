@@ -35,16 +35,18 @@ class Monotone:
         return np.interp(x, self.knots, self.values)
 
 
-def calibrate(logits: np.ndarray, label: np.ndarray) -> Monotone:
+def calibrate(logits: np.ndarray, label: np.ndarray, weight: np.ndarray | None = None) -> Monotone:
     """Map a model's logits to the label's log-odds, by a logistic regression on rising pieces."""
     # The ends are whole numbers, since the least and the greatest logit are two people's.
     ends = [np.floor(logits.min()), np.ceil(logits.max())]
     knots = np.unique([*ends, *np.quantile(logits, CALIBRATION_KNOTS)])
     # The loss sums over narrow bins of rows, at their mean, so its cost does not grow with them.
     place = np.interp(logits, knots, np.arange(len(knots)))
-    bins = pd.DataFrame({"logit": logits, "label": label}).groupby(np.floor(place * BINS))
-    middles, rates = bins.mean().to_numpy(float).T
-    sizes = bins.size().to_numpy()
+    _, bins = np.unique(np.floor(place * BINS), return_inverse=True)
+    weight = np.ones(len(label)) if weight is None else weight
+    sizes = np.bincount(bins, weight)
+    middles = np.bincount(bins, weight * logits) / sizes
+    rates = np.bincount(bins, weight * label) / sizes
     pieces = ((middles[:, None] - knots[:-1]) / np.diff(knots)).clip(0, 1)
     design = np.column_stack([np.ones(len(sizes)), pieces])
     # A piece with few rows keeps the slope 1, and the level is free.

@@ -18,9 +18,9 @@ import numpy as np
 from scipy.special import ndtri
 
 from fairteach.fit.settings import Goal
-from fairteach.metrics.criteria import SUMMED
-from fairteach.metrics.intervals import deal_folds
+from fairteach.metrics.criteria import SUMMED, Criterion
 from fairteach.metrics.labels import BINARY, LabelKind
+from fairteach.metrics.sampling import INDEPENDENT, Sampling
 
 SAFETY_MARGIN = 2.0  # standard errors that a measured difference must stay below the tolerance
 SMALL_GROUP = 300  # a rate that rests on fewer rows is a small group's
@@ -39,17 +39,29 @@ class EncodedRows:
     """Numbered from 0. A row of the group -1 counts in the error, and is not constrained."""
     n_groups: int
     kind: LabelKind = BINARY
+    sampling: Sampling = INDEPENDENT
 
     def __len__(self) -> int:
         return len(self.label)
 
     def take(self, rows: np.ndarray) -> Self:
         """Return the rows at these positions, or under this mask."""
-        return replace(self, x=self.x[rows], label=self.label[rows], group=self.group[rows])
+        return replace(
+            self,
+            x=self.x[rows],
+            label=self.label[rows],
+            group=self.group[rows],
+            sampling=self.sampling.take(rows),
+        )
+
+    @property
+    def weight(self) -> np.ndarray:
+        """How much each row counts."""
+        return self.sampling.weights(len(self))
 
     def held_out(self, n_folds: int) -> list[np.ndarray]:
         """Return a mask for each fold. Cells are dealt out evenly, and the same way every time."""
-        fold = deal_folds(len(self), n_folds, 0, strata=[self.label, self.group])
+        fold = self.sampling.folds(n_folds, 0, strata=[self.label, self.group])
         return [fold == each for each in np.unique(fold)]
 
     @property
@@ -66,7 +78,7 @@ class EncodedRows:
     def sizes(self) -> np.ndarray:
         """The number of rows by [group, label]. The last line counts the unconstrained rows."""
         n_cells = (self.n_groups + 1) * self.kind.n_levels
-        return np.bincount(self.cell, minlength=n_cells).reshape(-1, self.kind.n_levels)
+        return np.bincount(self.cell, self.sampling.weight, n_cells).reshape(-1, self.kind.n_levels)
 
     @property
     def group_indicators(self) -> np.ndarray:
@@ -81,9 +93,15 @@ class EncodedRows:
 
     def counts(self, logits: np.ndarray) -> np.ndarray:
         """Count the rows by [group, label, prediction], with the groups as in `sizes`."""
-        return self.kind.counts(
-            self.label, self.kind.decide(logits), self.group_or_rest, self.n_groups + 1
-        )
+        decision = self.kind.decide(logits)
+        weight = self.sampling.weight
+        return self.kind.counts(self.label, decision, self.group_or_rest, self.n_groups + 1, weight)
+
+    def design_effects(self, logits: np.ndarray) -> np.ndarray:
+        """Give those of a rule's rates, as `Sampling.rate_effects` does."""
+        decision = self.kind.decide(logits)
+        n_groups = self.n_groups + 1
+        return self.sampling.rate_effects(decision, self.label, self.group_or_rest, n_groups)
 
 
 def pair_variances(
@@ -169,6 +187,9 @@ def constraints(
     rates: np.ndarray,
     safety_margin: float = SAFETY_MARGIN,
     kind: LabelKind = BINARY,
+    design_effects: np.ndarray | None = None,
+    *,
+    floor: bool = True,
 ) -> Constraints:
     """Return all the constraints of a goal: on the gap, the ratio and the budget.
 
@@ -184,12 +205,21 @@ def constraints(
         How many standard errors each difference is held below its tolerance.
     kind : LabelKind
         The kind of label, which supplies the criterion's strata.
+    design_effects : ndarray of shape (n_groups + 1, n_labels + 1), optional
+        Those of the rate among each label's rows, and then among all of a group's.
+    floor : bool
+        Whether a difference that noise could explain is always allowed.
     """
-    pairs = _pairs(kind.strata(goal.criterion), sizes, rates, kind)
-    parts = [_gap(goal, pairs, safety_margin)]
+    if design_effects is None:
+        design_effects = np.ones((len(sizes), kind.n_levels + 1))
+
+    def pairs_of(criterion: Criterion) -> _Pairs:
+        pairs = _pairs(kind.strata(criterion), sizes, rates, kind, design_effects)
+        return pairs if floor else pairs._replace(noise_variance=0 * pairs.noise_variance)
+
+    parts = [_gap(goal, pairs_of(goal.criterion), safety_margin)]
     if goal.min_ratio:
-        pairs = _pairs(kind.strata("demographic_parity"), sizes, rates, kind)
-        parts.append(_ratio(goal.min_ratio, pairs, rates, safety_margin))
+        parts.append(_ratio(goal.min_ratio, pairs_of("demographic_parity"), rates, safety_margin))
     if goal.flag_rate:
         parts.append(_budget(goal.flag_rate, sizes))
     return Constraints(
@@ -211,7 +241,13 @@ class _Pairs(NamedTuple):
     """The square of the difference that is put down to noise: to small groups, and to many."""
 
 
-def _pairs(strata: np.ndarray, sizes: np.ndarray, rates: np.ndarray, kind: LabelKind) -> _Pairs:
+def _pairs(
+    strata: np.ndarray,
+    sizes: np.ndarray,
+    rates: np.ndarray,
+    kind: LabelKind,
+    design_effects: np.ndarray,
+) -> _Pairs:
     n_groups = len(sizes) - 1
     members = sizes[:n_groups, None] * strata  # [group, stratum, label]
     stratum_sizes = members.sum(2)
@@ -223,7 +259,8 @@ def _pairs(strata: np.ndarray, sizes: np.ndarray, rates: np.ndarray, kind: Label
     weights = weights.reshape(*stratum_sizes.shape, -1)  # [group, stratum, cell]
 
     stratum_rates = (weights @ rates.ravel()).clip(0, 1)
-    variance, noise_variance = pair_variances(stratum_rates, stratum_sizes, kind)
+    effects = design_effects[:n_groups, np.where(strata.all(1), -1, strata.argmax(1))]
+    variance, noise_variance = pair_variances(stratum_rates, stratum_sizes / effects, kind)
     if extra := extra_spread(n_groups):
         noise_variance = (np.sqrt(noise_variance) + extra * np.sqrt(variance)) ** 2
 
@@ -302,11 +339,17 @@ class FlipLimit:
     the mean of |d| / 2, with the corner rounded. Squares of d would miss the bound.
     """
 
-    def __init__(self, pairs: Pairs, max_flips: float, safety_margin: float) -> None:
+    def __init__(
+        self, pairs: Pairs, max_flips: float, safety_margin: float, sampling: Sampling = INDEPENDENT
+    ) -> None:
         self.row = pairs.row
+        weight = sampling.take(pairs.row).weights(len(pairs.row))
+        self.weight = (weight / weight.mean()).astype(np.float32)
         self.x = np.ones((len(pairs.row), pairs.x.shape[1] + 1), np.float32, order="F")
         self.x[:, :-1] = pairs.x
-        standard_error = np.sqrt(max_flips * (1 - max_flips) / len(np.unique(pairs.row)))
+        paired = np.unique(pairs.row)
+        n_people = sampling.take(paired).effective_units(len(paired))
+        standard_error = np.sqrt(max_flips * (1 - max_flips) / n_people)
         self.allowed = max(max_flips - safety_margin * standard_error, max_flips / 2)
         self.slack = min(standard_error / 2, max_flips - self.allowed)
         self.scale = np.sqrt(0.1 / np.clip(max_flips, 0.02, 0.1))  # a small limit weighs more
@@ -316,7 +359,8 @@ class FlipLimit:
 
     def share(self, rule: np.ndarray, row_logits: np.ndarray) -> float:
         """Return the share of the pairs that flip. `row_logits` are the rule's on the real rows."""
-        return float(((self._logits(rule) > 0) != (row_logits[self.row] > 0)).mean())
+        flips = (self._logits(rule) > 0) != (row_logits[self.row] > 0)
+        return float((flips * self.weight).mean(dtype=float))
 
     def violation(self, rule: np.ndarray, row_logits: np.ndarray) -> float:
         """Return how far that share is beyond its slack, or 0."""
@@ -335,6 +379,7 @@ class FlipLimit:
         sizes = np.sqrt(differences**2 + np.float32(ROUNDED_CORNER))
         updated = self._updated(self._smoothed(sizes))
         slopes = differences / sizes * np.float32(updated * self.scale / (2 * len(sizes)))
+        slopes *= self.weight
         by_sign = np.bincount(self.row, slopes, len(signs)).astype(np.float32)
         by_rule = -(slopes * (1 - moved_signs**2)) @ self.x / (2 * width)
         return updated**2 / (2 * PENALTY), by_sign, by_rule
@@ -354,7 +399,7 @@ class FlipLimit:
         return self._smoothed(np.sqrt(differences**2 + ROUNDED_CORNER))
 
     def _smoothed(self, sizes: np.ndarray) -> float:
-        return (sizes.mean(dtype=float) - ROUNDED_CORNER**0.5) / 2
+        return ((sizes * self.weight).mean(dtype=float) - ROUNDED_CORNER**0.5) / 2
 
     def _updated(self, smoothed: float) -> float:
         return max(self.multiplier + PENALTY * self.scale * (smoothed - self.bound), 0)

@@ -4,8 +4,9 @@ It needs no generator and no counterfactual, and nothing in it is random. For an
 
 1. chooses the columns in which the rule is linear (`basis`),
 2. starts from the plain logistic regression on those,
-3. checks how closely the search may fit the labels (`DirectTeacher.regime`), and
-4. minimises the smoothed error (`rule`) under the goal's constraints (`constraints`).
+3. checks how closely the search may fit the labels (`DirectTeacher.regime`),
+4. minimises the smoothed error (`rule`) under the goal's constraints (`constraints`), and
+5. mends the groups that are too small for that (`small_groups`).
 
 Row weights from which an ordinary learner gets a fair model follow from its rule.
 """
@@ -21,8 +22,10 @@ from fairteach.fit.basis import Progress, RuleBasis, basis_of
 from fairteach.fit.constraints import SAFETY_MARGIN, EncodedRows, Pairs
 from fairteach.fit.rule import Regime, RuleSearch, at_budget
 from fairteach.fit.settings import Goal
+from fairteach.fit.small_groups import mend_small_groups
 from fairteach.fit.students import LogisticStudent, MixedLogistic, Scorer, Student, Versions, logits
 from fairteach.metrics.labels import BINARY, LabelKind
+from fairteach.metrics.sampling import INDEPENDENT, Sampling
 
 SHARP = Regime(widths=(0.3, 0.15, 0.1, 0.1), ridge=1e-5, error="observed")
 SMOOTH = Regime(widths=(0.5, 0.3, 0.2, 0.2), ridge=1e-3, error="expected")
@@ -48,10 +51,19 @@ class Rule:
     """The training rows' logits. Whatever could overfit them is cross-fitted."""
     counts: np.ndarray
     """The rows of the constrained groups by [group, label, prediction], from those logits."""
+    design_effects: np.ndarray
+    """Those of its rates, by [constrained group, rate]. See `Sampling.rate_effects`."""
     parameters: np.ndarray
     """The rule in the columns in which it was sought."""
     flips: float | None = None
     """The share of the counterfactual pairs that flip, if that was limited."""
+
+    @classmethod
+    def of(cls, student: Scorer, parameters: np.ndarray, rows: EncodedRows) -> Self:
+        """Apply the parameters to the rows in whose columns they are."""
+        row_logits = logits(parameters, rows.x)
+        counts = rows.counts(row_logits)[:-1]
+        return cls(student, row_logits, counts, rows.design_effects(row_logits)[:-1], parameters)
 
 
 class DirectTeacher:
@@ -79,6 +91,8 @@ class DirectTeacher:
         That of another teacher of the same student and rows. It saves fitting the student again.
     pairs : Pairs, optional
         Counterfactuals of the rows, for a `PairTeacher`.
+    sampling : Sampling, optional
+        The rows' weights, and which rows depend on each other.
 
     Examples
     --------
@@ -101,21 +115,23 @@ class DirectTeacher:
         progress: Progress = silent,
         basis: RuleBasis | None = None,
         pairs: Pairs | None = None,
+        sampling: Sampling = INDEPENDENT,
     ) -> None:
         self.goal = goal
         self.safety_margin = safety_margin
-        self.costs = kind.error_costs(label, goal.objective, goal.cost_ratio)
-        encoded = EncodedRows(x, label, group, group.max() + 1, kind)
+        self.costs = kind.error_costs(label, goal.objective, goal.cost_ratio, sampling.weight)
+        encoded = EncodedRows(x, label, group, group.max() + 1, kind, sampling)
         self.basis = basis or basis_of(student, encoded, progress, pairs)
         self.rows = self.basis.rows
 
         if self.basis.has_score:  # the plain rule only recalibrates the score
-            slope, bias = _PlainFit.of(self.rows.x[:, :1], label, self.costs, l2=1.0).parameters
+            score = replace(self.rows, x=self.rows.x[:, :1])
+            slope, bias = _PlainFit.of(score, self.costs, l2=1.0).parameters
             self.plain = np.concatenate([[slope], np.zeros(self.rows.x.shape[1] - 1), [bias]])
             self.start = self.plain
         else:
             assert isinstance(student, LogisticStudent)
-            plain = _PlainFit.of(x, label, self.costs, student.l2)
+            plain = _PlainFit.of(encoded, self.costs, student.l2)
             self.plain = plain.parameters
             self.start = plain.pooled(self.rows.n_groups if self.rows.shows_group else 0)
 
@@ -126,10 +142,15 @@ class DirectTeacher:
     def meet(self, goal: Goal) -> Rule:
         """Return the best rule for a goal that differs from the teacher's only in its limits."""
         regime = self.regime  # first, so that its searches are freed before the main one is built
-        return self._result(self._search.solve(goal, regime, self.safety_margin))
+        rule = self._search.solve(goal, regime, self.safety_margin)
+        return self._result(mend_small_groups(self._search, rule, goal, self.safety_margin))
+
+    def unlimited(self, taught: Rule) -> Rule:
+        """Return what the search that found a rule finds with no limit on the groups."""
+        return self.meet(self.goal.without_limits())
 
     def untaught(self) -> Rule:
-        """Return the same student at the same operating point, with no constraint on the groups."""
+        """Return the student's own fit at the same operating point, with no search."""
         return self._result(self._at_budget(self.plain))
 
     def best_response(self, costs: np.ndarray) -> Rule:
@@ -145,7 +166,8 @@ class DirectTeacher:
     def regime(self) -> Regime:
         """`SHARP` if it beats the start on held-out rows by a standard error, and else `SMOOTH`."""
         rows = self.rows
-        if rows.sizes.sum(0).min() < FEW_ROWS:
+        n_units = rows.sampling.effective_units(len(rows))
+        if rows.sizes.sum(0).min() / rows.sizes.sum() * n_units < FEW_ROWS:
             return SMOOTH
         costs, start = self._operating_point
         positive_costs = rows.kind.outcome_costs(costs)
@@ -155,7 +177,8 @@ class DirectTeacher:
             before = _smoothed_signs(logits(start, rows.x)[held])
             after = _smoothed_signs(logits(rule, rows.x)[held])
             gains[held] = positive_costs[rows.label[held]] * (before - after)
-        standard_error = gains.std() / np.sqrt(len(rows))
+        gains *= rows.weight
+        standard_error = gains.std() / np.sqrt(n_units)
         return SHARP if gains.mean() > standard_error else SMOOTH
 
     @cached_property
@@ -174,12 +197,12 @@ class DirectTeacher:
         return RuleSearch(self.rows, costs, start)
 
     def _at_budget(self, rule: np.ndarray) -> np.ndarray:
-        return at_budget(rule, logits(rule, self.rows.x), self.goal.flag_rate)
+        return at_budget(
+            rule, logits(rule, self.rows.x), self.goal.flag_rate, self.rows.sampling.weight
+        )
 
     def _result(self, rule: np.ndarray) -> Rule:
-        row_logits = logits(rule, self.rows.x)
-        counts = self.rows.counts(row_logits)[: self.rows.n_groups]
-        return Rule(self.basis.student(rule), row_logits, counts, rule)
+        return Rule.of(self.basis.student(rule), rule, self.rows)
 
 
 def _smoothed_signs(row_logits: np.ndarray) -> np.ndarray:
@@ -195,13 +218,15 @@ class _PlainFit(NamedTuple):
     l2: float
 
     @classmethod
-    def of(cls, x: np.ndarray, label: np.ndarray, costs: np.ndarray, l2: float) -> Self:
+    def of(cls, rows: EncodedRows, costs: np.ndarray, l2: float) -> Self:
         """Fit it, with each row weighted by its label's cost."""
-        one_group = np.zeros(len(label), int)
-        fitter = MixedLogistic(Versions(x[:, None], label, one_group), l2)
+        one_group = np.zeros(len(rows), int)
+        versions = Versions(rows.x[:, None], rows.label, one_group)
+        fitter = MixedLogistic(versions, l2, rows.sampling.weight)
         parameters = fitter.fit(costs.reshape(1, 2, 1))
         hessian = np.tensordot(costs, fitter.expansion.hessians[:2], 1)
-        hessian /= np.mean(costs[label] ** 2)  # uneven weights are worth fewer rows
+        hessian /= np.mean(costs[rows.label] ** 2)  # uneven weights are worth fewer rows
+        hessian *= rows.sampling.effective_units(len(rows)) / len(rows)
         return cls(parameters, hessian + np.diag(fitter.ridge + JITTER), l2)
 
     def pooled(self, n_indicators: int) -> np.ndarray:

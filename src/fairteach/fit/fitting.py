@@ -4,7 +4,7 @@ The command, `fairteach.teach` and `GFTClassifier` all come through `fit_model`.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal, NamedTuple
@@ -15,13 +15,13 @@ from threadpoolctl import threadpool_limits
 
 from fairteach.data.columns import Columns, FeatureEncoder, Numbers
 from fairteach.data.frames import Kind
-from fairteach.data.selection import constrained
+from fairteach.data.selection import UNKNOWN, constrained
 from fairteach.data.table import Table
 from fairteach.errors import InputError, require
 from fairteach.fit import cautions
-from fairteach.fit.basis import FEWER_FOLDS, Progress, is_wide
+from fairteach.fit.basis import Progress, is_wide
 from fairteach.fit.calibration import GivenScore, calibrate, log_odds
-from fairteach.fit.constraints import EncodedRows, Pairs
+from fairteach.fit.constraints import SAFETY_MARGIN, EncodedRows, Pairs
 from fairteach.fit.direct import DirectTeacher, Rule, balancing_weights, silent, teaching_weights
 from fairteach.fit.model import Model
 from fairteach.fit.pairs import PairTeacher, UserScores, encoded_pairs
@@ -30,13 +30,11 @@ from fairteach.fit.students import (
     LogisticStudent,
     Scorer,
     Student,
-    Versions,
-    label_weights,
 )
 from fairteach.flips.versions import People
 from fairteach.metrics.criteria import Objective
-from fairteach.metrics.intervals import deal_folds
 from fairteach.metrics.labels import BINARY, LabelKind
+from fairteach.metrics.sampling import INDEPENDENT, Sampling
 
 Suits = Literal["student", "logistic", "roughly"]
 SUITS: dict[Suits, str] = {
@@ -72,6 +70,8 @@ class Lesson:
     chooses_objective: bool
     pairs: Pairs | None = None
     """Encoded counterfactuals of the rows, if the goal limits flips."""
+    sampling: Sampling = INDEPENDENT
+    safety_margin: float = SAFETY_MARGIN
 
     @property
     def codes(self) -> np.ndarray:
@@ -80,7 +80,8 @@ class Lesson:
 
     def model(self, student: Scorer, logits: np.ndarray, label: np.ndarray) -> Model:
         """Give the model with this student, calibrated on its logits for some training rows."""
-        return replace(self.untrained, student=student, calibration=calibrate(logits, label))
+        calibration = calibrate(logits, label, self.sampling.weight)
+        return replace(self.untrained, student=student, calibration=calibration)
 
     def needs_balance(self, counts: np.ndarray) -> bool:
         """Say whether a model of the least plain error, with these counts, is to be replaced."""
@@ -105,12 +106,14 @@ class Fit(ABC):
     ----------
     model : Model
     plain : Model
-        The same student at the same objective, flag rate or cost ratio, with no constraint. For a
-        given score, it is the best single cut-off for everybody.
+        The student's own fit at the same objective, flag rate or cost ratio. For a given score, it
+        is the best single cut-off for everybody.
     rows : Table
         The rows of the constrained groups, as the student sees them. Label 1 is the favourable.
     counts : ndarray
         The model's [group, label, prediction] on `rows`, cross-fitted unless it is linear.
+    design_effects : ndarray
+        Those of the rates in `counts`, by [group, rate].
     objective : str
         The one that was taken.
     warnings : list of str
@@ -128,6 +131,7 @@ class Fit(ABC):
     plain: Model
     rows: Table
     counts: np.ndarray
+    design_effects: np.ndarray
     objective: Objective
     warnings: list[str]
     suits: Suits
@@ -138,6 +142,10 @@ class Fit(ABC):
     @abstractmethod
     def at(self, max_gap: float) -> Model:
         """Teach at another tolerance. `direct` needs a fraction of a fit, `mix` a new search."""
+
+    @abstractmethod
+    def unlimited(self) -> Model:
+        """Teach in the same way, with no limit on the groups."""
 
     def with_fewer_limits(self) -> dict[str, Model]:
         """Teach with `no_flip_limit` and with `no_gap_limit`, if the goal has both limits."""
@@ -156,7 +164,9 @@ class DirectFit(Fit):
         self.pairs = lesson.pairs
         matrix = lesson.untrained.encoder.matrix(lesson.features, lesson.codes)
         label = lesson.label.to_numpy(np.int64)
-        self._encoded = EncodedRows(matrix, label, lesson.codes, lesson.rows.n_groups)
+        self._encoded = EncodedRows(
+            matrix, label, lesson.codes, lesson.rows.n_groups, sampling=lesson.sampling
+        )
         self._teacher, taught = _teach_directly(
             lesson, student, self._encoded, DirectTeacher.teach, progress
         )
@@ -164,7 +174,9 @@ class DirectFit(Fit):
         self.model = self._model(taught)
         self.plain = self._model(plain)
         self.rows = lesson.rows
+        self._taught = taught
         self.counts = taught.counts
+        self.design_effects = taught.design_effects
         goal = self._teacher.goal
         self.objective = goal.objective
         self.warnings = cautions.shortcomings(taught.counts, plain.counts, lesson.rows.groups, goal)
@@ -179,6 +191,10 @@ class DirectFit(Fit):
 
     def at(self, max_gap: float) -> Model:
         return self.with_limits(max_gap=max_gap)
+
+    def unlimited(self) -> Model:
+        with threadpool_limits(1):
+            return self._model(self._teacher.unlimited(self._taught))
 
     def with_limits(self, **limits: Any) -> Model:
         """Teach with another `max_gap` or, if the goal has one, another `max_flips`."""
@@ -198,7 +214,7 @@ class DirectFit(Fit):
         with threadpool_limits(1):
             weights = self._row_weights()
         lesson = self._lesson
-        return _in_order([lesson.weighted(lesson.features, lesson.group, weights)])
+        return in_order([lesson.weighted(lesson.features, lesson.group, weights)])
 
     def _model(self, rule: Rule) -> Model:
         return self._lesson.model(rule.student, rule.logits, self._encoded.label)
@@ -214,74 +230,6 @@ class DirectFit(Fit):
             linear = teacher.teach().student
         assert isinstance(linear, LogisticStudent)
         return teaching_weights(rows.x, rows.label, linear.parameters, L2)
-
-
-class MixFit(Fit):
-    """A fit by the teacher `mix`, which weighs real rows and their counterfactuals."""
-
-    def __init__(self, lesson: Lesson, student: Student, seed: int, progress: Progress) -> None:
-        require("torch", "The teacher `mix`")
-        from fairteach.gft import teaching
-
-        self._lesson = lesson
-        self.rows = lesson.rows
-        progress(f"Training the generator on {len(self.rows):,} rows", 0, 1)
-        self.versions = teaching.make_versions(self.rows, seed)
-        encoder = lesson.untrained.encoder
-        free = lesson.codes < 0
-        others = encoder.matrix(lesson.features[free], lesson.codes[free])
-        self._encoded = replace(
-            Versions.build(self.rows, self.versions, encoder),
-            others=(others, lesson.label[free].to_numpy()),
-        )
-
-        progress("Searching for the best mix", 0, 1)
-        self._search = teaching.teach_by_mix(student, self._encoded, lesson.goal, l2=L2, seed=seed)
-        taught = self._search.teach()
-        if lesson.needs_balance(taught.counts):
-            self._search = replace(self._search, goal=_balanced(lesson.goal))
-            taught = self._search.teach()
-        self.model = lesson.model(
-            taught.student, self._logits(taught.student, taught.mix), self.rows.label
-        )
-        self.plain = replace(lesson.untrained, student=self._search.untaught())
-        self.counts = taught.counts
-        self.objective = self._search.goal.objective
-        self.warnings = cautions.shortcomings(
-            taught.counts, self._search.untaught_counts(), self.rows.groups, self._search.goal
-        )
-        self.suits = "student"
-        self._weights = taught.mix
-        self.mix = taught.mix[:, lesson.untrained.kind.orient(np.arange(2))]
-
-    def at(self, max_gap: float) -> Model:
-        with threadpool_limits(1):
-            return replace(self._lesson.untrained, student=self._search.teach(max_gap).student)
-
-    def training_set(self) -> TrainingSet:
-        lesson = self._lesson
-        by_row = self._weights[self.rows.group, self.rows.label]
-        parts = [
-            lesson.weighted(version, self.rows.groups[code], by_row[:, code])
-            for code, version in enumerate(self.versions)
-        ]
-        free = lesson.codes < 0
-        weights = label_weights(self._weights, self.rows.cell_sizes)[lesson.label[free]]
-        parts.append(lesson.weighted(lesson.features[free], lesson.group[free], weights))
-        return _in_order(parts)
-
-    def _logits(self, student: Student, mix: np.ndarray) -> np.ndarray:
-        """Give the training rows' logits, cross-fitted if the student could overfit them."""
-        versions = self._encoded
-        if isinstance(student, LogisticStudent):
-            return log_odds(student.scores(versions.real))
-        folds = deal_folds(len(versions), FEWER_FOLDS, 0, strata=[versions.label, versions.group])
-        scores = np.empty(len(versions))
-        for fold in np.unique(folds):
-            held_out = folds == fold
-            fitted = student.fit(versions.take(~held_out), mix)
-            scores[held_out] = fitted.scores(versions.real[held_out])
-        return log_odds(scores)
 
 
 def _teach_directly(
@@ -301,17 +249,15 @@ def _teach_directly(
         kind=lesson.untrained.kind,
         progress=progress,
         pairs=lesson.pairs,
+        sampling=lesson.sampling,
+        safety_margin=lesson.safety_margin,
     )
     teacher = teacher_of(lesson.goal)
     rule = method(teacher)
     if lesson.needs_balance(rule.counts):
-        teacher = teacher_of(_balanced(lesson.goal), basis=teacher.basis)
+        teacher = teacher_of(replace(lesson.goal, objective="balanced_error"), basis=teacher.basis)
         rule = method(teacher)
     return teacher, rule
-
-
-def _balanced(goal: Goal) -> Goal:
-    return replace(goal, objective="balanced_error")
 
 
 def fit_model(
@@ -331,6 +277,9 @@ def fit_model(
     chooses_objective: bool = False,
     fixed: Sequence[str] = (),
     user_scores: UserScores | None = None,
+    sampling: Sampling = INDEPENDENT,
+    groups: Collection[str] | None = None,
+    safety_margin: float = SAFETY_MARGIN,
     progress: Progress = silent,
 ) -> Fit:
     """Teach a student to meet a goal.
@@ -353,16 +302,25 @@ def fit_model(
         For the goal's `max_flips`, the features that no counterfactual changes.
     user_scores : UserScores, optional
         For the goal's `max_flips`, what gives a counterfactual its `score`.
+    sampling : Sampling, optional
+        The rows' weights, and which rows depend on each other. The teacher `mix` refuses weights.
+    groups : collection of str, optional
+        The only groups that may be constrained.
+    safety_margin : float
+        How many standard errors the teacher `direct` stays within each limit.
     progress : callable
         Is called as `progress(stage, done, total)` before each part that can take long.
     """
     cautions.require_teachable(goal, teacher, score, scores_pairs=user_scores is not None)
+    if teacher == "mix" and sampling.weight is not None:
+        raise InputError("The teacher `mix` takes no sample_weight. Use the teacher `direct`.")
     if score and not sees_group and features.shape[1] == 1:
         raise InputError(
             "A score alone cannot be mended with the group hidden: all that is left to choose is "
             "one cut-off for everybody. Let the model see the group."
         )
-    names, group_notes = constrained(label, group, min_group)
+    eligible = group if groups is None else group.where(group.isin(groups), UNKNOWN)
+    names, group_notes = constrained(label, eligible, min_group)
     label = label_kind.orient(label)
     given, columns, prepared = _prepare(features, kinds, score)
     is_constrained = group.isin(names)
@@ -371,7 +329,15 @@ def fit_model(
     cautions.require_within_limits(rows, encoder, teacher)
     untrained = Model(columns, encoder, student, kind=label_kind, given=given).knowing(group)
     lesson = Lesson(
-        untrained, prepared, label, group, rows, goal.oriented(label_kind), chooses_objective
+        untrained,
+        prepared,
+        label,
+        group,
+        rows,
+        goal.oriented(label_kind),
+        chooses_objective,
+        sampling=sampling,
+        safety_margin=safety_margin,
     )
 
     fit: Fit
@@ -383,6 +349,9 @@ def fit_model(
             pairs, order = encoded_pairs(untrained, people, fixed, user_scores, seed)
             lesson = replace(lesson, pairs=pairs)
         if teacher == "mix":
+            require("torch", "The teacher `mix`")
+            from fairteach.gft.teaching import MixFit
+
             fit = MixFit(lesson, student, seed, progress)
         else:
             fit = DirectFit(lesson, student, progress)
@@ -403,6 +372,7 @@ def fit_without_group(
     kinds: Mapping[str, Kind],
     label_kind: LabelKind,
     chooses_objective: bool,
+    sampling: Sampling,
 ) -> tuple[Model, Objective, list[str]]:
     """Fit the student where there is no group, and give it with its objective and warnings."""
     given, columns, prepared = _prepare(features, kinds, score)
@@ -412,9 +382,18 @@ def fit_without_group(
     untrained = Model(columns, encoder, student, kind=label_kind, given=given)
     group = pd.Series("", label.index)
     lesson = Lesson(
-        untrained, prepared, label, group, rows, goal.oriented(label_kind), chooses_objective
+        untrained,
+        prepared,
+        label,
+        group,
+        rows,
+        goal.oriented(label_kind),
+        chooses_objective,
+        sampling=sampling,
     )
-    encoded = EncodedRows(encoder.matrix(prepared, rows.group), rows.label, rows.group, 1)
+    encoded = EncodedRows(
+        encoder.matrix(prepared, rows.group), rows.label, rows.group, 1, sampling=sampling
+    )
     teacher, rule = _teach_directly(lesson, student, encoded, DirectTeacher.untaught)
     model = lesson.model(rule.student, rule.logits, rows.label)
     warnings = [*cautions.left_out(columns), *_ties(model, features, None, goal)]
@@ -442,7 +421,9 @@ def _prepare(
     return given, columns, columns.apply(given.apply(features))
 
 
-def _in_order(parts: list[TrainingSet]) -> TrainingSet:
+def in_order(parts: list[TrainingSet]) -> TrainingSet:
+    """Join the parts of a training set, in the order of their rows."""
+
     def joined(halves: list[pd.DataFrame]) -> pd.DataFrame:
         return pd.concat(halves).sort_index(kind="stable").reset_index(drop=True)
 

@@ -110,19 +110,25 @@ class PairTeacher(DirectTeacher):
         if goal.max_flips is None:
             return ordinary
         assert self.basis.pairs is not None
-        limit = FlipLimit(self.basis.pairs, goal.max_flips, self.safety_margin)
+        limit = FlipLimit(self.basis.pairs, goal.max_flips, self.safety_margin, self.rows.sampling)
         flips = limit.share(ordinary.parameters, ordinary.logits)
         if flips <= limit.allowed:
             return replace(ordinary, flips=flips)
 
         rows, pairs, _ = self._own_slopes
-        limit = FlipLimit(pairs, goal.max_flips, self.safety_margin)
+        limit = FlipLimit(pairs, goal.max_flips, self.safety_margin, rows.sampling)
         search = self._pair_search.restarted(self._start_within(limit))
         rule = search.solve(goal, self.regime, self.safety_margin, limit)
-        row_logits = logits(rule, rows.x)
-        counts = rows.counts(row_logits)[: rows.n_groups]
         student = self.basis.student(rule) if rows is self.rows else self._by_group(rule)
-        return Rule(student, row_logits, counts, rule, limit.share(rule, row_logits))
+        taught = Rule.of(student, rule, rows)
+        return replace(taught, flips=limit.share(rule, taught.logits))
+
+    def unlimited(self, taught: Rule) -> Rule:
+        """Return what the search that found a rule finds with no limit on the groups."""
+        if not isinstance(taught.student, ByGroup):
+            return super().unlimited(taught)
+        rule = self._pair_search.solve(self.goal.without_limits(), self.regime, self.safety_margin)
+        return Rule.of(self._by_group(rule), rule, self._own_slopes.rows)
 
     @cached_property
     def _own_slopes(self) -> _Columns:
@@ -166,7 +172,9 @@ class PairTeacher(DirectTeacher):
         """Take the first start that is near the limit or, if none is, the last."""
         x = self._own_slopes.rows.x
         for unshifted in self._starts:
-            start = at_budget(unshifted, logits(unshifted, x), self.goal.flag_rate)
+            start = at_budget(
+                unshifted, logits(unshifted, x), self.goal.flag_rate, self.rows.sampling.weight
+            )
             if limit.share(start, logits(start, x)) <= START_SLACK * limit.allowed:
                 break
         return start
@@ -196,7 +204,8 @@ def _penalised_fits(
     spread = (differences.T @ differences).astype(float) / len(differences)
     sample = rows.take(np.random.default_rng(0).permutation(len(rows))[:START_ROWS])
     x = np.pad(sample.x, [(0, 0), (0, 1)], constant_values=1).astype(float)
-    weights = costs[sample.label] / costs[sample.label].sum()
+    weights = costs[sample.label] * sample.weight
+    weights /= weights.sum()
 
     def loss(rule: np.ndarray, quadratic: np.ndarray) -> float:
         z = x @ rule

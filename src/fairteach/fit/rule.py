@@ -34,6 +34,7 @@ LBFGS_STEPS = 30  # in a round
 REPAIRS = 4  # the most rounds that are added while the true rates break a constraint
 DAMPING = 1e-4  # added to each variance before whitening
 NEAREST_CUTS = 32  # how many cut-offs are tried for a group
+TINY = 1e-12  # stands in for the size of an empty cell
 SWEEPS = 3  # how often each pair of groups moves its cut-offs
 
 
@@ -68,6 +69,7 @@ class RuleSearch:
         self.start = start
         self.sizes = rows.sizes
         self.cell = rows.cell
+        self.weight = rows.weight.astype(np.float32)
 
         self.x = np.ones((len(rows), len(start)), np.float32, order="F")
         self.x[:, :-1] = rows.x
@@ -80,10 +82,12 @@ class RuleSearch:
         constant_error = (self.sizes.sum(0) * costs).min()
         self.positive_costs = rows.kind.outcome_costs(costs) / (4 * constant_error)
         probability = expit(self._logits(start) - np.log(costs[1] / costs[0]))
+        expected = self.positive_costs @ [1 - probability, probability]
         self.row_costs = {
-            "observed": self.positive_costs[rows.label].astype(np.float32),
-            "expected": (self.positive_costs @ [1 - probability, probability]).astype(np.float32),
+            "observed": self.positive_costs[rows.label].astype(np.float32) * self.weight,
+            "expected": expected.astype(np.float32) * self.weight,
         }
+        self.design_effects = rows.design_effects(self._logits(start))
 
     def with_cell_costs(self, costs: np.ndarray) -> Self:
         """Return a search in which a positive prediction has other costs, by [group, label].
@@ -91,7 +95,7 @@ class RuleSearch:
         Their unit is the cost of a false positive.
         """
         change = self.positive_costs[0] * costs - self.positive_costs
-        by_row = change.astype(np.float32).ravel()[self.cell]
+        by_row = change.astype(np.float32).ravel()[self.cell] * self.weight
         search = copy(self)
         search.row_costs = {error: before + by_row for error, before in self.row_costs.items()}
         return search
@@ -129,7 +133,9 @@ class RuleSearch:
             if n_rounds < len(regime.widths):
                 continue
 
-            candidate = at_budget(rule, self._logits(rule), goal.flag_rate)
+            candidate = at_budget(
+                rule, self._logits(rule), goal.flag_rate, self.rows.sampling.weight
+            )
             rates = self._true_rates(candidate)
             violation = self._constraints(goal, rates, safety_margin).violation(rates)
             if flips:
@@ -160,7 +166,7 @@ class RuleSearch:
     ) -> np.ndarray:
         """Run one round: go on from `step` to where the augmented Lagrangian is least."""
         row_costs = self.row_costs[regime.error]
-        sizes = self.sizes.ravel().clip(1)
+        sizes = self.sizes.ravel().clip(TINY)
 
         def lagrangian(step: np.ndarray) -> tuple[float, np.ndarray]:
             rule = self._rule_at(step)
@@ -174,7 +180,7 @@ class RuleSearch:
 
             # To the gradient, the constraints are one more cost of a positive prediction.
             cell_costs = (updated @ limits.matrix / sizes).astype(np.float32)
-            costs = row_costs + cell_costs[self.cell]
+            costs = row_costs + cell_costs[self.cell] * self.weight
             gradient = 2 * regime.ridge * step
             if flips:
                 flip_penalty, by_sign, by_rule = flips.penalty(rule, signs, width)
@@ -199,7 +205,7 @@ class RuleSearch:
         rates = self._true_rates(rule)
         limits = self._constraints(goal, rates, safety_margin)
         choices = [
-            _nearest_cuts(logits[members], rows.label[members])
+            _nearest_cuts(logits[members], rows.label[members], self.weight[members])
             for members in rows.group_indicators.T
         ]
         cutoffs = np.zeros(rows.n_groups)
@@ -220,7 +226,9 @@ class RuleSearch:
         return moved
 
     def _constraints(self, goal: Goal, rates: np.ndarray, safety_margin: float) -> Constraints:
-        return constraints(goal, self.sizes, rates, safety_margin, self.rows.kind)
+        return constraints(
+            goal, self.sizes, rates, safety_margin, self.rows.kind, self.design_effects
+        )
 
     def _rule_at(self, step: np.ndarray) -> np.ndarray:
         return self.start + self.whitening @ step
@@ -236,8 +244,8 @@ class RuleSearch:
 
     def _cell_means(self, values: np.ndarray) -> np.ndarray:
         """Average the rows' values by [group, label]. An empty cell has a mean of 0."""
-        totals = np.bincount(self.cell, weights=values, minlength=self.sizes.size)
-        return totals.reshape(self.sizes.shape) / self.sizes.clip(1)
+        totals = np.bincount(self.cell, values * self.weight, self.sizes.size)
+        return totals.reshape(self.sizes.shape) / self.sizes.clip(TINY)
 
     def _error(self, rates: np.ndarray) -> np.ndarray:
         """Return the error at rates [..., group, label], less that of never predicting 1."""
@@ -249,30 +257,35 @@ def _updated(multipliers: np.ndarray | float, limits: Constraints, rates: np.nda
     return (multipliers + PENALTY * limits.excess(rates)).clip(0)
 
 
-def at_budget(rule: np.ndarray, logits: np.ndarray, flag_rate: float | None) -> np.ndarray:
+def at_budget(
+    rule: np.ndarray, logits: np.ndarray, flag_rate: float | None, weight: np.ndarray | None = None
+) -> np.ndarray:
     """Return the rule with the bias whose positive rate is nearest to `flag_rate`, if one is set.
 
     `logits` are the rule's own. Tied rows stay on one side of the cut-off.
     """
     if flag_rate is None:
         return rule
-    cuts, shares_above = _cuts(logits)
+    cuts, shares_above = _cuts(logits, weight)
     cut = cuts[np.abs(shares_above - flag_rate).argmin()]
     return np.append(rule[:-1], rule[-1] - cut)
 
 
-def _cuts(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _cuts(logits: np.ndarray, weight: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
     """Return every cut-off that keeps tied rows together, and the share of rows above each."""
-    values, repeats = np.unique(logits.astype(float), return_counts=True)
+    values, positions = np.unique(logits.astype(float), return_inverse=True)
+    repeats = np.bincount(positions, weight)
     midpoints = (values[:-1] + values[1:]) / 2
     cuts = np.concatenate([values[:1] - 1, midpoints, values[-1:] + 1])
     n_below = np.append(0, repeats.cumsum())
-    return cuts, 1 - n_below / len(logits)
+    return cuts, 1 - n_below / n_below[-1]
 
 
-def _nearest_cuts(logits: np.ndarray, label: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _nearest_cuts(
+    logits: np.ndarray, label: np.ndarray, weight: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Return one group's cut-offs nearest to 0, and its positive rates by [cut-off, label]."""
     cuts, _ = _cuts(logits)
     cuts = cuts[np.abs(cuts).argsort()[:NEAREST_CUTS]]
-    rates = [(logits[label == level] > cuts[:, None]).mean(1) for level in (0, 1)]
-    return cuts, np.column_stack(rates)
+    by_label = weight[:, None] * np.eye(2)[label]
+    return cuts, (logits > cuts[:, None]) @ by_label / by_label.sum(0)

@@ -97,6 +97,10 @@ class Goal:
         """Give the same goal, with a tolerance that holds nothing back."""
         return replace(self, max_gap=self.widest_gap)
 
+    def without_limits(self) -> Self:
+        """Give the same aim, flag rate and costs, with no limit on how the groups are treated."""
+        return replace(self, max_gap=self.widest_gap, min_ratio=None, max_flips=None)
+
     def oriented(self, label_kind: "LabelKind") -> Self:
         """Give the same goal for a teacher, which takes the favourable label as its 1."""
         return self if label_kind.favourable == label_kind.flagged else self.flipped()

@@ -143,17 +143,17 @@ class SklearnStudent:
 
     def fit(self, versions: Versions, mix: np.ndarray) -> Self:
         """Return a copy that has learnt from the versions with the mix's weights."""
-        from sklearn import config_context
+        return self.fit_rows(*versions.weighted(mix))
 
-        x, label, weight = versions.weighted(mix)
+    def fit_rows(self, x: Any, label: np.ndarray, weight: np.ndarray | None = None) -> Self:
+        """Return a copy that is fitted to ordinary rows, which may have weights."""
+        from sklearn import clone, config_context  # takes a second, and a stored model does without
+
+        classifier = clone(self.classifier)
+        if weight is None:
+            return type(self)(classifier.fit(x, label))
         with config_context(enable_metadata_routing=False):  # or each step must ask for weights
-            return self.fit_rows(x, label, **{weight_argument(self.classifier): weight})
-
-    def fit_rows(self, x: Any, label: np.ndarray, **options: Any) -> Self:
-        """Return a copy that is fitted to ordinary rows. The options go to `classifier.fit`."""
-        from sklearn.base import clone  # takes a second, and a stored model does without
-
-        return type(self)(clone(self.classifier).fit(x, label, **options))
+            return type(self)(classifier.fit(x, label, **{weight_argument(classifier): weight}))
 
     def scores(self, x: Any) -> np.ndarray:
         """Return each row's probability of the label 1, or else the sigmoid of its margin."""
@@ -187,8 +187,8 @@ def weight_argument(classifier: Any) -> str:
     if hasattr(classifier, "refit"):  # a search, such as GridSearchCV
         return weight_argument(classifier.estimator)
     raise InputError(
-        f"{type(classifier).__name__}.fit takes no sample_weight, which the teacher `mix` needs. "
-        "Choose another student, or the teacher `direct`."
+        f"{type(classifier).__name__}.fit takes no sample_weight, which weighted rows and the "
+        "teacher `mix` need. Choose another student, or do without them."
     )
 
 
@@ -226,13 +226,13 @@ class ByGroup:
         return expit((by_group * indicators).sum(axis=1))
 
 
-def distinct_rows(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the distinct rows, with a 1 added for the bias, and how often each occurs."""
+def distinct_rows(x: np.ndarray, weight: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """Return the distinct rows, with a 1 added for the bias, and the total weight of each."""
     # A random projection tells rows apart, and is much faster to sort than they are.
     key = x @ np.random.default_rng(0).standard_normal(x.shape[1])
-    _, first, repeats = np.unique(key, return_index=True, return_counts=True)
+    _, first, positions = np.unique(key, return_index=True, return_inverse=True)
     with_bias = np.pad(x[first], [(0, 0), (0, 1)], constant_values=1)
-    return with_bias, repeats.astype(float)
+    return with_bias, np.bincount(positions, weight).astype(float)
 
 
 class _Term(NamedTuple):
@@ -260,7 +260,7 @@ class MixedLogistic:
     parameters give a Newton step for any number of mixes, nearly free.
     """
 
-    def __init__(self, versions: Versions, l2: float) -> None:
+    def __init__(self, versions: Versions, l2: float, weight: np.ndarray | None = None) -> None:
         n_groups = versions.n_groups
         n_features = versions.features.shape[2]
         self.l2 = l2
@@ -270,7 +270,9 @@ class MixedLogistic:
         self.terms = []
         for group, label, version in np.ndindex(n_groups, 2, n_groups):
             in_cell = (versions.group == group) & (versions.label == label)
-            self.terms.append(_Term(*distinct_rows(versions.features[in_cell, version]), label))
+            x = versions.features[in_cell, version]
+            weights = None if weight is None else weight[in_cell]
+            self.terms.append(_Term(*distinct_rows(x, weights), label))
         other_x, other_label = versions.others or (versions.features[:0, 0], versions.label[:0])
         for label in (0, 1):
             self.terms.append(_Term(*distinct_rows(other_x[other_label == label]), label))

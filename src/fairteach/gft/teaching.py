@@ -6,15 +6,22 @@ pipeline's `default` preset, so that both give the same model.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 import torch
+from threadpoolctl import threadpool_limits
 
 from fairteach.data.table import Table
-from fairteach.fit.settings import Goal
-from fairteach.fit.students import Student, Versions
+from fairteach.fit import cautions
+from fairteach.fit.basis import FEWER_FOLDS, Progress
+from fairteach.fit.calibration import log_odds
+from fairteach.fit.fitting import Fit, Lesson, TrainingSet, in_order
+from fairteach.fit.model import Model
+from fairteach.fit.settings import L2, Goal
+from fairteach.fit.students import LogisticStudent, Student, Versions, label_weights
 from fairteach.gft.generator.tables import NeuralGenerator
 from fairteach.gft.mix.refitting import MixSearch
 from fairteach.gft.settings import (
@@ -30,6 +37,7 @@ from fairteach.gft.settings import (
     TableWeights,
     TeacherSettings,
 )
+from fairteach.metrics.intervals import deal_folds
 from fairteach.training.checkpoints import Checkpointer, no_checkpoints
 
 if TYPE_CHECKING:
@@ -232,3 +240,78 @@ def _isolated_torch_state() -> Iterator[None]:
             yield
     finally:
         torch.set_num_threads(threads)
+
+
+class MixFit(Fit):
+    """A fit by the teacher `mix`, which weighs real rows and their counterfactuals."""
+
+    def __init__(self, lesson: Lesson, student: Student, seed: int, progress: Progress) -> None:
+        self._lesson = lesson
+        self.rows = lesson.rows
+        progress(f"Training the generator on {len(self.rows):,} rows", 0, 1)
+        self.versions = make_versions(self.rows, seed)
+        encoder = lesson.untrained.encoder
+        free = lesson.codes < 0
+        others = encoder.matrix(lesson.features[free], lesson.codes[free])
+        self._encoded = replace(
+            Versions.build(self.rows, self.versions, encoder),
+            others=(others, lesson.label[free].to_numpy()),
+        )
+
+        progress("Searching for the best mix", 0, 1)
+        self._search = teach_by_mix(student, self._encoded, lesson.goal, l2=L2, seed=seed)
+        taught = self._search.teach()
+        if lesson.needs_balance(taught.counts):
+            self._search = replace(
+                self._search, goal=replace(lesson.goal, objective="balanced_error")
+            )
+            taught = self._search.teach()
+        self.model = lesson.model(
+            taught.student, self._logits(taught.student, taught.mix), self.rows.label
+        )
+        self.plain = replace(lesson.untrained, student=self._search.untaught())
+        self.counts = taught.counts
+        flags = self.model.student.scores(self._encoded.real) > 0.5
+        self.design_effects = lesson.sampling.take(~free).rate_effects(
+            flags, self.rows.label, self.rows.group, self.rows.n_groups
+        )
+        self.objective = self._search.goal.objective
+        self.warnings = cautions.shortcomings(
+            taught.counts, self._search.untaught_counts(), self.rows.groups, self._search.goal
+        )
+        self.suits = "student"
+        self._weights = taught.mix
+        self.mix = taught.mix[:, lesson.untrained.kind.orient(np.arange(2))]
+
+    def at(self, max_gap: float) -> Model:
+        with threadpool_limits(1):
+            return replace(self._lesson.untrained, student=self._search.teach(max_gap).student)
+
+    def unlimited(self) -> Model:
+        goal = self._search.goal
+        return self.at(goal.widest_gap) if goal.limits_gap else self.model
+
+    def training_set(self) -> TrainingSet:
+        lesson = self._lesson
+        by_row = self._weights[self.rows.group, self.rows.label]
+        parts = [
+            lesson.weighted(version, self.rows.groups[code], by_row[:, code])
+            for code, version in enumerate(self.versions)
+        ]
+        free = lesson.codes < 0
+        weights = label_weights(self._weights, self.rows.cell_sizes)[lesson.label[free]]
+        parts.append(lesson.weighted(lesson.features[free], lesson.group[free], weights))
+        return in_order(parts)
+
+    def _logits(self, student: Student, mix: np.ndarray) -> np.ndarray:
+        """Give the training rows' logits, cross-fitted if the student could overfit them."""
+        versions = self._encoded
+        if isinstance(student, LogisticStudent):
+            return log_odds(student.scores(versions.real))
+        folds = deal_folds(len(versions), FEWER_FOLDS, 0, strata=[versions.label, versions.group])
+        scores = np.empty(len(versions))
+        for fold in np.unique(folds):
+            held_out = folds == fold
+            fitted = student.fit(versions.take(~held_out), mix)
+            scores[held_out] = fitted.scores(versions.real[held_out])
+        return log_odds(scores)

@@ -253,11 +253,15 @@ Objective = Literal["error", "balanced_error"]
 
 
 def confusion(
-    label: np.ndarray, prediction: np.ndarray, group: np.ndarray, n_groups: int
+    label: np.ndarray,
+    prediction: np.ndarray,
+    group: np.ndarray,
+    n_groups: int,
+    weight: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Count the rows by [group, label, prediction]."""
+    """Count the rows, or add up their weights, by [group, label, prediction]."""
     cell = (group.astype(np.intp) * 2 + label) * 2 + prediction
-    return np.bincount(cell, minlength=n_groups * 4).reshape(n_groups, 2, 2)
+    return np.bincount(cell, weight, n_groups * 4).reshape(n_groups, 2, 2)
 
 
 def error_rate(counts: np.ndarray, objective: Objective = "error") -> np.ndarray:

@@ -64,16 +64,26 @@ class TwoClasses:
         return STRATA[criterion]
 
     def counts(
-        self, label: np.ndarray, decision: np.ndarray, group: np.ndarray, n_groups: int
+        self,
+        label: np.ndarray,
+        decision: np.ndarray,
+        group: np.ndarray,
+        n_groups: int,
+        weight: np.ndarray | None = None,
     ) -> np.ndarray:
-        """Count the rows by [group, level, decision]."""
-        return confusion(label, decision, group, n_groups)
+        """Count the rows, or add up their weights, by [group, level, decision]."""
+        return confusion(label, decision, group, n_groups, weight)
 
     def error_costs(
-        self, label: np.ndarray, objective: Objective, cost_ratio: float | None = None
+        self,
+        label: np.ndarray,
+        objective: Objective,
+        cost_ratio: float | None = None,
+        weight: np.ndarray | None = None,
     ) -> np.ndarray:
         """Give the costs of a false alarm and of a miss, scaled to a mean of 1 over the rows."""
-        shares = np.array([1 - label.mean(), label.mean()])
+        base_rate = np.average(label, weights=weight)
+        shares = np.array([1 - base_rate, base_rate])
         costs = 1 / shares if objective == "balanced_error" else np.array([1, cost_ratio or 1])
         return costs / (costs @ shares)
 
