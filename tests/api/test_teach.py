@@ -25,7 +25,7 @@ from fairteach.cli.teach import teach as teach_command
 from fairteach.data.simulate import simulate
 from fairteach.errors import InputError
 
-OPTIONS = {"label": "hired=yes", "group": "team", "max_gap": 0.1}
+OPTIONS = {"label": "hired=yes", "group": "team", "max_gap": 0.1, "folds": 1}
 
 
 @pytest.fixture(autouse=True)
@@ -77,7 +77,7 @@ def test_a_file_a_frame_the_estimator_and_the_command_give_one_model(file, resul
     estimator = GFTClassifier(group_columns="team", max_gap=0.1).fit(X, y)
     np.testing.assert_array_equal(estimator.decision_function(NEW[list(X)]), expected)
 
-    flags = ["--label", "hired=yes", "--group", "team", "--max-gap", 0.1]
+    flags = ["--label", "hired=yes", "--group", "team", "--max-gap", 0.1, "--folds", 1]
     assert command("teach", file, *flags, "--out", tmp_path / "model").exit_code == 0
     np.testing.assert_array_equal(
         fairteach.load(tmp_path / "model").decision_function(NEW), expected
@@ -88,7 +88,7 @@ def test_a_frames_totals_row_and_named_index_are_taken_as_the_files_are(tmp_path
     rows = simulate(600, 0).round()
     rows.loc[len(rows)] = {"job": "Total", "income": rows["income"].sum()}
     rows.to_csv(path := tmp_path / "staff.csv", index=False)
-    options = {"label": "hired", "group": "team"}
+    options = {"label": "hired", "group": "team", "folds": 1}
     from_file = fairteach.teach(path, **options)
     from_frame = fairteach.teach(pd.read_csv(path, index_col="job"), **options)
     pd.testing.assert_frame_equal(from_frame.held_out, from_file.held_out, atol=1e-4)
@@ -139,7 +139,7 @@ def test_saving_replaces_no_other_file(result, tmp_path):
         ({"max_gap": "0.1"}, "'max_gap' parameter of teach must be None, or a number"),
         ({"criterion": "parity"}, "'equal_opportunity'"),
         ({"group": []}, "'group' parameter"),
-        ({"folds": 1}, "2 to 20"),
+        ({"folds": 0}, "1 to 20"),
         ({"label": "hierd"}, "nearest names: hired"),
         ({"embed": "a/model"}, "--embed is for"),
     ],
@@ -152,7 +152,7 @@ def test_a_faulty_option_is_named(options, message):
 def test_python_has_the_commands_options_and_defaults():
     in_python = inspect.signature(fairteach.teach).parameters
     for name, option in inspect.signature(teach_command).parameters.items():
-        if name not in ("out", "rows", "groups"):
+        if name not in ("out", "rows", "groups", "strict", "verbose"):
             assert in_python[name].default == option.default
 
 

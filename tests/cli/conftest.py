@@ -7,9 +7,11 @@ from helpers import fairteach
 
 @pytest.fixture
 def teach(tmp_path):
+    """A quarter is held out, unless the options give other folds."""
+
     def _teach(rows, *options, label="hired", code=0):
         rows.to_csv(file := tmp_path / "my rows; v2.csv", index=False)
-        folders = ["--out", tmp_path / "model", "--rows", tmp_path / "rows"]
+        folders = ["--out", tmp_path / "model", "--rows", tmp_path / "rows", "--folds", 1]
         result = fairteach("teach", file, "--label", label, *folders, *options)
         assert result.exit_code == code, result.output
         return result.output if code else json.loads((tmp_path / "model/report.json").read_text())

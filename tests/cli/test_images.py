@@ -27,7 +27,7 @@ def taught(tmp_path_factory, backbone):
         rows += [{"file": name, "red": label} for name in names]
     pd.DataFrame(rows).to_csv(folder / "images/metadata.csv", index=False)
     options = ["--label", "red", "--group", "folder", "--embed", backbone, "--max-gap", 0.2]
-    options += ["--rows", folder / "rows"]
+    options += ["--rows", folder / "rows", "--folds", 1]
     ran = fairteach("teach", folder / "images", *options, "--out", folder / "model")
     assert ran.exit_code == 0, ran.output
     return folder

@@ -188,11 +188,10 @@ def test_a_favourable_0_is_the_opposite_label(teach, predict, tmp_path):
     assert teach(rows, *options)["favourable_assumed"]
     held, versions = read("heldout"), read("taught")
     page = (tmp_path / "model/report.html").read_text
-    assert "Label 1 (<code>hired</code>) was assumed to be the favourable" in page()
-    assert "was assumed to be the favourable" in (tmp_path / "model/report.html").read_text()
+    assert "<code>hired=1</code> was assumed to be the favourable" in page()
 
     given = teach(rows, *options, "--favourable", 0, label="hired=0")
-    assert "Label 0 (not <code>hired=0</code>) is the favourable" in page()
+    assert "<code>hired=1</code> is the favourable" in page()
     assert "in false positive rate" in page()
     flipped = ["label", "before", "prediction", "score"]
     np.testing.assert_allclose(read("heldout")[flipped], 1 - held[flipped])
@@ -229,7 +228,7 @@ def test_a_workbook_and_its_csv_are_read_alike(tmp_path):
 
     options = ["--label", "hired", "--group", "team", "--out", model := tmp_path / "model"]
     said = fairteach(
-        "teach", book, *options, "--sheet", "final", "--rows", tmp_path / "rows"
+        "teach", book, *options, "--sheet", "final", "--rows", tmp_path / "rows", "--folds", 1
     ).output
     assert "sheet `final`" in said
     assert (
@@ -303,7 +302,7 @@ def test_no_row_trains_the_model_that_judges_it(teach, tmp_path):
         ("--flag-rate 10", "between 0 and 1"),
         ("--teacher mix --flag-rate 0.1", "`direct`"),
         ("--folds 3 --split-by team", "too few rows, or values of --split-by, for 3 folds"),
-        ("--folds 2 --min-group 120", "Without the rows of fold 1"),
+        ("--time skill", "--time or --folds, not both"),
     ],
 )
 def test_what_cannot_be_done_is_refused(teach, tmp_path, options, message):

@@ -182,11 +182,39 @@ def test_a_fault_is_named(options, groups, message):
         GFTClassifier(**options).fit(*split(NEW), sensitive_features=groups)
 
 
-def test_sample_weights_are_refused_and_not_ignored():
-    with pytest.raises(InputError, match="does not support sample_weight"):
-        GFTClassifier(group_columns="team").fit(*split(NEW), sample_weight=np.ones(len(NEW)))
-    with pytest.raises(TypeError, match="sensitive_feature"):
-        GFTClassifier().fit(*split(NEW), sensitive_feature=NEW["team"])
+def test_weights_make_a_biased_sample_stand_for_its_population(rng):
+    """The sample has a tenth of team b's high earners, so its own rates mislead."""
+    rows = simulate(24_000, 0)
+    chance = np.where((rows["team"] == "b") & (rows["income"] > 58), 0.1, 0.9)
+    drawn = rng.random(len(rows)) < chance
+    x, y = split(NEW)
+
+    def gap_with(weight):
+        model = GFTClassifier(group_columns="team", criterion="demographic_parity")
+        predicted = model.fit(*split(rows[drawn]), sample_weight=weight).predict(x)
+        return np.ptp(y.groupby(x["team"]).agg(lambda team: predicted[team.index].mean()))
+
+    assert gap_with(1 / chance[drawn]) < 0.05 < 0.1 < gap_with(None)
+
+
+@pytest.mark.filterwarnings("ignore:.*was not met")
+def test_copies_of_a_person_are_no_more_evidence_however_they_are_given():
+    rows = simulate(1500, 0)
+    copies = rows.loc[rows.index.repeat(4)]
+    model = GFTClassifier(group_columns="team", max_gap=0.1)
+    once = clone(model).fit(*split(rows))
+    by_groups = clone(model).fit(*split(copies), groups=copies.index)
+    by_weights = clone(model).fit(*split(rows), sample_weight=np.full(1500, 4))
+    as_distinct = clone(model).fit(*split(copies), groups=np.arange(6000))
+    with pytest.warns(UserWarning, match="`person` is left out, as an identifier"):
+        by_name = clone(model).fit(*split(copies.assign(person=copies.index)))
+    assert by_groups.gap_ == by_weights.gap_ == by_name.gap_
+    assert abs(by_groups.gap_ - once.gap_) < 0.015 < as_distinct.gap_ - once.gap_
+
+
+def test_the_protected_group_is_not_taken_for_scikit_learns_groups():
+    with pytest.raises(InputError, match="Give the protected group as sensitive_features"):
+        GFTClassifier(group_columns="team").fit(*split(NEW), groups=NEW["team"])
 
 
 ACCEPTED = {

@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 from fairteach.fit import diagnostics
 from fairteach.fit.settings import Goal
-from fairteach.fit.verdict import Terms
+from fairteach.fit.terms import Terms
 from fairteach.report import teach_sentences as sentences
 
 TERMS = Terms(Goal(criterion="equalized_odds", max_gap=0.05), ["a", "b"])
@@ -22,7 +22,7 @@ def calibrated(rng, n_rows):
 
 def cautions(rows):
     warnings = sentences.cut_off_warnings(diagnostics.cut_offs(rows, TERMS))
-    warnings += sentences.calibration_warnings(diagnostics.calibration(rows, TERMS))
+    warnings += sentences.calibration_warnings(diagnostics.calibration(rows, TERMS), TERMS)
     return " ".join(warnings)
 
 

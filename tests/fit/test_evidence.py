@@ -1,7 +1,5 @@
 """The figures and the words of `teach`'s report, on predictions whose rates are known."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,8 +8,9 @@ from scipy.stats import binomtest
 
 from fairteach.fit.evidence import compare_predictions
 from fairteach.fit.settings import Goal
-from fairteach.fit.verdict import Terms
+from fairteach.fit.terms import Terms
 from fairteach.metrics.intervals import ratio_intervals
+from fairteach.report import teach_answer as answer
 from fairteach.report import teach_sentences as sentences
 from fairteach.report import teach_tables as tables
 from fairteach.report.render import for_json
@@ -65,7 +64,7 @@ def test_the_verdict_and_the_words_on_a_known_gap(copies, limit, verdict, mark):
     gained, lost = sentences.who_gained(report)
     assert gained.startswith(f"`a` gained in accuracy: {2 * copies:,} more of its")
     assert lost.startswith(f"`b` lost in accuracy: {copies} fewer of its")
-    assert lost.endswith("goes to 60.0 % of it, against 80.0 % before.")
+    assert lost.endswith("for 60.0 % of it, against 80.0 % before.")
 
 
 def test_the_results_read_well_at_a_prompt():
@@ -73,7 +72,7 @@ def test_the_results_read_well_at_a_prompt():
     assert report.verdict.met
     assert repr(report.verdict).startswith("Met: the model keeps the tolerance of 0.3.")
     assert not report_on(known_rows(10), 0.3).verdict
-    assert repr(report.after) == "error 10.0% (9.2% to 10.9%), gap 0.250 (0.229 to 0.269)"
+    assert repr(report.after) == "error 10.0% (9.2% to 10.9%), gap 0.250 (0.229 to 0.266)"
     assert report.after.by_group["tpr"].to_dict() == {"a": 1, "b": 0.75}
     assert report.after.by_group.loc["b", "tpr_low"] < 0.75
 
@@ -91,8 +90,8 @@ def test_a_sure_gap_is_not_put_down_to_the_noise_of_a_rare_label():
 def test_the_headline_names_the_groups_and_gives_each_gap_its_own_noise_floor():
     report = report_on(known_rows(100))
     before, after, cost = sentences.gaps_and_cost(report)
-    assert "100.0 % of the rows with label 1 are flagged in `b`, and 50.0 % in `a`" in before
-    assert "100.0 % of the rows with label 1 are flagged in `a`, and 75.0 % in `b`" in after
+    assert "100.0 % of the rows with `label=1` are flagged in `b`, and 50.0 % in `a`" in before
+    assert "100.0 % of the rows with `label=1` are flagged in `a`, and 75.0 % in `b`" in after
     for sentence, side, pooled in [(before, "before", 0.75), (after, "after", 0.875)]:
         floor = getattr(report, side).noise_floor
         spread = np.sqrt(pooled * (1 - pooled) * 2 / 400)
@@ -140,10 +139,8 @@ def test_on_a_handful_of_rows_every_interval_is_within_0_and_1_and_all_can_be_sa
     assert report.reason_to_keep() in (None, "meets_limits", "no_gain")
     assert all(0 <= low <= high <= 1 for low, high in intervals(for_json(comparison_json(report))))
     said = [*sentences.gaps_and_cost(report), *sentences.who_gained(report)]
-    said += sentences.conclusions(
-        replace(report, after=replace(report.after, auc=report.after.error))
-    )
-    said += [str(report.verdict), *sentences.limits(report)]
+    said += [answer.gaps(report), answer.cost(report), *sentences.small_groups(report.verdict.gap)]
+    said += [str(report.verdict), *answer.limits(report)]
     for table in (tables.models, tables.rates, tables.ratios):
         said.append(table(report).frame.to_string())
     assert not {"nan", "inf", "none"} & set(" ".join(said).lower().split())
@@ -163,23 +160,26 @@ def test_the_rows_that_are_said_to_settle_a_verdict_do_and_fewer_do_not(limit, v
 def test_the_rows_for_a_model_with_no_gap_are_those_of_a_power_calculation(rng):
     report = report_on(fair_rows(rng, {"a": 400, "b": 400}), 0.05, "demographic_parity")
     check = report.verdict.gap
-    each = 2 * 0.25 * ((1.96 + 1.282) / 0.05) ** 2
+    each = 2 * 0.25 * ((1.645 + 1.282) / 0.05) ** 2
     assert check.supposing == "no_gap"
     assert check.rows_to_settle == pytest.approx(2 * each, rel=0.1)
 
 
 def test_a_small_group_is_not_shown_and_the_others_get_their_own_bound(rng):
-    report = report_on(fair_rows(rng, {"a": 8000, "b": 8000, "c": 60}), groups="abc")
+    report = report_on(rows := fair_rows(rng, {"a": 8000, "b": 8000, "c": 60}), groups="abc")
     check = report.verdict.gap
     assert (report.verdict.outcome, check.not_shown) == ("cannot_tell", ["c"])
     assert check.among_shown.outcome == "met"
-    assert "not shown for `c`" in " ".join(sentences.limits(report))
+    assert "not demonstrated for `c`" in sentences.small_groups(check)[0]
+    assert answer.limits(report)[0].startswith("`c` has too few rows with")
+    assert report_on(rows, check.reachable, groups="abc").verdict.met
 
 
 @pytest.mark.parametrize(
     ("point", "verdict"),
     [
-        ({"min_ratio": 0.7, "flag_rate": 0.705}, "met"),
+        ({"min_ratio": 0.7, "flag_rate": 0.701}, "met"),
+        ({"flag_rate": 0.705}, "cannot_tell"),
         ({"min_ratio": 0.8}, "not_met"),
         ({"min_ratio": 0.745}, "cannot_tell"),
         ({"flag_rate": 0.6}, "not_met"),
@@ -188,7 +188,7 @@ def test_a_small_group_is_not_shown_and_the_others_get_their_own_bound(rng):
 )
 def test_the_verdict_covers_the_ratio_and_the_budget(point, verdict):
     """The model flags 80 % of one group, and 60 % of the other."""
-    assert report_on(known_rows(500), 0.3, **point).verdict.outcome == verdict
+    assert report_on(known_rows(1000), 0.3, **point).verdict.outcome == verdict
 
 
 @pytest.mark.parametrize("good", [0, 1])
@@ -230,7 +230,8 @@ def test_a_miss_counts_as_often_as_the_cost_ratio_says():
 )
 def test_helping_is_told_from_harming(after, good, words):
     rows = known_rows(50).assign(prediction=list(map(int, after)) * 50)
-    assert words in sentences.levelling(report_on(rows, favourable=good).levelling)
+    report = report_on(rows, favourable=good)
+    assert words in sentences.levelling(report.levelling, report.terms)
 
 
 @pytest.mark.parametrize(
@@ -244,5 +245,36 @@ def test_helping_is_told_from_harming(after, good, words):
 )
 def test_keep_yours_only_if_ours_is_no_better(before, after, reason):
     guesses = {"before": before, "prediction": after}
-    rows = known_rows(50).assign(**{k: list(map(int, v)) * 50 for k, v in guesses.items()})
+    rows = known_rows(500).assign(**{k: list(map(int, v)) * 500 for k, v in guesses.items()})
     assert report_on(rows).reason_to_keep() == reason
+
+
+def test_yours_is_said_to_meet_a_limit_only_where_the_rows_show_it(rng):
+    report = report_on(fair_rows(rng, {"a": 300, "b": 300}), 0.08)
+    assert report.before.gap.value < 0.08 < report.before.gap.high
+    assert report.reason_to_keep() == "no_gain"
+
+
+def test_copies_of_a_row_narrow_no_interval(rng):
+    rows = fair_rows(rng, {"a": 400, "b": 400})
+    rows["prediction"] ^= rng.random(800) < 0.1
+    copies = rows.assign(unit=rows.index).loc[rows.index.repeat(10)]
+    limits = {"min_ratio": 0.8, "flag_rate": 0.5}
+    once, repeated = (comparison_json(report_on(each, **limits)) for each in (rows, copies))
+    np.testing.assert_allclose(list(intervals(repeated)), list(intervals(once)), atol=0.003)
+    change = repeated["change"]["error"]["interval"]
+    assert change == pytest.approx(once["change"]["error"]["interval"], abs=0.004)
+    assert repeated["verdict"] == once["verdict"]
+
+
+def test_the_bound_on_a_gap_is_one_sided_and_covers_among_repeated_people(rng):
+    """A person's 8 rows have her own chance of a flag, whose mean differs by 0.2 between groups."""
+    terms = Terms(Goal(criterion="demographic_parity", max_gap=0.05), ["a", "b"])
+    rows = pd.DataFrame(
+        {"group": np.repeat([*"ab"], 800), "label": 0, "unit": np.arange(1600) // 8}
+    )
+    bounds = []
+    for _ in range(300):
+        chance = np.append(rng.beta(0.6, 0.4, 100), rng.beta(0.4, 0.6, 100))
+        bounds.append(terms.gap(terms.tally(rows, rng.random(1600) < chance.repeat(8))).high)
+    assert 0.92 <= np.mean(np.array(bounds) >= 0.2) <= 0.975

@@ -142,7 +142,7 @@ def test_the_command_stores_a_model_and_judges_its_flips(student, tmp_path):
     ROWS.to_csv(tmp_path / "rows.csv", index=False)
     options = ["--label", "hired", "--group", "team", "--max-flips", 0.05, "--fixed", "Age"]
     out = ["--student", student, "--out", tmp_path / "model", "--rows", tmp_path / "rows"]
-    done = command("teach", tmp_path / "rows.csv", *options, *out)
+    done = command("teach", tmp_path / "rows.csv", *options, *out, "--folds", 1, "--verbose")
     assert "A second generator" in done.output
     model = fairteach.load(tmp_path / "model")
     held_out = pd.read_csv(tmp_path / "rows/heldout.csv")
@@ -162,7 +162,9 @@ def test_the_command_stores_a_model_and_judges_its_flips(student, tmp_path):
 
 
 def test_the_report_names_a_conflict_with_the_tolerance_and_far_fewer_flags():
-    result = fairteach.teach(ROWS, label="hired", group="team", max_flips=0.05, max_gap=0.05)
+    result = fairteach.teach(
+        ROWS, label="hired", group="team", max_flips=0.05, max_gap=0.05, folds=1
+    )
     assert "The flip limit and the tolerance conflict" in str(result)
     assert "Far fewer people are flagged" in str(result)
     assert "What each limit costs" in result.report.to_html()

@@ -22,7 +22,6 @@ from fairteach.data.settings import MIN_GROUP
 from fairteach.errors import InputError
 from fairteach.fit.assessment import Assessment, assess
 from fairteach.fit.basis import Progress
-from fairteach.fit.dataset import Dataset, read_dataset
 from fairteach.fit.direct import silent
 from fairteach.fit.evidence import Performance
 from fairteach.fit.model import Model
@@ -30,6 +29,7 @@ from fairteach.fit.options import TeachOptions
 from fairteach.fit.settings import ObjectiveName, StudentName, TeacherName
 from fairteach.fit.stored import OUTPUTS, to_container
 from fairteach.fit.trial import Trial, run_trial
+from fairteach.fit.unsplit import open_data
 from fairteach.fit.verdict import Verdict
 from fairteach.metrics.criteria import CriterionName, Objective
 from fairteach.report.render import Report
@@ -54,12 +54,11 @@ class TeachResult:
         The taught model.
     held_out : DataFrame
         Each held-out row's `label`, `group`, prediction `before`, `prediction`, `score` and
-        `probability`. The index is the row's position in the data.
+        `probability`. The index is the row's position in the data, or in `test`.
     report : Report
         All of the evidence, for `to_text`, `to_html`, `to_json`, `to_markdown` or `to_latex`.
     """
 
-    _data: Dataset
     _trial: Trial
     _assessment: Assessment
 
@@ -96,8 +95,11 @@ class TeachResult:
     @property
     def held_out(self) -> pd.DataFrame:
         """The predictions by which the model was judged."""
-        rows = self._trial.rows
-        return rows.copy() if self._data.files is None else rows.assign(file=self._data.files)
+        data = self._trial.data
+        rows = self._trial.rows.drop(columns="unit", errors="ignore")
+        if data.files is not None:
+            rows = rows.assign(file=data.files)
+        return rows.set_axis(data.in_own_file(rows.index))
 
     def save(self, folder: str | PathLike[str], rows: str | PathLike[str] | None = None) -> None:
         """Write the folder that `fairteach predict` and `fairteach.load` take, with the report.
@@ -113,7 +115,7 @@ class TeachResult:
         """
         if not isinstance(folder, str | PathLike) or not isinstance(rows, str | PathLike | None):
             raise InputError("save takes the path of a folder, and so does its `rows`.")
-        require_folders(folder, rows, self._data.path, ("`folder`", "`rows`"))
+        require_folders(folder, rows, self._trial.data.path, ("`folder`", "`rows`"))
         container, _ = to_container(self.model)
         html = self.report.to_html()
         with whole_folder(Path(folder), OUTPUTS) as unfinished:
@@ -161,6 +163,8 @@ def teach(
     embed: str | PathLike[str] | None = None,
     split_by: str | None = None,
     folds: int | None = None,
+    test: Any = None,
+    time: str | None = None,
     baseline: str | None = None,
     reference: str | None = None,
     examples: bool = False,
@@ -176,8 +180,9 @@ def teach(
 ) -> TeachResult:
     """Teach a fairer model, and judge it on rows that it has not seen.
 
-    It is the command `fairteach teach`, with the same options and the same model. A quarter of the
-    rows are held out at random, and decide nothing.
+    It is the command `fairteach teach`, with the same options and the same model. A random quarter
+    of the rows is held out if that will settle the verdict. Otherwise the model learns from all
+    rows, and is judged by cross-fitting.
 
     Parameters
     ----------
@@ -227,9 +232,14 @@ def teach(
     embed : str or path, optional
         The embedder of images or texts: a name on the Hugging Face hub, or a folder.
     split_by : str, optional
-        Rows that share a value of this column are held out together.
+        Rows that share a value of this column are held out together, and count as one. By default
+        a repeated identifier, and copies of a row or an image, are found.
     folds : int, optional
-        Judge on every row, by cross-fitting in 2 to 20 folds. The model learns from all rows.
+        Cross-fit in 2 to 20 folds or, with 1, hold out a quarter of the rows.
+    test : frame or path, optional
+        Other labelled rows to judge on. The model learns from `data`.
+    time : str, optional
+        A column of dates or numbers. The latest quarter of the rows is held out.
     baseline : str, optional
         A deployed model's predictions, as a column or a comparison, to be the "before".
     reference : str, optional
@@ -260,12 +270,14 @@ def teach(
     progress = progress or silent
     path = path_of(data)
     progress(f"Reading {path.name if path else 'the data'}", 0, 1)
-    dataset = read_dataset(data, options)
-    if options.reference is not None:
-        reference = reference_among(list(dataset.group.unique()), options.reference)
-        options = options.model_copy(update={"reference": reference})
-    trial = run_trial(options, dataset, progress)
-    return TeachResult(dataset, trial, assess(options, dataset, trial))
+    unsplit = open_data(data, options)
+    reference = options.reference
+    if reference is not None:
+        reference_among(list(unsplit.group.unique()), reference)  # a fault need not wait
+    trial = run_trial(options, unsplit, progress)
+    if reference is not None:
+        reference = reference_among(list(trial.data.group.unique()), reference)
+    return TeachResult(trial, assess(options.model_copy(update={"reference": reference}), trial))
 
 
 def require_folders(

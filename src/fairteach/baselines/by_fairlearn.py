@@ -224,7 +224,7 @@ def _by_weights(estimator: Any, x: np.ndarray, cell: np.ndarray) -> BestResponse
             model = _Constant(label[0])
         else:
             student = CachedStudent(estimator)
-            model = student.fit_rows(x, label, sample_weight=weight / weight.mean())
+            model = student.fit_rows(x, label, weight / weight.mean())
         return model, model.scores(x) > 0.5
 
     return respond

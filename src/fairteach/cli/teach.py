@@ -12,6 +12,7 @@ from fairteach.cli.options import (
     Fixed,
     Groups,
     Label,
+    Verbose,
     as_options,
     plain_errors,
     progress_bar,
@@ -98,7 +99,18 @@ def teach(
     ] = None,
     folds: Annotated[
         int | None,
-        typer.Option(min=2, max=20, metavar="N", help="Judge on every row, by cross-fitting."),
+        typer.Option(
+            min=1,
+            max=20,
+            metavar="N",
+            help="Cross-fit in N folds; 1 holds out a quarter. By default, as the verdict needs.",
+        ),
+    ] = None,
+    test: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Judge on these other labelled rows.")
+    ] = None,
+    time: Annotated[
+        str | None, typer.Option(metavar="COL", help="Judge on the latest quarter of the rows.")
     ] = None,
     reference: Annotated[
         str | None,
@@ -115,12 +127,17 @@ def teach(
         Path | None,
         typer.Option(metavar="DIR", help="For heldout.csv and taught.csv, apart from the model."),
     ] = None,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Exit with 1 unless every limit is shown to be met.")
+    ] = False,
+    verbose: Verbose = False,
 ) -> None:
     """Teach a fairer model on your table or images, and write it with a report."""
     from fairteach.api import teach as api
 
     with plain_errors(), progress_bar() as progress:
-        api.require_folders(out, rows, data)
+        for source in filter(None, [data, test]):
+            api.require_folders(out, rows, source)
         result = api.teach(
             data,
             label=label,
@@ -144,6 +161,8 @@ def teach(
             embed=embed,
             split_by=split_by,
             folds=folds,
+            test=test,
+            time=time,
             baseline=baseline,
             reference=reference,
             examples=examples,
@@ -152,5 +171,7 @@ def teach(
             **as_options(dialect),
         )
         result.save(out, rows)
-    typer.echo(result.report.to_text())
+    typer.echo(result.report.to_text(verbose))
     typer.echo(f"The report is {out / 'report.html'}.")
+    if strict and not result.verdict.met:
+        raise typer.Exit(1)

@@ -87,7 +87,7 @@ def read_raw_table(paths: Sequence[Path], layout: Layout) -> RawTable:
 def to_records(raw: RawTable, layout: Layout) -> Records:
     """Read what the layout names. Rows with no label are left out, and the notes say so."""
     label = label_of(raw, layout.label)
-    names = _feature_names(raw, layout)
+    names = feature_names(raw, layout)
     group = joint_names(groups_of(raw, layout.groups))
     unit = _units(raw, layout)
     features = raw.features(names)
@@ -350,8 +350,8 @@ def _units(raw: RawTable, layout: Layout) -> pd.Series:
     return unit
 
 
-def _feature_names(raw: RawTable, layout: Layout) -> list[str]:
-    """A column that is itself a group is no feature. `age` is one in `age<=25`, unless hidden."""
+def feature_names(raw: RawTable, layout: Layout) -> list[str]:
+    """Name the features. A group's column is none, but `age` in `age<=25` is, unless hidden."""
     label = source_of(raw, layout.label)
     asked_for = [raw.name(name) for name in layout.features or []]
     if label in asked_for:

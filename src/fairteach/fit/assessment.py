@@ -1,7 +1,7 @@
 """All that the held-out rows show of a taught model, gathered into one typed result."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
@@ -12,15 +12,17 @@ from fairteach.data.columns import MIN_ROWS, Numbers
 from fairteach.data.groups import typo_notes
 from fairteach.data.selection import misspelt_groups
 from fairteach.fit import diagnostics
-from fairteach.fit.dataset import Dataset
+from fairteach.fit.dataset import Dataset, HeldOut
+from fairteach.fit.drift import find_drift
 from fairteach.fit.evidence import BeforeAndAfter, Performance, compare_predictions
 from fairteach.fit.fitting import SUITS
 from fairteach.fit.flip_evidence import FlipRates, examine_flips
 from fairteach.fit.model import Model
 from fairteach.fit.options import TeachOptions
 from fairteach.fit.settings import STUDENTS
-from fairteach.fit.trial import Trial
-from fairteach.fit.verdict import Terms, Verdict
+from fairteach.fit.terms import sampling_of
+from fairteach.fit.trial import Trial, training_tally
+from fairteach.fit.verdict import Verdict
 from fairteach.flips.probes import examples
 from fairteach.metrics.intervals import Interval
 
@@ -43,6 +45,8 @@ class TeachingSetup:
     """What became of each column. It quotes no cell that few rows have."""
     columns_with_examples: Mapping[str, str]
     """The same with such cells, for the terminal alone."""
+    doubts: list[str]
+    """What the user should check of the reading, likewise."""
     n_training: int
     label: str
     favourable_assumed: bool
@@ -59,7 +63,18 @@ class TeachingSetup:
     score: str | None
     own_cut_off: bool
     """Whether the user's score was taken as it is, and flagged above 0.5."""
+    held_out: HeldOut
     folds: int | None
+    """The number that the model was cross-fitted in."""
+    test: str | None
+    """The name of the table that it was judged on."""
+    time: str | None
+    """The column whose latest rows it was judged on."""
+    n_units: int | None
+    """If some rows are repeated, the number of people or distinct rows."""
+    identifiers: Sequence[str]
+    copied: Sequence[str]
+    """As in `Repeats`."""
     split_by: str | None
     seed: int
 
@@ -70,8 +85,8 @@ class TeachingSetup:
 
     @property
     def n_unjudged(self) -> int:
-        """The number of rows that were never held out."""
-        return 0 if self.folds else self.n_training
+        """The number of rows that only trained, and that folds would judge on."""
+        return self.n_training if self.held_out == "quarter" else 0
 
 
 @dataclass(frozen=True)
@@ -132,17 +147,18 @@ class Assessment:
         return self.comparison.after
 
 
-def assess(options: TeachOptions, data: Dataset, trial: Trial) -> Assessment:
+def assess(options: TeachOptions, trial: Trial) -> Assessment:
     """Judge a taught model on the rows that were held out from it."""
+    data = trial.data
     fit = trial.taught
     rows = trial.rows
-    goal = replace(options.goal, objective=fit.objective)
-    terms = Terms(goal, fit.rows.groups, options.label_kind.favourable)
+    terms = trial.terms
     setup = _setup(options, data, trial)
     flips = examine_flips(data, trial, terms, options.seed)
-    comparison = _compare(data, trial, terms, options.reference)
-    if goal.max_flips is not None:
-        comparison = _with_flip_checks(comparison, flips, goal.max_flips)
+    comparison = _with_reachable(_compare(trial, options.reference), trial)
+    comparison = _with_drift(comparison, trial)
+    if terms.goal.max_flips is not None:
+        comparison = _with_flip_checks(comparison, flips, terms.goal.max_flips)
     withheld = {
         name: group.count
         for name, group in comparison.by_group.items()
@@ -179,7 +195,7 @@ def assess(options: TeachOptions, data: Dataset, trial: Trial) -> Assessment:
 
 def _held_out_typos(data: Dataset, trial: Trial) -> list[str]:
     """Name the misspelt groups that the fit has not named, as its own rows do not show them."""
-    named = {typo.written for typo in misspelt_groups(data.group[trial.training]).values()}
+    named = {typo.written for typo in misspelt_groups(data.group[data.training]).values()}
     typos = [
         typo
         for group, typo in misspelt_groups(data.group).items()
@@ -193,7 +209,7 @@ def _without(by_group: Mapping[str, Figure], names: Collection[str]) -> dict[str
 
 
 def _setup(options: TeachOptions, data: Dataset, trial: Trial) -> TeachingSetup:
-    uses = data.uses(trial.taught.model.columns, trial.training)
+    uses = data.uses(trial.taught.model.columns, data.training)
 
     def described(remarks: dict[str, str]) -> dict[str, str]:
         return {name: f"{uses[name]} {remark}".strip() for name, remark in remarks.items()}
@@ -204,7 +220,8 @@ def _setup(options: TeachOptions, data: Dataset, trial: Trial) -> TeachingSetup:
         reading_notes=data.notes,
         columns=described(data.shareable_remarks),
         columns_with_examples=described(data.remarks),
-        n_training=int(trial.training.sum()),
+        doubts=data.doubts,
+        n_training=int(data.training.sum()),
         label=data.label_name,
         favourable_assumed=options.favourable is None,
         objective_chosen=options.chooses_objective,
@@ -217,22 +234,65 @@ def _setup(options: TeachOptions, data: Dataset, trial: Trial) -> TeachingSetup:
         baseline=data.baseline,
         score=data.score,
         own_cut_off=trial.own_cut_off,
-        folds=options.folds,
-        split_by=options.split_by,
+        held_out=data.held_out,
+        folds=int(data.fold.max()) if data.held_out == "folds" else None,
+        test=data.test.name if data.test else None,
+        time=options.time,
+        n_units=None if data.sampling.unit is None else data.repeats.n_units,
+        identifiers=data.repeats.identifiers,
+        copied=data.repeats.copied,
+        split_by=options.split_by or next(iter(data.repeats.identifiers), None),
         seed=options.seed,
     )
 
 
-def _compare(data: Dataset, trial: Trial, terms: Terms, reference: str | None) -> BeforeAndAfter:
+def _compare(trial: Trial, reference: str | None) -> BeforeAndAfter:
     """Compare the predictions, and add the AUC of each model that has a score."""
-    base_rate = data.label[trial.training].mean()
-    comparison = compare_predictions(trial.rows, terms, base_rate, reference)
-    label = trial.rows["label"]
-    after = replace(comparison.after, auc=diagnostics.auc(label, trial.rows["score"]))
-    before = comparison.before
-    if trial.score_before is not None:
-        before = replace(before, auc=diagnostics.auc(label, trial.score_before))
-    return replace(comparison, before=before, after=after)
+    data = trial.data
+    rows = trial.rows
+    base_rate = data.label[data.training].mean()
+    own = training_tally(trial.taught) if data.held_out == "folds" else None
+    comparison = compare_predictions(rows, trial.terms, base_rate, reference, own)
+
+    def with_auc(model: Performance, score: pd.Series | None) -> Performance:
+        if score is None:
+            return model
+        return replace(model, auc=diagnostics.auc(rows["label"], score, sampling_of(rows)))
+
+    before = with_auc(comparison.before, trial.score_before)
+    return replace(comparison, before=before, after=with_auc(comparison.after, rows["score"]))
+
+
+def _with_reachable(comparison: BeforeAndAfter, trial: Trial) -> BeforeAndAfter:
+    """Where the tolerance is not met, name one that was taught too, and that the rows do show."""
+    verdict = comparison.verdict
+    if verdict.gap.outcome == "met":
+        return comparison
+    shown = diagnostics.least_shown(trial.rows, trial.at_tolerance, trial.terms)
+    gap = replace(verdict.gap, reachable=shown or verdict.gap.reachable)
+    return replace(comparison, verdict=replace(verdict, gap=gap))
+
+
+def _with_drift(comparison: BeforeAndAfter, trial: Trial) -> BeforeAndAfter:
+    """Test both models for a drift, if the rows have times."""
+    time = trial.data.time
+    if time is None:
+        return comparison
+
+    def tested(verdict: Verdict, column: str) -> Verdict:
+        rows = trial.rows.assign(prediction=trial.rows[column])
+        drift = find_drift(rows, time, trial.terms, dated=trial.data.is_dated)
+        return verdict.with_drift(drift) if drift else verdict
+
+    verdict = tested(comparison.verdict, "prediction")
+    before = tested(comparison.verdict_before, "before")
+    return replace(
+        comparison,
+        verdict=verdict,
+        verdict_before=before,
+        after=replace(comparison.after, gap=verdict.gap.measured),
+        before=replace(comparison.before, gap=before.gap.measured),
+    )
 
 
 def _with_flip_checks(
@@ -291,7 +351,10 @@ def _examples(data: Dataset, trial: Trial) -> pd.DataFrame:
     changed_first = rows.sort_values(["group", "unchanged"], kind="stable")
     rows = changed_first.groupby("group").head(EXAMPLES_OF_A_GROUP)
     index = pd.MultiIndex.from_arrays(
-        [rows.index, rows["group"], rows["label"], rows["before"], rows["prediction"]],
+        [
+            data.in_own_file(rows.index),
+            *(rows[name] for name in ["group", "label", "before", "prediction"]),
+        ],
         names=["Source row", "Group", "Label", "Before", "After"],
     )
     features = data.features.loc[rows.index, list(fit.model.columns.used)]

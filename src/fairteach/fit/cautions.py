@@ -20,6 +20,7 @@ GIVEAWAY = 0.95  # the AUC from which one column is suspected of giving the labe
 MIN_BAND = 20  # rows. Fewer may lie apart from the others by chance.
 LEAST_SKILL = 0.05  # a plain model with less has none to lose
 COPY = 0.95  # the share of wrong guesses that one column must save about another, to tell it
+MISSED = "was not met on the training rows"
 MAX_WIDTH = {"direct": 2100, "mix": 600}
 MAX_CELLS = 200_000_000  # rows times width and, under `mix`, times groups
 MAX_MIX_WORK = 5_000_000_000  # rows times groups times width squared: a step of its search
@@ -134,6 +135,11 @@ def shows_group(name: str) -> str:
     return f"The column `{name}` is left out, as it would show the hidden group."
 
 
+def names_people(name: str) -> str:
+    """Say that a column is left out as an identifier that repeats."""
+    return f"The column `{name}` is left out, as an identifier. Rows that share it count as one."
+
+
 def _is_cut_into(values: pd.Series, group: np.ndarray) -> bool:
     """Say whether the groups are bands of these numbers, as `age > 40` makes them of `age`."""
     known = group >= 0
@@ -191,7 +197,7 @@ def _missed_gap(counts: np.ndarray, groups: Sequence[str], goal: Goal) -> Iterat
     if reached <= goal.max_gap:
         return
     warning = (
-        f"The tolerance of {goal.max_gap:g} was not met on the training rows. This is the best "
+        f"The tolerance of {goal.max_gap:g} {MISSED}. This is the best "
         f"model found, with a gap of {reached:.3f} there."
     )
     sizes = counts.sum(2) @ STRATA[goal.criterion].T
@@ -210,7 +216,7 @@ def _missed_ratio(counts: np.ndarray, goal: Goal) -> Iterator[str]:
     shares = positive_rates(counts, "demographic_parity")
     if goal.min_ratio and shares.min() < goal.min_ratio * shares.max():
         yield (
-            f"The least ratio of {goal.min_ratio:g} was not met on the training rows. This is the "
+            f"The least ratio of {goal.min_ratio:g} {MISSED}. This is the "
             f"best model found, with a ratio of {shares.min() / shares.max():.2f} there."
         )
 
@@ -220,7 +226,7 @@ def flip_shortcomings(flips: float, goal: Goal) -> list[str]:
     if goal.max_flips is None or flips <= goal.max_flips:
         return []
     return [
-        f"The limit on flips of {goal.max_flips:g} was not met on the training rows. This is the "
+        f"The limit on flips of {goal.max_flips:g} {MISSED}. This is the "
         f"best model found, and a share of {flips:.3g} of its decisions flips there."
     ]
 

@@ -13,16 +13,14 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fairteach.data.frames import as_frame, has_index
 from fairteach.data.reading import Reading
-from fairteach.data.schema import Schema, classes_of, group_of, raw_table_of, table_of
-from fairteach.data.selection import groups_of
+from fairteach.data.schema import Schema, classes_of, raw_table_of, table_of
 from fairteach.data.settings import MIN_GROUP, Dialect
 from fairteach.data.spelling import TEXT, plain
 from fairteach.data.storage import Container
-from fairteach.data.typer import RawTable
 from fairteach.errors import InputError
 from fairteach.fit import cautions, stored
+from fairteach.fit.arguments import FitRows
 from fairteach.fit.calibration import log_odds
 from fairteach.fit.fitting import fit_model, fit_without_group
 from fairteach.fit.model import Inputs
@@ -32,7 +30,7 @@ from fairteach.fit.settings import L2, ObjectiveName, TeacherName
 from fairteach.fit.students import LogisticStudent, SklearnStudent, Student, weight_argument
 from fairteach.fit.user_model import SCORE, UserModel
 from fairteach.metrics.criteria import CriterionName, gap
-from fairteach.metrics.inputs import require_aligned
+from fairteach.metrics.sampling import Sampling
 
 NO_GROUP = (
     "No group was given, so the student is not taught to be fair. Set group_columns, or pass "
@@ -138,7 +136,10 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
     """
 
     __module__ = "fairteach"  # a pickle names the class, so it must not name a file that may move
-    __metadata_request__fit: ClassVar[dict[str, bool]] = {"sensitive_features": True}
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {
+        "sensitive_features": True,
+        "groups": True,
+    }
 
     def __init__(
         self,
@@ -173,7 +174,15 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
         self.pos_label = pos_label
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sensitive_features: Any = None, **refused: Any) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sensitive_features: Any = None,
+        *,
+        sample_weight: Any = None,
+        groups: Any = None,
+    ) -> Self:
         """Teach the student.
 
         Parameters
@@ -187,13 +196,17 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
         sensitive_features : column or table, default=None
             Each row's group, which the student then never sees. A copy of it in X is hidden too,
             under any name and in any coding.
-        **refused
-            `sample_weight` is refused, since choosing the rows' weights is the teacher's job. It
-            is not in the signature, which is where meta-estimators look for it.
+        sample_weight : column of shape (n_rows,), default=None
+            How much each row counts, in the error and in every rate, as a survey's weights do. A
+            heavy row is no more evidence than a light one. The teacher "mix" takes only small
+            whole numbers.
+        groups : column of shape (n_rows,), default=None
+            The person or site that each row is of, as in `GroupKFold`. Its rows count as one in the
+            safety margin, and stay together in cross-fitting. By default a repeated identifier in
+            X, and copies of a row, are found. This is not the protected group.
         """
         options = EstimatorOptions.checked(self.get_params(deep=False), "GFTClassifier")
         goal = options.goal
-        _refuse(refused)
         frame = table_of(X, min_rows=2)
         classes, positions = classes_of(y)
         validate_data(self, frame, reset=True, skip_check_array=True)
@@ -201,24 +214,30 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
         fixed = [schema.name(column) for column in options.fixed]
         if fixed_groups := set(fixed) & set(schema.groups):
             raise InputError(f"`{min(fixed_groups)}` gives the group, so it cannot be fixed.")
-        _require_same_rows(X, y, sensitive_features, len(frame), positions)
+        rows = FitRows.of(X, frame, y, positions, sensitive_features, sample_weight, groups)
 
-        raw = raw_table_of(X, frame)
-        features = raw.features(schema.features)
-        group = _group(raw, schema, sensitive_features)
-        label = pd.Series(positions, dtype=int)
+        raw = raw_table_of(X, rows.frame)
+        group = rows.group(raw, schema)
+        repeats = rows.repeats(raw, schema, group)
+        sampling = Sampling.of(repeats.unit, rows.weight)
+        features = raw.features(name for name in schema.features if name not in repeats.identifiers)
+        label = rows.label
         label_kind = options.label_kind(classes)
-        hidden, hiding_notes = _copies_of_group(features, sensitive_features)
+        hidden, hiding_notes = rows.copies_of_group(features)
         features = features.drop(columns=hidden)
+        kinds = raw.kinds(features)
+        hiding_notes += map(cautions.names_people, repeats.identifiers)
 
         seed = self._seed()
         student = self._student(seed)
-        user_model = self._fit_user_model(student, schema, frame, classes[positions], hidden)
+        named = classes[label]
+        unseen = [*hidden, *repeats.identifiers]
+        user_model = self._fit_user_model(student, schema, rows.frame, named, unseen, sampling)
         score = SCORE if user_model else None
         user_scores = None
         if user_model:
-            cells = frame.reset_index(drop=True).rename(columns=str)
-            score_cells = user_model.cross_fitted(frame, classes[positions], group)
+            cells = rows.frame.rename(columns=str)
+            score_cells = user_model.cross_fitted(rows.frame, named, group, sampling)
             features[SCORE] = score_cells(cells)
             user_scores = UserScores(cells, cells[schema.groups].astype(TEXT), score_cells)
 
@@ -229,9 +248,10 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
                 goal,
                 student=student,
                 score=score,
-                kinds=raw.kinds(schema.features),
+                kinds=kinds,
                 label_kind=label_kind,
                 chooses_objective=options.chooses_objective,
+                sampling=sampling,
             )
             notes = [NO_GROUP, *notes]
             self.gap_ = np.nan
@@ -247,11 +267,12 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
                 seed=seed,
                 teacher=options.teacher,
                 score=score,
-                kinds=raw.kinds(schema.features),
+                kinds=kinds,
                 label_kind=label_kind,
                 chooses_objective=options.chooses_objective,
                 fixed=fixed,
                 user_scores=user_scores,
+                sampling=sampling,
             )
             model = fit.model
             notes = [*hiding_notes, *fit.warnings]
@@ -383,58 +404,16 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
         frame: pd.DataFrame,
         y: np.ndarray,
         hidden: list[str],
+        sampling: Sampling,
     ) -> UserModel | None:
         if not isinstance(student, SklearnStudent):
             return None
         if self.teacher == "mix":
             weight_argument(student.classifier)  # a refusal need not wait for the generator
             return None
-        return UserModel.fit(student, schema, frame, y, hidden)
-
-
-def _require_same_rows(
-    X: Any, y: Any, sensitive_features: Any, n_rows: int, positions: np.ndarray
-) -> None:
-    """Check that the arguments of `fit` have one length and, if they are of pandas, one index."""
-    arguments = {"X": X, "y": y, "sensitive_features": sensitive_features}
-    indexed = {name: as_frame(value) for name, value in arguments.items() if has_index(value)}
-    require_aligned(**({"X": range(n_rows), "y": positions} | indexed))
-
-
-def _group(raw: RawTable, schema: Schema, sensitive_features: Any) -> pd.Series | None:
-    if sensitive_features is None:
-        return Inputs(groups=schema.groups).group(raw) if schema.groups else None
-    if schema.groups:
-        raise InputError("Give the group as group_columns or as sensitive_features, not both.")
-    group = group_of(as_frame(sensitive_features, "sensitive_features"))
-    require_aligned(X=raw.cells, sensitive_features=group)
-    return group
-
-
-def _copies_of_group(
-    features: pd.DataFrame, sensitive_features: Any
-) -> tuple[list[str], list[str]]:
-    """Name the features that hold the hidden group, with a warning for those of other names."""
-    if sensitive_features is None:
-        return [], []
-    raw = RawTable.of_frame(as_frame(sensitive_features, "sensitive_features"), text_is_chosen=True)
-    attributes = groups_of(raw, list(raw.cells))
-    copies = cautions.group_copies(features, attributes)
-    names = {plain(str(name)) for name in attributes}
-    return copies, [cautions.shows_group(name) for name in copies if plain(name) not in names]
+        return UserModel.fit(student, schema, frame, y, hidden, sampling.weight)
 
 
 def _name_of(y: Any) -> str:
     name = getattr(y, "name", None)
     return name if isinstance(name, str) and name else "y"
-
-
-def _refuse(arguments: dict[str, Any]) -> None:
-    if arguments.pop("sample_weight", None) is not None:
-        raise InputError(
-            "GFTClassifier.fit does not support sample_weight: the teacher chooses the rows' "
-            "weights itself. Repeat or resample the rows instead. To weigh the two labels equally, "
-            "set objective='balanced_error'."
-        )
-    if arguments:
-        raise TypeError(f"fit() got an unexpected keyword argument {next(iter(arguments))!r}")

@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from fairteach.fit.verdict import Terms, gap_interval
-from fairteach.metrics.intervals import ALPHA, Interval, Z, wilson_interval
+from fairteach.fit.terms import Terms, sampling_of
+from fairteach.fit.verdict import at_most
+from fairteach.metrics.intervals import ALPHA, Interval, Z
 from fairteach.metrics.labels import BINARY
+from fairteach.metrics.sampling import INDEPENDENT, Sampling
 
 TAUGHT_CUT_OFF = 0.5
 FLAGGED_SHARES = (0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
@@ -18,15 +20,19 @@ MOST_BINS = 10
 ROWS_IN_A_BIN = 50
 
 
-def auc(label: pd.Series, score: pd.Series) -> Interval:
-    """Return the area under the ROC curve, with DeLong's interval."""
-    beaten = score.rank() - score.groupby(label).rank()  # rows of the other label; a tie is half
-    ones = beaten[label == 1]
-    zeros = beaten[label == 0]
-    if ones.empty or zeros.empty:
+def auc(label: pd.Series, score: pd.Series, sampling: Sampling = INDEPENDENT) -> Interval:
+    """Return the area under the ROC curve, with DeLong's interval, which adds up by unit."""
+    n_ones = label.sum()
+    n_zeros = len(label) - n_ones
+    if not n_ones or not n_zeros:
         return Interval(np.nan)
-    value = float(ones.mean() / len(zeros))
-    half = Z * np.hypot(ones.sem() / len(zeros), zeros.sem() / len(ones))
+    beaten = score.rank() - score.groupby(label).rank()  # rows of the other label; a tie is half
+    value = float(beaten[label == 1].mean() / n_zeros)
+    if min(n_ones, n_zeros) == 1:
+        return Interval(value)
+    deviations = beaten - beaten.groupby(label).transform("mean")
+    influence = (deviations * (2 * label - 1)).to_numpy() / n_ones / n_zeros
+    half = Z * np.linalg.norm(sampling.by_unit(influence))
     return Interval(value, value - half, value + half).within(0, 1)
 
 
@@ -68,15 +74,16 @@ def _calibration(rows: pd.DataFrame, z: float) -> GroupCalibration:
     bins = rows.groupby((probability.rank() - 1) * n_bins // len(rows))
     stated = bins["probability"].mean()
     observed = bins["label"].mean()
-    plausible = wilson_interval(label.sum(), len(rows), z)
-    flagged = label[rows["prediction"] == 1]
+    sampling = sampling_of(rows)
+    plausible = sampling.share(label.to_numpy(), z)
+    flagged = rows["prediction"].to_numpy() == 1
     return GroupCalibration(
-        auc=auc(label, rows["score"]),
+        auc=auc(label, rows["score"], sampling),
         stated=float(probability.mean()),
-        observed=wilson_interval(label.sum(), len(rows)),
+        observed=sampling.share(label.to_numpy()),
         off=not plausible.low <= probability.mean() <= plausible.high,
         calibration_error=float(np.average(abs(stated - observed), weights=bins.size())),
-        precision=wilson_interval(flagged.sum(), len(flagged)),
+        precision=sampling.take(flagged).share(label.to_numpy()[flagged]),
         bins=CalibrationBins(stated.tolist(), observed.tolist()),
     )
 
@@ -105,11 +112,12 @@ def cut_offs(rows: pd.DataFrame, terms: Terms) -> list[CutOff]:
     others = np.quantile(score, 1 - np.array(FLAGGED_SHARES), method="lower").tolist()
     by_flags: dict[int, CutOff] = {}
     for cut_off in [TAUGHT_CUT_OFF, *others]:
-        counts = terms.counts(rows, score > cut_off)
+        tally = terms.tally(rows, score > cut_off)
+        counts = tally.counts
         n_flagged = int(counts[..., 1].sum())
         if cut_off != TAUGHT_CUT_OFF and (n_flagged == 0 or n_flagged in by_flags):
             continue
-        gap = gap_interval(terms.rates(counts))
+        gap = terms.gap(tally)
         by_flags[n_flagged] = CutOff(
             cut_off=cut_off,
             flag_rate=n_flagged / len(rows),
@@ -127,16 +135,27 @@ def tolerance_curve(rows: pd.DataFrame, predictions: pd.DataFrame, terms: Terms)
     """
     points = []
     for tolerance in sorted(predictions.columns):
-        counts = terms.counts(rows, predictions[tolerance])
+        tally = terms.tally(rows, predictions[tolerance])
         points.append(
             {
                 "tolerance": tolerance,
-                "error": terms.errors(counts)[terms.measure].item(),
-                "gap": gap_interval(terms.rates(counts)).value,
+                "error": terms.errors(tally.counts)[terms.measure].item(),
+                "gap": terms.gap(tally).value,
                 "flag_rate": predictions[tolerance].mean(),
             }
         )
     return pd.DataFrame(points, dtype=float)
+
+
+def least_shown(rows: pd.DataFrame, predictions: pd.DataFrame, terms: Terms) -> float | None:
+    """Find the least looser tolerance at which the rows show it kept, as at all that are larger."""
+    least = None
+    looser = [each for each in predictions.columns if terms.goal.max_gap < each < 1]
+    for tolerance in sorted(looser, reverse=True):
+        if at_most(terms.gap(terms.tally(rows, predictions[tolerance])), tolerance) != "met":
+            break
+        least = float(tolerance)
+    return least
 
 
 def permutation_importance(

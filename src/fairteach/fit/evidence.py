@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtr
 
-from fairteach.fit.verdict import Terms, Verdict, reach_verdict
+from fairteach.fit.terms import Tally, Terms, sampling_of
+from fairteach.fit.verdict import Verdict, reach_verdict
 from fairteach.metrics.criteria import LABELS_BEHIND
-from fairteach.metrics.gaps import Gap, beyond_chance, confusion_rates, measure_gap
+from fairteach.metrics.gaps import Gap, beyond_chance, measure_gap
 from fairteach.metrics.intervals import (
     ALPHA,
     Interval,
@@ -45,7 +46,8 @@ class Performance:
     flagged : Interval
         The share of the rows that is predicted 1.
     gap : Interval
-        The largest difference between two constrained groups, in any rate of the criterion.
+        The largest difference between two constrained groups, in any rate of the criterion. Its
+        `high` is the one-sided 95 % bound that the verdict goes by.
     noise_floor, noise_floor_95 : float
         The mean, and the 95th percentile, of the gap that a perfectly fair model shows by chance.
     widest : WidestRate or None
@@ -174,8 +176,8 @@ class BeforeAndAfter:
     def reason_to_keep(self) -> Literal["meets_limits", "no_gain"] | None:
         """Say why the model before is as good a choice as the taught one, if it is.
 
-        The taught one is better if it surely errs less, or is nearer to a limit that the other
-        misses. A nearly constant model is no choice.
+        The taught one is better if it surely errs less, or is shown to keep the limits where the
+        other is not, or is nearer to one. A nearly constant model is no choice.
         """
         if self.before.nearly_constant:
             return None
@@ -183,13 +185,19 @@ class BeforeAndAfter:
         before = self.verdict_before.excesses()
         if not change.bounded or change.high < 0 or np.isnan(before).any():
             return None
-        if not before.any():
+        if self.verdict_before.met:
             return "meets_limits"
+        if self.verdict.met:
+            return None
         return "no_gain" if (before <= self.verdict.excesses()).all() else None
 
 
 def compare_predictions(
-    rows: pd.DataFrame, terms: Terms, base_rate: float, reference: str | None = None
+    rows: pd.DataFrame,
+    terms: Terms,
+    base_rate: float,
+    reference: str | None = None,
+    own: Tally | None = None,
 ) -> BeforeAndAfter:
     """Compare two models' predictions. Errors are of all rows, and gaps of the constrained groups.
 
@@ -197,21 +205,26 @@ def compare_predictions(
     ----------
     rows : DataFrame
         The held-out rows' `label` and `group`, their prediction `before`, and the taught model's
-        `prediction`.
+        `prediction`. Rows with the same `unit`, if there is that column, are one piece of evidence.
     terms : Terms
         What the taught model was asked for.
     base_rate : float
         The share of label 1 in training, which decides what the constant model predicts.
     reference : str, optional
         The group that the others are set against. By default it is the largest constrained one.
+    own : Tally, optional
+        With folds, the stored model's predictions on its training rows.
     """
     groups = terms.groups(rows)
-    counts_before = terms.counts(rows, rows["before"])
-    counts_after = terms.counts(rows, rows["prediction"])
-    before = _performance(counts_before, groups, terms)
-    after = _performance(counts_after, groups, terms)
+    tally_before = terms.tally(rows, rows["before"])
+    tally_after = terms.tally(rows, rows["prediction"])
+    before = _performance(rows, rows["before"].to_numpy(), terms)
+    after = _performance(rows, rows["prediction"].to_numpy(), terms)
+    if own:
+        bound = float(np.maximum(after.gap.high, terms.gap(own).high))
+        after = replace(after, gap=after.gap._replace(high=bound))
     guess = int(base_rate * (terms.goal.cost_ratio or 1) > 1 - base_rate)
-    constant = _performance(terms.counts(rows, np.full(len(rows), guess)), groups, terms)
+    constant = _performance(rows, np.full(len(rows), guess), terms)
 
     sizes = rows["group"].value_counts()
     level = ALPHA / (2 * len(sizes))  # two rates of each group are tested
@@ -224,40 +237,46 @@ def compare_predictions(
         after=after,
         constant=_as_constant(constant),
         constant_prediction=guess,
-        verdict=_verdict(counts_after, after, terms),
-        verdict_before=_verdict(counts_before, before, terms),
+        verdict=reach_verdict(tally_after, terms, _gap_of(after), own),
+        verdict_before=reach_verdict(tally_before, terms, _gap_of(before)),
         change=_change_in_errors(rows, terms),
         by_group=by_group,
         levelling=_levelling(before, by_group, terms),
         reference=reference,
-        ratios=_ratios(counts_before, counts_after, groups, reference, terms.favourable),
-        warnings=_warnings(counts_after, before, terms),
+        ratios=_ratios(tally_before, tally_after, groups, reference, terms.favourable),
+        warnings=_warnings(tally_after.counts, before, terms),
     )
 
 
-def _performance(counts: np.ndarray, groups: list[str], terms: Terms) -> Performance:
-    constrained = counts[: len(terms.constrained)]
-    rates = confusion_rates(constrained, constrained, DRAWS, np.random.default_rng(0))
+def _performance(rows: pd.DataFrame, prediction: np.ndarray, terms: Terms) -> Performance:
+    tally = terms.tally(rows, prediction)
+    rates = {name: terms.rates(tally, DRAWS, [name]) for name in LABELS_BEHIND}
     sure = beyond_chance(rates, pd.Index(terms.constrained))
     gap = measure_gap(rates, terms.compared, sure)
+    groups = terms.groups(rows)
     return Performance(
-        errors=_errors(counts, terms.goal.cost_ratio),
-        flagged=wilson_interval(counts[..., 1].sum(), counts.sum()),
-        gap=gap.difference,
+        errors=_errors(rows, prediction, terms.goal.cost_ratio),
+        flagged=sampling_of(rows).share(prediction),
+        gap=gap.difference._replace(high=terms.gap(tally).high),
         noise_floor=gap.noise_floor,
         noise_floor_95=gap.noise_floor_95,
-        widest=_widest_rate(counts, terms) if gap.difference.defined else None,
-        rates={name: _group_rates(counts[position]) for position, name in enumerate(groups)},
-        nearly_constant=terms.kind.nearly_constant(counts, terms.goal.flag_rate),
+        widest=_widest_rate(tally, terms) if gap.difference.defined else None,
+        rates={name: _group_rates(tally, position) for position, name in enumerate(groups)},
+        nearly_constant=terms.kind.nearly_constant(tally.counts, terms.goal.flag_rate),
     )
 
 
-def _errors(counts: np.ndarray, cost_ratio: float | None) -> dict[str, Interval]:
-    (tn, fp), (fn, tp) = counts.sum(0)
-    sizes = np.array([tn + fp, fn + tp])
-    by_label = wilson_interval([fp, fn], sizes)
+def _errors(
+    rows: pd.DataFrame, prediction: np.ndarray, cost_ratio: float | None
+) -> dict[str, Interval]:
+    label = rows["label"].to_numpy()
+    wrong = prediction != label
+    sampling = sampling_of(rows)
+    sizes = np.bincount(label, minlength=2)
+    effects = sampling.design_effects(wrong, label, 2)
+    by_label = wilson_interval(np.bincount(label, wrong, 2) / effects, sizes / effects)
     errors = {
-        "error": wilson_interval(fp + fn, counts.sum()),
+        "error": sampling.share(wrong),
         "balanced_error": _weighted_mean(by_label, np.ones(2)),
     }
     if cost_ratio is not None:
@@ -274,8 +293,8 @@ def _weighted_mean(shares: Interval, weights: np.ndarray) -> Interval:
     return Interval(mean, mean - below, mean + above)
 
 
-def _widest_rate(counts: np.ndarray, terms: Terms) -> WidestRate:
-    values = terms.rates(counts).value
+def _widest_rate(tally: Tally, terms: Terms) -> WidestRate:
+    values = terms.rates(tally).value
     widest = np.ptp(values, axis=0).argmax()
     return WidestRate(
         rate=terms.compared[widest],
@@ -284,11 +303,9 @@ def _widest_rate(counts: np.ndarray, terms: Terms) -> WidestRate:
     )
 
 
-def _group_rates(counts: np.ndarray) -> dict[str, Interval]:
-    return {
-        name: wilson_interval(counts[labels, 1].sum(), counts[labels].sum())
-        for name, labels in LABELS_BEHIND.items()
-    }
+def _group_rates(tally: Tally, group: int) -> dict[str, Interval]:
+    by_rate = {name: tally.effective(name)[group] for name in LABELS_BEHIND}
+    return {name: wilson_interval(counts[1], counts.sum()) for name, counts in by_rate.items()}
 
 
 def _as_constant(performance: Performance) -> Performance:
@@ -298,22 +315,26 @@ def _as_constant(performance: Performance) -> Performance:
     return replace(performance, errors=errors, nearly_constant=True)
 
 
-def _verdict(counts: np.ndarray, performance: Performance, terms: Terms) -> Verdict:
-    gap = Gap(performance.gap, performance.noise_floor, performance.noise_floor_95)
-    return reach_verdict(counts, gap, performance.nearly_constant, terms)
+def _gap_of(performance: Performance) -> Gap:
+    return Gap(performance.gap, performance.noise_floor, performance.noise_floor_95)
 
 
 def _change_in_errors(rows: pd.DataFrame, terms: Terms) -> dict[str, Interval]:
-    """Measure after minus before, with intervals from a paired bootstrap of the rows."""
-    outcomes = rows[["label", "before", "prediction"]].to_numpy()
-    kinds, sizes = np.unique(outcomes, axis=0, return_counts=True)
-    label, before, after = kinds.T
+    """Measure after minus before, with intervals from a paired bootstrap of the units."""
+    label, before, after = np.indices((2, 2, 2)).reshape(3, -1)
+    outcome = rows[["label", "before", "prediction"]].to_numpy() @ [4, 2, 1]
+    # Units with the same number of rows of each outcome are of one kind.
+    kinds = np.eye(8)
+    sizes = np.bincount(outcome, minlength=8)
+    if "unit" in rows:
+        by_unit = [sampling_of(rows).by_unit(outcome == each) for each in range(8)]
+        kinds, sizes = np.unique(np.column_stack(by_unit), axis=0, return_counts=True)
     # The rows themselves come first, and then their bootstrap samples.
-    samples = np.vstack([sizes, bootstrap(sizes, DRAWS, np.random.default_rng(0))])
+    samples = np.vstack([sizes, bootstrap(sizes, DRAWS, np.random.default_rng(0))]) @ kinds
 
     def errors_of(prediction: np.ndarray) -> dict[str, np.ndarray]:
-        cell_of_kind = np.eye(4)[label * 2 + prediction]
-        return terms.errors((samples @ cell_of_kind).reshape(-1, 1, 2, 2))
+        cell_of_outcome = np.eye(4)[label * 2 + prediction]
+        return terms.errors((samples @ cell_of_outcome).reshape(-1, 1, 2, 2))
 
     errors_before = errors_of(before)
     changes = {}
@@ -335,9 +356,11 @@ def _group_change(
     rates = {}
     for name, labels in LABELS_BEHIND.items():
         behind = members[members["label"].isin(labels)]
-        up = int((behind["prediction"] > behind["before"]).sum())
-        down = int((behind["prediction"] < behind["before"]).sum())
-        p_value = 2 * bdtr(min(up, down), up + down, 0.5)
+        change = (behind["prediction"] - behind["before"]).to_numpy()
+        up = int((change > 0).sum())
+        down = int((change < 0).sum())
+        effect = max((sampling_of(behind).by_unit(change) ** 2).sum() / max(up + down, 1), 1)
+        p_value = 2 * bdtr(round(min(up, down) / effect), round((up + down) / effect), 0.5)
         rates[name] = RateChange(
             before.rates[group][name], after.rates[group][name], up, down, bool(p_value < level)
         )
@@ -364,19 +387,19 @@ def _levelling(
 
 
 def _ratios(
-    before: np.ndarray, after: np.ndarray, groups: list[str], reference: str, favourable: int
+    before: Tally, after: Tally, groups: list[str], reference: str, favourable: int
 ) -> dict[str, dict[str, RatioChange]]:
     if reference not in groups:  # none of its rows is held out
         return {}
 
-    def all_ratios(counts: np.ndarray, labels: list[int]) -> Interval:
-        by_prediction = counts[:, labels].sum(1)
+    def all_ratios(tally: Tally, rate: str) -> Interval:
+        by_prediction = tally.effective(rate)
         return ratio_intervals(by_prediction[:, favourable], by_prediction.sum(1))
 
     ratios: dict[str, dict[str, RatioChange]] = {name: {} for name in groups if name != reference}
-    for rate, labels in LABELS_BEHIND.items():
-        ratios_before = all_ratios(before, labels)
-        ratios_after = all_ratios(after, labels)
+    for rate in LABELS_BEHIND:
+        ratios_before = all_ratios(before, rate)
+        ratios_after = all_ratios(after, rate)
         for name in ratios:
             pair = (groups.index(name), groups.index(reference))
             ratios[name][rate] = RatioChange(ratios_before.at(pair), ratios_after.at(pair))
@@ -386,8 +409,8 @@ def _ratios(
 def _warnings(counts: np.ndarray, before: Performance, terms: Terms) -> list[str]:
     sizes = counts[: len(terms.constrained)].sum(2)
     warnings = [
-        f"No held-out row of `{terms.constrained[group]}` has label {label}, so a rate is "
-        "undefined."
+        f"No held-out row of `{terms.constrained[group]}` has `{terms.label_words[label]}`, so a "
+        "rate is undefined."
         for group, label in np.argwhere(sizes == 0)
     ]
     if before.nearly_constant:

@@ -12,8 +12,8 @@ import pandas as pd
 
 from fairteach.errors import InputError
 from fairteach.fit.dataset import Dataset
+from fairteach.fit.terms import Terms
 from fairteach.fit.trial import Trial
-from fairteach.fit.verdict import Terms, gap_interval
 from fairteach.flips.result import count_flips
 from fairteach.flips.versions import AllVersions, People, all_versions, fit_generator
 from fairteach.metrics.intervals import Interval
@@ -96,10 +96,11 @@ def examine_flips(data: Dataset, trial: Trial, terms: Terms, seed: int) -> FlipR
     people = People(features, features, data.group, features[[]], data.kinds)
     fixed = [name for name in data.fixed if name in columns]
     constrained = data.group.isin(terms.constrained).to_numpy()
-    held_out = people.take(constrained & (data.fold > 0))
+    is_first = ~pd.Index(data.repeats.unit).duplicated()  # so that a person counts once
+    held_out = people.take(constrained & (data.fold > 0) & is_first)
     names = list(trial.models[1])
     if not is_limited:
-        training = people.take(constrained & trial.training).sample(QUICK_GENERATOR_ROWS, seed)
+        training = people.take(constrained & data.training).sample(QUICK_GENERATOR_ROWS, seed)
         held_out = held_out.sample(QUICK_ROWS, seed)
         try:
             generator = fit_generator(training, fixed, max_fits=0)
@@ -154,11 +155,11 @@ def _by_limits(
     decisions = trial.decide(list(rates), data.features.loc[rows.index], rows["group"])
     by_limits = {}
     for name, prediction in decisions.items():
-        counts = terms.counts(rows, prediction)
+        tally = terms.tally(rows, prediction)
         by_limits[name] = UnderLimits(
-            error=terms.errors(counts)[terms.measure].item(),
+            error=terms.errors(tally.counts)[terms.measure].item(),
             flagged=float(prediction.mean()),
-            gap=gap_interval(terms.rates(counts)).value,
+            gap=terms.gap(tally).value,
             flips=rates[name].finding.value,
         )
     return by_limits

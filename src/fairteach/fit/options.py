@@ -105,7 +105,9 @@ class TeachOptions(FitOptions, frozen=True):
     text: Names = Field(description=COLUMNS)
     split_by: str | None = Field(description=COLUMN)
     baseline: str | None = Field(description="None, a column's name, or a comparison")
-    folds: Annotated[Whole, Field(ge=2, le=20)] | None = Field(description="None, or 2 to 20")
+    folds: Annotated[Whole, Field(ge=1, le=20)] | None = Field(description="None, or 1 to 20")
+    test: Any = Field(description="None, a frame or a path")
+    time: str | None = Field(description=COLUMN)
     reference: str | None = Field(description="None, or a group's name as text")
     seed: Seed = Field(description="a whole number from 0 to 2**32 - 1")
     examples: bool = Field(description="True or False")
@@ -125,6 +127,23 @@ class TeachOptions(FitOptions, frozen=True):
         if isinstance(value, pd.Series | pd.DataFrame):
             raise ValueError
         return value
+
+    @classmethod
+    def checked(cls, values: Mapping[str, Any], owner: str) -> Self:
+        """Take the options, and refuse two ways to hold rows out."""
+        options = super().checked(values, owner)
+        ways = [name for name in ("test", "time", "folds") if getattr(options, name) is not None]
+        if len(ways) > 1:
+            raise InputError(
+                f"Give --{ways[0]} or --{ways[1]}, not both: each decides which rows are held out."
+            )
+        return options
+
+    @property
+    def chooses_split(self) -> bool:
+        """Whether the fit may cross-fit unasked. Under `mix`, each fold would train a generator."""
+        is_given = self.test is not None or self.time is not None or self.folds is not None
+        return not is_given and self.teacher == "direct"
 
     @property
     def label_kind(self) -> TwoClasses:

@@ -148,9 +148,10 @@ class SklearnStudent:
     def fit_rows(self, x: Any, label: np.ndarray, weight: np.ndarray | None = None) -> Self:
         """Return a copy that is fitted to ordinary rows, which may have weights."""
         from sklearn import clone, config_context  # takes a second, and a stored model does without
+        from sklearn.frozen import FrozenEstimator
 
         classifier = clone(self.classifier)
-        if weight is None:
+        if weight is None or isinstance(classifier, FrozenEstimator):
             return type(self)(classifier.fit(x, label))
         with config_context(enable_metadata_routing=False):  # or each step must ask for weights
             return type(self)(classifier.fit(x, label, **{weight_argument(classifier): weight}))

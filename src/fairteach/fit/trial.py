@@ -1,36 +1,48 @@
 """The fits of `teach`, and what they predict for the rows that they did not see."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fairteach.errors import InputError
-from fairteach.fit.basis import Progress
-from fairteach.fit.dataset import Dataset
+from fairteach.fit.basis import FEWER_FOLDS, FOLDS, MANY_VALUES, Progress
+from fairteach.fit.constraints import SAFETY_MARGIN
+from fairteach.fit.dataset import Dataset, read_dataset
 from fairteach.fit.fitting import Fit, fit_model
 from fairteach.fit.model import Model
 from fairteach.fit.options import TeachOptions
 from fairteach.fit.settings import L2, Goal
 from fairteach.fit.students import named_student
+from fairteach.fit.terms import Tally, Terms
+from fairteach.fit.unsplit import UnsplitData
+from fairteach.fit.verdict import reach_verdict
 
 TOLERANCES = {
     "direct": (0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 1.0),
     "mix": (0.02, 0.05, 0.1, 0.2, 1.0),  # each costs a whole search
 }
 FIT_WORK = 4  # on the progress bar, where a further tolerance is 1
+SURE_ON = 0.09
+"""If the training rows' rates would settle the verdict on this share of those rows, then a third as
+many new rows settle it nine times in ten."""
 
 
 @dataclass(frozen=True)
 class Trial:
     """A taught model, and the held-out predictions by which it is judged."""
 
+    data: Dataset
+    terms: Terms
     taught: Fit
     """The fit that is stored: on the rows that are not held out or, with folds, on all."""
-    training: np.ndarray
-    """Which rows those are."""
     rows: pd.DataFrame
-    """The held-out rows: `label`, `group`, `before`, `prediction`, `score` and `probability`."""
+    """The held-out rows: `label`, `group`, `before`, `prediction`, `score` and `probability`.
+
+    With folds they have a `fold`, and where some are repeated a `unit`.
+    """
     score_before: pd.Series | None
     """On those rows. A baseline alone gives none."""
     at_tolerance: pd.DataFrame
@@ -70,56 +82,104 @@ class _Work:
     done: int = 0
     prefix: str = ""
 
+    @classmethod
+    def on(cls, data: Dataset, options: TeachOptions, progress: Progress) -> "_Work":
+        n_folds = int(data.fold.max())
+        n_fits = n_folds + 1 if data.held_out == "folds" else 1
+        n_searches = n_folds * len(_other_tolerances(options))
+        return cls(progress, (n_fits + 1) * FIT_WORK + n_searches)  # the report is as one fit
+
     def start(self, stage: str, *_: int) -> None:
         self.progress(self.prefix + stage, self.done, self.total)
 
 
-def run_trial(options: TeachOptions, data: Dataset, progress: Progress) -> Trial:
-    """Teach the model, and predict each held-out row by a fit that has not seen it."""
-    tolerances = sorted(set(TOLERANCES[options.teacher]) - {options.goal.max_gap})
-    n_folds = data.fold.max()
-    n_fits = n_folds + 1 if options.folds else 1
-    work = _Work(progress, (n_fits + 1) * FIT_WORK + n_folds * len(tolerances))  # 1 for the report
+def run_trial(options: TeachOptions, unsplit: UnsplitData, progress: Progress) -> Trial:
+    """Teach the model, and predict each held-out row by a fit that has not seen it.
 
-    training = np.full(len(data.fold), True) if options.folds else data.fold == 0
-    stored = _fit(options, data, training, work)
-    stored.model = stored.model.remembering(data.features, data.group, training)
-    goal = replace(options.goal, objective=stored.objective)
-    own_cut_off = _has_own_cut_off(goal, data, training)
+    Unless the user says how, a quarter of the rows is held out if the others show that it will
+    settle the verdict, or if cross-fitting fails.
+    """
+
+    def taught(n_folds: int) -> tuple[Dataset, Fit, _Work]:
+        data = read_dataset(unsplit, options, n_folds)
+        work = _Work.on(data, options, progress)
+        return data, _fit(options, data, data.training, work), work
+
+    if not options.chooses_split:
+        return _judged(options, *taught(options.folds or 1))
+    if options.max_flips is None:
+        with suppress(InputError):  # three quarters may be too few
+            data, fit, work = taught(1)
+            if _settles(fit, _terms(options, data, fit)):
+                return _judged(options, data, fit, work)
+            del data, fit
+    n_folds = FOLDS if unsplit.n_cells <= MANY_VALUES else FEWER_FOLDS
+    try:
+        return _judged(options, *taught(min(n_folds, unsplit.repeats.n_units)))
+    except InputError as error:
+        with suppress(InputError):
+            return _judged(options, *taught(1))
+        raise error
+
+
+def _terms(options: TeachOptions, data: Dataset, fit: Fit) -> Terms:
+    goal = replace(options.goal, objective=fit.objective)
+    return Terms(goal, fit.rows.groups, options.label_kind.favourable, data.label_words)
+
+
+def training_tally(fit: Fit) -> Tally:
+    """Give what a model does on its own training rows, by the user's labels."""
+    tally = Tally(fit.counts, fit.design_effects)
+    return tally if fit.model.kind.favourable else tally.flipped()
+
+
+def _settles(fit: Fit, terms: Terms) -> bool:
+    return reach_verdict(training_tally(fit).scaled(SURE_ON), terms).outcome != "cannot_tell"
+
+
+def _other_tolerances(options: TeachOptions) -> list[float]:
+    return sorted(set(TOLERANCES[options.teacher]) - {options.goal.max_gap})
+
+
+def _judged(options: TeachOptions, data: Dataset, stored: Fit, work: _Work) -> Trial:
+    terms = _terms(options, data, stored)
+    own_cut_off = _has_own_cut_off(terms.goal, data, data.training)
     parts = []
     curves = []
     models = {}
     orders = {}
-    n_unlike = 0
-    for fold in range(1, n_folds + 1):
+    for fold in range(1, data.fold.max() + 1):
         held_out = data.fold == fold
-        fit = _fit_without(fold, options, data, work) if options.folds else stored
-        if fit.objective != stored.objective:
-            n_unlike += 1
-        models[fold] = {"plain": fit.plain, **fit.with_fewer_limits(), "taught": fit.model}
+        fit = stored
+        if data.held_out == "folds":
+            fit = _fit_without(fold, options, data, stored, work)
+        before = fit.plain if data.score else fit.unlimited()
+        models[fold] = {"plain": before, **fit.with_fewer_limits(), "taught": fit.model}
         orders[fold] = fit.order
         matrix = fit.model.matrix(data.features[held_out], data.group[held_out])
-        rows = _predictions(data, held_out, fit, matrix, own_cut_off)
-        parts.append(rows.assign(fold=fold) if options.folds else rows)
-        curves.append(_at_tolerances(fit, matrix, tolerances, work).set_axis(rows.index))
-    if n_unlike:
-        stored.warnings.append(
-            f"In {n_unlike} of {n_folds} folds, the training rows called for another objective "
-            f"than the stored model's. Give --objective {stored.objective} to judge that one alone."
-        )
-    progress("Writing the report", work.done, work.total)
+        rows = _predictions(data, held_out, before, fit.model, matrix, own_cut_off)
+        parts.append(rows.assign(fold=fold) if data.held_out == "folds" else rows)
+        curve = _at_tolerances(fit, matrix, _other_tolerances(options), work)
+        curves.append(curve.set_axis(rows.index))
+    work.progress("Writing the report", work.done, work.total)
 
     rows = pd.concat(parts).sort_index()
+    if data.sampling.unit is not None:
+        rows["unit"] = data.repeats.unit[data.fold > 0]
     at_tolerance = pd.concat(curves).sort_index()
     at_tolerance[options.goal.max_gap] = rows["prediction"]
     score_before = rows.pop("score_before") if "score_before" in rows else None
     folds = pd.Series(data.fold, data.label.index)[rows.index]
+    source = data.take(data.training) if data.test else data
+    stored.model = stored.model.remembering(source.features, source.group, source.training)
     return Trial(
-        stored, training, rows, score_before, at_tolerance, own_cut_off, folds, models, orders
+        data, terms, stored, rows, score_before, at_tolerance, own_cut_off, folds, models, orders
     )
 
 
-def _fit(options: TeachOptions, data: Dataset, training: np.ndarray, work: _Work) -> Fit:
+def _fit(
+    options: TeachOptions, data: Dataset, training: np.ndarray, work: _Work, **settings: Any
+) -> Fit:
     work.start(f"Teaching on {training.sum():,} rows")
     fit = fit_model(
         data.features[training],
@@ -136,17 +196,26 @@ def _fit(options: TeachOptions, data: Dataset, training: np.ndarray, work: _Work
         label_kind=options.label_kind,
         chooses_objective=options.chooses_objective,
         fixed=data.fixed,
+        sampling=data.sampling.take(training),
         progress=work.start,
+        **settings,
     )
     fit.model = replace(fit.model.knowing(data.group), inputs=data.inputs, label=data.label_name)
     work.done += FIT_WORK
     return fit
 
 
-def _fit_without(fold: int, options: TeachOptions, data: Dataset, work: _Work) -> Fit:
-    work.prefix = f"Fold {fold} of {options.folds}: "
+def _fit_without(fold: int, options: TeachOptions, data: Dataset, stored: Fit, work: _Work) -> Fit:
+    """Teach a stand-in for the stored model: for its groups and objective, and at its aim.
+
+    Fewer rows have larger standard errors, so the same aim is fewer of them under the tolerance.
+    """
+    work.prefix = f"Fold {fold} of {data.fold.max()}: "
+    training = data.fold != fold
+    alike = options.model_copy(update={"objective": stored.objective, "min_group": 1})
+    margin = SAFETY_MARGIN * np.sqrt(training.mean())
     try:
-        return _fit(options, data, data.fold != fold, work)
+        return _fit(alike, data, training, work, groups=stored.rows.groups, safety_margin=margin)
     except InputError as error:
         raise InputError(f"Without the rows of fold {fold}: {error}") from error
 
@@ -163,14 +232,19 @@ def _has_own_cut_off(goal: Goal, data: Dataset, training: np.ndarray) -> bool:
 
 
 def _predictions(
-    data: Dataset, held_out: np.ndarray, fit: Fit, matrix: np.ndarray, own_cut_off: bool
+    data: Dataset,
+    held_out: np.ndarray,
+    before: Model,
+    taught: Model,
+    matrix: np.ndarray,
+    own_cut_off: bool,
 ) -> pd.DataFrame:
-    decide = fit.model.kind.decide_scores
-    score = fit.model.matrix_scores(matrix)
+    decide = taught.kind.decide_scores
+    score = taught.matrix_scores(matrix)
     if own_cut_off:
         score_before = data.features[data.score][held_out].to_numpy()
     else:
-        score_before = fit.plain.matrix_scores(matrix)
+        score_before = before.matrix_scores(matrix)
     rows = pd.DataFrame(
         {
             "label": data.label[held_out],
@@ -178,7 +252,7 @@ def _predictions(
             "before": decide(score_before) if data.deployed is None else data.deployed[held_out],
             "prediction": decide(score),
             "score": score,
-            "probability": fit.model.probability(score),
+            "probability": taught.probability(score),
         }
     )
     if data.deployed is None or data.score:

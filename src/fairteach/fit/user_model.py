@@ -17,7 +17,7 @@ from fairteach.data.schema import Schema
 from fairteach.errors import InputError
 from fairteach.fit.basis import FOLDS
 from fairteach.fit.students import SklearnStudent
-from fairteach.metrics.intervals import deal_folds
+from fairteach.metrics.sampling import Sampling
 
 SCORE = "(the student's score)"
 
@@ -43,6 +43,7 @@ class UserModel:
         X: pd.DataFrame,
         y: np.ndarray,
         hidden: list[str],
+        weight: np.ndarray | None,
     ) -> Self | None:
         """Fit the student on X, or give None if it needs numbers from us, with no text or gaps.
 
@@ -59,7 +60,7 @@ class UserModel:
                 stand_ins[name] = X.iloc[:, position].mode().head(1)
         unfitted = cls(student, schema, _columns_of(classifier, schema, hidden), stand_ins)
         try:
-            return replace(unfitted, student=student.fit_rows(unfitted._its_part(X), y))
+            return replace(unfitted, student=student.fit_rows(unfitted._its_part(X), y, weight))
         except (ValueError, TypeError):
             if must_read_x:
                 raise
@@ -75,7 +76,7 @@ class UserModel:
         return self.student.scores(self._its_part(X)).astype(float)
 
     def cross_fitted(
-        self, X: pd.DataFrame, y: np.ndarray, group: pd.Series | None
+        self, X: pd.DataFrame, y: np.ndarray, group: pd.Series | None, sampling: Sampling
     ) -> Callable[[pd.DataFrame], np.ndarray]:
         """Fit a copy without each fold of the rows. A frozen model's copy is itself.
 
@@ -83,11 +84,12 @@ class UserModel:
         seen the row whose position is its index.
         """
         codes = np.zeros(len(y)) if group is None else pd.factorize(group)[0]
-        folds = deal_folds(len(y), FOLDS, 0, strata=[pd.factorize(y)[0], codes])
-        copies = {
-            fold: self.student.fit_rows(self._its_part(X[folds != fold]), y[folds != fold])
-            for fold in np.unique(folds)
-        }
+        folds = sampling.folds(FOLDS, 0, strata=[pd.factorize(y)[0], codes])
+        copies = {}
+        for fold in np.unique(folds):
+            seen = folds != fold
+            part = self._its_part(X[seen])
+            copies[fold] = self.student.fit_rows(part, y[seen], sampling.take(seen).weight)
 
         def score(rows: pd.DataFrame) -> np.ndarray:
             scores = np.empty(len(rows))

@@ -1,25 +1,16 @@
-"""Whether a model keeps each limit of its goal, and how many more rows would settle it."""
+"""Whether a model keeps each limit of its goal, and what would settle it."""
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
-import pandas as pd
-from numpy.typing import ArrayLike
 
-from fairteach.fit.settings import Goal
-from fairteach.metrics.criteria import LABELS_BEHIND, FairnessCriterion, criterion_named
-from fairteach.metrics.gaps import ROUNDING, Gap, GroupRates, largest_difference
-from fairteach.metrics.intervals import (
-    Interval,
-    Z,
-    critical_value,
-    ratio_intervals,
-    wilson_interval,
-)
-from fairteach.metrics.labels import LabelKind, TwoClasses
+from fairteach.fit.drift import Drift
+from fairteach.fit.terms import ONE_SIDED, Tally, Terms, gap_interval
+from fairteach.metrics.gaps import Gap, GroupRates
+from fairteach.metrics.intervals import Interval, critical_value, ratio_intervals, wilson_interval
 
 Outcome = Literal["met", "not_met", "cannot_tell"]
 BUDGET_SLACK = 0.01
@@ -28,68 +19,6 @@ POWER = 0.8
 """How often the rows that a model with no gap is said to need do show that it keeps the limit."""
 SCALES = np.geomspace(1.05, 1000, 141)
 """The multiples of the rows that are tried, to settle a check."""
-
-
-@dataclass(frozen=True)
-class Terms:
-    """What a model was asked for, as measures of its predictions."""
-
-    goal: Goal
-    constrained: Sequence[str]
-    """The groups that the limits hold between."""
-    favourable: int = 1
-
-    @property
-    def kind(self) -> LabelKind:
-        """The kind of label."""
-        return TwoClasses(self.favourable)
-
-    @property
-    def criterion(self) -> FairnessCriterion:
-        """The goal's criterion."""
-        return criterion_named(self.goal.criterion)
-
-    @property
-    def compared(self) -> list[str]:
-        """The rates of the gap. Equal opportunity is among the rows with the favourable label."""
-        return self.criterion.taught_rates(self.favourable)
-
-    @property
-    def measure(self) -> str:
-        """The name of the error that the model was taught to keep low."""
-        return self.goal.objective if self.goal.cost_ratio is None else "weighted_error"
-
-    def groups(self, rows: pd.DataFrame) -> list[str]:
-        """Name the constrained groups, and then the others that these rows have."""
-        return [*self.constrained, *sorted(set(rows["group"].unique()) - set(self.constrained))]
-
-    def counts(self, rows: pd.DataFrame, prediction: ArrayLike) -> np.ndarray:
-        """Count the rows by [group, label, prediction], in the order of `groups`."""
-        groups = self.groups(rows)
-        code = pd.Index(groups).get_indexer(pd.Index(rows["group"]))
-        label = rows["label"].to_numpy()
-        return self.kind.counts(label, np.asarray(prediction, int), code, len(groups))
-
-    def errors(self, counts: np.ndarray) -> dict[str, np.ndarray]:
-        """Compute each kind of error. If weighted, a row with label 1 counts `cost_ratio` times."""
-        errors = {
-            "error": self.kind.loss(counts),
-            "balanced_error": self.kind.loss(counts, "balanced_error"),
-        }
-        if self.goal.cost_ratio is not None:
-            errors["weighted_error"] = self.kind.loss(counts, cost_ratio=self.goal.cost_ratio)
-        return errors
-
-    def rates(self, counts: np.ndarray, draws: int = 1) -> GroupRates:
-        """Compute the rates of the gap, by [constrained group, compared rate]."""
-        constrained = counts[: len(self.constrained)]
-        sums = np.stack([constrained[:, LABELS_BEHIND[name]].sum(1) for name in self.compared], 1)
-        return GroupRates.of_counts(sums, sums, draws, np.random.default_rng(0))
-
-
-def gap_interval(rates: GroupRates) -> Interval:
-    """Return the largest difference in a rate. It is undefined if any group's rate is."""
-    return Interval(np.nan) if np.isnan(rates.value).any() else largest_difference([rates])
 
 
 @dataclass(frozen=True)
@@ -103,6 +32,15 @@ class Check:
     """If the outcome is open, about how many held-out rows would settle it."""
 
 
+class Shortage(NamedTuple):
+    """The group whose few rows keep even a model with no gap from showing the tolerance."""
+
+    group: str
+    rate: str
+    n_rows: int
+    """Those behind that rate or, if some are repeated, their effective number."""
+
+
 @dataclass(frozen=True)
 class GapCheck(Check):
     """The gap against the tolerance."""
@@ -113,6 +51,9 @@ class GapCheck(Check):
     """The groups that have a rate which is less sure than the tolerance."""
     among_shown: Check | None = None
     """The same check without those groups."""
+    shortage: Shortage | None = None
+    reachable: float | None = None
+    """If the tolerance is not met, a looser one that these rows can show."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -131,6 +72,9 @@ class Verdict:
         Whether the model nearly always predicts the same, which makes the outcome "not_met".
     rows_left_out : int
         The held-out rows in groups that are not constrained.
+    drift : Drift or None
+        How the groups' differences move with a column of dates, if they surely do. The outcome is
+        then never "met".
     """
 
     gap: GapCheck
@@ -139,10 +83,21 @@ class Verdict:
     nearly_constant: bool
     rows_left_out: int
     flips: Check | None = None
+    drift: Drift | None = None
+
+    def with_drift(self, drift: Drift) -> Self:
+        """Add a drift. The bound on the gap must then hold in the latest period too."""
+        latest = drift.periods[-1].gap
+        gap = self.gap
+        if gap.limit < 1 and gap.measured.bounded and latest.bounded:
+            measured = gap.measured._replace(high=max(gap.measured.high, latest.high))
+            is_missed = "not_met" in (gap.outcome, at_most(latest, gap.limit))
+            gap = GapCheck(measured, gap.limit, "not_met" if is_missed else "cannot_tell")
+        return replace(self, gap=gap, drift=drift)
 
     def with_flips(self, rate: Interval, limit: float) -> Self:
         """Add the check of a limit on flips."""
-        return replace(self, flips=Check(rate, limit, _at_most(rate, limit)))
+        return replace(self, flips=Check(rate, limit, at_most(rate, limit)))
 
     @property
     def outcome(self) -> Outcome:
@@ -153,6 +108,8 @@ class Verdict:
         if self.nearly_constant:
             return "not_met"
         outcomes = [check.outcome for check in self._checks().values()]
+        if self.drift:
+            outcomes.append("cannot_tell")
         return min(outcomes, key=["not_met", "cannot_tell", "met"].index)
 
     @property
@@ -178,7 +135,10 @@ class Verdict:
     def __repr__(self) -> str:
         sentences = [self._opening()]
         for name, check in [("the gap", self._gap_check), ("the share that flips", self.flips)]:
-            if check and check.measured.bounded:
+            if check and check.outcome == "not_met" and check.measured.low > check.limit:
+                bound = f"{math.floor(check.measured.low * 1000) / 1000:.3f}"
+                sentences.append(f"With 95 % confidence, {name} is at least {bound}.")
+            elif check and check.measured.bounded:
                 bound = upper_bound(check.measured)
                 sentences.append(f"With 95 % confidence, {name} is at most {bound}.")
             elif check:
@@ -193,6 +153,11 @@ class Verdict:
     def _opening(self) -> str:
         if self.nearly_constant:
             return "Not met: the model is nearly constant, so a small gap says little."
+        if self.drift:
+            verdict = "Not met" if self.outcome == "not_met" else "Not demonstrated"
+            return f"{verdict}: the gap drifts over time, along `{self.drift.column}`."
+        if self.met and self.gap.limit >= 1 and not (self.ratio or self.budget or self.flips):
+            return "Met, as no limit was set."
         deciding = [
             f"{name} of {check.limit:g}"
             for name, check in self._checks().items()
@@ -204,14 +169,15 @@ class Verdict:
         openings = {
             "met": f"Met: the model keeps {limits}.",
             "not_met": f"Not met: the model misses {limits}.",
-            "cannot_tell": f"Cannot tell whether the model keeps {limits}.",
+            "cannot_tell": f"Not demonstrated: the model may or may not keep {limits}.",
         }
         return openings[self.outcome]
 
     @property
     def _gap_check(self) -> Check | None:
-        """There is none to speak of where flips are limited, and the gap is not."""
-        return None if self.flips and self.gap.limit >= 1 else self.gap
+        """There is none to speak of where something else is limited, and the gap is not."""
+        has_other = self.flips or self.ratio or self.budget
+        return None if has_other and self.gap.limit >= 1 else self.gap
 
     def _checks(self) -> dict[str, Check]:
         checks = {
@@ -228,91 +194,128 @@ def upper_bound(interval: Interval) -> str:
     return f"{math.ceil(interval.high * 1000 - 1e-9) / 1000:.3f}"
 
 
-def reach_verdict(counts: np.ndarray, gap: Gap, nearly_constant: bool, terms: Terms) -> Verdict:
-    """Check each limit of the goal, from a model's counts and its gap as the audit measures it."""
+def reach_verdict(
+    tally: Tally, terms: Terms, gap: Gap | None = None, own: Tally | None = None
+) -> Verdict:
+    """Check each limit of the goal.
+
+    Parameters
+    ----------
+    tally : Tally
+        The predictions.
+    terms : Terms
+        What the model was asked for.
+    gap : Gap, optional
+        Their gap with its noise floor, if that has been measured.
+    own : Tally, optional
+        If stand-ins for the model made the predictions, its own on its training rows. No bound is
+        tighter than those allow.
+    """
     goal = terms.goal
     return Verdict(
-        gap=_check_gap(counts, gap, terms),
-        ratio=None if goal.min_ratio is None else _check_ratio(counts, goal.min_ratio, terms),
-        budget=None if goal.flag_rate is None else _check_budget(counts, goal.flag_rate),
-        nearly_constant=nearly_constant,
-        rows_left_out=int(counts[len(terms.constrained) :].sum()),
+        gap=_check_gap(tally, terms, gap or Gap(terms.gap(tally), 0, 0)),
+        ratio=None if goal.min_ratio is None else _check_ratio(tally, own, goal.min_ratio, terms),
+        budget=None if goal.flag_rate is None else _check_budget(tally, goal.flag_rate),
+        nearly_constant=terms.kind.nearly_constant(tally.counts, goal.flag_rate),
+        rows_left_out=int(tally.counts[len(terms.constrained) :].sum()),
     )
 
 
-def _check_gap(counts: np.ndarray, gap: Gap, terms: Terms) -> GapCheck:
+def _check_gap(tally: Tally, terms: Terms, gap: Gap) -> GapCheck:
     limit = terms.goal.max_gap
-    rates = terms.rates(counts, draws=1000)
-    each_rate = wilson_interval(rates.value * rates.size, rates.size)
+    n_rows = tally.counts.sum()
+    rates = terms.rates(tally, draws=1000)
+    each_rate = wilson_interval(rates.value * rates.size, rates.size, ONE_SIDED)
     shown = ((each_rate.high - each_rate.low) / 2 <= limit).all(1)
     among_shown = None
     if 2 <= shown.sum() < len(shown):
-        partial = gap_interval(replace(rates, value=rates.value[shown], size=rates.size[shown]))
-        among_shown = Check(partial, limit, _at_most(partial, limit))
+        partial = gap_interval(rates.among(shown))
+        among_shown = Check(partial, limit, at_most(partial, limit))
     check = GapCheck(
         gap.difference,
         limit,
-        _at_most(gap.difference, limit),
+        at_most(gap.difference, limit),
         not_shown=np.array(terms.constrained)[~shown].tolist(),
         among_shown=among_shown,
     )
-    if check.outcome != "cannot_tell" or not gap.difference.defined or limit == 0:
+    if check.outcome == "met" or not gap.difference.defined:
+        return check
+
+    no_gap_bound, variance = _bound_with_no_gap(rates)
+    if no_gap_bound > limit:
+        group, rate = divmod(int(variance.argmax()), variance.shape[1])
+        size = round(rates.size[group, rate])
+        shortage = Shortage(terms.constrained[group], terms.compared[rate], size)
+        reachable = math.ceil(100 * max(no_gap_bound, gap.difference.high)) / 100
+        check = replace(check, shortage=shortage, reachable=reachable if reachable < 1 else None)
+    if check.outcome == "not_met" or limit == 0:
         return check
 
     # A gap within its noise floor would not stay as it is on more rows.
-    if gap.difference.value <= gap.noise_floor_95:
-        scale = _scale_for_no_gap(rates, limit)
-        if scale > 1:
-            needed = _rounded_up(scale * counts.sum())
-            return replace(check, rows_to_settle=needed, supposing="no_gap")
+    if check.shortage and gap.difference.value <= gap.noise_floor_95:
+        needed = _rounded_up((no_gap_bound / limit) ** 2 * n_rows)
+        return replace(check, rows_to_settle=needed, supposing="no_gap")
 
     def outcome_at(scale: float) -> Outcome:
-        return _at_most(gap_interval(replace(rates, size=rates.size * scale)), limit)
+        return at_most(gap_interval(replace(rates, size=rates.size * scale)), limit)
 
     return replace(
-        check, rows_to_settle=_rows_to_settle(outcome_at, counts), supposing="as_measured"
+        check, rows_to_settle=_rows_to_settle(outcome_at, n_rows), supposing="as_measured"
     )
 
 
-def _check_ratio(counts: np.ndarray, least: float, terms: Terms) -> Check:
+def _check_ratio(tally: Tally, own: Tally | None, least: float, terms: Terms) -> Check:
     """Check the lowest share of favourable predictions among the groups, over the highest."""
-    by_prediction = counts[: len(terms.constrained)].sum(1)
+
+    def outcome_of(ratio: Interval) -> Outcome:
+        return at_most(Interval(1 - ratio.value, 1 - ratio.high, 1 - ratio.low), 1 - least)
+
+    ratio = _least_ratio(tally, terms)
+    if own:
+        ratio = ratio._replace(low=min(ratio.low, _least_ratio(own, terms).low))
+    check = Check(ratio, least, outcome_of(ratio))
+    if check.outcome != "cannot_tell" or not ratio.defined:
+        return check
+    needed = _rows_to_settle(
+        lambda scale: outcome_of(_least_ratio(tally.scaled(scale), terms)), tally.counts.sum()
+    )
+    return replace(check, rows_to_settle=needed)
+
+
+def _least_ratio(tally: Tally, terms: Terms) -> Interval:
+    by_prediction = tally.effective("positive_rate")[: len(terms.constrained)]
     favoured = by_prediction[:, terms.favourable]
     sizes = by_prediction.sum(1)
     shares = wilson_interval(favoured, sizes).value
     value = float(shares.min() / shares.max()) if shares.max() > 0 else np.nan
     distinct_pairs = ~np.eye(len(sizes), dtype=bool)
+    # As for a gap, only the bound that any pair could move by chance allows for all pairs.
+    low = ratio_intervals(favoured, sizes, ONE_SIDED).low[distinct_pairs].min()
+    high = ratio_intervals(favoured, sizes, critical_value(len(sizes))).high[distinct_pairs].min()
+    return Interval(value, float(low), min(float(high), 1.0))
 
-    def ratio_at(scale: float) -> Interval:
-        # As for a gap, only the bound that any pair could move by chance allows for all pairs.
-        one_pair = ratio_intervals(favoured * scale, sizes * scale)
-        all_pairs = ratio_intervals(favoured * scale, sizes * scale, critical_value(len(sizes)))
-        low = float(one_pair.low[distinct_pairs].min())
-        high = float(all_pairs.high[distinct_pairs].min())
-        return Interval(value, low, min(high, 1.0))
+
+def _check_budget(tally: Tally, flag_rate: float) -> Check:
+    """It is met if both one-sided bounds are within a point, and not met if none between is."""
+    by_prediction = tally.counts.sum((0, 1)) / tally.flagged_effect
+
+    def flagged_at(scale: float) -> Interval:
+        return wilson_interval(scale * by_prediction[1], scale * by_prediction.sum(), ONE_SIDED)
 
     def outcome_at(scale: float) -> Outcome:
-        ratio = ratio_at(scale)
-        shortfall = Interval(1 - ratio.value, 1 - ratio.high, 1 - ratio.low)
-        return _at_most(shortfall, 1 - least)
+        _, low, high = flagged_at(scale).minus(flag_rate)
+        if max(-low, high) <= BUDGET_SLACK:
+            return "met"
+        return "not_met" if max(low, -high) > BUDGET_SLACK else "cannot_tell"
 
-    check = Check(ratio_at(1), least, outcome_at(1))
-    if check.outcome == "cannot_tell" and check.measured.defined:
-        return replace(check, rows_to_settle=_rows_to_settle(outcome_at, counts))
-    return check
-
-
-def _check_budget(counts: np.ndarray, flag_rate: float) -> Check:
-    """It is met if the share flagged is within a point, and not met if none of its interval is."""
-    flagged = wilson_interval(counts[..., 1].sum(), counts.sum())
-    if abs(flagged.value - flag_rate) <= BUDGET_SLACK + ROUNDING:
-        return Check(flagged, flag_rate, "met")
-    if flagged.low > flag_rate + BUDGET_SLACK or flagged.high < flag_rate - BUDGET_SLACK:
-        return Check(flagged, flag_rate, "not_met")
-    return Check(flagged, flag_rate, "cannot_tell")
+    check = Check(flagged_at(1), flag_rate, outcome_at(1))
+    if check.outcome != "cannot_tell":
+        return check
+    return replace(check, rows_to_settle=_rows_to_settle(outcome_at, tally.counts.sum()))
 
 
-def _at_most(measured: Interval, limit: float) -> Outcome:
+def at_most(measured: Interval, limit: float) -> Outcome:
+    """Say whether an interval shows that its quantity is within a limit."""
     if measured.bounded and measured.high <= limit:
         return "met"
     if measured.bounded and measured.low > limit:
@@ -320,24 +323,24 @@ def _at_most(measured: Interval, limit: float) -> Outcome:
     return "cannot_tell"
 
 
-def _scale_for_no_gap(rates: GroupRates, limit: float) -> float:
-    """Give the multiple of the rows on which a model with no gap would be shown to keep the limit.
+def _bound_with_no_gap(rates: GroupRates) -> tuple[float, np.ndarray]:
+    """Give the bound that a model with no gap would mostly keep, and the rates' variances then.
 
-    Such a model's upper bound falls with the root of the rows.
+    That bound falls with the root of the rows.
     """
     pooled = ((rates.value * rates.size).sum(0) + 1) / (rates.size.sum(0) + 2)
     variance = pooled * (1 - pooled) / rates.size
     differences = rates.by_chance[:, :, None] - rates.by_chance[:, None]
-    bounds = differences + Z * np.sqrt(variance[:, None] + variance)
+    bounds = differences + ONE_SIDED * np.sqrt(variance[:, None] + variance)
     largest = bounds[:, ~np.eye(len(variance), dtype=bool)].max((1, 2))
-    return float(np.quantile(largest, POWER) / limit) ** 2
+    return float(np.quantile(largest, POWER)), variance
 
 
-def _rows_to_settle(outcome_at: Callable[[float], Outcome], counts: np.ndarray) -> int | None:
+def _rows_to_settle(outcome_at: Callable[[float], Outcome], n_rows: float) -> int | None:
     """Return None if a thousand times the rows would not do."""
     for scale in SCALES:
         if outcome_at(scale) != "cannot_tell":
-            return _rounded_up(scale * counts.sum())
+            return _rounded_up(scale * n_rows)
     return None
 
 

@@ -58,7 +58,7 @@ def weights(column: pd.Series) -> np.ndarray:
     if weight.min() < 0:
         raise InputError(f"The weight is negative in row {(weight < 0).argmax() + 1}.")
     if not weight.any():
-        raise InputError("Every weight is 0.")
+        raise InputError("Every weight is 0: some must be above zero.")
     return weight
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from fairteach.metrics.intervals import ALPHA, Z, deal_folds
+from fairteach.metrics.intervals import ALPHA, Interval, Z, deal_folds, wilson_interval
 
 STRATA = {"fpr": [0], "tpr": [1], "positive_rate": [0, 1]}
 """The rates of `Sampling.rate_effects` in their order, and the labels of the rows behind each."""
@@ -91,6 +91,15 @@ class Sampling:
     def design_effect(self, hit: np.ndarray) -> float:
         """Give the design effect of one share of all rows."""
         return float(self.design_effects(hit, np.zeros(len(hit), int), 1)[0])
+
+    def share(self, hit: np.ndarray, z: float = Z) -> Interval:
+        """Give the share of hits among rows with no weights, with Wilson's interval."""
+        effect = self.design_effect(hit)
+        return wilson_interval(hit.sum() / effect, len(hit) / effect, z)
+
+    def by_unit(self, values: np.ndarray) -> np.ndarray:
+        """Add up the rows' values within each unit."""
+        return values if self.unit is None else np.bincount(pd.factorize(self.unit)[0], values)
 
     def rate_effects(
         self, decision: np.ndarray, label: np.ndarray, group: np.ndarray, n_groups: int

@@ -220,11 +220,13 @@ class Picture:
     """A figure. Only a page shows it, and the other formats give its `description`.
 
     `image` is the text of an SVG, the bytes of a PNG, or a function that draws either. With a
-    function, a command that only prints does not wait for the drawing.
+    function, a command that only prints does not wait for the drawing. Pictures of `half` a page's
+    width stand side by side where there is room.
     """
 
     image: str | bytes | Callable[[], str | bytes]
     description: str
+    half: bool = False
 
     def to_data_uri(self) -> str:
         """Return the image as an address that holds it, so that a page is one file."""

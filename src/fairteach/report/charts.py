@@ -42,6 +42,7 @@ GROUP_COLOURS = (
 
 # All lengths are in pixels.
 WIDTH = 896  # that of a page's text
+HALF_WIDTH = 420  # two fit side by side, and one fits a phone
 FONT_SIZE = 13
 LINE_HEIGHT = 22
 MARGIN = 12
@@ -328,6 +329,7 @@ class Chart:
 
     panels: Sequence[Panel]
     y: NumberAxis | NameAxis
+    width: int = WIDTH
 
     def to_svg(self) -> str:
         """Return the chart as one SVG image, which has no script and refers to no other file."""
@@ -339,16 +341,17 @@ class Chart:
         if any(panel.x.title for panel in self.panels):
             bottom += LINE_HEIGHT
 
-        right: float = WIDTH - 2 * MARGIN
+        right: float = self.width - 2 * MARGIN
         if isinstance(self.y, NameAxis):
-            legend = _legend_in_rows(self._labelled_marks(), top=bottom + LINE_HEIGHT)
+            legend = _legend_in_rows(self._labelled_marks(), self.width, top=bottom + LINE_HEIGHT)
         else:
-            legend = _legend_in_column(self._labelled_marks(), middle=(y.start + y.end) / 2)
+            middle = (y.start + y.end) / 2
+            legend = _legend_in_column(self._labelled_marks(), self.width, middle)
             right = min([right, *(entry.x - 2 * MARGIN for entry in legend)])
         height = max([bottom, *(entry.y + LINE_HEIGHT / 2 for entry in legend)]) + MARGIN / 2
 
         return TEMPLATES.get_template("chart.svg").render(
-            width=WIDTH,
+            width=self.width,
             height=height,
             font_size=FONT_SIZE,
             swatch_width=SWATCH_WIDTH,
@@ -394,9 +397,9 @@ def _entry_width(mark: Mark) -> float:
     return SWATCH_WIDTH + text_width(shortened(mark.label)) + MARGIN
 
 
-def _legend_in_column(marks: list[Mark], middle: float) -> list[LegendEntry]:
+def _legend_in_column(marks: list[Mark], width: int, middle: float) -> list[LegendEntry]:
     """Set the entries under each other, at the right edge."""
-    x = round(WIDTH - max(map(_entry_width, marks), default=0))
+    x = round(width - max(map(_entry_width, marks), default=0))
     top = max(MARGIN, middle - LINE_HEIGHT * (len(marks) - 1) / 2)
     return [
         LegendEntry(mark, shortened(mark.label), x, top + position * LINE_HEIGHT)
@@ -404,16 +407,16 @@ def _legend_in_column(marks: list[Mark], middle: float) -> list[LegendEntry]:
     ]
 
 
-def _legend_in_rows(marks: list[Mark], top: float) -> list[LegendEntry]:
+def _legend_in_rows(marks: list[Mark], width: int, top: float) -> list[LegendEntry]:
     """Set the entries side by side, in as many centred rows as they need."""
     rows: list[list[Mark]] = [[]]
     for mark in marks:
-        if sum(map(_entry_width, [*rows[-1], mark])) > WIDTH - 2 * MARGIN:
+        if sum(map(_entry_width, [*rows[-1], mark])) > width - 2 * MARGIN:
             rows.append([])
         rows[-1].append(mark)
     entries = []
     for position, row in enumerate(rows):
-        x = (WIDTH - sum(map(_entry_width, row))) / 2
+        x = (width - sum(map(_entry_width, row))) / 2
         y = top + position * LINE_HEIGHT
         for mark in row:
             entries.append(LegendEntry(mark, shortened(mark.label), round(x), y))

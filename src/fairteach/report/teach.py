@@ -1,7 +1,7 @@
 """The report of `fairteach teach`.
 
 To add a section, write a function from an `Assessment` to a `Section` where it is to appear, and
-mark it with `@section`. Give it `detail=True` to keep it out of the terminal.
+mark it with `@section`. Give it `detail=True` to fold it away, and to print it only if verbose.
 """
 
 from collections.abc import Callable
@@ -9,6 +9,8 @@ from functools import partial
 from importlib.metadata import version
 
 from fairteach.fit.assessment import Assessment
+from fairteach.report import teach_answer as answer
+from fairteach.report import teach_figures as figures
 from fairteach.report import teach_flips
 from fairteach.report import teach_sentences as sentences
 from fairteach.report import teach_tables as tables
@@ -36,10 +38,11 @@ def teach_summary(assessment: Assessment) -> str:
         str(assessment.verdict),
         f"Before: {assessment.before}",
         f"After:  {assessment.after}",
-        *_flip_limit(assessment),
-        *sentences.objective(assessment),
-        *sentences.advice(assessment),
-        *[f"Warning: {warning}" for warning in sentences.warnings(assessment)],
+        *answer.advice(assessment),
+        *_limits(assessment),
+        *answer.evidence(assessment.setup, assessment.comparison.n_rows),
+        *answer.choices(assessment),
+        *[f"Warning: {warning}" for warning in answer.warnings(assessment)],
     ]
     return printable_lines(lines)
 
@@ -50,63 +53,120 @@ def section(make: SectionMaker) -> SectionMaker:
     return make
 
 
+def _limits(assessment: Assessment) -> list[str]:
+    lines = answer.limits(assessment.comparison, assessment.setup.n_unjudged)
+    return [*lines, *teach_flips.summary(assessment)]
+
+
 @section
-def introduction(assessment: Assessment) -> Section:
+def verdict(assessment: Assessment) -> Section:
+    """Give the verdict, and what would settle it."""
+    headline = Headline(str(assessment.verdict))
+    if assessment.verdict.outcome != "cannot_tell":
+        headline = Headline(headline.text, "good" if assessment.verdict.met else "bad")
+    advice = map(Headline, answer.advice(assessment))
+    return Section("", [headline, *advice, *map(Paragraph, _limits(assessment))])
+
+
+@section
+def first_screen(assessment: Assessment) -> Section:
+    """Show each group before and after, the cost, and whether the model sees the group."""
+    setup = assessment.setup
+    comparison = assessment.comparison
+    terms = comparison.terms
+    rates = sorted(terms.compared, reverse=True)
+    if terms.goal.min_ratio and "positive_rate" not in rates:
+        rates = [*rates, "positive_rate"] if terms.goal.limits_gap else ["positive_rate"]
+    pictures = [
+        Picture(
+            partial(figures.rate, assessment, rate),
+            f"Each group's share of {sentences.rows_behind(rate, terms)} that is predicted "
+            f"`{terms.label_words[terms.favourable]}`, before and after teaching",
+            half=True,
+        )
+        for rate in rates
+    ]
+    use = answer.use_of_group(setup)
+    if setup.sees_group:
+        use += " Two people who differ only in it may get different decisions."
+    facts = {
+        "Gap": answer.gaps(comparison),
+        "Cost": answer.cost(comparison),
+        "Group": use,
+        "Evidence": " ".join(answer.evidence(setup, comparison.n_rows)),
+    }
+    blocks: list[Block] = [
+        *pictures,
+        Bullets([[Span(f"{topic}: ", "bold"), fact] for topic, fact in facts.items()]),
+        *map(Paragraph, answer.choices(assessment)),
+        *map(Note, answer.warnings(assessment)),
+    ]
+    return Section("", blocks, only="page")
+
+
+@section
+def terminal_figures(assessment: Assessment) -> Section:
+    """Print the error and the gap, before and after."""
+    table = tables.brief(assessment.comparison, assessment.setup.before_is_yours)
+    return Section("", [table], only="terminal")
+
+
+@section
+def terminal_notes(assessment: Assessment) -> Section:
+    """Print what the figures are of, and what needs action."""
+    setup = assessment.setup
+    comparison = assessment.comparison
+    lines = [
+        f"The gap is {answer.meaning_of_gap(comparison.terms)}.",
+        " ".join([answer.use_of_group(setup), *answer.evidence(setup, comparison.n_rows)]),
+        *answer.choices(assessment),
+        *answer.reading(setup),
+        *[f"Warning: {warning}" for warning in answer.warnings(assessment)],
+    ]
+    return Section("", [Bullets(lines)], only="terminal")
+
+
+@section
+def goal(assessment: Assessment) -> Section:
     """Say what the model predicts, what it was asked for, and which rows judged it."""
     setup = assessment.setup
     comparison = assessment.comparison
-    sees = "sees" if setup.sees_group else "never sees"
-    groups = " and ".join(f"`{column}`" for column in setup.group_columns)
-    text = (
-        f"The model ({setup.student}) predicts `{setup.label}`, and {sees} the group, given by "
-        f"{groups}. {sentences.goal(comparison.terms)} To flag a row is to predict label 1. "
-        f"{sentences.split(setup, comparison.n_rows)}"
-    )
-    return Section("", [Paragraph(text)], only="page")
-
-
-@section
-def conclusions(assessment: Assessment) -> Section:
-    """Give the verdict, what lies behind it, and the warnings."""
-    comparison = assessment.comparison
-    verdict = Headline(str(assessment.verdict))
-    if assessment.verdict.outcome != "cannot_tell":
-        verdict = Headline(verdict.text, "good" if assessment.verdict.met else "bad")
-    blocks: list[Block] = [
-        verdict,
-        *map(Headline, sentences.advice(assessment)),
-        *map(Paragraph, sentences.limits(comparison, assessment.setup.n_unjudged)),
-        Bullets([*sentences.conclusions(comparison), *_flip_limit(assessment)]),
-        *map(Note, sentences.warnings(assessment)),
-        *map(Paragraph, sentences.objective(assessment)),
-        Paragraph(sentences.favourable(assessment.setup, comparison.terms)),
+    terms = comparison.terms
+    paragraphs = [
+        f"The model ({setup.student}) predicts `{terms.label_words[1]}`, which is to flag a row. "
+        + sentences.goal(terms),
+        " ".join([*sentences.objective(assessment), sentences.favourable(setup, terms)]),
+        sentences.split(setup, comparison.n_rows),
     ]
-    return Section("Conclusions", blocks, only="page")
-
-
-def _flip_limit(assessment: Assessment) -> list[str]:
-    return teach_flips.findings(assessment) if assessment.verdict.flips else []
+    return Section("What was asked, and how it was judged", [*map(Paragraph, paragraphs)], True)
 
 
 @section
 def before_and_after(assessment: Assessment) -> Section:
     """Set the taught model beside the one before."""
     setup = assessment.setup
-    text = sentences.model_before(setup)
-    if setup.split_by:
-        text += (
-            f" No `{setup.split_by}` is on both sides of a split, but the intervals take the rows "
-            "as independent, so they are too narrow if such rows are much alike."
-        )
-    table = tables.models(assessment.comparison, setup.before_is_yours)
-    return Section("Before and after", [Paragraph(text), table], only="page")
+    comparison = assessment.comparison
+    blocks: list[Block] = [
+        Paragraph(sentences.model_before(setup)),
+        tables.models(comparison, setup.before_is_yours),
+        Bullets([*sentences.gaps_and_cost(comparison), sentences.ranking(comparison)]),
+        *map(Paragraph, sentences.small_groups(assessment.verdict.gap)),
+    ]
+    return Section("Before and after", blocks, detail=True)
+
+
+@section
+def over_time(assessment: Assessment) -> Section:
+    """Show the gap in each period, if it drifts."""
+    drift = assessment.verdict.drift
+    return Section("The gap over time", [tables.periods(drift)] if drift else [], detail=True)
 
 
 @section
 def other_tolerances(assessment: Assessment) -> Section:
     """Show the error against the gap at other tolerances."""
     picture = Picture(
-        partial(tables.curve_figure, assessment),
+        partial(figures.curve, assessment),
         "Error against gap at each tolerance, with the chosen model and the one before",
     )
     text = Paragraph(
@@ -121,18 +181,17 @@ def other_tolerances(assessment: Assessment) -> Section:
 @section
 def who_gained(assessment: Assessment) -> Section:
     """Show how each group's rates changed."""
+    comparison = assessment.comparison
+    moves = [comparison.levelling] if comparison.levelling else []
     blocks: list[Block] = [
-        Bullets(sentences.who_gained(assessment.comparison)),
+        *[Paragraph(sentences.levelling(each, comparison.terms)) for each in moves],
+        Bullets(sentences.who_gained(comparison)),
         *map(Paragraph, sentences.withheld(assessment.withheld)),
         Paragraph(
             "A gain here is a right answer where there was a wrong one. A change is within chance "
             "unless McNemar's test finds it at 5 %, allowing for the number of groups and rates."
         ),
-        Picture(
-            partial(tables.rates_figure, assessment),
-            "Each constrained group's rates before and after teaching",
-        ),
-        tables.rates(assessment.comparison),
+        tables.rates(comparison),
     ]
     return Section("Who gained and who lost", blocks, detail=True)
 
@@ -148,18 +207,20 @@ def against_reference(assessment: Assessment) -> Section:
 @section
 def calibration(assessment: Assessment) -> Section:
     """Show how well the probability matches each group's labels."""
+    terms = assessment.comparison.terms
     blocks: list[Block] = [
+        *map(Note, sentences.calibration_warnings(assessment.calibration, terms)),
         Paragraph(
             "`score` makes the decision: above 0.5 is flagged. It is no probability. `probability` "
             "is that score calibrated on the training rows, in the same way for every group. Where "
-            "the groups' shares of label 1 differ, equal error rates and calibration in each group "
+            "the groups' outcomes differ, equal error rates and calibration in each group "
             "are at odds."
         ),
         Picture(
-            partial(tables.calibration_figure, assessment),
-            "Each constrained group's share of label 1 against the probability",
+            partial(figures.calibration, assessment),
+            "Each constrained group's outcomes against the probability",
         ),
-        tables.calibration(assessment.calibration),
+        tables.calibration(assessment.calibration, terms),
     ]
     return Section("The score and the probability", blocks, detail=True)
 
@@ -171,7 +232,10 @@ def other_cut_offs(assessment: Assessment) -> Section:
         "The tolerance was taught at the cut-off 0.5, and nothing holds it at another."
     )
     table = tables.cut_offs(assessment.cut_offs, assessment.comparison.terms)
-    return Section("The gap at other cut-offs", [text, table], detail=True)
+    blocks: list[Block] = [text, table]
+    if assessment.verdict.gap.outcome != "not_met":
+        blocks += map(Note, sentences.cut_off_warnings(assessment.cut_offs))
+    return Section("The gap at other cut-offs", blocks, detail=True)
 
 
 @section
@@ -249,7 +313,7 @@ def reading(assessment: Assessment) -> Section:
         tables.columns(setup.columns, setup.reading_notes),
         Paragraph(provenance),
     ]
-    return Section("How the file was read", blocks, detail=True)
+    return Section("How the file was read", blocks, detail=True, only="page")
 
 
 @section
@@ -257,30 +321,4 @@ def terminal_columns(assessment: Assessment) -> Section:
     """Print how the file was read."""
     setup = assessment.setup
     table = tables.columns(setup.columns_with_examples, setup.reading_notes)
-    blocks: list[Block] = [table, *map(Note, setup.reading_notes)]
-    return Section("Columns", blocks, only="terminal")
-
-
-@section
-def terminal_summary(assessment: Assessment) -> Section:
-    """Print the main findings. The verdict is last, where the eye lands."""
-    setup = assessment.setup
-    comparison = assessment.comparison
-    lines = [
-        sentences.favourable(setup, comparison.terms),
-        *sentences.objective(assessment),
-        *sentences.who_gained(comparison),
-        *sentences.withheld(assessment.withheld),
-        *sentences.conclusions(comparison),
-        *teach_flips.findings(assessment),
-        *sentences.limits(comparison, setup.n_unjudged),
-    ]
-    if setup.folds:
-        lines.append(sentences.split(setup, comparison.n_rows))
-    lines += [str(assessment.verdict), *sentences.advice(assessment)]
-    blocks: list[Block] = [
-        tables.models(comparison, setup.before_is_yours),
-        *[Note(f"Warning: {warning}") for warning in sentences.warnings(assessment)],
-        Bullets(lines),
-    ]
-    return Section("Held-out rows", blocks, only="terminal")
+    return Section("How the file was read", [table], detail=True, only="terminal")

@@ -15,6 +15,31 @@ CONFLICT = 0.01
 FAR_FEWER = 2 / 3  # of the share that is flagged without the limit
 
 
+def summary(assessment: Assessment) -> list[str]:
+    """Under a limit on flips, give the test's result in a line, and what would settle it."""
+    check = assessment.verdict.flips
+    rates = assessment.flips
+    if check is None:
+        return []
+    if isinstance(rates, str) or rates.after.failed:
+        return findings(assessment)
+    lines = [f"{_share(rates)}."]
+    if check.outcome == "cannot_tell":
+        lines.append(
+            f"The rows leave a margin of {100 * (check.measured.high - check.measured.value):.1f} "
+            "points on that. Teach with a limit that is so much lower, or get more rows of the "
+            "smallest group."
+        )
+    return lines
+
+
+def _share(rates: FlipRates) -> str:
+    sentence = f"{_with_interval(rates.after)} of decisions would change in another group"
+    if rates.before and not rates.before.failed:
+        sentence += f", against {percent(rates.before.rate.value)} before teaching"
+    return sentence
+
+
 def findings(assessment: Assessment) -> list[str]:
     """Give the result of the flip test and what a limit cost, or the reason that there is none."""
     rates = assessment.flips
@@ -26,24 +51,13 @@ def findings(assessment: Assessment) -> list[str]:
             f"{percent(rates.after.floor)} of flips, and the counterfactuals show far fewer. They "
             "miss something that the model reads."
         ]
-    earlier = ""
-    if rates.before and not rates.before.failed:
-        earlier = f", against {percent(rates.before.rate.value)} before teaching"
     sentences = [
-        f"In a flip test, {_with_interval(rates.after)} of decisions would change had the person "
-        f"been in another group{earlier}. Changing only the group changes "
+        f"In a flip test, {_share(rates)}. Changing only the group changes "
         f"{percent(rates.after.column_only)}, and the groups' different shares of flags imply "
         f"{percent(rates.after.floor)}."
     ]
     if rates.by_limits:
         sentences += [_second_reading(rates.reversed_order), _cost(assessment, rates.by_limits)]
-    check = assessment.verdict.flips
-    if check and check.outcome == "cannot_tell":
-        sentences.append(
-            f"The rows leave a margin of {100 * (check.measured.high - check.measured.value):.1f} "
-            "points on the flips. To show that they are under the limit, teach with one that is so "
-            "much lower, or get more rows of the smallest group."
-        )
     return sentences
 
 

@@ -43,7 +43,12 @@ def report_json(assessment: Assessment) -> dict[str, Any]:
         "baseline": setup.baseline,
         "score": setup.score,
         "own_cut_off": setup.own_cut_off,
+        "label_words": assessment.comparison.terms.label_words,
+        "held_out": setup.held_out,
         "folds": setup.folds,
+        "test": setup.test,
+        "time": setup.time,
+        "units": setup.n_units,
         "split_by": setup.split_by,
         "seed": setup.seed,
         "columns": setup.columns,
@@ -56,6 +61,8 @@ def _plain(value: Any) -> Any:
         return value.to_dict()
     if is_dataclass(value):
         return {field.name: _plain(getattr(value, field.name)) for field in fields(value)}
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
     return value
@@ -107,7 +114,12 @@ def _model(model: Performance) -> dict[str, Any]:
 
 
 def _judged_model(model: Performance, verdict: Verdict) -> dict[str, Any]:
-    return {**_model(model), "checks": _checks(verdict), "auc": _plain(model.auc)}
+    judged = {
+        "verdict": verdict.outcome,
+        "checks": _checks(verdict),
+        "drift": _plain(verdict.drift),
+    }
+    return {**_model(model), **judged, "auc": _plain(model.auc)}
 
 
 def _checks(verdict: Verdict) -> dict[str, Any]:
@@ -121,6 +133,8 @@ def _checks(verdict: Verdict) -> dict[str, Any]:
             "among_shown": _measured(gap.among_shown) if gap.among_shown else None,
             "rows_to_settle": gap.rows_to_settle,
             "supposing": gap.supposing,
+            "shortage": gap.shortage._asdict() if gap.shortage else None,
+            "reachable": gap.reachable,
         }
     }
     if verdict.ratio:
@@ -130,7 +144,11 @@ def _checks(verdict: Verdict) -> dict[str, Any]:
             "rows_to_settle": verdict.ratio.rows_to_settle,
         }
     if verdict.budget:
-        checks["budget"] = {**_measured(verdict.budget), "limit": verdict.budget.limit}
+        checks["budget"] = {
+            **_measured(verdict.budget),
+            "limit": verdict.budget.limit,
+            "rows_to_settle": verdict.budget.rows_to_settle,
+        }
     if verdict.flips:
         checks["flips"] = {**_measured(verdict.flips), "limit": verdict.flips.limit}
     return checks

@@ -1,4 +1,4 @@
-"""What teaching did, in sentences. The terminal and the page of `fairteach teach` share them."""
+"""What teaching did, in sentences: the detail behind the answer of `fairteach teach`."""
 
 from collections.abc import Mapping, Sequence
 
@@ -6,16 +6,16 @@ from fairteach.data.columns import MIN_ROWS
 from fairteach.fit.assessment import Assessment, TeachingSetup
 from fairteach.fit.diagnostics import CutOff, GroupCalibration
 from fairteach.fit.evidence import BeforeAndAfter, GroupChange, GroupMove, Levelling, Performance
-from fairteach.fit.verdict import Check, GapCheck, Terms, upper_bound
+from fairteach.fit.terms import Terms
+from fairteach.fit.verdict import GapCheck, upper_bound
 from fairteach.metrics.criteria import LABELS_BEHIND
-from fairteach.report import teach_flips
 from fairteach.report.text import listed, percent
 
 
-def rows_behind(rate: str) -> str:
-    """Say what a rate is a share of, such as "rows with label 1"."""
+def rows_behind(rate: str, terms: Terms) -> str:
+    """Say what a rate is a share of, such as "rows with `y=yes`"."""
     labels = LABELS_BEHIND[rate]
-    return f"rows with label {labels[0]}" if len(labels) == 1 else "rows"
+    return f"rows with `{terms.label_words[labels[0]]}`" if len(labels) == 1 else "rows"
 
 
 def error_name(terms: Terms) -> str:
@@ -23,7 +23,8 @@ def error_name(terms: Terms) -> str:
     return terms.measure.replace("_", " ")
 
 
-def _named(names: Sequence[str]) -> str:
+def named(names: Sequence[str]) -> str:
+    """List names, each as code."""
     return listed([f"`{name}`" for name in names])
 
 
@@ -67,15 +68,20 @@ def objective(assessment: Assessment) -> list[str]:
 
 def split(setup: TeachingSetup, n_held_out: int) -> str:
     """Say which rows taught the model, and which judged it."""
-    if setup.folds:
+    if setup.held_out == "folds":
         return (
-            f"The stored model learnt from all {setup.n_training:,} rows, so none is left to test "
-            f"it. The verdict is on the procedure: {setup.folds} models were taught in the same "
-            "way, and each was judged on the fold of rows that was held out from it."
+            f"The stored model learnt from all {setup.n_training:,} rows. {setup.folds} stand-ins "
+            "were taught in the same way, and each was judged on the fold of rows that was held "
+            "out from it. The bound is never under the stored model's own on its training rows."
         )
+    which = {
+        "quarter": "which were held out at random",
+        "time": f"the latest by `{setup.time}`, which were held out",
+        "test": f"those of {setup.test}, which were held out",
+    }
     return (
-        f"It learnt from {setup.n_training:,} rows. All results are from {n_held_out:,} others, "
-        "which were held out at random and took no part in training."
+        f"The model learnt from {setup.n_training:,} rows. All results are from {n_held_out:,} "
+        f"others, {which[setup.held_out]} and took no part in training."
     )
 
 
@@ -85,7 +91,7 @@ def model_before(setup: TeachingSetup) -> str:
     if setup.baseline:
         return f"Before is the deployed model, as given by `{setup.baseline}`. {flattery}"
     if not setup.score:
-        return "Before is the same kind of model with the same aim, and no limit on the groups."
+        return "Before is the same student, taught in the same way with no limit on the groups."
     if setup.own_cut_off:
         rule = f"Before is your score `{setup.score}`, flagged above 0.5."
     else:
@@ -98,7 +104,7 @@ def model_before(setup: TeachingSetup) -> str:
 
 def favourable(setup: TeachingSetup, terms: Terms) -> str:
     """Say which outcome was taken as the good one, on whose word, and what follows from it."""
-    label = f"Label 1 (`{setup.label}`)" if terms.favourable else f"Label 0 (not `{setup.label}`)"
+    label = f"`{terms.label_words[terms.favourable]}`"
     if setup.favourable_assumed:
         choice = f"{label} was assumed to be the favourable outcome. If not, give --favourable 0."
     else:
@@ -106,27 +112,26 @@ def favourable(setup: TeachingSetup, terms: Terms) -> str:
     criterion = terms.criterion
     if not criterion.depends_on_favourable:
         return f"{choice} The gap in {criterion.words} is the same either way."
-    rows = listed([f"the {rows_behind(rate)}" for rate in terms.compared])
+    rows = listed([f"the {rows_behind(rate, terms)}" for rate in terms.compared])
     return f"{choice} {criterion.words.capitalize()} is asked for among {rows}."
 
 
-def conclusions(comparison: BeforeAndAfter) -> list[str]:
-    """Give the two gaps and the cost, who moved, and how well the score ranks."""
-    sentences = gaps_and_cost(comparison)
-    if comparison.levelling:
-        sentences.append(levelling(comparison.levelling))
-    ranking = f"The AUC of the taught score is {comparison.after.auc}"
+def ranking(comparison: BeforeAndAfter) -> str:
+    """Say how well the scores rank the rows."""
+    sentence = f"The AUC of the taught score is {comparison.after.auc}"
     if comparison.before.auc is not None:
-        ranking += f", against {comparison.before.auc} before"
-    return [*sentences, f"{ranking}."]
+        sentence += f", against {comparison.before.auc} before"
+    return f"{sentence}."
 
 
 def gaps_and_cost(comparison: BeforeAndAfter) -> list[str]:
     """Give the gap before, the gap after and the cost, each beside what chance would give."""
-    return [_gap("Before", comparison.before), _gap("After", comparison.after), _cost(comparison)]
+    before = _gap("Before", comparison.before, comparison.terms)
+    after = _gap("After", comparison.after, comparison.terms)
+    return [before, after, _cost(comparison)]
 
 
-def _gap(when: str, model: Performance) -> str:
+def _gap(when: str, model: Performance, terms: Terms) -> str:
     if model.widest is None:
         return f"{when} teaching, the gap is undefined on the held-out rows."
     if model.gap.value == 0:
@@ -134,8 +139,9 @@ def _gap(when: str, model: Performance) -> str:
     rate, highest, lowest = model.widest
     chance = "beyond" if model.gap.value > model.noise_floor_95 else "within"
     finding = (
-        f"{when} teaching, {percent(model.rates[highest][rate].value)} of the {rows_behind(rate)} "
-        f"are flagged in `{highest}`, and {percent(model.rates[lowest][rate].value)} in "
+        f"{when} teaching, {percent(model.rates[highest][rate].value)} of the "
+        f"{rows_behind(rate, terms)} are flagged in `{highest}`, and "
+        f"{percent(model.rates[lowest][rate].value)} in "
         f"`{lowest}`. That gap of {model.gap.value:.3f} is {chance} its noise floor "
         f"({model.noise_floor:.3f} on average, 95th percentile {model.noise_floor_95:.3f})."
     )
@@ -165,7 +171,7 @@ def _cost(comparison: BeforeAndAfter) -> str:
     return f"{cost} A constant model has {percent(constant.value)}."
 
 
-def levelling(moves: Levelling) -> str:
+def levelling(moves: Levelling, terms: Terms) -> str:
     """Say whether fairness came from helping one group, or from harming another."""
     behind = moves.behind
     ahead = moves.ahead
@@ -180,8 +186,9 @@ def levelling(moves: Levelling) -> str:
     else:
         how = "closer, by changes that are within chance"
     return (
-        f"The two groups that were furthest apart came {how}. Among the {rows_behind(moves.rate)}, "
-        f"the share with the favourable prediction went {_move(behind)}, and {_move(ahead)}."
+        f"The two groups that were furthest apart came {how}. Among the "
+        f"{rows_behind(moves.rate, terms)}, the share that is predicted "
+        f"`{terms.label_words[terms.favourable]}` went {_move(behind)}, and {_move(ahead)}."
     )
 
 
@@ -191,16 +198,17 @@ def _move(move: GroupMove) -> str:
 
 def who_gained(comparison: BeforeAndAfter) -> list[str]:
     """Give two sentences for each group. To gain is to be classified rightly more often."""
+    terms = comparison.terms
     lines = []
     for name, group in comparison.by_group.items():
         if not group.count:
             continue
         flagged = group.rates["positive_rate"]
-        before = comparison.terms.kind.orient(flagged.before.value)
-        after = comparison.terms.kind.orient(flagged.after.value)
+        before = terms.kind.orient(flagged.before.value)
+        after = terms.kind.orient(flagged.after.value)
         lines.append(
-            f"`{name}` {_gain(group)}. The favourable prediction goes to {percent(after)} of it, "
-            f"against {percent(before)} before."
+            f"`{name}` {_gain(group, terms)}. `{terms.label_words[terms.favourable]}` is "
+            f"predicted for {percent(after)} of it, against {percent(before)} before."
         )
     return lines
 
@@ -210,15 +218,17 @@ def withheld(sizes: Mapping[str, int]) -> list[str]:
     if not sizes:
         return []
     return [
-        f"No rates are shown for {_named(list(sizes))}: with under {MIN_ROWS} held-out rows, they "
+        f"No rates are shown for {named(list(sizes))}: with under {MIN_ROWS} held-out rows, they "
         "would give those people's labels away."
     ]
 
 
-def _gain(group: GroupChange) -> str:
+def _gain(group: GroupChange, terms: Terms) -> str:
+    found = f"{rows_behind('tpr', terms)} found"
+    wrongly_flagged = f"{rows_behind('fpr', terms)} wrongly flagged"
     kinds = [
-        (group.rates["tpr"], group.positives, "positive rows found", True),
-        (group.rates["fpr"], group.count - group.positives, "negative rows wrongly flagged", False),
+        (group.rates["tpr"], group.positives, found, True),
+        (group.rates["fpr"], group.count - group.positives, wrongly_flagged, False),
     ]
     changes = []
     gains = set()
@@ -247,17 +257,6 @@ def _more_or_fewer(net: int) -> str:
     return f"{net:,} more" if net > 0 else f"{-net:,} fewer"
 
 
-def warnings(assessment: Assessment) -> list[str]:
-    """Give the warnings of the fit, and those that the held-out scores call for."""
-    gap_missed = assessment.verdict.gap.outcome == "not_met"
-    return [
-        *assessment.warnings,
-        *teach_flips.warnings(assessment),
-        *([] if gap_missed else cut_off_warnings(assessment.cut_offs)),
-        *calibration_warnings(assessment.calibration),
-    ]
-
-
 def cut_off_warnings(cut_offs: Sequence[CutOff]) -> list[str]:
     """Warn if the score surely misses the tolerance at another cut-off than its own."""
     unfair = [each for each in cut_offs if each.not_met and not each.taught]
@@ -271,111 +270,32 @@ def cut_off_warnings(cut_offs: Sequence[CutOff]) -> list[str]:
     ]
 
 
-def calibration_warnings(calibration: Mapping[str, GroupCalibration]) -> list[str]:
+def calibration_warnings(calibration: Mapping[str, GroupCalibration], terms: Terms) -> list[str]:
     """Warn if some group's probabilities are unlike its labels."""
     off = [name for name, group in calibration.items() if group.off]
     if not off:
         return []
     return [
-        f"`probability` is off for {_named(off)}: its mean is further from the share with label 1 "
-        "than chance allows."
+        f"`probability` is off for {named(off)}: its mean is further from the share with "
+        f"`{terms.label_words[1]}` than chance allows."
     ]
 
 
-def advice(assessment: Assessment) -> list[str]:
-    """Give a sentence if the user's own model is as good a choice, and otherwise none."""
-    if assessment.keep_yours is None:
+def small_groups(check: GapCheck) -> list[str]:
+    """Name the groups that leave the tolerance open, and say what is known of the others."""
+    if not check.not_shown or check.outcome == "met":
         return []
-    comparison = assessment.comparison
-    terms = comparison.terms
-    if assessment.keep_yours == "meets_limits":
-        why = (
-            f"As measured, your model already meets the tolerance of {terms.goal.max_gap:g}, with "
-            f"a gap of {comparison.before.gap.value:.3f}. The taught one is no better"
-        )
-    else:
-        why = "The taught model is no nearer to any limit that yours misses, and is no better"
-    change = comparison.change[terms.measure].scaled(100)
-    return [f"Advice: keep yours. {why}: its {error_name(terms)} differs by {change:+.1f} points."]
-
-
-def limits(comparison: BeforeAndAfter, n_unjudged: int = 0) -> list[str]:
-    """Say what would settle an open tolerance, and what is known of each other limit.
-
-    `n_unjudged` is the number of rows that only trained, and that folds would judge on too.
-    """
-    verdict = comparison.verdict
-    sentences = []
-    if verdict.gap.supposing:
-        sentences.append(_rows_needed(verdict.gap, comparison.n_rows, n_unjudged))
-    if verdict.gap.not_shown and verdict.gap.outcome != "met":
-        sentences.append(_not_shown(verdict.gap))
-    if verdict.ratio:
-        sentences.append(_ratio(verdict.ratio))
-    if verdict.budget:
-        sentences.append(_budget(verdict.budget))
-    return sentences
-
-
-def _rows_needed(check: GapCheck, n_held_out: int, n_unjudged: int) -> str:
-    if check.rows_to_settle is None:
-        return "The gap is so near the tolerance that 1,000 times the rows would not settle it."
-    if check.supposing == "no_gap":
-        purpose = "to show the tolerance for a model that truly has no gap"
-    else:
-        outcome = "met" if check.measured.value < check.limit else "not met"
-        purpose = f"to settle the tolerance as {outcome}, if the rates stay as measured"
-    need = (
-        f"It would take about {check.rows_to_settle:,} held-out rows {purpose}. There are "
-        f"{n_held_out:,}."
-    )
-    if n_unjudged:
-        need += f" --folds 5 would judge on all {n_unjudged + n_held_out:,}."
-    return need
-
-
-def _not_shown(check: GapCheck) -> str:
     doubt = (
-        f"The tolerance is not shown for {_named(check.not_shown)}: with so few held-out rows, a "
-        f"rate is unsure by more than {check.limit:g}."
+        f"The tolerance is not demonstrated for {named(check.not_shown)}: with so few held-out "
+        f"rows, a rate is unsure by more than {check.limit:g}."
     )
     if check.among_shown is None:
-        return doubt
+        return [doubt]
     consequences = {
         "met": "so it is met",
         "not_met": "and it is not met",
         "cannot_tell": "which leaves it open",
     }
-    return (
-        f"{doubt} Among the other groups the gap is at most "
-        f"{upper_bound(check.among_shown.measured)}, {consequences[check.among_shown.outcome]} "
-        "there."
-    )
-
-
-def _ratio(check: Check) -> str:
-    if not check.measured.defined:
-        return "The ratio is undefined: a group has no held-out row, or nobody is favoured."
-    finding = (
-        f"The least favoured group gets the favourable prediction {check.measured:.2f} times as "
-        f"often as the most favoured, against the {check.limit:g} asked for: "
-        f"{check.outcome.replace('_', ' ')}."
-    )
-    if check.rows_to_settle:
-        finding += (
-            f" About {check.rows_to_settle:,} held-out rows would settle it, if the rates stay as "
-            "measured."
-        )
-    return finding
-
-
-def _budget(check: Check) -> str:
-    distances = {
-        "met": "within a point of",
-        "not_met": "surely more than a point from",
-        "cannot_tell": "more than a point, perhaps by chance, from",
-    }
-    return (
-        f"The model flags {check.measured.scaled(100):.1f} % of the held-out rows, which is "
-        f"{distances[check.outcome]} the {100 * check.limit:g} % asked for."
-    )
+    bound = upper_bound(check.among_shown.measured)
+    consequence = consequences[check.among_shown.outcome]
+    return [f"{doubt} Among the other groups the gap is at most {bound}, {consequence} there."]

@@ -1,31 +1,18 @@
-"""The tables and the SVG figures in the report of `fairteach teach`."""
+"""The tables in the report of `fairteach teach`."""
 
 from collections.abc import Mapping, Sequence
-from itertools import cycle
 
-import numpy as np
 import pandas as pd
 
-from fairteach.fit.assessment import Assessment, Reliance
+from fairteach.fit.assessment import Reliance
 from fairteach.fit.diagnostics import CutOff, GroupCalibration
+from fairteach.fit.drift import Drift
 from fairteach.fit.evidence import BeforeAndAfter, Performance
-from fairteach.fit.verdict import Terms
+from fairteach.fit.terms import Terms
 from fairteach.metrics.criteria import LABELS_BEHIND, RATES, difference_in
 from fairteach.metrics.gaps import FOUR_FIFTHS
 from fairteach.metrics.intervals import Interval
 from fairteach.report.blocks import TextTable
-from fairteach.report.charts import (
-    GREY,
-    GROUP_COLOURS,
-    RED,
-    Band,
-    Chart,
-    Line,
-    NameAxis,
-    NumberAxis,
-    Panel,
-    Points,
-)
 from fairteach.report.text import number
 
 EXAMPLE_COLUMNS = 7
@@ -44,6 +31,24 @@ def _in_percent(share: Interval) -> str:
 
 def _without_empty_notes(frame: pd.DataFrame) -> pd.DataFrame:
     return frame if frame["Note"].any() else frame.drop(columns="Note")
+
+
+def brief(comparison: BeforeAndAfter, before_is_yours: bool) -> TextTable:
+    """Tabulate the error that was kept low, and the gap, before and after."""
+    terms = comparison.terms
+    before_title = "Before (yours)" if before_is_yours else "Before"
+    rows = [
+        [title, _in_percent(model.errors[terms.measure]), str(model.gap)]
+        for title, model in [(before_title, comparison.before), ("After", comparison.after)]
+    ]
+    return TextTable(pd.DataFrame(rows, columns=["", error_title(terms.measure), "Gap"]))
+
+
+def periods(drift: Drift) -> TextTable:
+    """Tabulate the gap in each period."""
+    rows = [[each.start, f"{each.n_rows:,}", str(each.gap)] for each in drift.periods]
+    caption = f"The taught model on held-out rows, by `{drift.column}`."
+    return TextTable(pd.DataFrame(rows, columns=["From", "Rows", "Gap"]), caption)
 
 
 def models(comparison: BeforeAndAfter, before_is_yours: bool = False) -> TextTable:
@@ -97,16 +102,18 @@ def _models_caption(comparison: BeforeAndAfter) -> str:
     terms = comparison.terms
     gap = terms.criterion.gap_in_words
     if terms.criterion.depends_on_favourable and not terms.favourable:
-        gap = f"{difference_in(terms.compared)}, as label 0 is favourable"
+        gap = f"{difference_in(terms.compared)}, as `{terms.label_words[0]}` is favourable"
     caption = (
-        f"Held-out rows, with 95 % intervals. The gap is {gap}. Balanced error is the mean of the "
+        f"Held-out rows, with 95 % intervals. The gap is {gap}, and its upper end is the "
+        "one-sided 95 % bound of the verdict. Balanced error is the mean of the "
         "errors on the two labels. The noise floor is the mean (and 95th percentile) of the gap "
         "that a perfectly fair model shows by chance. The constant model always predicts "
-        f"{comparison.constant_prediction}, the better guess on the training rows."
+        f"`{terms.label_words[comparison.constant_prediction]}`, the better guess in training."
     )
     if terms.goal.cost_ratio:
         caption += (
-            f" In the weighted error, a row with label 1 counts {terms.goal.cost_ratio:g} times."
+            f" In the weighted error, a row with `{terms.label_words[1]}` counts "
+            f"{terms.goal.cost_ratio:g} times."
         )
     if comparison.verdict.rows_left_out:
         caption += " Errors count every row, and gaps only the constrained groups."
@@ -115,18 +122,20 @@ def _models_caption(comparison: BeforeAndAfter) -> str:
 
 def rates(comparison: BeforeAndAfter) -> TextTable:
     """Tabulate each group's rates, before and after."""
+    negative, positive = comparison.terms.label_words
+    check = comparison.verdict.gap
     rows = []
     for name, group in comparison.by_group.items():
         title = name
         if not group.constrained:
             title += " (not constrained)"
-        elif name in comparison.verdict.gap.not_shown:
-            title += " (not shown)"
+        elif name in check.not_shown and check.outcome != "met":
+            title += " (few rows)"
         for when, model in [("Before", comparison.before), ("After", comparison.after)]:
             row = {
                 "Group": title,
                 "Rows": f"{group.count:,}",
-                "Label 1": f"{group.positives:,}",
+                f"With {positive}": f"{group.positives:,}",
                 "Model": when,
             }
             for rate, share in model.rates[name].items():
@@ -134,15 +143,16 @@ def rates(comparison: BeforeAndAfter) -> TextTable:
             rows.append(row)
     caption = (
         "Held-out rows, with 95 % intervals. The true positive rate is the share of rows with "
-        "label 1 that are flagged, the false positive rate the share of those with label 0, and "
-        "the positive rate the share of all."
+        f"`{positive}` that are flagged, the false positive rate the share of those with "
+        f"`{negative}`, and the positive rate the share of all."
     )
     return TextTable(pd.DataFrame(rows), caption)
 
 
 def ratios(comparison: BeforeAndAfter) -> TextTable:
     """Tabulate each group's share of favourable predictions over that of the reference."""
-    among = {"positive_rate": "All rows", "tpr": "Rows with label 1", "fpr": "Rows with label 0"}
+    words = comparison.terms.label_words
+    among = {"positive_rate": "All rows", "tpr": f"With {words[1]}", "fpr": f"With {words[0]}"}
     rows = []
     for name, by_rate in comparison.ratios.items():
         before = [by_rate[rate].before for rate in among]
@@ -151,8 +161,8 @@ def ratios(comparison: BeforeAndAfter) -> TextTable:
             cells = [f"{ratio:.2f}" for ratio in figures]
             rows.append([name, when, *cells, _four_fifths_note(figures[0])])
     caption = (
-        f"How often a group gets the favourable prediction ({comparison.terms.favourable}), over "
-        f"how often {comparison.reference} does, with 95 % intervals. --reference chooses that "
+        f"How often a group is predicted `{words[comparison.terms.favourable]}`, over "
+        f"how often `{comparison.reference}` is, with 95 % intervals. --reference chooses that "
         "group. The four-fifths rule is on all rows, and against the most favoured group."
     )
     frame = pd.DataFrame(rows, columns=["Group", "Model", *among.values(), "Note"])
@@ -165,16 +175,16 @@ def _four_fifths_note(ratio: Interval) -> str:
     return "under four fifths, perhaps by chance" if ratio.value < FOUR_FIFTHS else ""
 
 
-def calibration(groups: Mapping[str, GroupCalibration]) -> TextTable:
+def calibration(groups: Mapping[str, GroupCalibration], terms: Terms) -> TextTable:
     """Tabulate how well each group's probabilities match its labels."""
     rows = [
         {
             "Group": name,
             "AUC of the score": str(group.auc),
             "Mean probability %": f"{100 * group.stated:.1f}",
-            "Label 1 %": _in_percent(group.observed),
+            f"With {terms.label_words[1]} %": _in_percent(group.observed),
             "Calibration error": f"{100 * group.calibration_error:.1f}",
-            "Label 1 among the flagged %": _in_percent(group.precision),
+            "The same among the flagged %": _in_percent(group.precision),
         }
         for name, group in groups.items()
     ]
@@ -252,61 +262,3 @@ def changed_rows(rows: pd.DataFrame, importance: Reliance) -> TextTable:
         "changed, or else the first ones, with the columns that the model relies on most."
     )
     return TextTable(rows[relied_on].reset_index(allow_duplicates=True), caption)
-
-
-def rates_figure(assessment: Assessment) -> str:
-    """Draw each constrained group's rates, before and after."""
-    groups = assessment.comparison.terms.constrained
-    places = np.arange(len(groups))
-    panels = []
-    for rate, title in RATE_TITLES.items():
-        before = _rates_of(assessment.before, rate, groups)
-        after = _rates_of(assessment.after, rate, groups)
-        marks = [
-            Points(before, places - 0.15, label="Before", colour=GREY),
-            Points(after, places + 0.15, label="After", colour=RED),
-        ]
-        panels.append(Panel(marks, NumberAxis(percent=True, bounds=(0, 1)), title))
-    return Chart(panels, NameAxis(groups)).to_svg()
-
-
-def _rates_of(model: Performance, rate: str, groups: Sequence[str]) -> Interval:
-    by_group = np.array([model.rates[group][rate] for group in groups])
-    return Interval(*by_group.T)
-
-
-def curve_figure(assessment: Assessment) -> str:
-    """Draw the error against the gap at each tolerance, with the models before and after."""
-    terms = assessment.comparison.terms
-    tolerance = terms.goal.max_gap
-    points = assessment.curve.dropna()
-    before = assessment.before
-    after = assessment.after
-    error_before = before.errors[terms.measure].scaled(100)
-    error_after = after.errors[terms.measure].scaled(100)
-    label_before = "Your model" if assessment.setup.before_is_yours else "Before teaching"
-    label_after = f"Chosen: tolerance {tolerance:g}" if terms.goal.limits_gap else "Chosen: none"
-    band = Band(0, tolerance, label="Within the tolerance", colour=GREY)
-    marks = [
-        *([band] if terms.goal.limits_gap else []),
-        Line(points["gap"], 100 * points["error"], label="Taught at other tolerances"),
-        Points(before.gap, error_before, "square", label=label_before, colour=GREY),
-        Points(after.gap, error_after, label=label_after, colour=RED),
-    ]
-    panel = Panel(marks, NumberAxis("Gap on held-out rows", bounds=(0, np.inf)))
-    return Chart([panel], NumberAxis(error_title(terms.measure), bounds=(0, 100))).to_svg()
-
-
-def calibration_figure(assessment: Assessment) -> str:
-    """Draw each constrained group's share of label 1 against its probability."""
-    constrained = assessment.comparison.terms.constrained
-    groups = [name for name in assessment.calibration if name in constrained]
-    lines = []
-    largest = 0.0
-    for name, colour in zip(groups, cycle(GROUP_COLOURS)):
-        bins = assessment.calibration[name].bins
-        lines.append(Line(bins.stated, bins.observed, label=name, colour=colour))
-        largest = np.nanmax([largest, *bins.stated])
-    diagonal = Line([0, largest], [0, largest], dashed=True, colour=GREY)
-    panel = Panel([diagonal, *lines], NumberAxis("Probability", bounds=(0, 1)))
-    return Chart([panel], NumberAxis("Share with label 1", bounds=(0, 1))).to_svg()

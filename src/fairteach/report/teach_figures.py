@@ -1,0 +1,88 @@
+"""The SVG figures in the report of `fairteach teach`."""
+
+from itertools import cycle
+
+import numpy as np
+
+from fairteach.fit.assessment import Assessment
+from fairteach.fit.evidence import Performance
+from fairteach.metrics.criteria import LABELS_BEHIND
+from fairteach.metrics.intervals import Interval
+from fairteach.report.charts import (
+    BLUE,
+    GREY,
+    GROUP_COLOURS,
+    HALF_WIDTH,
+    RED,
+    Band,
+    Chart,
+    Line,
+    NameAxis,
+    NumberAxis,
+    Panel,
+    Points,
+)
+from fairteach.report.teach_tables import error_title
+
+
+def rate(assessment: Assessment, name: str) -> str:
+    """Draw each constrained group's share of favourable predictions in one rate's rows."""
+    terms = assessment.comparison.terms
+    groups = terms.constrained
+    places = np.arange(len(groups))
+
+    def favoured(model: Performance) -> Interval:
+        value, low, high = np.array([model.rates[group][name] for group in groups]).T
+        return (
+            Interval(value, low, high)
+            if terms.favourable
+            else Interval(1 - value, 1 - high, 1 - low)
+        )
+
+    before = "Your model" if assessment.setup.before_is_yours else "Before"
+    marks = [
+        Points(favoured(assessment.before), places - 0.15, "ring", label=before, colour=GREY),
+        Points(favoured(assessment.after), places + 0.15, label="After teaching", colour=BLUE),
+    ]
+    labels = LABELS_BEHIND[name]
+    title = f"Rows with {terms.label_words[labels[0]]}" if len(labels) == 1 else "All rows"
+    predicted = f"Predicted {terms.label_words[terms.favourable]}"
+    panel = Panel(marks, NumberAxis(predicted, percent=True, bounds=(0, 1)), title)
+    return Chart([panel], NameAxis(groups, name_width=130), HALF_WIDTH).to_svg()
+
+
+def curve(assessment: Assessment) -> str:
+    """Draw the error against the gap at each tolerance, with the models before and after."""
+    terms = assessment.comparison.terms
+    tolerance = terms.goal.max_gap
+    points = assessment.curve.dropna()
+    before = assessment.before
+    after = assessment.after
+    error_before = before.errors[terms.measure].scaled(100)
+    error_after = after.errors[terms.measure].scaled(100)
+    label_before = "Your model" if assessment.setup.before_is_yours else "Before teaching"
+    label_after = f"Chosen: tolerance {tolerance:g}" if terms.goal.limits_gap else "Chosen: none"
+    band = Band(0, tolerance, label="Within the tolerance", colour=GREY)
+    marks = [
+        *([band] if terms.goal.limits_gap else []),
+        Line(points["gap"], 100 * points["error"], label="Taught at other tolerances"),
+        Points(before.gap, error_before, "square", label=label_before, colour=GREY),
+        Points(after.gap, error_after, label=label_after, colour=RED),
+    ]
+    panel = Panel(marks, NumberAxis("Gap on held-out rows", bounds=(0, np.inf)))
+    return Chart([panel], NumberAxis(error_title(terms.measure), bounds=(0, 100))).to_svg()
+
+
+def calibration(assessment: Assessment) -> str:
+    """Draw each constrained group's share of label 1 against its probability."""
+    terms = assessment.comparison.terms
+    groups = [name for name in assessment.calibration if name in terms.constrained]
+    lines = []
+    largest = 0.0
+    for name, colour in zip(groups, cycle(GROUP_COLOURS)):
+        bins = assessment.calibration[name].bins
+        lines.append(Line(bins.stated, bins.observed, label=name, colour=colour))
+        largest = np.nanmax([largest, *bins.stated])
+    diagonal = Line([0, largest], [0, largest], dashed=True, colour=GREY)
+    panel = Panel([diagonal, *lines], NumberAxis("Probability", bounds=(0, 1)))
+    return Chart([panel], NumberAxis(f"Share with {terms.label_words[1]}", bounds=(0, 1))).to_svg()
