@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from fairteach import GFTClassifier
+from fairteach import GFTClassifier, load
 from fairteach.data.simulate import simulate
 from fairteach.errors import InputError
 from fairteach.fit.options import EstimatorOptions
@@ -210,6 +210,16 @@ def test_copies_of_a_person_are_no_more_evidence_however_they_are_given():
         by_name = clone(model).fit(*split(copies.assign(person=copies.index)))
     assert by_groups.gap_ == by_weights.gap_ == by_name.gap_
     assert abs(by_groups.gap_ - once.gap_) < 0.015 < as_distinct.gap_ - once.gap_
+
+
+def test_the_estimator_has_the_rule_and_the_reasons_of_its_saved_model(tmp_path):
+    estimator = taught(simulate(600, 0), max_gap=0.3)
+    estimator.save(tmp_path / "model")
+    pd.testing.assert_frame_equal(estimator.rule_, load(tmp_path / "model").rule)
+    x, _ = split(NEW[5:25])
+    parts = estimator.explain(x)
+    np.testing.assert_allclose(parts.sum(axis=1), estimator.decision_function(x))
+    assert parts.index.equals(x.index)
 
 
 def test_the_protected_group_is_not_taken_for_scikit_learns_groups():

@@ -268,7 +268,21 @@ def _with_reachable(comparison: BeforeAndAfter, trial: Trial) -> BeforeAndAfter:
     verdict = comparison.verdict
     if verdict.gap.outcome == "met":
         return comparison
-    shown = diagnostics.least_shown(trial.rows, trial.at_tolerance, trial.terms)
+    terms = trial.terms
+
+    def is_shown(tolerance: float) -> bool:
+        if not terms.gap(terms.tally(trial.rows, trial.at_tolerance[tolerance])).high <= tolerance:
+            return False
+        is_cross_fitted = trial.data.held_out == "folds"
+        return (
+            not is_cross_fitted
+            or terms.gap(training_tally(trial.taught, tolerance)).high <= tolerance
+        )
+
+    looser = sorted(
+        each for each in trial.at_tolerance.columns if terms.goal.max_gap < float(each) < 1
+    )
+    shown = next(filter(is_shown, map(float, looser)), None)
     gap = replace(verdict.gap, reachable=shown or verdict.gap.reachable)
     return replace(comparison, verdict=replace(verdict, gap=gap))
 

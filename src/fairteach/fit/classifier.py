@@ -102,6 +102,8 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
         The names of the constrained groups.
     gap_ : float
         The gap on the training rows, cross-fitted unless the student is the default.
+    rule_ : DataFrame
+        With a linear student, the model as a scorecard.
     n_features_in_ : int
         The number of columns of X.
     feature_names_in_ : ndarray of str
@@ -316,6 +318,21 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
         """Give each row's score as log-odds. Above 0, the decision is the second of `classes_`."""
         return log_odds(self._scores(X))
 
+    def explain(self, X: Any) -> pd.DataFrame:
+        """Give the part that each column, and the group, has in each row's `decision_function`.
+
+        It is `Model.explain`. A student that reads X itself is one part: its score.
+        """
+        features, group = self._read(X)
+        parts = self._model.parts(features, group)
+        return parts.set_axis(X.index) if isinstance(X, pd.DataFrame) else parts
+
+    @property
+    def rule_(self) -> pd.DataFrame:
+        """The model as a scorecard, if it is linear. It is `Model.rule`."""
+        check_is_fitted(self, "groups_")
+        return self._model.rule
+
     def save(self, folder: str | PathLike[str]) -> None:
         """Write the folder that `fairteach predict` and `fairteach.load` take.
 
@@ -362,6 +379,10 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
     def _scores(self, X: Any) -> np.ndarray:
+        features, group = self._read(X)
+        return self._model.scores(features, group)
+
+    def _read(self, X: Any) -> tuple[pd.DataFrame, pd.Series | None]:
         check_is_fitted(self, "groups_")
         frame = self._schema.arranged(X, self._with_hidden_columns(table_of(X, min_rows=1)))
         validate_data(self, frame, reset=False, skip_check_array=True)
@@ -369,8 +390,9 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
         raw, features, group = self._model.read(frame, Dialect(), without=SCORE)
         if self._user_model:
             features[SCORE] = self._user_model.scores(frame)
-        self._model.warn_about(raw, features, group)
-        return self._model.scores(features, group)
+        for message in self._model.check(raw, features, group):
+            warnings.warn(message, stacklevel=4)
+        return features, group
 
     def _with_hidden_columns(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Add blanks for the hidden columns that a frame lacks, since nothing reads them."""

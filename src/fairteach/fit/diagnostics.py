@@ -8,7 +8,6 @@ import pandas as pd
 from scipy.special import ndtri
 
 from fairteach.fit.terms import Terms, sampling_of
-from fairteach.fit.verdict import at_most
 from fairteach.metrics.intervals import ALPHA, Interval, Z
 from fairteach.metrics.labels import BINARY
 from fairteach.metrics.sampling import INDEPENDENT, Sampling
@@ -145,17 +144,6 @@ def tolerance_curve(rows: pd.DataFrame, predictions: pd.DataFrame, terms: Terms)
             }
         )
     return pd.DataFrame(points, dtype=float)
-
-
-def least_shown(rows: pd.DataFrame, predictions: pd.DataFrame, terms: Terms) -> float | None:
-    """Find the least looser tolerance at which the rows show it kept, as at all that are larger."""
-    least = None
-    looser = [each for each in predictions.columns if terms.goal.max_gap < each < 1]
-    for tolerance in sorted(looser, reverse=True):
-        if at_most(terms.gap(terms.tally(rows, predictions[tolerance])), tolerance) != "met":
-            break
-        least = float(tolerance)
-    return least
 
 
 def permutation_importance(

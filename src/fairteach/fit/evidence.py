@@ -322,7 +322,7 @@ def _gap_of(performance: Performance) -> Gap:
 def _change_in_errors(rows: pd.DataFrame, terms: Terms) -> dict[str, Interval]:
     """Measure after minus before, with intervals from a paired bootstrap of the units."""
     label, before, after = np.indices((2, 2, 2)).reshape(3, -1)
-    outcome = rows[["label", "before", "prediction"]].to_numpy() @ [4, 2, 1]
+    outcome = rows[["label", "before", "prediction"]].to_numpy(int) @ [4, 2, 1]
     # Units with the same number of rows of each outcome are of one kind.
     kinds = np.eye(8)
     sizes = np.bincount(outcome, minlength=8)

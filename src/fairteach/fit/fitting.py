@@ -144,6 +144,10 @@ class Fit(ABC):
         """Teach at another tolerance. `direct` needs a fraction of a fit, `mix` a new search."""
 
     @abstractmethod
+    def counts_at(self, max_gap: float) -> np.ndarray:
+        """Give the `counts` of the model at another tolerance."""
+
+    @abstractmethod
     def unlimited(self) -> Model:
         """Teach in the same way, with no limit on the groups."""
 
@@ -191,6 +195,10 @@ class DirectFit(Fit):
 
     def at(self, max_gap: float) -> Model:
         return self.with_limits(max_gap=max_gap)
+
+    def counts_at(self, max_gap: float) -> np.ndarray:
+        with threadpool_limits(1):
+            return self._teacher.teach(max_gap).counts
 
     def unlimited(self) -> Model:
         with threadpool_limits(1):

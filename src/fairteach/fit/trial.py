@@ -127,9 +127,9 @@ def _terms(options: TeachOptions, data: Dataset, fit: Fit) -> Terms:
     return Terms(goal, fit.rows.groups, options.label_kind.favourable, data.label_words)
 
 
-def training_tally(fit: Fit) -> Tally:
-    """Give what a model does on its own training rows, by the user's labels."""
-    tally = Tally(fit.counts, fit.design_effects)
+def training_tally(fit: Fit, max_gap: float | None = None) -> Tally:
+    """Count a fit's predictions on its training rows, at its own tolerance or at another."""
+    tally = Tally(fit.counts if max_gap is None else fit.counts_at(max_gap), fit.design_effects)
     return tally if fit.model.kind.favourable else tally.flipped()
 
 
@@ -171,7 +171,8 @@ def _judged(options: TeachOptions, data: Dataset, stored: Fit, work: _Work) -> T
     score_before = rows.pop("score_before") if "score_before" in rows else None
     folds = pd.Series(data.fold, data.label.index)[rows.index]
     source = data.take(data.training) if data.test else data
-    stored.model = stored.model.remembering(source.features, source.group, source.training)
+    flagged = rows["prediction"].mean() if data.held_out == "folds" else None
+    stored.model = stored.model.remembering(source.features, source.group, source.training, flagged)
     return Trial(
         data, terms, stored, rows, score_before, at_tolerance, own_cut_off, folds, models, orders
     )

@@ -287,6 +287,10 @@ class MixFit(Fit):
         with threadpool_limits(1):
             return replace(self._lesson.untrained, student=self._search.teach(max_gap).student)
 
+    def counts_at(self, max_gap: float) -> np.ndarray:
+        with threadpool_limits(1):
+            return self._search.teach(max_gap).counts
+
     def unlimited(self) -> Model:
         goal = self._search.goal
         return self.at(goal.widest_gap) if goal.limits_gap else self.model
