@@ -98,11 +98,31 @@ def test_a_range_as_the_group_moves_into_that_range_and_real_rows_stay(tmp_path,
 def test_the_terminal_has_the_answer_and_only_the_page_lists_people(scored, tmp_path):
     printed = read_back(scored[1], tmp_path, "--out", tmp_path / "p.html").stdout
     page = (tmp_path / "p.html").read_text()
-    for words in ["of decisions would change", "By group and direction", "Which columns carried"]:
-        assert words in printed
-        assert words in page
-    assert "Who flips" in page
-    assert "Who flips" not in printed
+    verbose = read_back(scored[1], tmp_path, "--verbose").stdout
+    assert "of decisions would change" in printed.splitlines()[0]
+    assert "would gain `decision`" in printed
+    assert len(printed.split()) < 110
+    first_screen, _, detail = page.partition("<details")
+    assert "of decisions would change" in first_screen
+    assert (first_screen.count("<img"), first_screen.count("<table")) == (1, 0)
+    for title in ["By group and direction", "Which columns carried", "How realistic"]:
+        assert title in verbose
+        assert title in detail
+        assert title not in printed
+    assert "Who flips" in detail
+    assert "Who flips" not in verbose
+
+
+def test_counterfactuals_says_what_it_wrote_and_whom_it_left_out(tmp_path):
+    rows = hiring(300)
+    rows.loc[:4, "team"] = "few"
+    rows.to_csv(tmp_path / "in.csv", index=False)
+    words = ["counterfactuals", tmp_path / "in.csv", "--group", "team", "--out", tmp_path / "o.csv"]
+    printed = fairteach(*words).stdout
+    assert "versions of 295 rows" in printed.splitlines()[0]
+    assert "`few` (5 rows)" in printed
+    assert "These stay as they are" not in printed
+    assert "These stay as they are" in fairteach(*words, "--verbose").stdout
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,7 @@ def test_intersections_and_undefined_values(file):
     found = json.loads(fairteach("audit", file, *OPTIONS, "--group", "y", "--json").stdout)
     assert found["by_group"]["=1+1,no"]["tpr"] is None
     assert found["gaps"]["equalized_odds"]["interval"] is None
-    assert "undefined" in fairteach("audit", file, *OPTIONS, "--group", "y").stdout
+    assert "undefined" in fairteach("audit", file, *OPTIONS, "--group", "y").stdout.lower()
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,8 @@ def test_intersections_and_undefined_values(file):
 def test_files_as_people_save_them(file, tmp_path, save):
     save(tmp_path / "other.txt")
     other = next(tmp_path.glob("other.*"))
-    assert fairteach("audit", other, *OPTIONS).stdout == fairteach("audit", file, *OPTIONS).stdout
+    options = [*OPTIONS, "--verbose"]
+    assert fairteach("audit", other, *options).stdout == fairteach("audit", file, *options).stdout
 
 
 @pytest.mark.parametrize(
@@ -120,7 +121,8 @@ def test_the_four_fifths_rule_is_on_the_favourable_outcome(file):
     declined = np.repeat([0, 1, 0, 1], [6, 14, 3, 17])
     pd.DataFrame({"decline": declined, "g": np.repeat(["A", "B"], 20)}).to_csv(file, index=False)
     words = ["audit", file, "--prediction", "decline", "--group", "g"]
-    said = fairteach(*words).stdout
+    assert "whether being given `decline` is good for a person" in fairteach(*words).stdout
+    said = fairteach(*words, "--verbose").stdout
     assert "That is assumed" in said
     assert "has no verdict until you say which outcome is favourable" in said
     assert "favourable one, the ratio is 0.500, and the rule is not met" in said

@@ -60,7 +60,7 @@ def test_a_tiny_group_does_not_hide_a_difference_of_large_ones():
     assert found.gaps["low"].iloc[0] > 0.05
     assert "comes from the rates with the fewest rows" in " ".join(found.notes)
     sentence = classifier_summary(found)[1]
-    assert "is 60.0% for `a` and 50.0% for `b`, which breaks demographic parity" in sentence
+    assert "is 60.0 % for `a` and 50.0 % for `b`, which breaks demographic parity" in sentence
     floor = found.beyond_chance["positive_rate"].noise_floor_95
     assert floor == pytest.approx(1.96 * np.sqrt(2 * 0.55 * 0.45 / 2000), rel=0.1)
 
@@ -70,7 +70,7 @@ def test_the_summary_allows_for_the_many_criteria():
     found = audit_counts(counts, pd.Index(["a", "b"]), 4000, np.random.default_rng(0))
     assert found.gaps["low"]["equal_opportunity"] > 0
     lead, doubt, *_ = classifier_summary(found)
-    assert lead.startswith("No difference is shown")
+    assert lead.startswith("A difference is not demonstrated")
     assert "equal opportunity" in doubt
 
 

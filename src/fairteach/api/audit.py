@@ -24,9 +24,12 @@ from fairteach.metrics.audit import Audit, audit
 from fairteach.metrics.criteria import CRITERIA, SYNONYMS
 from fairteach.metrics.gaps import ROUNDING, against_reference
 from fairteach.metrics.labels import TwoClasses
+from fairteach.metrics.limits import check_limits
+from fairteach.metrics.periods import periods_in
 from fairteach.report.audit import Reference, audit_report
+from fairteach.report.audit_summary import Wording, broken_limits
 from fairteach.report.render import Report
-from fairteach.report.text import number
+from fairteach.report.text import listed, number
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +47,10 @@ class AuditRequest:
     reference: str | None = None
     fail_above: Sequence[str] = ()
     """Limits, such as `equalized_odds=0.05`."""
+    over: str | None = None
+    """A column of dates, or of the labels of periods."""
+    each: bool = False
+    """Whether each of `groups` is audited alone too."""
 
 
 @dataclass(frozen=True)
@@ -67,8 +74,17 @@ def audit_file(path: Path, dialect: Dialect, request: AuditRequest) -> AuditedFi
     reference = None if request.reference is None else _against(result, request.reference)
     _require_measured(result, limits)
     notes = table.messages()
-    report = audit_report(result, f"Audit of {path.name}", _subject(request), reference, notes)
-    return AuditedFile(report, notes, above_limits(result.gaps["difference"].to_dict(), limits))
+    checks = check_limits(result, limits)
+    report = audit_report(
+        result,
+        f"Audit of {path.name}",
+        _subject(request, result),
+        reference,
+        notes,
+        wording=Wording.of_columns(request.label, request.prediction, result.pos_label),
+        checks=checks,
+    )
+    return AuditedFile(report, notes, broken_limits(checks))
 
 
 def _in_column_units(request: AuditRequest, table: RawTable) -> AuditRequest:
@@ -97,6 +113,7 @@ def _audit_table(table: RawTable, request: AuditRequest) -> Audit:
     if score is not None and not kind.favourable and score.between(0, 1).all():
         score = kind.orient(score)
         note += f" Its score is 1 minus `{request.score}`."
+    period = None if request.over is None else periods_in(table, request.over)
     result = audit(
         label,
         _outcome(table, request.prediction, "prediction"),
@@ -105,8 +122,21 @@ def _audit_table(table: RawTable, request: AuditRequest) -> Audit:
         given=groups_of(table, list(request.given)) if request.given else None,
         sample_weight=complete(table.numbers(request.weight)) if request.weight else None,
         pos_label=kind.favourable,
+        over=period,
+        each=request.each,
     )
-    return replace(result, notes=[*result.notes, note], assumed=assumed)
+    result = replace(result, notes=[*result.notes, note])
+    return _as_assumed(result) if assumed else result
+
+
+def _as_assumed(result: Audit) -> Audit:
+    """Mark an audit, and each of its parts, as one whose favourable outcome was not given."""
+    return replace(
+        result,
+        assumed=True,
+        attributes={name: _as_assumed(part) for name, part in result.attributes.items()},
+        periods={name: _as_assumed(part) for name, part in result.periods.items()},
+    )
 
 
 def _outcome(table: RawTable, column: str, role: str) -> pd.Series:
@@ -128,11 +158,15 @@ def _against(result: Audit, group: str) -> Reference:
     return Reference(name, against_reference(result.rates, groups, names.index(name)))
 
 
-def _subject(request: AuditRequest) -> str:
-    by_groups = f"by {' and '.join(request.groups)}"
+def _subject(request: AuditRequest, result: Audit) -> str:
+    subject = f"Who gets `{request.prediction}`"
     if request.label:
-        return f"How well {request.prediction} predicts {request.label}, {by_groups}."
-    return f"Who gets {request.prediction}, {by_groups}."
+        subject = f"How `{request.prediction}` predicts `{request.label}`"
+    subject += f", by {listed([f'`{group}`' for group in request.groups])}"
+    subject += f", in {result.by_group['count'].sum():,} rows"
+    if result.periods:
+        subject += f" and {len(result.periods)} periods of `{request.over}`"
+    return f"{subject}."
 
 
 @contextmanager

@@ -28,7 +28,7 @@ from fairteach.flips.versions import (
     all_versions,
     fit_generator,
 )
-from fairteach.report.flips import flip_report
+from fairteach.report.flips import counterfactuals_report, flip_report
 from fairteach.report.render import Report
 
 PREFIX = "flip_"
@@ -55,7 +55,7 @@ def write_counterfactuals(
     saved_generator: Path | None = None,
     save_generator_to: Path | None = None,
     seed: int = 0,
-) -> list[str]:
+) -> Report:
     """Write each row of a file as it is, and as it would be in every other group.
 
     Parameters
@@ -81,8 +81,8 @@ def write_counterfactuals(
 
     Returns
     -------
-    list of str
-        What to tell the user: how the file was read, what moved, and what to do next.
+    Report
+        What was written and what to do next and, as detail, what moved and how the file was read.
     """
     require_table_name(out)
     if saved_generator and (fixed or order):
@@ -104,12 +104,14 @@ def write_counterfactuals(
         if save_generator_to:
             with whole_file(save_generator_to, *inputs) as unfinished_generator:
                 generator.save(unfinished_generator)
-    next_step = (
-        f"Wrote {out}: {len(versions.key):,} versions of {versions.key['row'].nunique():,} rows. "
-        f"Add your model's decision on each, keep the {PREFIX} columns, and run "
-        "`fairteach flip-test`."
+    left_out = people.group[~people.group.index.isin(versions.key["row"])]
+    return counterfactuals_report(
+        f"Wrote {out}: {len(versions.key):,} versions of {versions.key['row'].nunique():,} rows.",
+        moving=list(generator.mechanisms),
+        left_out=left_out.value_counts(),
+        file_notes=[*dict.fromkeys(raw.notes), *writer_notes],
+        details=[*versions.notes, *(each for each in raw.messages() if each not in raw.notes)],
     )
-    return [*raw.messages(), *versions.notes, *writer_notes, next_step]
 
 
 def _people(raw: RawTable, groups: Sequence[str], drop: Sequence[str]) -> People:

@@ -1,7 +1,7 @@
 """The commands that examine a model: `audit`, `counterfactuals`, `flip-test`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -12,11 +12,15 @@ from fairteach.cli.options import (
     Fixed,
     Groups,
     Out,
+    Verbose,
     plain_errors,
     reads_tables,
     write_report,
 )
 from fairteach.data.settings import Dialect
+
+if TYPE_CHECKING:
+    from fairteach.report.render import Report
 
 
 @reads_tables()
@@ -53,6 +57,13 @@ def audit(
     given: Annotated[
         list[str] | None, typer.Option(metavar="COL", help="The strata of conditional parity.")
     ] = None,
+    over: Annotated[
+        str | None,
+        typer.Option(metavar="COL", help="Dates, or labels of periods: audit each period too."),
+    ] = None,
+    each: Annotated[
+        bool, typer.Option("--each", help="Audit each --group alone, as well as all together.")
+    ] = False,
     fail_above: Annotated[
         list[str] | None,
         typer.Option(
@@ -60,6 +71,7 @@ def audit(
             help="Exit with 1 if that difference is larger, or undefined.",
         ),
     ] = None,
+    verbose: Verbose = False,
     as_json: AsJson = False,
     out: Out = None,
 ) -> None:
@@ -77,6 +89,8 @@ def audit(
         favourable=favourable,
         reference=reference,
         fail_above=fail_above or [],
+        over=over,
+        each=each,
     )
     with plain_errors():
         audited = audit_file(file, dialect, request)
@@ -85,10 +99,11 @@ def audit(
     if as_json:
         typer.echo(audited.report.to_json())
     else:
-        typer.echo(printable_lines(audited.reading_notes), err=True)
-        typer.echo(audited.report.to_text())
+        _print(audited.report, verbose)
+        if audited.reading_notes:
+            typer.echo(printable_lines(audited.reading_notes), err=True)
     if audited.broken_limits:
-        typer.echo("\n".join(audited.broken_limits), err=True)
+        typer.echo(printable_lines(audited.broken_limits), err=True)
         raise typer.Exit(1)
 
 
@@ -111,13 +126,13 @@ def counterfactuals(
         Path | None, typer.Option(metavar="FILE", help="Keep the generator. It holds no row.")
     ] = None,
     seed: Annotated[int, typer.Option(min=0, metavar="N", help="Fixes the noise.")] = 0,
+    verbose: Verbose = False,
 ) -> None:
     """Write each row as it would be in every group, for your model to score before `flip-test`."""
     from fairteach.api.flips import write_counterfactuals
-    from fairteach.report.text import printable_lines
 
     with plain_errors():
-        messages = write_counterfactuals(
+        report = write_counterfactuals(
             data,
             dialect,
             out,
@@ -129,7 +144,7 @@ def counterfactuals(
             save_generator_to=save_generator,
             seed=seed,
         )
-    typer.echo(printable_lines(messages))
+    _print(report, verbose)
 
 
 @reads_tables(without=("no_header",))
@@ -141,6 +156,7 @@ def flip_test(
         str, typer.Option(metavar="COL", help="A column of 0 and 1, or such as 'score>=0.5'.")
     ],
     dialect: Dialect,
+    verbose: Verbose = False,
     as_json: AsJson = False,
     out: Out = None,
 ) -> None:
@@ -151,7 +167,16 @@ def flip_test(
         report = report_flip_test(file, dialect, prediction)
         if out:
             write_report(out, report.to_html(), file)
-    typer.echo(report.to_json() if as_json else report.to_text())
+    if as_json:
+        typer.echo(report.to_json())
+    else:
+        _print(report, verbose)
+
+
+def _print(report: "Report", verbose: bool) -> None:
+    typer.echo(report.to_text(verbose))
+    if not verbose:
+        typer.echo("\n--verbose has the detail.")
 
 
 COMMANDS = [audit, counterfactuals, flip_test]

@@ -22,6 +22,7 @@ from fairteach.metrics.gaps import (
     measure_gaps,
     meets_four_fifths,
 )
+from fairteach.metrics.intervals import Interval
 from fairteach.metrics.labels import LabelNames
 from fairteach.metrics.periods import Change, Drift, find_drift, find_shift, periods_of
 from fairteach.metrics.rows import AuditedRows, confusion_columns
@@ -73,6 +74,10 @@ class Audit:
     def gaps_by_period(self) -> pd.DataFrame:
         """Every period's `gaps`, indexed by period and criterion. It is empty without `over`."""
         return _stacked({name: period.gaps for name, period in self.periods.items()})
+
+    def gap(self, criterion: str) -> Interval:
+        """Return one criterion's difference between the groups, with its interval."""
+        return Interval(*self.gaps.loc[[criterion], ["difference", "low", "high"]].iloc[0].tolist())
 
     @property
     def compared(self) -> pd.DataFrame:

@@ -92,8 +92,9 @@ def factorise(frame: pd.DataFrame, what: str = "group") -> tuple[np.ndarray, pd.
     for codes, values in coded[1:]:
         joint = pd.factorize(joint * len(values) + codes, sort=True)[0]
     if joint.max() >= MAX_GROUPS:
+        kinds = "values" if len(coded) == 1 else "values, as combinations of its columns"
         raise InputError(
-            f"The {what} has {joint.max() + 1:,} values, and the limit is {MAX_GROUPS}. "
+            f"The {what} has {joint.max() + 1:,} {kinds}, and the limit is {MAX_GROUPS}. "
             "Merge some, or use a comparison such as `age<=25`."
         )
     example = np.empty(joint.max() + 1, int)

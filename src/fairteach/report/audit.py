@@ -1,9 +1,11 @@
 """The report of a classifier audit, and the tables that it shares with the generator audit.
 
-Each sentence names its groups, and gives each figure its own noise floor.
+`audit_summary` writes the first screen, and this module the detail under it. There each sentence
+names its groups, and gives each figure its own noise floor.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,9 +16,23 @@ from fairteach.metrics.audit import Audit
 from fairteach.metrics.criteria import CRITERIA, RATES
 from fairteach.metrics.gaps import ROUNDING, Difference, least_ratio, meets_four_fifths
 from fairteach.metrics.intervals import ALPHA, Interval
-from fairteach.report.blocks import Headline, Note, Paragraph, TextTable
+from fairteach.metrics.limits import LimitCheck
+from fairteach.report import audit_charts
+from fairteach.report.audit_periods import period_sections
+from fairteach.report.audit_summary import (
+    TOGETHER,
+    Wording,
+    broken_limits,
+    criterion_of,
+    first_screen,
+    leading_part,
+    named_parts,
+    quoted,
+    shortfall_is_sure,
+)
+from fairteach.report.blocks import Block, Bullets, Note, Paragraph, TextTable
 from fairteach.report.render import Report, Section
-from fairteach.report.text import number
+from fairteach.report.text import number, percent
 
 ABBREVIATIONS = ("tp", "fp", "fn", "tn", "tpr", "tnr", "fpr", "fnr", "npv")
 HEADINGS = {
@@ -50,6 +66,9 @@ def audit_report(
     subject: str = "",
     reference: Reference | None = None,
     reading_notes: Sequence[str] = (),
+    *,
+    wording: Wording | None = None,
+    checks: Sequence[LimitCheck] = (),
 ) -> Report:
     """Make the report of a classifier audit.
 
@@ -63,18 +82,87 @@ def audit_report(
         Adds a table of every group against this one.
     reading_notes : sequence of str
         How the file was read. They are for the page and the JSON: a command prints them apart.
+    wording : Wording, optional
+        The user's words for the positive outcome. By default, they are the positive label.
+    checks : sequence of LimitCheck
+        The gaps against their limits.
     """
+    wording = wording or Wording.of_label(result.pos_label)
+    if result.periods:
+        figure = audit_charts.periods_figure(named_parts(result)[leading_part(result)], wording)
+    else:
+        figure = audit_charts.groups_figure(result.attributes or {"": result}, wording)
     sections = [
         Section("", [Paragraph(subject)] if subject else [], only="page"),
-        Section("", [Headline(sentence) for sentence in classifier_summary(result)]),
-        Section("", [Note(note) for note in result.notes]),
-        Section("", [Note(note) for note in reading_notes], only="page"),
-        *_group_sections(result),
+        Section("", first_screen(result, wording, checks)),
+        Section("", [*figure, *map(Note, broken_limits(checks))], only="page"),
+        Section("Limits", _limit_blocks(checks), detail=True),
+        *period_sections(result, wording, checks),
+    ]
+    if result.attributes:
+        sections += _attribute_sections(result, wording)
+    else:
+        sections += _detail_sections(result, wording, with_figure=bool(result.periods))
+    if reference:
+        table = _reference_table(reference)
+        sections.append(Section(f"Against {reference.group}", [table]))
+    sections += [
+        Section("Notes", _bullets(result.notes), detail=True),
+        Section("How the file was read", _bullets(reading_notes), detail=True, only="page"),
+    ]
+    return Report(title, sections, _data(result, reference, reading_notes, checks))
+
+
+def _bullets(sentences: Sequence[str]) -> list[Block]:
+    return [Bullets(sentences)] if sentences else []
+
+
+def _detail_sections(result: Audit, wording: Wording, with_figure: bool) -> list[Section]:
+    figure = audit_charts.groups_figure({"": result}, wording) if with_figure else []
+    sections = [
+        Section("All findings", [Bullets(classifier_summary(result)), *figure]),
+        *_group_sections(result, wording),
         *_criterion_sections(result.gaps),
     ]
-    if reference:
-        sections.append(Section(f"Against {reference.group}", [_reference_table(reference)]))
-    return Report(title, sections, _data(result, reference, reading_notes))
+    return [replace(section, detail=True) for section in sections]
+
+
+def _attribute_sections(result: Audit, wording: Wording) -> list[Section]:
+    """Give each attribute, and their intersections, one section with all of its detail."""
+    sections = []
+    for name, part in named_parts(result).items():
+        details = _detail_sections(part, wording, with_figure=True)
+        blocks = [block for section in details for block in section.blocks]
+        notes = [] if part is result else _bullets(part.notes)
+        sections.append(Section(f"By {name}", [*blocks, *notes], detail=True))
+    return sections
+
+
+def _limit_blocks(checks: Sequence[LimitCheck]) -> list[Block]:
+    rows = []
+    for check in checks:
+        row = {"Criterion": check.criterion}
+        if any(each.attribute for each in checks):
+            row["By"] = check.attribute or TOGETHER
+        row["Limit"] = f"{check.limit:g}"
+        row["Difference"] = str(check.gap)
+        row["Verdict"] = check.verdict.replace("_", " ")
+        if check.by_period:
+            row["Broken in"] = ", ".join(check.broken_periods) or "no period"
+            row["Unsettled in"] = ", ".join(check.unsettled_periods) or "no period"
+        rows.append(row)
+    if not rows:
+        return []
+    caption = (
+        "A limit is broken if the difference is above it or undefined, and met if the whole 95 % "
+        "interval is within it."
+    )
+    if checks[0].by_period:
+        caption += (
+            " A period breaks it if its difference is above the limit and beyond chance. Any other "
+            "that is above it, or undefined, is unsettled."
+        )
+    return [TextTable(pd.DataFrame(rows), caption)]
 
 
 def classifier_summary(result: Audit) -> list[str]:
@@ -83,11 +171,9 @@ def classifier_summary(result: Audit) -> list[str]:
         rates = ", ".join(RATES[rate].words for rate in result.beyond_chance)
         sentences = [f"Differences beyond chance: {rates}."]
         sentences += [_difference(rate, pair) for rate, pair in result.beyond_chance.items()]
-        return sentences + _four_fifths(result) + _left_out(result)
+        return sentences + _four_fifths(result)
 
-    sentences = [
-        "No difference is shown to be beyond chance. The intervals say how large one may be."
-    ]
+    sentences = ["A difference is not demonstrated. The intervals say how large one may be."]
     gaps = result.gaps
     above_floor = gaps.index[gaps["difference"] > gaps["noise_floor_95"] + ROUNDING]
     if len(above_floor):
@@ -95,28 +181,24 @@ def classifier_summary(result: Audit) -> list[str]:
             "Above the noise floor, but not by enough to rule out chance among all the rates and "
             f"groups that are compared: {', '.join(CRITERIA[name].words for name in above_floor)}."
         )
-    return sentences + _four_fifths(result) + _left_out(result)
-
-
-def _quoted(group: Hashable) -> str:
-    return f"`{name_of(group)}`"
+    return sentences + _four_fifths(result)
 
 
 def _difference(rate: str, pair: Difference) -> str:
     distance = pair.higher_rate - pair.lower_rate
     if RATES[rate].is_share:
-        form = ".1%"
+        higher = percent(pair.higher_rate)
+        lower = percent(pair.lower_rate)
         apart = f"{100 * distance:.1f} points"
         floor = f"{100 * pair.noise_floor_95:.1f}"
     else:
-        form = ".3g"
+        higher = f"{pair.higher_rate:.3g}"
+        lower = f"{pair.lower_rate:.3g}"
         apart = f"{distance:.3g}"
         floor = f"{pair.noise_floor_95:.3g}"
-    broken = [criterion for criterion in CRITERIA.values() if rate in criterion.distinct_rates]
-    narrowest = min(broken, key=lambda criterion: len(criterion.rates))
     return (
-        f"The {RATES[rate].words} is {pair.higher_rate:{form}} for {_quoted(pair.higher)} and "
-        f"{pair.lower_rate:{form}} for {_quoted(pair.lower)}, which breaks {narrowest.words}. "
+        f"The {RATES[rate].words} is {higher} for {quoted(pair.higher)} and {lower} for "
+        f"{quoted(pair.lower)}, which breaks {criterion_of(rate).words}. "
         f"That is {apart} apart, and these two groups' noise floor is {floor}."
     )
 
@@ -137,15 +219,15 @@ def _four_fifths(result: Audit) -> list[str]:
 
     ranked = shares.sort_values(kind="stable").index
     finding = (
-        f"The four-fifths rule is {_met_or_not(ratio)}: {_quoted(ranked[0])} gets {outcome}, in "
-        f"{shares.min():.1%} of cases and {_quoted(ranked[-1])} in {shares.max():.1%}, a ratio of "
-        f"{ratio:.3f}."
+        f"The four-fifths rule is {_met_or_not(ratio)}: {quoted(ranked[0])} gets {outcome}, in "
+        f"{percent(shares.min())} of cases and {quoted(ranked[-1])} in {percent(shares.max())}, "
+        f"a ratio of {ratio:.3f}."
     )
     floor = np.quantile(least_ratio(result.rates["positive_rate"].by_chance), ALPHA)
     if not np.isnan(floor):
         finding += f" Equal groups of these sizes show ratios down to {floor:.3f} by chance."
-    if not result.four_fifths and "positive_rate" not in result.beyond_chance:
-        finding += " The shortfall is not shown to be beyond chance."
+    if not result.four_fifths and not shortfall_is_sure(result):
+        finding += " That the shortfall is more than chance is not demonstrated."
     return [finding, _if_the_other_outcome(result)] if result.assumed else [finding]
 
 
@@ -158,12 +240,6 @@ def _ratio_and_rule(ratio: float) -> str:
     if np.isnan(ratio):
         return "nobody gets it"
     return f"the ratio is {ratio:.3f}, and the rule is {_met_or_not(ratio)}"
-
-
-def _left_out(result: Audit) -> list[str]:
-    """Name the likely typos beside the verdict, since one of them may be a real group."""
-    values = dict.fromkeys(f"`{typo.written}`" for typo in result.typos.values())
-    return [f"Not compared, as likely typos: {', '.join(values)}."] if values else []
 
 
 def _met_or_not(ratio: float) -> str:
@@ -184,9 +260,9 @@ def group_table(by_group: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
     return pd.DataFrame(cells)
 
 
-def _group_sections(result: Audit) -> list[Section]:
+def _group_sections(result: Audit, wording: Wording) -> list[Section]:
     groups = result.by_group
-    caption = f"The positive rate is the share that is predicted positive, `{result.pos_label}`."
+    caption = f"The positive rate is the share that is {wording.decision}."
     if "tp" not in groups:
         counts = group_table(groups, ["count", "positive_rate"])
         return [Section("Groups", [TextTable(counts, caption)])]
@@ -195,8 +271,8 @@ def _group_sections(result: Audit) -> list[Section]:
         groups, ["count", "tp", "fp", "fn", "tn", "base_rate", "positive_rate", "accuracy"]
     )
     caption += (
-        " The base rate is the share with that label. TP, FP, FN, TN: true and false positives, "
-        "false and true negatives."
+        f" The base rate is the share of {wording.positives}. TP, FP, FN, TN: true and false "
+        "positives, false and true negatives."
     )
     rates = TextTable(
         group_table(groups, ["tpr", "fpr", "tnr", "precision", "npv"]),
@@ -269,23 +345,57 @@ def records(frame: pd.DataFrame, name: Callable[[Any], str] = str) -> dict[str, 
 
 
 def _data(
-    result: Audit, reference: Reference | None, reading_notes: Sequence[str]
+    result: Audit,
+    reference: Reference | None,
+    reading_notes: Sequence[str],
+    checks: Sequence[LimitCheck],
 ) -> dict[str, Any]:
     """Return what `fairteach audit --json` prints."""
+    data = _audit_data(result)
+    data["favourable"] = {"outcome": str(result.pos_label), "assumed": result.assumed}
+    if checks:
+        data["limits"] = [_limit_data(check) for check in checks]
+    if reference:
+        rates = {rate: records(table, name_of) for rate, table in reference.tables.items()}
+        data["reference"] = {"group": reference.group, "rates": rates}
+    data["notes"] += reading_notes
+    return data
+
+
+def _audit_data(result: Audit) -> dict[str, Any]:
+    """Give the keys that a whole audit shares with that of one attribute, or of one period."""
     data: dict[str, Any] = {
+        "verdict": result.verdict,
         "by_group": records(result.by_group, name_of),
         "gaps": records(result.gaps),
         "four_fifths": result.four_fifths,
-        "favourable": {"outcome": str(result.pos_label), "assumed": result.assumed},
         "beyond_chance": {
             rate: pair._replace(higher=name_of(pair.higher), lower=name_of(pair.lower))._asdict()
             for rate, pair in result.beyond_chance.items()
         },
+        "notes": list(result.notes),
     }
     if result.typos:
         data["typos"] = {name_of(group): typo._asdict() for group, typo in result.typos.items()}
-    if reference:
-        rates = {rate: records(table, name_of) for rate, table in reference.tables.items()}
-        data["reference"] = {"group": reference.group, "rates": rates}
-    data["notes"] = [*result.notes, *reading_notes]
+    if result.periods:
+        data["drift"] = {
+            rate: {"group": name_of(group), "other": name_of(other), **change._asdict()}
+            for rate, (group, other, change) in result.drift.items()
+        }
+        data["shift"] = result.shift and result.shift._asdict()
+        data["periods"] = {name: _audit_data(part) for name, part in result.periods.items()}
+    if result.attributes:
+        data["attributes"] = {name: _audit_data(part) for name, part in result.attributes.items()}
     return data
+
+
+def _limit_data(check: LimitCheck) -> dict[str, Any]:
+    return {
+        "criterion": check.criterion,
+        "attribute": check.attribute,
+        "limit": check.limit,
+        "difference": check.gap.to_dict(),
+        "verdict": check.verdict,
+        "broken_periods": check.broken_periods,
+        "unsettled_periods": check.unsettled_periods,
+    }

@@ -1,6 +1,8 @@
 """The report of a flip test: its words, its tables, its figure and its JSON."""
 
 import json
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,9 +11,11 @@ import pandas as pd
 
 from fairteach.flips.result import FlipTest
 from fairteach.metrics.intervals import Interval
+from fairteach.report.audit_charts import NarrowChart
+from fairteach.report.audit_summary import some
 from fairteach.report.blocks import (
     Block,
-    Folded,
+    Bullets,
     Headline,
     Note,
     Paragraph,
@@ -19,101 +23,152 @@ from fairteach.report.blocks import (
     Span,
     TextTable,
 )
-from fairteach.report.charts import (
-    BLACK,
-    RED,
-    Bars,
-    Chart,
-    NameAxis,
-    NumberAxis,
-    Panel,
-    Points,
-    shortened,
-)
+from fairteach.report.charts import BLACK, RED, Bars, NameAxis, NumberAxis, Panel, Points, shortened
 from fairteach.report.render import Report, Section
 from fairteach.report.text import number, percent
 
 MAX_LISTED_FLIPS = 1000  # on the page
-MAX_DRAWN_PAIRS = 30  # of groups, in the figure
-GROUP_NAME_WIDTH = 180  # in pixels, in the figure
-CAVEAT = (
-    "A counterfactual is a statistical match between groups. The rate describes these people "
-    "together. It cannot show what would have happened to any one of them, or that anyone was "
-    "wronged."
-)
+MAX_NAMED_COLUMNS = 8
+MAX_DRAWN_PAIRS = 8  # of groups, in the figure
+GROUP_NAME_WIDTH = 90  # in pixels, in the figure
+CAVEAT = "These are statistical matches between groups, and prove nothing about any one person."
+
+
+def counterfactuals_report(
+    written: str,
+    *,
+    moving: Sequence[str],
+    left_out: pd.Series,
+    file_notes: Sequence[str],
+    details: Sequence[str],
+) -> Report:
+    """Say what `fairteach counterfactuals` wrote, and what to do next.
+
+    Parameters
+    ----------
+    written : str
+        A sentence on the file.
+    moving : sequence of str
+        The columns that move with the group.
+    left_out : pandas.Series
+        The number of rows of each group that has no counterfactuals.
+    file_notes, details : sequence of str
+        How the files were read and written, and all else, which only a verbose terminal prints.
+    """
+    moves = "Only the group is changed: it shows in no column that can be learnt and may move."
+    if moving:
+        columns = some([f"`{name}`" for name in moving], MAX_NAMED_COLUMNS)
+        moves = (
+            f"These move with the group: {columns}. "
+            "Give --fixed for any that the group cannot have caused."
+        )
+    blocks: list[Block] = [Headline(written), Paragraph(moves)]
+    if len(left_out):
+        groups = some([f"`{name}` ({size:,} rows)" for name, size in left_out.items()])
+        blocks.append(Note(f"Not examined, as too small or likely typos: {groups}."))
+    next_step = (
+        "Next, add your model's decision on each line, keep the flip_ columns, and run "
+        "`fairteach flip-test`."
+    )
+    sections = [
+        Section("", [*blocks, Paragraph(next_step)]),
+        Section("", [Bullets(file_notes)]),
+        Section("Detail", [Bullets(details)], detail=True),
+    ]
+    return Report("", sections)
 
 
 def flip_report(result: FlipTest, file_name: str, prediction: str) -> Report:
     """Build the report of the flip test of a file, whose decisions `prediction` selected."""
-    opening = [
-        Section("", [_introduction(prediction)], only="page"),
-        Section("", _overview(result)),
-    ]
+    answer = Section("", _answer(result, prediction))
     realism = Section("How realistic", [_realism_table(result.by_group)])
-    findings = [
-        Section("By group and direction", [_group_table(result.by_group)]),
-        realism,
-        Section("Which columns carried it", _column_table(result.columns)),
-        Section("Who flips", _list_of_flips(result), detail=True),
-    ]
-    sections = [*opening, realism] if result.failed else [*opening, *findings]
+    remarks = [*result.warnings, *result.notes]
+    notes = Section("Warnings and notes", [Bullets(remarks)] if remarks else [])
+    opening = [Section("", [_introduction(prediction)], only="page"), answer]
+    details = [realism, notes]
+    if not result.failed:
+        opening.append(Section("", _figure(result.by_group, prediction), only="page"))
+        details = [
+            Section(
+                "By group and direction", [Paragraph(_floor(result)), _group_table(result.by_group)]
+            ),
+            Section("Which columns carried it", _column_table(result.columns)),
+            Section("Who flips", _list_of_flips(result), only="page"),
+            *details,
+        ]
+    sections = [*opening, *(replace(section, detail=True) for section in details)]
     return Report(f"Flip test of {file_name}", sections, data=_data(result))
 
 
 def _introduction(prediction: str) -> Paragraph:
     return Paragraph(
         [
-            f"A decision is positive where {prediction} holds. Each person was moved into each "
-            "other group, together with the columns that depend on the group. A decision ",
+            "Each person was moved into each other group, with the columns that depend on the "
+            f"group. A decision, `{prediction}`, ",
             Span("flips", "italic"),
             " if the model then decides otherwise.",
         ]
     )
 
 
-def _overview(result: FlipTest) -> list[Block]:
-    """Give the rate, what explains it, the notes and the figure."""
+def _answer(result: FlipTest, prediction: str) -> list[Block]:
+    """Give the rate, what explains it, and the first reason to doubt it."""
     if result.failed:
-        failure, *others = result.warnings
-        return [Headline(failure, "bad"), *map(Note, [*result.notes, *others])]
+        verdict, _, reason = result.warnings[0].partition(". ")
+        return [Headline(f"{verdict}.", "bad"), Paragraph(reason)]
     low, high = result.interval
     headline = (
         f"{percent(result.rate)} of decisions would change, had the person been in another group "
         f"(95 % interval: {100 * low:.1f} to {percent(high)})."
     )
-    return [
-        Headline(headline),
-        *map(Paragraph, _explanations(result)),
+    blocks: list[Block] = [
+        Headline(headline, "bad" if low > 0 else None),
+        Bullets(_explanations(result, prediction)),
         Paragraph(CAVEAT),
-        *map(Note, result.notes),
-        *map(Note, result.warnings),
-        Picture(
-            partial(_draw, result.by_group),
-            "The share of decisions that flip, for each move from one group to another",
-        ),
     ]
+    if result.warnings:
+        n_others = len(result.warnings) - 1
+        more = f" The detail has {n_others} more of these warnings." if n_others else ""
+        blocks.append(Note(result.warnings[0] + more))
+    return blocks
 
 
-def _explanations(result: FlipTest) -> list[str]:
-    """Say what the rate compares with, between which groups it is highest, and by which columns."""
-    sentences = [
-        f"Changing only the group's own column changes {percent(result.column_only)}. The groups' "
-        f"different shares of positive decisions alone imply about {percent(result.floor)}."
-    ]
+def _explanations(result: FlipTest, prediction: str) -> list[str]:
+    """Say between which groups the rate is highest, and which columns carry it."""
+    sentences = []
+    if result.interval[0] == 0 and result.column_only == 0:
+        sentences.append("That decisions depend on the group is not demonstrated.")
     if result.rate > 0:
         pair = result.by_group.reset_index().nlargest(1, "rate").iloc[0]
         sentences.append(
             f"Flips are commonest from `{pair['from']}` to `{pair['to']}`: "
-            f"{percent(pair['to_positive'])} of those people would gain a positive decision, and "
-            f"{percent(pair['to_negative'])} would lose one."
+            f"{percent(pair['to_positive'])} would gain `{prediction}`, and "
+            f"{percent(pair['to_negative'])} would lose it."
         )
     carriers = result.columns[result.columns >= 0.1].head(3)
     if len(carriers):
-        listed = ", ".join(f"`{name}` ({100 * share:.0f} %)" for name, share in carriers.items())
-        sentences.append(
-            f"Holding one column at its real value undoes the most flips for {listed}."
-        )
+        columns = ", ".join(f"`{name}` ({100 * share:.0f} %)" for name, share in carriers.items())
+        sentences.append(f"Flips undone if one column keeps its real value: {columns}.")
+    sentences.append(f"Changing only the group's own column changes {percent(result.column_only)}.")
     return sentences
+
+
+def _floor(result: FlipTest) -> str:
+    return (
+        f"The floor, which is how far the groups' shares of positive decisions differ, is "
+        f"{percent(result.floor)}. Chance and fixed columns may account for some of it."
+    )
+
+
+def _figure(by_group: pd.DataFrame, prediction: str) -> list[Block]:
+    picture = Picture(
+        partial(_draw, by_group, prediction),
+        "The share of decisions that flip, for each move from one group to another",
+    )
+    if len(by_group) <= MAX_DRAWN_PAIRS:
+        return [picture]
+    caption = f"The {MAX_DRAWN_PAIRS} of the {len(by_group)} moves that flip most often."
+    return [picture, Paragraph(caption)]
 
 
 def _group_table(by_group: pd.DataFrame) -> TextTable:
@@ -178,11 +233,11 @@ def _list_of_flips(result: FlipTest) -> list[Block]:
         "These cases are worth a look. None is proof about its person: another generator, as "
         "realistic as this one, would name partly other people."
     )
-    caption = "`row` counts the data rows of the original table from 0."
+    caption = f"{len(flips):,} flips. `row` counts the data rows of the original table from 0."
     if len(flips) > MAX_LISTED_FLIPS:
         caption += f" These are the first {MAX_LISTED_FLIPS:,}; --json gives all."
     table = TextTable(flips.head(MAX_LISTED_FLIPS), caption)
-    return [Paragraph(advice), Folded(f"{len(flips):,} flips", [table])]
+    return [Paragraph(advice), table]
 
 
 def _flips(result: FlipTest) -> pd.DataFrame:
@@ -190,21 +245,19 @@ def _flips(result: FlipTest) -> pd.DataFrame:
     return result.rows[result.rows["flipped"]].drop(columns="flipped")
 
 
-def _draw(by_group: pd.DataFrame) -> str:
-    """Draw a bar of flips for each pair of groups, with its interval and its two references."""
+def _draw(by_group: pd.DataFrame, prediction: str) -> str:
+    """Draw a bar of flips for each pair of groups, with its interval."""
     pairs = by_group.nlargest(MAX_DRAWN_PAIRS, "rate").sort_index()
     places = np.arange(len(pairs))
     gained = pairs["to_positive"]
     marks = [
-        Bars(gained, places, label="To a positive decision"),
-        Bars(pairs["to_negative"], places, start=gained, label="To a negative one", colour=RED),
+        Bars(gained, places, label=f"Would gain {prediction}"),
+        Bars(pairs["to_negative"], places, start=gained, label="Would lose it", colour=RED),
         Points(Interval.of(pairs, "rate"), places, "none", label="95 % interval", colour=BLACK),
-        Points(pairs["column_only"], places, "ring", label="Column only", colour=BLACK),
-        Points(pairs["floor"], places, "tick", label="Floor", colour=BLACK),
     ]
     x = NumberAxis("Decisions that flip", percent=True, with_zero=True, bounds=(0, 1))
     moves = [_move_label(origin, target) for origin, target in pairs.index]
-    return Chart([Panel(marks, x)], NameAxis(moves, name_width=np.inf)).to_svg()
+    return NarrowChart(Panel(marks, x), NameAxis(moves, name_width=np.inf)).to_svg()
 
 
 def _move_label(origin: object, target: object) -> str:
