@@ -179,7 +179,9 @@ def _tidied(raw: RawTable, filled: np.ndarray) -> RawTable:
         which = f"data row {listed}" if len(rows) == 1 else f"{len(rows):,} data rows ({listed})"
         raw.notes.append(f"Left out {which}: totals of the other rows.")
         cells = cells.drop(index=rows)
-    return replace(raw, cells=cells)
+    names = zip(delimited.tidy(raw.cells.columns), raw.cells.columns, strict=True)
+    headers = {name: header for name, header in names if name not in raw.cells and header.strip()}
+    return replace(raw, cells=cells, headers=headers)
 
 
 def _as_arrow(cells: pd.DataFrame) -> pa.Table:

@@ -247,6 +247,22 @@ def _outvoted(n_for: int, n_against: int) -> bool:
 
 
 @dataclass(frozen=True)
+class KnownColumn:
+    """All that decides how one cell of a model's column is read."""
+
+    header: str
+    """Its name as the training table wrote it."""
+    type: ColumnType
+    missing_words: list[str]
+    """In lower case."""
+    missing_numbers: list[float]
+    """Those, such as -999, that the user has said to be missing values."""
+    missing_share: float | None
+    """In training, if it is known."""
+    has_decimal_comma: bool
+
+
+@dataclass(frozen=True)
 class Reading:
     """How a model's training rows were read, so that other rows are read in the same way."""
 
@@ -255,35 +271,36 @@ class Reading:
     conventions: Conventions = field(default_factory=Conventions)
     missing: dict[str, float] = field(default_factory=dict)
     """The share of the training rows that had no value, in each column for which it is known."""
+    headers: dict[str, str] = field(default_factory=dict)
+    """The source's own name for each column whose name has had its spaces tidied."""
 
     @classmethod
     def of(cls, raw: RawTable) -> Self:
         """Note how the columns that have been asked for were read."""
         options = {option.name: getattr(raw.dialect, option.name) for option in fields(Dialect)}
         missing = {name: float(raw.is_missing(name).mean()) for name in raw.types}
-        return cls(dict(raw.types), raw.decimal_comma, Conventions(Dialect(**options)), missing)
+        conventions = Conventions(Dialect(**options))
+        return cls(dict(raw.types), raw.decimal_comma, conventions, missing, dict(raw.headers))
 
-    def type_of(self, wanted: str) -> ColumnType | None:
-        """Give a column's type, by its name in any case. Format 1 has none for a group's text."""
-        if wanted in self.types:
-            return self.types[wanted]
-        matches = (
-            each for name, each in self.types.items() if plain_name(name) == plain_name(wanted)
-        )
-        return next(matches, None)
-
-    def missing_words(self, column_type: ColumnType) -> list[str]:
-        """List in lower case the text that is a missing value in a column of this type."""
+    def column(self, wanted: str) -> KnownColumn:
+        """Say how a column is read, given its name in any case."""
+        matches = (name for name in self.types if plain_name(name) == plain_name(wanted))
+        name = wanted if wanted in self.types else next(matches, wanted)
+        column_type = self.types.get(name, ColumnType("text"))  # format 1 left out a group's text
         usual = MISSING + NO_NUMBER
         if column_type.kind == "text":
             usual = [word for word in MISSING if word.lower() not in column_type.not_missing]
-        return words_for_missing(usual, self.conventions.dialect.na, column_type.no_value)
-
-    @property
-    def missing_numbers(self) -> list[float]:
-        """The numbers, such as -999, that the user has said to be missing values."""
-        numbers = pd.to_numeric(pd.Series(self.conventions.dialect.na or []), errors="coerce")
-        return numbers[np.isfinite(numbers)].tolist()
+        dialect = self.conventions.dialect
+        numbers = pd.to_numeric(pd.Series(dialect.na or []), errors="coerce")
+        mark = dialect.decimal or column_type.decimal
+        return KnownColumn(
+            header=self.headers.get(name, name),
+            type=column_type,
+            missing_words=words_for_missing(usual, dialect.na, column_type.no_value),
+            missing_numbers=numbers[np.isfinite(numbers)].tolist(),
+            missing_share=self.missing.get(name),
+            has_decimal_comma=mark == "," or (mark is None and self.decimal_comma),
+        )
 
     def read(self, data: Any, options: Dialect, needed: Collection[str] = ()) -> NewRows:
         """Open new rows that have the `needed` columns, however they are held or saved.

@@ -63,6 +63,8 @@ class RawTable:
     """Whether the source could have stored numbers, so that digits stored as text are codes."""
     source: Callable[[], pa.Table] | None = None
     """Gives the file's own cells, one row for each position."""
+    headers: dict[str, str] = field(default_factory=dict)
+    """The source's own name for each column whose name has had its spaces tidied."""
     images: "ImageSet | None" = None
     """The pictures that the column `file` names, if the table is that of a folder of images."""
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pandas as pd
+from scipy.special import bdtrc
 
 from fairteach.data.column_types import MAX_UNREADABLE
 from fairteach.data.columns import Numbers
@@ -21,6 +22,7 @@ MAX_LOST = 0.3  # the share of a column's values that new rows may lose
 MOSTLY_MISSING = 0.75  # in training. Such a column may be blank in any batch.
 MIN_REFUSED = 25  # cells of a column. Fewer are odd rows, or a small batch.
 FAR = 3  # standard deviations beyond the least or the greatest training value
+UNLIKELY = 0.005  # the chance of as many odd cells, below which they are named
 MAX_CLAUSES = 6
 REMEDIES = {
     "missing": "Fill in what is missing.",
@@ -79,7 +81,9 @@ def _is_large(fault: Fault, n_cells: int, n_rows: int, usual: float | None) -> b
         "unreadable": MAX_UNREADABLE,
     }
     by_chance = 4 * np.sqrt(usual * (1 - usual) / n_rows)
-    return n_cells / n_rows > usual + max(growth[fault], by_chance)
+    if n_cells / n_rows <= usual + max(growth[fault], by_chance):
+        return False
+    return bool(bdtrc(n_cells - 1, n_rows, usual) < UNLIKELY)  # in a batch of a row or two
 
 
 def require_like_training(odd: Iterable[OddCells]) -> None:

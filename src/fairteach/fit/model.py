@@ -27,6 +27,7 @@ from fairteach.data.selection import (
     split_name,
 )
 from fairteach.data.settings import Dialect, dialect_of
+from fairteach.data.spelling import plain
 from fairteach.data.typer import RawTable
 from fairteach.embeddings.embedder import EmbeddedColumn
 from fairteach.errors import InputError, ShiftWarning
@@ -55,6 +56,11 @@ class Inputs:
         """Name the user's column that a feature comes from."""
         stem = feature.rpartition("[")[0]
         return stem if stem in self.embedded else feature
+
+    def known_values(self, column: str) -> list[str] | None:
+        """Give the entry of `compared` for a column, by its name in any case."""
+        by_name = {plain(name): values for name, values in self.compared.items()}
+        return by_name.get(plain(column))
 
     def open(self, rows: Any, dialect: Dialect, features: Iterable[str]) -> NewRows:
         """Open a frame, a file or a folder of images, which must give these features."""

@@ -6,17 +6,16 @@ nothing. Any other row, and any cell that needs more than a glance, is left to t
 
 import math
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sized
 from datetime import date
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from fairteach.data.column_types import ColumnType
 from fairteach.data.columns import OTHER, Numbers, category_of
 from fairteach.data.frames import as_frame
+from fairteach.data.reading import KnownColumn
 from fairteach.data.selection import ORDERS, UNKNOWN, Attribute, name_of
 from fairteach.data.spelling import BOOLEANS, day_number, meaning, plain, without_point
 from fairteach.fit.guard import Fault, is_far, is_news
@@ -40,17 +39,8 @@ def _require(condition: object) -> None:
         raise UnusualError
 
 
-@dataclass(frozen=True)
-class Cell:
+class Cell(KnownColumn):
     """Reads one cell of a column, as `NewRows` does."""
-
-    name: str
-    type: ColumnType
-    missing_words: list[str]
-    missing_numbers: list[float]
-    may_be_missing: bool
-    """Whether that goes without a warning."""
-    has_plain_numbers: bool
 
     def text(self, cell: Any) -> str | None:
         """Give a cell's text, or None if it is missing."""
@@ -60,7 +50,7 @@ class Cell:
                 return text
         else:
             _require(pd.isna(cell))
-        _require(self.may_be_missing)
+        _require(_is_usual("missing", self.missing_share))
         return None
 
     def number(self, cell: Any) -> float:
@@ -80,7 +70,8 @@ class Cell:
             _require(PLAIN_DATE.fullmatch(text) and not math.isnan(days := day_number(text)))
             return days
         text = BOOLEANS.get(text.lower(), text)
-        _require(self.has_plain_numbers and PLAIN_NUMBER.fullmatch(text))
+        _require(PLAIN_NUMBER.fullmatch(text) and not self.type.percent)
+        _require(not self.has_decimal_comma or "." not in text)
         return float(text)
 
 
@@ -90,17 +81,16 @@ class RowEncoder:
     def __init__(self, model: "Model") -> None:
         self._model = model
         self._positions = {feature: place for place, feature in enumerate(model.encoder.layout)}
-        self._missing_numbers = model.inputs.reading.missing_numbers
         try:
             _require(not model.inputs.embedded)
-            self._features = [(self._cell(name), use) for name, use in model.columns.used.items()]
+            self._features = [(name, self._cell(name)) for name in model.columns.used]
             self._attributes = [self._attribute(each) for each in model.attributes]
         except UnusualError:
             self._features = []
 
     def encode(self, rows: Any) -> np.ndarray | None:
         """Give the matrix of a table of one ordinary row, and None for any other."""
-        if not self._features or not isinstance(rows, pd.DataFrame | list) or len(rows) != 1:
+        if not self._features or not _is_one_row(rows):
             return None
         try:
             return self._matrix(_cells_of(rows))
@@ -110,16 +100,16 @@ class RowEncoder:
     def _matrix(self, row: dict[str, Any]) -> np.ndarray:
         encoder = self._model.encoder
         x = np.zeros(len(self._positions))
-        for cell, use in self._features:
-            _require(cell.name in row)
+        for name, cell in self._features:
+            _require(cell.header in row)
+            use = self._model.columns.used[name]
             if isinstance(use, Numbers):
-                number = cell.number(row[cell.name])
-                filled = self._filled(cell.name, use, number)
-                standardised = (filled - encoder.mean[cell.name]) / encoder.scale[cell.name]
-                x[self._positions[cell.name, None]] = standardised
+                number = cell.number(row[cell.header])
+                filled = self._filled(name, use, number)
+                x[self._positions[name, None]] = (filled - encoder.mean[name]) / encoder.scale[name]
                 flag = use.flag, "yes" if math.isnan(number) else "no"
             else:
-                flag = cell.name, self._category(cell.name, use, cell.text(row[cell.name]))
+                flag = name, self._category(name, use, cell.text(row[cell.header]))
             if flag in self._positions:
                 x[self._positions[flag]] = 1
         if not encoder.sees_group:
@@ -130,7 +120,8 @@ class RowEncoder:
         """Give the number that the student gets, before it is standardised."""
         model = self._model
         _require(not is_far(number, use, model.encoder.scale[name]))
-        _require(not use.is_off_scale(number))
+        if use.is_off_scale(number):
+            _require(_is_usual("off its scale", model.columns.rare.get(name)))
         if model.given is None or name != model.given.column:
             return use.median if math.isnan(number) else number
         ranks = model.given.ranks
@@ -147,8 +138,8 @@ class RowEncoder:
     def _group(self, row: dict[str, Any]) -> int:
         parts = []
         for cell, name_part in self._attributes:
-            _require(cell.name in row)
-            parts.append(name_part(row[cell.name]))
+            _require(cell.header in row)
+            parts.append(name_part(row[cell.header]))
         if None in parts:
             _require(not self._model.inputs.compared)
             return -1
@@ -158,18 +149,9 @@ class RowEncoder:
         return code
 
     def _cell(self, name: str) -> Cell:
-        reading = self._model.inputs.reading
-        column_type = reading.types.get(name)
-        if column_type is None or column_type.kind == "durations":
-            raise UnusualError
-        return Cell(
-            name,
-            column_type,
-            reading.missing_words(column_type),
-            self._missing_numbers,
-            may_be_missing=_is_usual("missing", reading.missing.get(name)),
-            has_plain_numbers=column_type.decimal != "," and not column_type.percent,
-        )
+        column = self._model.inputs.reading.column(name)
+        _require(column.type.kind != "durations")
+        return Cell(**vars(column))
 
     def _attribute(self, attribute: Attribute) -> tuple[Cell, Callable[[Any], str | None]]:
         """Give an attribute's column, and what turns a cell of it into a part of a group's name."""
@@ -177,7 +159,7 @@ class RowEncoder:
         kind = cell.type.kind
         is_number = kind == "numbers" and not cell.type.codes
         threshold = attribute.number(cell.type)
-        known = self._model.inputs.compared.get(cell.name)
+        known = self._model.inputs.known_values(attribute.column)
         is_negated = attribute.sign == "!="
 
         def of_number(value: Any) -> str | None:
@@ -216,7 +198,15 @@ def _is_usual(fault: Fault, share: float | None) -> bool:
     return not is_news(fault, 1, 1, share)
 
 
-def _cells_of(rows: pd.DataFrame | list[Any]) -> dict[str, Any]:
+def _is_one_row(rows: Any) -> bool:
+    """Say whether this looks like a frame, a list or a dict of columns with one row."""
+    if isinstance(rows, dict):
+        rows = next(iter(rows.values()), None)
+    is_table = isinstance(rows, list) or hasattr(type(rows), "columns")
+    return is_table and isinstance(rows, Sized) and len(rows) == 1
+
+
+def _cells_of(rows: Any) -> dict[str, Any]:
     """Give the cells of a table of one row by their column, as Python's own values."""
     frame = rows if isinstance(rows, pd.DataFrame) else as_frame(rows, "the rows")
     _require(len(frame) == 1)

@@ -10,10 +10,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
-from typing import NoReturn
+from typing import NoReturn, Self
 
-from fairteach.data.column_types import ColumnType
 from fairteach.data.output import rename_clashing_columns
+from fairteach.data.reading import KnownColumn
 from fairteach.data.selection import ORDERS, UNKNOWN, Attribute
 from fairteach.data.spelling import BOOLEANS, meaning, plain
 from fairteach.data.typer import LARGEST, MISSING, words_for_missing
@@ -32,12 +32,18 @@ LETTERS = " -~¡-¬®-įĲ-ňŊ-žȘ-țΆΈ-ΊΌΎ-ΏΑ-ΡΣ-ία-ώЀ-ҁא-תء
 UNSURE = f"'*[^{LETTERS}]*'"
 DAY = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"
 UNIX_EPOCH = 2440587.5  # as a Julian day
+UNITS_OF_TIME = {
+    ("day", "days"): 1,
+    ("h", "hr", "hour", "hours"): 24,
+    ("min", "minute", "minutes"): 1440,
+    ("sec", "second", "seconds"): 86400,
+}
+"""How many make a day."""
 HEADER = (
     "It is written for SQLite, and may be run on typed columns or on text. It reads missing "
     "values, rare and new categories, case and spaces as the model does.",
-    "`prediction` is NULL where SQL cannot be sure of a cell: a number such as (1 200) or 12 kg; "
-    "a date that is not written as 2024-12-31, or with the year last as in training; or an "
-    "unknown category with unusual characters. Score those with `fairteach predict`. Store codes "
+    "`prediction` is NULL where SQL cannot be sure of a cell, such as (1 200), 12 kg, 3 Jan 2024 "
+    "or a new category with unusual characters. Score those with `fairteach predict`. Store codes "
     "as text or as whole numbers.",
     "It has no guard: it scores a table that `fairteach predict` would refuse as unlike the "
     "training rows, and reports no shift. A row within rounding of a cut-off may fall either way.",
@@ -84,7 +90,7 @@ def _header(model: Model) -> str:
 
 def _passed_on(model: Model, read: list[str]) -> str:
     """Select the table's own columns. SQL can only rename one by listing them all."""
-    known = [*read, *model.columns.unused]
+    known = [model.inputs.reading.column(name).header for name in [*read, *model.columns.unused]]
     if "prediction" not in map(_lower, known):
         return "input.*"
     names = {_lower(name): name for name in known}
@@ -140,23 +146,16 @@ def _feature(model: Model, name: str) -> str:
 
 
 @dataclass(frozen=True)
-class _Column:
+class _Column(KnownColumn):
     """Writes the expressions that read one of the table's columns."""
 
-    name: str
-    type: ColumnType
-    missing_words: list[str]
-    missing_numbers: list[float]
-    has_decimal_comma: bool
+    may_have_thousands: bool
 
     @classmethod
-    def of(cls, model: Model, name: str) -> "_Column":
-        reading = model.inputs.reading
-        column_type = reading.type_of(name) or ColumnType("text")
-        mark = reading.conventions.dialect.decimal or column_type.decimal
-        has_comma = mark == "," or (mark is None and reading.decimal_comma)
-        words = reading.missing_words(column_type)
-        return cls(name, column_type, words, reading.missing_numbers, has_comma)
+    def of(cls, model: Model, name: str) -> Self:
+        column = model.inputs.reading.column(name)
+        is_old = model.training is None  # and so did not note the marks between thousands
+        return cls(**vars(column), may_have_thousands=column.type.thousands or is_old)
 
     def text(self, missing_words: list[str] | None = None) -> str:
         tidy = self._trimmed
@@ -167,15 +166,15 @@ class _Column:
         return _case([missing], otherwise=f"REPLACE({tidy}, 'ß', 'ss')")
 
     def number(self, *, is_probability: bool = False) -> str:
-        if self.type.kind == "durations":
-            _refuse(f"`{self.name}` holds durations, which databases write in no common way")
-        cell = _cell(self.name)
+        cell = _cell(self.header)
         # A cell with no digit is missing or unreadable, which the model takes alike.
         no_digit = f"COALESCE({cell}, '') NOT GLOB '*[0-9]*' THEN"
         codes = [word for word in self.missing_words if re.search("[0-9]", word)]
         cases = [self._missing(codes)] if codes else []
         if self.type.kind == "dates":
             return _case([*cases, f"{no_digit} {GAP}", *self._days()])
+        if self.type.kind == "durations":
+            return _case([*cases, f"{no_digit} {GAP}", *self._spans()])
         bits = " ".join(f"WHEN '{word}' THEN {bit}" for word, bit in BOOLEANS.items())
         cases.append(f"{no_digit} CASE LOWER(TRIM({cell})) {bits} ELSE {GAP} END")
         if self.missing_numbers:
@@ -187,7 +186,7 @@ class _Column:
         if self.has_decimal_comma:  # a point in text may then separate thousands
             cases.append(f"TYPEOF({cell}) = 'text' AND {cell} GLOB '*.*' THEN NULL")
             digits = f"IIF(TYPEOF({cell}) = 'text', REPLACE({digits}, ',', '.'), {cell})"
-        elif self.type.thousands:
+        elif self.may_have_thousands:
             cases.append(self._amount())
         number = f"CAST({digits} AS REAL)"
         # SQLite compares text with a number as a number, but only if all of the text is one.
@@ -198,18 +197,20 @@ class _Column:
 
     def _amount(self) -> str:
         """Read text such as $1,200.50, if its commas are where SQLite would print them."""
-        bare = f"TRIM({_cell(self.name)}, '$€£¥')"
+        bare = f"TRIM({_cell(self.header)}, '$€£¥')"
         digits = f"REPLACE({bare}, ',', '')"
         tests = [
-            f"TYPEOF({_cell(self.name)}) = 'text' AND {bare} NOT GLOB '*.*,*'",
+            f"TYPEOF({_cell(self.header)}) = 'text' AND {bare} NOT GLOB '*.*,*'",
             f"{bare} || '.' GLOB PRINTF('%,d.*', {digits})",
             f"CAST({digits} AS REAL) = {digits}",
         ]
+        if not self.type.thousands:  # 1,200 alone may then have a decimal comma
+            tests.append(f"{_cell(self.header)} GLOB '*[.$£¥]*'")
         return "\n  AND ".join(tests) + f"\n  THEN CAST({digits} AS REAL)"
 
     @property
     def _trimmed(self) -> str:
-        return f"LOWER(TRIM(COALESCE({_cell(self.name)}, ''), {SPACES}))"
+        return f"LOWER(TRIM(COALESCE({_cell(self.header)}, ''), {SPACES}))"
 
     def _missing(self, words: list[str]) -> str:
         cell = self._trimmed
@@ -217,9 +218,26 @@ class _Column:
         tests += [f"{cell} GLOB {_pattern(word)}" for word in words if not word.isascii()]
         return f"{' OR '.join(tests)} THEN {GAP}"
 
+    def _spans(self) -> list[str]:
+        """Read durations such as 1:30:00, 3 days 04:00:00 and 90 min, in days."""
+        cell = f"LOWER(TRIM({_cell(self.header)}))"
+        first = f"CAST({cell} AS INTEGER)"
+        rest = f"LTRIM({cell}, '0123456789')"
+        clock = ":[0-5][0-9]:[0-5][0-9]"
+        seconds = f"(60 * SUBSTR({cell}, -5, 2) + SUBSTR({cell}, -2))"
+        cases = [
+            f"{rest} GLOB '{clock}' THEN (3600 * {first} + {seconds}) / 86400.0",
+            f"{rest} GLOB ' days [0-2][0-9]{clock}'\n"
+            f"  THEN {first} + (3600 * SUBSTR({cell}, -8, 2) + {seconds}) / 86400.0",
+        ]
+        for words, per_day in UNITS_OF_TIME.items():
+            listed = ", ".join(map(_text, words))
+            cases.append(f"LTRIM({rest}) IN ({listed}) THEN {first} / {_number(per_day)}")
+        return [f"{cell} NOT GLOB '[0-9]*' THEN NULL", *cases]
+
     def _days(self) -> list[str]:
         """Read the dates that exist. SQLite alone would take 31 February as a day in March."""
-        cell = f"TRIM({_cell(self.name)})"
+        cell = f"TRIM({_cell(self.header)})"
         clock = "?[0-2][0-9]:[0-5][0-9]*"
         shape = (
             f"({cell} GLOB '{DAY}' OR {cell} GLOB '{DAY}{clock}' AND SUBSTR({cell}, 12, 2) < '24')"
@@ -301,8 +319,7 @@ def _attribute(model: Model, attribute: Attribute, known: list[str]) -> str:
     cases.append(f"{spells('cell', attribute.value)} THEN {holds}")
     if kind != "booleans" and meaning(attribute.value) in BOOLEANS.values():
         cases.append("cell IN ('true', 'false') THEN NULL")  # it depends on the other rows
-    compared = {plain(name): values for name, values in model.inputs.compared.items()}
-    others = compared.get(plain(attribute.column))
+    others = model.inputs.known_values(attribute.column)
     cases += [f"{_spells('cell', value)} THEN {fails}" for value in others or []]
     cases.append(f"{_is_sure('cell')} THEN {fails if others is None else GAP}")
     return _with(_case(cases), f"{cell} AS cell")
