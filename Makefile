@@ -55,6 +55,8 @@ benchmarks: $(READY)
 	$(BIN)/python benchmarks/engines.py
 	$(BIN)/python benchmarks/fitting.py
 	$(BIN)/python benchmarks/small_groups.py
+	$(BIN)/python benchmarks/verdicts.py
+	$(BIN)/python benchmarks/latency.py
 	$(BIN)/python benchmarks/flips.py
 	$(BIN)/python benchmarks/images.py
 	$(BIN)/python benchmarks/audits.py

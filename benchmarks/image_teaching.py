@@ -112,7 +112,7 @@ if __name__ == "__main__":
     os.chdir(work)
     os.environ["FAIRTEACH_CACHE"] = "cache"
     start = time.perf_counter()
-    fairteach("teach photos --label blond --group sex --out model --rows rows")
+    fairteach("teach photos --label blond --group sex --folds 1 --out model --rows rows")
     seconds = time.perf_counter() - start
     print(f"{describe_machine()['processor']}: teach takes {seconds:.0f} s")
     held = pd.read_csv("rows/heldout.csv")

@@ -19,7 +19,7 @@ from fairteach.pipeline.project import ROOT
 API_HEADER = "# Python API\n\n`make generated` writes this page from the docstrings.\n"
 EXPORTS = list(dict.fromkeys(["teach", "load", *fairteach.__all__]))
 RESULTS = [TeachResult, Model, Verdict, Performance, Interval]
-METHODS = ["fit", "predict", "predict_proba", "decision_function", "save"]
+METHODS = ["fit", "predict", "predict_proba", "decision_function", "explain", "save"]
 DOCSTRING_SECTION = re.compile(r"(?m)^(\w[\w ]*)\n-{3,}\n")
 LIST_SECTIONS = ("Parameters", "Attributes", "Returns", "Raises", "Warns")
 

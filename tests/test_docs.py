@@ -96,7 +96,7 @@ def test_the_readmes_session_and_its_python_run(tmp_path, monkeypatch, capsys):
         else:
             assert fairteach(*arguments).exit_code == 0
     report = json.loads((tmp_path / "model/report.json").read_text())
-    assert report["verdict"] != "not_met"
+    assert report["verdict"] == "met"
     assert report["after"]["gap"]["value"] < report["before"]["gap"]["value"] / 2
     exec(examples("README.md", "python")[0], {})
     assert f"{report['after']['gap']['value']:.3f}" in capsys.readouterr().out
@@ -109,4 +109,4 @@ def test_the_examples_on_your_own_data_run(tmp_path, monkeypatch):
     with sklearn.config_context():
         for source in examples("docs/own-data.md", "python"):
             exec(source, names)
-    assert names["scores"].min() > 0.7
+    assert names["search"].best_params_["max_gap"] < 1
