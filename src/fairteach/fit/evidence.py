@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import bdtr
 
 from fairteach.fit.terms import Tally, Terms, sampling_of
-from fairteach.fit.verdict import Verdict, reach_verdict
+from fairteach.fit.verdict import Verdict, as_bound, reach_verdict
 from fairteach.metrics.criteria import LABELS_BEHIND
 from fairteach.metrics.gaps import Gap, beyond_chance, measure_gap
 from fairteach.metrics.intervals import (
@@ -92,7 +92,7 @@ class Performance:
         return pd.DataFrame(rows, pd.Index(list(self.rates), name="group"))
 
     def __repr__(self) -> str:
-        return f"error {self.error:.1%}, gap {self.gap:.3f}"
+        return f"error {self.error:.1%}, gap {as_bound(self.gap)}"
 
 
 @dataclass(frozen=True)

@@ -136,11 +136,11 @@ class Verdict:
         sentences = [self._opening()]
         for name, check in [("the gap", self._gap_check), ("the share that flips", self.flips)]:
             if check and check.outcome == "not_met" and check.measured.low > check.limit:
-                bound = f"{math.floor(check.measured.low * 1000) / 1000:.3f}"
-                sentences.append(f"With 95 % confidence, {name} is at least {bound}.")
+                bound = as_bound(check.measured).low
+                sentences.append(f"With 95 % confidence, {name} is at least {bound:.3f}.")
             elif check and check.measured.bounded:
-                bound = upper_bound(check.measured)
-                sentences.append(f"With 95 % confidence, {name} is at most {bound}.")
+                bound = as_bound(check.measured).high
+                sentences.append(f"With 95 % confidence, {name} is at most {bound:.3f}.")
             elif check:
                 sentences.append(f"{name.capitalize()} is undefined on the held-out rows.")
         if self.rows_left_out:
@@ -189,9 +189,11 @@ class Verdict:
         return {name: check for name, check in checks.items() if check}
 
 
-def upper_bound(interval: Interval) -> str:
-    """Write an interval's upper end, rounded up so that it is still a bound."""
-    return f"{math.ceil(interval.high * 1000 - 1e-9) / 1000:.3f}"
+def as_bound(interval: Interval) -> Interval:
+    """Round an interval's ends outwards to three decimals, so that they are still bounds."""
+    low = float(np.floor(interval.low * 1000 + 1e-9)) / 1000
+    high = float(np.ceil(interval.high * 1000 - 1e-9)) / 1000
+    return Interval(interval.value, low, high + 0.0)
 
 
 def reach_verdict(

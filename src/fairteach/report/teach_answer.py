@@ -32,7 +32,7 @@ def gaps(comparison: BeforeAndAfter) -> str:
     after = comparison.after.gap
     meaning = meaning_of_gap(comparison.terms)
     if not after.defined:
-        return f"undefined. It is {meaning}."
+        return f"Undefined. It is {meaning}."
     return f"{before.value:.3f} before teaching, and {after.value:.3f} after. It is {meaning}."
 
 
@@ -43,11 +43,11 @@ def cost(comparison: BeforeAndAfter) -> str:
     before = comparison.before.errors[measure]
     after = comparison.after.errors[measure]
     if not after.defined:
-        return f"the {name} is undefined, as all held-out rows have one label."
+        return f"The {name} is undefined, as all held-out rows have one label."
     change = comparison.change[measure].scaled(100)
     return (
-        f"the {name} goes from {percent(before.value)} to {percent(after.value)}, a change of "
-        f"{change:+.1f} points."
+        f"The {name} goes from {percent(before.value)} to {percent(after.value)}, a change of "
+        f"{change:+z.1f} points."
     )
 
 
@@ -89,7 +89,7 @@ def advice(assessment: Assessment) -> list[str]:
         why = "Neither model is shown to keep the limits, and the taught one is no better"
     change = comparison.change[comparison.terms.measure].scaled(100)
     name = error_name(comparison.terms)
-    return [f"Advice: keep yours. {why}: its {name} differs by {change:+.1f} points."]
+    return [f"Advice: keep yours. {why}: its {name} differs by {change:+z.1f} points."]
 
 
 def limits(comparison: BeforeAndAfter, n_unjudged: int = 0) -> list[str]:
@@ -126,7 +126,7 @@ def _remedy(check: GapCheck, comparison: BeforeAndAfter, n_unjudged: int) -> str
         rows = rows_behind(rate, comparison.terms)
         clauses.append(f"`{group}` has too few {rows} ({n_rows:,}) to show {check.limit:g}.")
     if check.reachable:
-        clauses.append(f"These rows can show --max-gap {check.reachable:g}.")
+        clauses.append(f"These rows can show a tolerance of {check.reachable:g}.")
     if check.supposing and n_unjudged:
         clauses.append(f"--folds 5 would judge on all {n_unjudged + comparison.n_rows:,} rows.")
     elif check.rows_to_settle:

@@ -7,7 +7,7 @@ from fairteach.fit.assessment import Assessment, TeachingSetup
 from fairteach.fit.diagnostics import CutOff, GroupCalibration
 from fairteach.fit.evidence import BeforeAndAfter, GroupChange, GroupMove, Levelling, Performance
 from fairteach.fit.terms import Terms
-from fairteach.fit.verdict import GapCheck, upper_bound
+from fairteach.fit.verdict import GapCheck, as_bound
 from fairteach.metrics.criteria import LABELS_BEHIND
 from fairteach.report.text import listed, percent
 
@@ -164,7 +164,7 @@ def _cost(comparison: BeforeAndAfter) -> str:
         return f"The {name} is undefined: all {rows} have the same label."
     cost = (
         f"On the {rows}, the {name} went from {percent(before.value)} to {percent(after.value)}: "
-        f"a change of {comparison.change[measure].scaled(100):+.1f} points."
+        f"a change of {comparison.change[measure].scaled(100):+z.1f} points."
     )
     if after.value >= constant.value:
         return f"{cost} That is no better than a constant model's {percent(constant.value)}."
@@ -296,6 +296,6 @@ def small_groups(check: GapCheck) -> list[str]:
         "not_met": "and it is not met",
         "cannot_tell": "which leaves it open",
     }
-    bound = upper_bound(check.among_shown.measured)
+    bound = as_bound(check.among_shown.measured).high
     consequence = consequences[check.among_shown.outcome]
-    return [f"{doubt} Among the other groups the gap is at most {bound}, {consequence} there."]
+    return [f"{doubt} Among the other groups the gap is at most {bound:.3f}, {consequence} there."]

@@ -9,6 +9,7 @@ from fairteach.fit.diagnostics import CutOff, GroupCalibration
 from fairteach.fit.drift import Drift
 from fairteach.fit.evidence import BeforeAndAfter, Performance
 from fairteach.fit.terms import Terms
+from fairteach.fit.verdict import as_bound
 from fairteach.metrics.criteria import LABELS_BEHIND, RATES, difference_in
 from fairteach.metrics.gaps import FOUR_FIFTHS
 from fairteach.metrics.intervals import Interval
@@ -38,7 +39,7 @@ def brief(comparison: BeforeAndAfter, before_is_yours: bool) -> TextTable:
     terms = comparison.terms
     before_title = "Before (yours)" if before_is_yours else "Before"
     rows = [
-        [title, _in_percent(model.errors[terms.measure]), str(model.gap)]
+        [title, _in_percent(model.errors[terms.measure]), str(as_bound(model.gap))]
         for title, model in [(before_title, comparison.before), ("After", comparison.after)]
     ]
     return TextTable(pd.DataFrame(rows, columns=["", error_title(terms.measure), "Gap"]))
@@ -46,7 +47,7 @@ def brief(comparison: BeforeAndAfter, before_is_yours: bool) -> TextTable:
 
 def periods(drift: Drift) -> TextTable:
     """Tabulate the gap in each period."""
-    rows = [[each.start, f"{each.n_rows:,}", str(each.gap)] for each in drift.periods]
+    rows = [[each.start, f"{each.n_rows:,}", str(as_bound(each.gap))] for each in drift.periods]
     caption = f"The taught model on held-out rows, by `{drift.column}`."
     return TextTable(pd.DataFrame(rows, columns=["From", "Rows", "Gap"]), caption)
 
@@ -55,7 +56,7 @@ def models(comparison: BeforeAndAfter, before_is_yours: bool = False) -> TextTab
     """Tabulate the errors and the gap of the model before, the taught one and a constant one."""
     before_title = "Before (yours)" if before_is_yours else "Before"
     changes = {
-        error_title(name): f"{change.scaled(100):+.1f}"
+        error_title(name): f"{change.scaled(100):+z.1f}"
         for name, change in comparison.change.items()
     }
     rows = [
@@ -79,7 +80,7 @@ def _model_row(
         "Model": title,
         **{error_title(name): _in_percent(shown(error)) for name, error in model.errors.items()},
         "Flagged %": f"{100 * model.flagged.value:.1f}",
-        "Gap": str(shown(model.gap)),
+        "Gap": str(shown(as_bound(model.gap))),
         "Noise floor": floor if model.gap.defined else "",
         "Note": "; ".join(marks),
     }
@@ -202,7 +203,7 @@ def cut_offs(tried: Sequence[CutOff], terms: Terms) -> TextTable:
             "Score above": "0.5 (ours)" if each.taught else f"{each.cut_off:.3g}",
             "Flagged %": f"{100 * each.flag_rate:.1f}",
             error_title(terms.measure): number(100 * each.error, 1),
-            "Gap": str(each.gap),
+            "Gap": str(as_bound(each.gap)),
             "Note": "surely above the tolerance" if each.not_met else "",
         }
         for each in tried
