@@ -271,9 +271,9 @@ class _Auditor:
         result = self._compare(table, rates, is_compared)
         result.notes.extend(inputs.merge_notes(attributes))
         result.notes.extend(typo_notes(typos.values(), "it sets no gap"))
-        if looks > 1:  # the intervals stay those of an audit of these groups alone
-            sure = beyond_chance(result.rates, groups[is_compared], looks)
-            result = replace(result, beyond_chance=sure)
+        if self.period is not None:
+            looks *= 3  # at all rows, at each period, and for drift
+        result = _as_one_of(result, looks)
         result = replace(result, by_group=table, typos=typos)
         if self.period is None:
             return result
@@ -303,7 +303,8 @@ class _Auditor:
             n_incomplete += (present != is_compared).any()
             kept = present if present.sum() > 1 else is_compared  # one group's gaps are undefined
             table = pd.DataFrame(columns, groups)
-            periods[name] = self._compare(table, rates, kept, looks * len(names))
+            compared = self._compare(table, rates, kept, len(names))
+            periods[name] = _as_one_of(compared, looks * len(names))
         if n_incomplete:
             result.notes.append(
                 f"In {n_incomplete} of the periods, some group has no row and is left out."
@@ -334,6 +335,13 @@ def audit_counts(
     columns = {"count": counts.sum((1, 2)), **confusion_columns(counts, rates)}
     notes = _notes_on_undefined_rates(rates, groups, negative=0, positive=1)
     return _compare(pd.DataFrame(columns, groups), rates, notes)
+
+
+def _as_one_of(result: Audit, looks: int) -> Audit:
+    """Name only the differences that stand among so many looks. The intervals stay as they are."""
+    if looks == 1:
+        return result
+    return replace(result, beyond_chance=beyond_chance(result.rates, result.compared.index, looks))
 
 
 def _stacked(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
