@@ -1,6 +1,7 @@
 """The exported query, run by SQLite, against the model that it was written from."""
 
 import sqlite3
+import unicodedata
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -203,3 +204,34 @@ def test_the_scorecard_added_up_by_hand_is_the_decision_function():
         else:
             totals += rows[column].map(points).fillna(points["rare or new"])
     np.testing.assert_allclose(totals, model.decision_function(rows), atol=1e-9)
+
+
+def test_a_category_in_any_script_is_read_as_the_model_reads_it_or_gives_null(rng):
+    known = [
+        "Köln",
+        "İzmir",
+        "Straße",
+        "ΟΔΟΣ",
+        "서울",
+        "ガス",
+        "山田\u3000太郎",
+        "दिल्ली",
+        "Huế",
+        "fin",
+    ]
+    new = ["กรุงเทพ", "मुंबई", "Đà Nẵng", "القاهرة", "부산", "北京", "Ærø", "🏠", "Kln", "Tbilisi ა"]
+    respelt = ["\uff46in", "\ufb01n", "fin\u200b", "\uff76\uff9e\uff7d", "Hu\u00ea\u0301"]
+    respelt += [unicodedata.normalize("NFD", name) for name in known]
+    respelt += [change(name) for name in known for change in (str.upper, str.lower)]
+    rows = pd.DataFrame({"city": rng.choice(known, 400), "team": rng.choice(["a", "b"], 400)})
+    model = fairteach.teach(
+        rows.assign(y=rows["city"].isin(known[:5])), label="y", group="team", max_gap=1
+    ).model
+    weights = np.append(np.ones(len(known)), np.zeros(len(model.average_row) - len(known)))
+    model = replace(model, student=LogisticStudent(np.append(weights, -0.5)))
+    rows = pd.DataFrame({"city": [*known, *new, *respelt], "team": "a"})
+    expected = model.predict(rows)
+    assert expected[:20].tolist() == [1] * 10 + [0] * 10
+    got = run(to_sql(model, TABLE), rows)
+    np.testing.assert_array_equal(got[:20], expected[:20])
+    assert ((got == expected) | np.isnan(got)).all()

@@ -6,30 +6,35 @@ and so does its row's prediction: the query never guesses.
 
 import re
 import textwrap
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
-from typing import NoReturn, Self
+from typing import Self
 
 from fairteach.data.output import rename_clashing_columns
 from fairteach.data.reading import KnownColumn
 from fairteach.data.selection import ORDERS, UNKNOWN, Attribute
-from fairteach.data.spelling import BOOLEANS, meaning, plain
+from fairteach.data.spelling import BOOLEANS, meaning
 from fairteach.data.typer import LARGEST, MISSING, words_for_missing
-from fairteach.errors import InputError
 from fairteach.fit.calibration import ROUNDING
 from fairteach.fit.model import Model
 from fairteach.fit.reasons import free_name
 from fairteach.fit.scorecard import Card, Levels, Scorecard, Slope, has_only_a_score
+from fairteach.fit.sql_text import (
+    identifier,
+    is_sure,
+    literal,
+    lower,
+    pattern,
+    refuse,
+    spells,
+    spells_plainly,
+    tidied,
+    trimmed,
+)
 
 MAX_COLUMNS = 1_998  # SQLite allows 2,000, and the group and the prediction are two
 TERMS_IN_BRACKETS = 40  # since it limits an expression's depth
 GAP = f"'{UNKNOWN}'"
-SPACES = "CHAR(9, 10, 13, 32, 160)"
-LETTERS = " -~¡-¬®-įĲ-ňŊ-žȘ-țΆΈ-ΊΌΎ-ΏΑ-ΡΣ-ία-ώЀ-ҁא-תء-ي‐-„€Ạ-ỹぁ-ゖァ-ー一-鿿가-힣🌀-🫿"  # noqa: RUF001
-"""The characters that the reader takes as they are, but for their case. It also takes ß as ss."""
-UNSURE = f"'*[^{LETTERS}]*'"
 DAY = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]"
 UNIX_EPOCH = 2440587.5  # as a Julian day
 UNITS_OF_TIME = {
@@ -54,28 +59,24 @@ def to_sql(model: Model, table: str) -> str:
     """Write a query that gives a table's rows with the model's `prediction`, 0 or 1, in front."""
     scorecard = Scorecard.of(model)
     if model.given and not has_only_a_score(model):
-        _refuse("it reads a score from a model that is no column of the table")
+        refuse("it reads a score from a model that is no column of the table")
     used = list(model.columns.used)
     read = list(dict.fromkeys([*used, *(each.column for each in model.attributes)]))
     if len(read) > MAX_COLUMNS:
-        _refuse(f"it reads {len(read):,} columns, and SQLite has room for {MAX_COLUMNS:,}")
-    if len(set(map(_lower, used))) < len(used):
-        _refuse("the names of two of its columns differ only in case")
+        refuse(f"it reads {len(read):,} columns, and SQLite has room for {MAX_COLUMNS:,}")
+    if len(set(map(lower, used))) < len(used):
+        refuse("the names of two of its columns differ only in case")
 
-    group = free_name("group", set(map(_lower, used)))
-    cells = [f"{_feature(model, name)} AS {_name(name)}" for name in used]
+    group = free_name("group", set(map(lower, used)))
+    cells = [f"{_feature(model, name)} AS {identifier(name)}" for name in used]
     if model.encoder.sees_group:
-        cells.append(f"{_group(model)} AS {_name(group)}")
-    prediction = f"SELECT\n{_indented(_decision(scorecard, _name(group)))}"
+        cells.append(f"{_group(model)} AS {identifier(group)}")
+    prediction = f"SELECT\n{_indented(_decision(scorecard, identifier(group)))}"
     prediction += "\nFROM (SELECT\n" + _indented(",\n".join(cells)) + "\n)"
     return (
         f"{_header(model)}\nSELECT (\n{_indented(prediction)}\n) AS prediction, "
-        f"{_passed_on(model, read)}\nFROM {_name(table)} AS input;\n"
+        f"{_passed_on(model, read)}\nFROM {identifier(table)} AS input;\n"
     )
-
-
-def _refuse(cause: str) -> NoReturn:
-    raise InputError(f"SQL cannot decide as this model does: {cause}. Export a .csv scorecard.")
 
 
 def _header(model: Model) -> str:
@@ -91,11 +92,13 @@ def _header(model: Model) -> str:
 def _passed_on(model: Model, read: list[str]) -> str:
     """Select the table's own columns. SQL can only rename one by listing them all."""
     known = [model.inputs.reading.column(name).header for name in [*read, *model.columns.unused]]
-    if "prediction" not in map(_lower, known):
+    if "prediction" not in map(lower, known):
         return "input.*"
-    names = {_lower(name): name for name in known}
+    names = {lower(name): name for name in known}
     renamed = rename_clashing_columns(names, ["prediction"])
-    columns = [f"{_cell(name)} AS {_name(renamed.get(key, name))}" for key, name in names.items()]
+    columns = [
+        f"{_cell(name)} AS {identifier(renamed.get(key, name))}" for key, name in names.items()
+    ]
     return "\n" + _indented(",\n".join(columns))
 
 
@@ -104,7 +107,7 @@ def _decision(scorecard: Scorecard, group: str) -> str:
     first = next(iter(scorecard.cards.values()))
     if None in scorecard.cards:
         return f"{_points(first)} > {_number(first.cut_off)}"
-    cards = {_text(str(name)): card for name, card in scorecard.cards.items()}
+    cards = {literal(str(name)): card for name, card in scorecard.cards.items()}
     if scorecard.shares_terms:
         cut_offs = [f"{name} THEN {_number(card.cut_off)}" for name, card in cards.items()]
         return f"{_points(first)} > {_case(cut_offs, of=group)}"
@@ -125,15 +128,15 @@ def _points(card: Card) -> str:
 
 
 def _term(name: str, term: Slope | Levels) -> str:
-    column = _name(name)
+    column = identifier(name)
     if isinstance(term, Slope):
         points = f"{_number(term.per_unit)} * {column}"
         return f"CASE {column} WHEN {GAP} THEN {_number(term.missing)} ELSE {points} END"
     _require_apart(term.by_category, f"categories of `{name}`")
     cases = [f"{column} = {GAP} THEN {_number(term.missing)}"]
     for category, value in term.by_category.items():
-        cases.append(f"{_spells(column, category)} THEN {_number(value)}")
-    return _case([*cases, f"{_is_sure(column)} THEN {_number(term.other)}"])
+        cases.append(f"{spells(column, category)} THEN {_number(value)}")
+    return _case([*cases, f"{is_sure(column, term.by_category)} THEN {_number(term.other)}"])
 
 
 def _feature(model: Model, name: str) -> str:
@@ -158,12 +161,8 @@ class _Column(KnownColumn):
         return cls(**vars(column), may_have_thousands=column.type.thousands or is_old)
 
     def text(self, missing_words: list[str] | None = None) -> str:
-        tidy = self._trimmed
-        for space in (9, 10, 13, 160):
-            tidy = f"REPLACE({tidy}, CHAR({space}), ' ')"
-        tidy = f"REPLACE(REPLACE(REPLACE({tidy}, '    ', ' '), '  ', ' '), '  ', ' ')"
         missing = self._missing(missing_words or self.missing_words)
-        return _case([missing], otherwise=f"REPLACE({tidy}, 'ß', 'ss')")
+        return _case([missing], otherwise=tidied(_cell(self.header)))
 
     def number(self, *, is_probability: bool = False) -> str:
         cell = _cell(self.header)
@@ -208,14 +207,10 @@ class _Column(KnownColumn):
             tests.append(f"{_cell(self.header)} GLOB '*[.$£¥]*'")
         return "\n  AND ".join(tests) + f"\n  THEN CAST({digits} AS REAL)"
 
-    @property
-    def _trimmed(self) -> str:
-        return f"LOWER(TRIM(COALESCE({_cell(self.header)}, ''), {SPACES}))"
-
     def _missing(self, words: list[str]) -> str:
-        cell = self._trimmed
-        tests = [f"{cell} IN ({', '.join(map(_text, dict.fromkeys(words)))})"]
-        tests += [f"{cell} GLOB {_pattern(word)}" for word in words if not word.isascii()]
+        cell = trimmed(_cell(self.header))
+        tests = [f"{cell} IN ({', '.join(map(literal, dict.fromkeys(words)))})"]
+        tests += [f"{cell} GLOB {pattern(word)}" for word in words if not word.isascii()]
         return f"{' OR '.join(tests)} THEN {GAP}"
 
     def _spans(self) -> list[str]:
@@ -231,7 +226,7 @@ class _Column(KnownColumn):
             f"  THEN {first} + (3600 * SUBSTR({cell}, -8, 2) + {seconds}) / 86400.0",
         ]
         for words, per_day in UNITS_OF_TIME.items():
-            listed = ", ".join(map(_text, words))
+            listed = ", ".join(map(literal, words))
             cases.append(f"LTRIM({rest}) IN ({listed}) THEN {first} / {_number(per_day)}")
         return [f"{cell} NOT GLOB '[0-9]*' THEN NULL", *cases]
 
@@ -275,10 +270,10 @@ def _group(model: Model) -> str:
     cases = [" OR ".join(f"{column} IS NULL" for column in columns) + " THEN NULL"]
     for name in model.groups:
         tests = [
-            f"{column} = {_text(part)}" for column, part in zip(columns, parts[name], strict=True)
+            f"{column} = {literal(part)}" for column, part in zip(columns, parts[name], strict=True)
         ]
-        cases.append(f"{' AND '.join(tests)} THEN {_text(name)}")
-    name_of_group = _case(cases, otherwise=_text(free_name("other", model.groups)))
+        cases.append(f"{' AND '.join(tests)} THEN {literal(name)}")
+    name_of_group = _case(cases, otherwise=literal(free_name("other", model.groups)))
     return _with(name_of_group, ",\n".join(cells))
 
 
@@ -287,15 +282,15 @@ def _attribute(model: Model, attribute: Attribute, known: list[str]) -> str:
     column = _Column.of(model, attribute.column)
     kind = column.type.kind
     cases = [f"cell = {GAP} THEN {GAP}"]
-    holds, fails = (_text(" ".join(attribute.outcome(each).split())) for each in (True, False))
+    holds, fails = (literal(" ".join(attribute.outcome(each).split())) for each in (True, False))
     if len(model.attributes) == 1:  # only an intersection's parts have their spaces tidied
-        holds, fails = (_text(attribute.outcome(each)) for each in (True, False))
+        holds, fails = (literal(attribute.outcome(each)) for each in (True, False))
     if attribute.sign == "!=":
         holds, fails = fails, holds
 
     if attribute.sign in ORDERS or (kind == "numbers" and not column.type.codes):
         if attribute.sign is None:
-            cases += [f"cell = {_number(float(value))} THEN {_text(value)}" for value in known]
+            cases += [f"cell = {_number(float(value))} THEN {literal(value)}" for value in known]
             cases.append(f"cell IS NOT NULL THEN {GAP}")
         else:
             sign = attribute.sign if attribute.sign in ORDERS else "="
@@ -309,68 +304,28 @@ def _attribute(model: Model, attribute: Attribute, known: list[str]) -> str:
     if kind == "booleans":
         cases.append("cell NOT IN ('true', 'false', '1', '0', '1.0', '0.0') THEN NULL")
     if attribute.sign is None:
-        cases += [f"{_spells('cell', value)} THEN {_text(value)}" for value in known]
+        cases += [f"{spells('cell', value)} THEN {literal(value)}" for value in known]
         if len(model.attributes) == 1:  # the reader would split such a name, to compare its parts
             cases.append("cell GLOB '*[\",]*' THEN NULL")
-        cases.append(f"{_is_sure('cell')} THEN {GAP}")
+        cases.append(f"{is_sure('cell', known)} THEN {GAP}")
         return _with(_case(cases), f"{cell} AS cell")
 
-    spells = _spells if kind == "booleans" else _spells_plainly
-    cases.append(f"{spells('cell', attribute.value)} THEN {holds}")
+    matches = spells if kind == "booleans" else spells_plainly
+    cases.append(f"{matches('cell', attribute.value)} THEN {holds}")
     if kind != "booleans" and meaning(attribute.value) in BOOLEANS.values():
         cases.append("cell IN ('true', 'false') THEN NULL")  # it depends on the other rows
     others = model.inputs.known_values(attribute.column)
-    cases += [f"{_spells('cell', value)} THEN {fails}" for value in others or []]
-    cases.append(f"{_is_sure('cell')} THEN {fails if others is None else GAP}")
+    cases += [f"{spells('cell', value)} THEN {fails}" for value in others or []]
+    is_new = is_sure("cell", [attribute.value, *(others or [])])
+    cases.append(f"{is_new} THEN {fails if others is None else GAP}")
     return _with(_case(cases), f"{cell} AS cell")
-
-
-def _spells(cell: str, category: str) -> str:
-    """Test whether tidy text spells a category. True is 1, and so is 1.0."""
-    word = meaning(category)
-    others = [boolean for boolean, bit in BOOLEANS.items() if bit == word]
-    if re.fullmatch("-?[0-9]+", word):
-        return f"{cell} IN ({', '.join(map(_text, [word, f'{word}.0', *others]))})"
-    return _spells_plainly(cell, category)
-
-
-def _spells_plainly(cell: str, text: str) -> str:
-    word = plain(text)
-    test = f"{cell} = {_text(word)}" if word.isascii() else f"{cell} GLOB {_pattern(word)}"
-    as_written = _lower(" ".join(text.split())).replace("ß", "ss")
-    if as_written == word or not re.search(f"[^{LETTERS}]", as_written):
-        return test
-    return f"({test} OR {cell} = {_text(as_written)})"
-
-
-def _is_sure(cell: str) -> str:
-    """Test that tidy text cannot be another spelling of a category that it has not matched."""
-    return f"{cell} NOT GLOB '*  *' AND {cell} NOT GLOB {UNSURE}"
 
 
 def _require_apart(names: Iterable[str], what: str) -> None:
     seen: dict[str, str] = {}
     for name in names:
         if seen.setdefault(meaning(name), name) != name:
-            _refuse(f"the {what} include both `{seen[meaning(name)]}` and `{name}`")
-
-
-def _pattern(word: str) -> str:
-    """Match a word in any case. SQLite's LOWER knows only the case of ASCII."""
-    parts = []
-    for letter in word:
-        cases = _other_cases().get(letter, "")
-        parts.append(f"[{letter}{cases}]" if cases or letter in "*?[" else letter)
-    return _text("".join(parts))
-
-
-@cache
-def _other_cases() -> dict[str, str]:
-    cases: dict[str, str] = defaultdict(str)
-    for letter in re.findall(f"[{LETTERS}]", "".join(map(chr, range(128, 0x2000)))):
-        if plain(letter) != letter:
-            cases[plain(letter)] += letter
-    return dict(cases)
+            refuse(f"the {what} include both `{seen[meaning(name)]}` and `{name}`")
 
 
 def _case(cases: list[str], *, of: str = "", otherwise: str | None = None) -> str:
@@ -392,25 +347,8 @@ def _indented(sql: str) -> str:
 
 def _cell(name: str) -> str:
     """Name a table's column in full, or SQLite would take one that is absent as text."""
-    return f"input.{_name(name)}"
-
-
-def _name(name: str) -> str:
-    if not name or "\0" in name:
-        _refuse(f"{name!r} can be no name there")
-    return '"' + name.replace('"', '""') + '"'
-
-
-def _text(text: str) -> str:
-    if "\0" in text:
-        _refuse(f"{text!r} can be no text there")
-    return "'" + text.replace("'", "''") + "'"
+    return f"input.{identifier(name)}"
 
 
 def _number(number: float) -> str:
     return repr(float(number)).replace("inf", "9e999")
-
-
-def _lower(text: str) -> str:
-    """Change the case as SQLite does."""
-    return re.sub("[A-Z]+", lambda letters: letters[0].lower(), text)
