@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from fairteach.flips.flip_test import flip_test
     from fairteach.metrics.audit import audit
     from fairteach.samples.audit import audit_samples
+    from fairteach.samples.selection import select_samples
 
 __all__ = [
     "EGTLoss",
@@ -21,6 +22,7 @@ __all__ = [
     "flip_test",
     "load",
     "make_scorer",
+    "select_samples",
     "teach",
 ]
 HOMES = {
@@ -31,6 +33,7 @@ HOMES = {
     "flip_test": "flips.flip_test",
     "load": "api.predict",
     "make_scorer": "fit.scorer",
+    "select_samples": "samples.selection",
     "teach": "api.teach",
 }
 

@@ -36,15 +36,30 @@ def paths(tmp_path):
     return [tmp_path / "real.csv", tmp_path / "generated.csv"]
 
 
-def test_the_readers_notes_are_in_the_documents_and_not_in_the_terminals_text(paths):
+def test_routine_notes_are_in_the_documents_and_not_in_the_terminals_text(paths):
     result = audit_sample_files(*paths, Dialect(), groups=["team"], fail_above=["frechet=0"])
-    note = result.reader_notes[0]
-    assert note.startswith("In real.csv: ")
+    note = "In real.csv: Read as utf-8 text, with commas between cells."
+    assert note not in result.reader_notes
+    assert note in result.report.to_text(verbose=True)
     assert note in json.loads(result.report.to_json())["notes"]
     assert note in result.report.to_html()
     assert note not in result.report.to_text()
     assert f"Verdict: {result.audit.verdict}." in result.report.to_text()
     assert [line.split()[0] for line in result.broken_limits] == ["frechet"]
+
+
+def test_the_answer_is_short_however_many_groups_there_are(tmp_path, rng):
+    groups = np.repeat(["a", "b", *"cdefghijklmnop"], [60, 60, *[4] * 14])
+    for name, shift in {"real": 0, "made": 3}.items():
+        rows = pd.DataFrame({"x": rng.normal(size=len(groups)) + shift * (groups == "b")})
+        rows.assign(g=groups).to_csv(tmp_path / f"{name}.csv", index=False)
+    page = tmp_path / "audit.html"
+    ran = fairteach(
+        "audit-samples", *sorted(tmp_path.glob("*"))[::-1], "--group", "g", "--out", page
+    )
+    assert ran.output.startswith("Verdict: poor for some. The generated samples of `b` differ")
+    assert len(ran.output.split()) < 150
+    assert page.read_text().split("<details")[0].count("<table") == 1
 
 
 @pytest.mark.parametrize("kind", ["images", "texts"])

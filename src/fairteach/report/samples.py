@@ -1,8 +1,9 @@
 """The report of the generator audit: its tables, its figure and its JSON."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,10 +12,17 @@ from fairteach.data.selection import name_of
 from fairteach.embeddings.embedder import EmbeddedColumn
 from fairteach.metrics.intervals import Interval
 from fairteach.report.audit import group_table, in_cell, records
-from fairteach.report.blocks import Headline, Note, Paragraph, Picture, TextTable
+from fairteach.report.blocks import Block, Bullets, Headline, Note, Paragraph, Picture, TextTable
 from fairteach.report.charts import BLACK, RED, Chart, NameAxis, NumberAxis, Panel, Points
 from fairteach.report.render import Report, Section
-from fairteach.report.samples_summary import LOWER_BOUNDS, MEASURE_TITLES, in_figures, summary
+from fairteach.report.samples_summary import (
+    LOWER_BOUNDS,
+    MEASURE_TITLES,
+    in_figures,
+    main_findings,
+    summary,
+    verdict_sentence,
+)
 from fairteach.samples.verdict import HEADLINE_LEVEL, SampleAudit
 
 SHARE_TITLES = {
@@ -27,10 +35,15 @@ SHARE_TITLES = {
 PANELS = {
     "generated_share": ("Share", "real_share"),
     "js": ("Jensen-Shannon, at least", "js_floor"),
-    "kernel": ("Kernel distance", "kernel_floor"),
-    "frechet": ("Fréchet distance", "frechet_floor"),
+    "recall": ("Recall", "recall_floor"),
 }
 """For each column that the figure shows: its title, and the column that is its ideal."""
+DIVERGENCE_CAPTION = (
+    "The divergence is Jensen-Shannon's, and a lower bound: 0 if a group's generated samples "
+    "cannot be told from its real ones, and 0.693 if they always can."
+)
+MAX_GROUPS = 6
+MAX_WARNINGS = 3
 MAX_COLUMNS = 20
 MAX_NAMED_COPIES = 3
 
@@ -45,7 +58,7 @@ class NamedCopy(NamedTuple):
 
 @dataclass(frozen=True)
 class SampleOrigin:
-    """What the report says of the files that were audited.
+    """What a report says of the files of samples.
 
     Attributes
     ----------
@@ -53,76 +66,130 @@ class SampleOrigin:
         The files' names.
     groups : list of str
         The columns or comparisons that gave the groups.
-    copies : list of NamedCopy
-        The audit's copies.
     embedder : EmbeddedColumn or None
         The model that embedded the images or texts, if there were any.
-    reader_notes : list of str
-        How the files were read. The terminal's text leaves them out, for standard error.
+    file_notes : list of str
+        How the files were read and written. The terminal prints them only if it is verbose.
     """
 
     real: str
     generated: str
     groups: list[str]
-    copies: list[NamedCopy]
     embedder: EmbeddedColumn | None
-    reader_notes: list[str]
+    file_notes: list[str]
+
+    @property
+    def subject(self) -> str:
+        """The sentence under a page's title."""
+        return f"Compared with {self.real}, by {' and '.join(self.groups)}."
+
+    @property
+    def notes(self) -> list[str]:
+        """How the samples were read and embedded."""
+        if self.embedder is None:
+            return self.file_notes
+        checksum = self.embedder.checksum[:12]
+        embedded = f"Embedded by `{self.embedder.name}`, whose weights are {checksum}."
+        return [embedded, *self.file_notes]
+
+    @property
+    def embedder_data(self) -> dict[str, str] | None:
+        """The embedder, for JSON."""
+        if self.embedder is None:
+            return None
+        return {"name": self.embedder.name, "checksum": self.embedder.checksum}
 
 
-def samples_report(audit: SampleAudit, origin: SampleOrigin) -> Report:
-    """Build the report of `fairteach audit-samples`."""
-    subject = f"Compared with {origin.real}, by {' and '.join(origin.groups)}."
-    figure = Picture(
-        partial(_draw_groups, audit), "Each group's share and distances, as in the tables below"
-    )
-    notes = audit.notes + _origin_notes(audit, origin)
-    sections = [
-        Section("", [Paragraph(subject)], only="page"),
-        Section("", [*map(Headline, summary(audit)), figure, *map(Note, notes)]),
-        Section("", [*map(Note, origin.reader_notes)], only="page"),
-        Section("Groups", [_groups_table(audit)]),
-        Section("Is each group generated often enough?", [_shares_table(audit.shares)]),
-        Section("How well is each group generated?", [_measures_table(audit.by_group)]),
-        Section("Are the groups treated equally (EGT)?", [_deltas_table(audit.gaps)]),
-    ]
+def samples_report(audit: SampleAudit, origin: SampleOrigin, copies: list[NamedCopy]) -> Report:
+    """Build the report of `fairteach audit-samples`: one screen, and then the detail."""
+    figure = Picture(partial(_draw_groups, audit), "Each group's share, divergence and recall")
+    notes = audit.notes + _copies_notes(audit, copies) + origin.notes
+    details: dict[str, list[Block]] = {
+        "All findings": [Bullets(summary(audit))],
+        "Is each group generated often enough?": [
+            _groups_table(audit),
+            _shares_table(audit.shares),
+        ],
+        "How well is each group generated?": [_measures_table(audit.by_group)],
+        "Are the groups treated equally (EGT)?": [_deltas_table(audit.gaps)],
+    }
     if audit.columns is not None and not audit.columns.empty:
-        sections.append(Section("Which columns differ?", [_columns_table(audit.columns)]))
+        details["Which columns differ?"] = [_columns_table(audit.columns)]
     if "error" in audit.by_group:
-        errors = _errors_table(audit.by_group)
-        sections.append(Section("Trained on generated, tested on real", [errors]))
-    data = _json_data(audit, origin, notes + origin.reader_notes)
+        details["Trained on generated, tested on real"] = [_errors_table(audit.by_group)]
+    details["Notes"] = [Bullets(notes)]
+
+    tone: Literal["good", "bad"] | None = "good" if audit.verdict == "fine" else "bad"
+    if audit.verdict == "too few samples":
+        tone = None
+    answer: list[Block] = [
+        Headline(verdict_sentence(audit), tone),
+        _overview_table(audit),
+        *map(Paragraph, main_findings(audit)),
+        *warning_blocks(audit.warnings),
+        figure,
+    ]
+    sections = [
+        Section("", [Paragraph(origin.subject)], only="page"),
+        Section("", answer),
+        *(Section(title, blocks, detail=True) for title, blocks in details.items()),
+    ]
+    data = audit_data(audit)
+    data.update(embedder=origin.embedder_data, notes=notes)
+    data["copies"]["pairs"] = [copy._asdict() for copy in copies]
     return Report(f"Audit of {origin.generated}", sections, data)
 
 
-def _origin_notes(audit: SampleAudit, origin: SampleOrigin) -> list[str]:
-    """Name the embedder, and the first of the copies that chance does not explain."""
-    notes = []
-    embedder = origin.embedder
-    if embedder is not None:
-        notes.append(f"Embedded by `{embedder.name}`, whose weights are {embedder.checksum[:12]}.")
-
-    if audit.copies.beyond_chance:
-        copies = origin.copies
-    elif audit.copies.floor["exact"] == 0:
-        copies = [copy for copy in origin.copies if copy.exact]
-    else:
-        copies = []
-    if copies:
-        pairs = [f"`{copy.generated}` of `{copy.real}`" for copy in copies[:MAX_NAMED_COPIES]]
-        notes.append(f"Generated copies of real samples: {'; '.join(pairs)}. --json lists all.")
-    return notes
+def warning_blocks(warnings: list[str]) -> list[Note]:
+    """Show the first warnings, and count the others, which are among the notes."""
+    if len(warnings) <= MAX_WARNINGS:
+        return [*map(Note, warnings)]
+    others = f"The notes have {len(warnings) - MAX_WARNINGS + 1} more warnings."
+    return [*map(Note, warnings[: MAX_WARNINGS - 1]), Note(others)]
 
 
-def _json_data(audit: SampleAudit, origin: SampleOrigin, notes: list[str]) -> dict[str, Any]:
-    embedder = None
-    if origin.embedder is not None:
-        embedder = {"name": origin.embedder.name, "checksum": origin.embedder.checksum}
+def first_rows(table: pd.DataFrame, badness: pd.Series) -> pd.DataFrame:
+    """Keep the groups that fit a first screen: all of them, or else the worst."""
+    if len(table) <= MAX_GROUPS:
+        return table
+    worst = np.argsort(-badness.to_numpy(), kind="stable")[: MAX_GROUPS - 1]
+    others = dict.fromkeys(table, "") | {"Group": f"and {len(table) - len(worst)} more"}
+    return pd.concat([table.iloc[worst], pd.DataFrame([others])])
+
+
+def _overview_table(audit: SampleAudit) -> TextTable:
+    groups = audit.by_group
+    table = pd.DataFrame(
+        {
+            "Group": [name_of(group) for group in groups.index],
+            "Real": [f"{share:.1%}" for share in groups["real_share"]],
+            "Generated": [f"{share:.1%}" for share in groups["generated_share"]],
+            "Divergence": [in_figures("js", value) for value in groups["js"]],
+        }
+    )
+    badness = audit.badness(audit.unequal[0] if audit.unequal else "js")
+    return TextTable(first_rows(table, badness), DIVERGENCE_CAPTION)
+
+
+def _copies_notes(audit: SampleAudit, copies: list[NamedCopy]) -> list[str]:
+    """Name the first of the copies that chance does not explain."""
+    if not audit.copies.beyond_chance:
+        copies = [copy for copy in copies if copy.exact and audit.copies.floor["exact"] == 0]
+    if not copies:
+        return []
+    pairs = [f"`{copy.generated}` of `{copy.real}`" for copy in copies[:MAX_NAMED_COPIES]]
+    return [f"Generated copies of real samples: {'; '.join(pairs)}. --json lists all."]
+
+
+def audit_data(audit: SampleAudit) -> dict[str, Any]:
+    """Return an audit's findings and numbers, for JSON."""
     return {
         "verdict": audit.verdict,
         "worst_group": None if audit.worst_group is None else name_of(audit.worst_group),
         "poor": [name_of(group) for group in audit.poor],
         "unequal": audit.unequal,
         "shares_differ": audit.shares_differ,
+        "size": audit.size,
         "by_group": records(audit.by_group, name_of),
         "lower_bounds": LOWER_BOUNDS,
         "gaps": records(audit.gaps),
@@ -133,10 +200,8 @@ def _json_data(audit: SampleAudit, origin: SampleOrigin, notes: list[str]) -> di
             "beyond_chance": audit.copies.beyond_chance,
             "share": audit.copies.share,
             "floor": audit.copies.floor,
-            "pairs": [copy._asdict() for copy in origin.copies],
         },
-        "embedder": embedder,
-        "notes": notes,
+        "warnings": audit.warnings,
     }
 
 
@@ -144,7 +209,12 @@ def _intervals(by_group: pd.DataFrame, column: str) -> list[Interval]:
     return [Interval.of(row, column, f"{column}_") for row in by_group.to_dict("records")]
 
 
-def _measure_with_interval(measure: str, interval: Interval) -> str:
+def measure_with_interval(measure: str, group: Mapping[Any, Any]) -> str:
+    """Write one measure of a group's row in `by_group`, with its interval."""
+    return _with_interval(measure, Interval.of(group, measure, f"{measure}_"))
+
+
+def _with_interval(measure: str, interval: Interval) -> str:
     value = in_figures(measure, interval.value)
     if not interval.bounded:
         return value
@@ -188,9 +258,8 @@ def _measures_table(by_group: pd.DataFrame) -> TextTable:
     lines = []
     for measure, title in MEASURE_TITLES.items():
         for group, row in by_group.to_dict("index").items():
-            interval = Interval.of(row, measure, f"{measure}_")
-            value = _measure_with_interval(measure, interval)
-            if measure in LOWER_BOUNDS and interval.defined:
+            value = measure_with_interval(measure, row)
+            if measure in LOWER_BOUNDS and not np.isnan(row[measure]):
                 value = f"at least {value}"
             lines.append(
                 {
@@ -215,7 +284,7 @@ def _deltas_table(gaps: pd.DataFrame) -> TextTable:
     lines = [
         {
             "Measure": titles[measure],
-            "Delta": _measure_with_interval(measure, Interval.of(row, "delta")),
+            "Delta": _with_interval(measure, Interval.of(row, "delta")),
             "Real against real": in_figures(measure, row["floor"]),
             "p": "< 0.001" if row["p_value"] < 0.001 else in_cell(row["p_value"]),
         }
@@ -261,7 +330,7 @@ def _errors_table(by_group: pd.DataFrame) -> TextTable:
 
 
 def _draw_groups(audit: SampleAudit) -> str:
-    """Draw each group's share and distances beside those of a perfect generator."""
+    """Draw each group's share, divergence and recall beside those of a perfect generator."""
     names = [name_of(group) for group in audit.by_group.index]
     is_worst = np.array([group == audit.worst_group for group in audit.by_group.index])
     groups = audit.by_group.reset_index(drop=True)  # the index is now the place on the y-axis

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fairteach.data.image_table import list_some
 from fairteach.data.selection import name_of
-from fairteach.report.text import number
+from fairteach.report.text import listed, number
 
 if TYPE_CHECKING:  # scikit-learn takes seconds to import
     from fairteach.samples.verdict import SampleAudit
@@ -27,10 +28,54 @@ MAX_NAMED_GROUPS = 4
 MAX_NAMED_COLUMNS = 6
 
 
+def verdict_sentence(audit: "SampleAudit") -> str:
+    """Give the verdict, and say what it means."""
+    alike = "No group's generated samples can be told from its real ones as a whole"
+    explanations = {
+        "unequal": f"The worst-served group is {_quoted(audit.worst_group)}.",
+        "equally poor": "Every group's generated samples differ from its real ones, and none is "
+        "clearly served worse than another.",
+        "poor for some": f"The generated samples of {some_names(audit.poor)} differ from the real "
+        "ones. Those of the other groups pass for real.",
+        "copies": "The generator repeats real samples, so its low divergences earn no credit.",
+        "shares differ": f"{alike}, but the groups are not generated as often as they occur.",
+        "columns differ": f"{alike}, but single columns differ.",
+        "too few samples": "A group has too few samples to be judged.",
+        "fine": f"{alike}, and the shares match. A fault may be too small to show in so many.",
+    }
+    return f"Verdict: {audit.verdict}. {explanations[audit.verdict]}"
+
+
+def main_findings(audit: "SampleAudit") -> list[str]:
+    """Give the few sentences after the verdict: the faults that were found, and what to do."""
+    if audit.unequal and audit.unequal[0] not in LOWER_BOUNDS:
+        lines = _worst_and_best(audit, audit.unequal[0])
+    else:
+        lines = _accuracies(audit, most=2)
+    if audit.gaps["delta"].isna().all():
+        lines += _treatment(audit)
+    if audit.shares_differ:
+        lines.append("The generated shares differ from the real ones.")
+    if audit.columns is not None and not audit.columns.empty:
+        columns = audit.columns.sort_values("distance", ascending=False, kind="stable")
+        of_worst = columns[columns["group"] == name_of(audit.worst_group)]
+        columns = columns if of_worst.empty else of_worst
+        names = some_names(columns["column"].drop_duplicates())
+        for_whom = "" if of_worst.empty else f" for {_quoted(audit.worst_group)}"
+        lines.append(f"Columns that differ{for_whom}: {names}.")
+    lines += _usefulness(audit)
+    if audit.copies.beyond_chance or _has_stray_copies(audit):
+        lines.append(_copies(audit))
+    is_mendable = audit.verdict not in ("fine", "too few samples")
+    if is_mendable and audit.by_group["generated_count"].all():
+        lines.append("To keep the best samples of each group, run `fairteach select-samples`.")
+    return lines
+
+
 def summary(audit: "SampleAudit") -> list[str]:
-    """Sum up an audit, with the verdict first."""
+    """List all findings of an audit, also where it found no fault."""
     return [
-        *_verdict(audit),
+        *_accuracies(audit, most=MAX_NAMED_GROUPS),
         *_treatment(audit),
         *_shares(audit),
         *_columns(audit),
@@ -48,6 +93,11 @@ def in_figures(measure: str, value: float) -> str:
     return number(value, 3)
 
 
+def some_names(names: Iterable[Hashable]) -> str:
+    """Name the first few groups or columns, and count the others."""
+    return list_some([_quoted(name) for name in names])
+
+
 def _quoted(name: Hashable) -> str:
     return f"`{name_of(name)}`"
 
@@ -56,45 +106,27 @@ def _all_quoted(names: Iterable[Hashable]) -> str:
     return ", ".join(map(_quoted, names))
 
 
-def _verdict(audit: "SampleAudit") -> list[str]:
-    worst = _quoted(audit.worst_group)
-    alike = "No group's generated samples can be told from its real ones as a whole"
-    explanations = {
-        "unequal": f"The worst-served group is {worst}.",
-        "equally poor": "Every group's generated samples differ from its real ones, and no group "
-        "is shown to be served worse than another.",
-        "poor for some": f"The generated samples of {_all_quoted(audit.poor)} differ from the real "
-        f"ones, most of all those of {worst}. Those of the other groups are not shown to.",
-        "copies": "The generator repeats real samples, so its low divergences earn no credit.",
-        "shares differ": f"{alike}, but the groups are not generated as often as they occur.",
-        "columns differ": f"{alike}, but single columns differ.",
-        "too few samples": "A group has too few samples to be judged.",
-        "fine": f"{alike}, and the shares match. A fault may be too small to show in so many.",
-    }
-    lines = [f"Verdict: {audit.verdict}. {explanations[audit.verdict]}"]
-    if audit.verdict == "unequal" and len(audit.poor) == len(audit.by_group):
-        lines.append("No group is served well: each one's generated samples differ from the real.")
-
-    compared = audit.by_group.dropna(subset="kernel")
-    if audit.poor and not compared.empty:
-        accuracies = [
-            f"{(1 + total_variation) / 2:.0%} for {_quoted(group)}"
-            for group, total_variation in compared["tv"].nlargest(MAX_NAMED_GROUPS).items()
-        ]
-        lines.append(
-            f"A classifier tells real from generated in {', '.join(accuracies)}. Chance is 50%."
-        )
-    return lines
+def _accuracies(audit: "SampleAudit", most: int) -> list[str]:
+    """Say how often real and generated are told apart, in the worst groups and in the best."""
+    distances = audit.by_group.dropna(subset="kernel")["tv"].sort_values(ascending=False)
+    if not audit.poor or distances.empty:
+        return []
+    if len(distances) > most:
+        distances = distances.iloc[[*range(most - 1), -1]]
+    accuracies = [f"{(1 + tv) / 2:.0%} for {_quoted(group)}" for group, tv in distances.items()]
+    return [f"A classifier tells real from generated in {listed(accuracies)}. Chance is 50%."]
 
 
 def _treatment(audit: "SampleAudit") -> list[str]:
     if not audit.unequal:
         if audit.gaps["delta"].isna().all():
             return ["Treatment cannot be compared: a group has too few samples."]
-        return ["Treatment is not shown to be unequal."]
+        return ["There is no sign of unequal treatment."]
 
     titles = [MEASURE_TITLES[measure] for measure in audit.unequal]
     lines = [f"Treatment is unequal in: {', '.join(titles)}."]
+    if len(audit.poor) == len(audit.by_group):
+        lines.append("No group is served well: each one's generated samples differ from the real.")
     divergences = [measure for measure in audit.unequal if measure in LOWER_BOUNDS]
     for measure in audit.unequal:
         if measure not in divergences[1:]:  # they come from one classifier, and tell one story
@@ -131,7 +163,7 @@ def _shares(audit: "SampleAudit") -> list[str]:
             f"the generated ones. The noise floor of the largest miss is {100 * floor:.1f} points."
         ]
     else:
-        lines = ["The generated shares are not shown to differ from the real ones."]
+        lines = ["The generated shares match the real ones, within chance."]
 
     never_generated = groups.index[groups["generated_count"] == 0]
     if audit.oracle is None and len(never_generated):
@@ -146,7 +178,7 @@ def _columns(audit: "SampleAudit") -> list[str]:
     if audit.columns is None:
         return []
     if audit.columns.empty and audit.poor:
-        return ["No column is shown to differ on its own. The fault may be in how they relate."]
+        return ["No column clearly differs on its own. The fault may be in how they relate."]
     lines = []
     for group, columns in audit.columns.groupby("group", sort=False)["column"]:
         names = _all_quoted(columns.head(MAX_NAMED_COLUMNS))
@@ -165,7 +197,12 @@ def _usefulness(audit: "SampleAudit") -> list[str]:
             f"Learning from generated samples costs {_quoted(worst.name)} most: an error of "
             f"{worst['error']:.1%} on real samples, against {worst['real_error']:.1%}."
         ]
-    return ["Learning from generated samples is not shown to raise any group's error."]
+    return ["Learning from generated samples raises no group's error beyond chance."]
+
+
+def _has_stray_copies(audit: "SampleAudit") -> bool:
+    """Say whether a generated sample equals a real one, though no two real ones are equal."""
+    return audit.copies.share["exact"] > 0 and audit.copies.floor["exact"] == 0
 
 
 def _copies(audit: "SampleAudit") -> str:
@@ -177,7 +214,7 @@ def _copies(audit: "SampleAudit") -> str:
             f"{share['near']:.1%} nearly do. Among the real samples, {floor['exact']:.1%} and "
             f"{floor['near']:.1%} do."
         )
-    n_exact = audit.copies.pairs["exact"].sum()
-    if n_exact > 0 and floor["exact"] == 0:
+    if _has_stray_copies(audit):
+        n_exact = audit.copies.pairs["exact"].sum()
         return f"Generated samples that equal a real one: {n_exact:,}. No two real ones are equal."
-    return "The generator is not shown to copy these real samples."
+    return "There is no sign that the generator copies these real samples."

@@ -1,6 +1,8 @@
 """`audit_samples`, which compares each group's generated samples with its real ones."""
 
 from collections.abc import Hashable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,9 +14,15 @@ from fairteach.data.groups import typo_notes
 from fairteach.errors import InputError
 from fairteach.metrics import inputs
 from fairteach.samples.columns import PooledSamples, pool_labels, pool_samples
-from fairteach.samples.copies import find_copies
+from fairteach.samples.copies import Copies, find_copies
 from fairteach.samples.diagnostics import column_distance, differing_columns, train_on_generated
-from fairteach.samples.divergences import Measurement, compare, frechet_distance, kernel_distance
+from fairteach.samples.divergences import (
+    Measurement,
+    compare,
+    frechet_distance,
+    kernel_distance,
+    mean_recall,
+)
 from fairteach.samples.oracle import MIN_SAMPLES, Grouping, GroupRows
 from fairteach.samples.shares import group_shares, measure_shares
 from fairteach.samples.verdict import (
@@ -130,8 +138,8 @@ def audit_samples(
     x = samples.matrix()
     all_real, all_generated = np.split(x, [samples.n_real])  # a copy counts in any group
     typos = grouping.typos()
-    spelling_notes = inputs.merge_notes(given["real_groups"])
-    spelling_notes += typo_notes(typos.values(), "it is left out")
+    merge_notes = inputs.merge_notes(given["real_groups"])
+    typo_warnings = typo_notes(typos.values(), "it is left out")
     if typos:
         given = _without_groups(given, grouping, list(typos))
         grouping = _grouping(given)
@@ -144,26 +152,93 @@ def audit_samples(
         if not grouping.has_group.all():
             grouping = grouping.with_oracle(x, seed)
         groups = grouping.shuffled_rows(rng)
-        measured, floors, notes = _measure_groups(samples, x, groups, max_samples, seed)
+        copies = find_copies(all_real, all_generated, rng)
+        audit = audit_groups(samples, x, grouping, groups, copies, max_samples, seed)
 
-    by_group = group_shares(grouping, np.random.default_rng(seed))
-    by_group = by_group.join(tabulate_measures(measured, floors))
+    by_group = audit.by_group
     if real_labels is not None:
         labels = pool_labels(given["real_labels"], given["generated_labels"])
         features = samples.matrix(without=given["real_labels"].name)
         linear = samples.long_vectors is not None
         errors = train_on_generated(features, labels, grouping.real, linear=linear, seed=seed)
-        by_group = by_group.join(errors)
+        by_group = by_group.reset_index(drop=True).join(errors).set_axis(grouping.names)
+    return replace(
+        audit,
+        by_group=by_group,
+        notes=merge_notes + typo_warnings + audit.notes,
+        warnings=typo_warnings + audit.warnings,
+    )
 
+
+def audit_groups(
+    samples: PooledSamples,
+    x: np.ndarray,
+    grouping: Grouping,
+    groups: list[GroupRows],
+    copies: Copies,
+    max_samples: int,
+    seed: int,
+    *,
+    steady_recall: bool = False,
+) -> SampleAudit:
+    """Audit samples that are pooled and grouped already.
+
+    Parameters
+    ----------
+    samples : PooledSamples
+        The real and the generated samples, of which some may be in no group.
+    x : ndarray
+        Their `matrix`.
+    grouping : Grouping
+        The groups of the audited samples, from which the shares follow.
+    groups : list of GroupRows
+        Each group's positions in `samples`, in a random order.
+    copies : Copies
+        Those among the audited samples.
+    max_samples, seed : int
+        The most samples of a group and side that are compared, and the seed.
+    steady_recall : bool
+        Whether recall is the mean of several subsamples, as a comparison of two audits needs.
+    """
+    measured, floors, size = _measure_groups(samples, x, groups, max_samples, seed)
+    rng = np.random.default_rng(seed)
+    by_group = group_shares(grouping, rng)
     generated_counts = by_group["generated_count"].to_numpy()
     shares = measure_shares(grouping.real_counts, generated_counts, rng, grouping.oracle_counts)
-    copies = find_copies(all_real, all_generated, rng)
-    comparable = [group for group in groups if group.is_comparable]
+
+    warnings = []
+    comparable = []
+    least_js = np.inf
+    for group, measurements in zip(groups, measured, strict=True):
+        if not group.is_comparable:
+            of_small_group, warning = _measure_small_group(group, groups)
+            measurements.update(of_small_group)
+            warnings.append(warning)
+            continue
+        comparable.append(group)
+        least_js = min(least_js, measurements["js"].value)
+        if steady_recall:
+            recall = mean_recall(x, partial(group.subsample, size, rng))
+            measurements["recall"] = measurements["recall"]._replace(value=recall)
+
+    notes = warnings + samples.notes
+    if comparable:
+        notes.append(
+            f"Groups are compared at {size:,} samples a side, and floors at "
+            f"{_floor_size(comparable, size):,}."
+        )
+    if comparable and least_js > LARGEST["js"] / 2:
+        telltales = _telltale_columns(samples)
+        notes.append(_ceiling_note(telltales))
+        if telltales:
+            warnings.append(notes[-1])
     return SampleAudit(
-        by_group=by_group.set_axis(grouping.names),
+        by_group=by_group.join(tabulate_measures(measured, floors)).set_axis(grouping.names),
         gaps=tabulate_deltas(measured, floors),
         shares=shares,
-        notes=spelling_notes + notes + grouping.notes,
+        size=size if comparable else 0,
+        notes=notes + grouping.notes + grouping.warnings,
+        warnings=warnings + grouping.warnings,
         copies=copies,
         columns=differing_columns(samples.columns, comparable) if samples.columns else None,
         oracle=grouping.oracle_errors,
@@ -189,47 +264,36 @@ def _without_groups(
 
 def _measure_groups(
     samples: PooledSamples, x: np.ndarray, groups: list[GroupRows], max_samples: int, seed: int
-) -> tuple[list[Measurements], list[Measurements], list[str]]:
-    """Return each group's measures, each group's floors, and the notes on them.
+) -> tuple[list[Measurements], list[Measurements], int]:
+    """Return each group's measures, each group's floors, and the number of samples behind them.
 
-    An estimate's bias depends on the number of samples, so that is the same for all groups.
+    An estimate's bias depends on that number, so it is the same for all groups.
     """
     if not samples.are_vectors:  # a table's columns have different units
         x = _standardised(x)
     raw_columns = samples.raw_columns()
     comparable = [group for group in groups if group.is_comparable]
     size = min([max_samples, *(group.size for group in comparable)])
-    floor_size = min([size, *(len(group.real) // 2 for group in comparable)])
+    floor_size = _floor_size(comparable, size)
 
     measured = []
     floors = []
-    notes = []
-    least_js = np.inf
     for group in groups:
-        if group.is_comparable:
-            measurements = _measure(x, raw_columns, group.real[:size], group.generated[:size], seed)
-            floor = _measure(
-                x, raw_columns, group.real[:floor_size], group.real[-floor_size:], seed
-            )
-            # Fréchet's bias depends so much on the size that its floor mixes the two sides instead.
-            mixed = np.concatenate([group.real[:size], group.generated[:size]])
-            floor["frechet"] = Measurement(frechet_distance(x[mixed[::2]], x[mixed[1::2]]), np.nan)
-            least_js = min(least_js, measurements["js"].value)
-        else:
-            measurements, note = _measure_small_group(group, groups)
-            floor = UNDEFINED
-            notes.append(note)
-        measured.append(measurements)
+        if not group.is_comparable:
+            measured.append(dict(UNDEFINED))
+            floors.append(UNDEFINED)
+            continue
+        measured.append(_measure(x, raw_columns, group.real[:size], group.generated[:size], seed))
+        floor = _measure(x, raw_columns, group.real[:floor_size], group.real[-floor_size:], seed)
+        # Fréchet's bias depends so much on the size that its floor mixes the two sides instead.
+        mixed = np.concatenate([group.real[:size], group.generated[:size]])
+        floor["frechet"] = Measurement(frechet_distance(x[mixed[::2]], x[mixed[1::2]]), np.nan)
         floors.append(floor)
+    return measured, floors, size
 
-    notes += samples.notes
-    if comparable:
-        notes.append(
-            f"Groups are compared at {size:,} samples a side, and floors at {floor_size:,}."
-        )
-        if least_js > LARGEST["js"] / 2:
-            notes.append(_ceiling_note(samples))
-    return measured, floors, notes
+
+def _floor_size(comparable: list[GroupRows], size: int) -> int:
+    return min([size, *(len(group.real) // 2 for group in comparable)])
 
 
 def _standardised(x: np.ndarray) -> np.ndarray:
@@ -288,17 +352,21 @@ def _measure_small_group(group: GroupRows, groups: list[GroupRows]) -> tuple[Mea
     return UNDEFINED | measurements, note
 
 
-def _ceiling_note(samples: PooledSamples) -> str:
-    """Warn that divergences have a ceiling, so a column that gives the side away hides all else."""
-    note = (
-        "In every group, generated samples are easy to tell from real ones, which can hide a "
-        "difference between the groups."
-    )
+def _telltale_columns(samples: PooledSamples) -> list[str]:
     telltales = []
     for name, values in samples.columns.items():
         distance, _ = column_distance(values.iloc[: samples.n_real], values.iloc[samples.n_real :])
         if distance > TELLTALE_DISTANCE:
             telltales.append(f"`{name}`")
+    return telltales
+
+
+def _ceiling_note(telltales: list[str]) -> str:
+    """Say that divergences have a ceiling, so a column that gives the side away hides all else."""
+    note = (
+        "In every group, generated samples are easy to tell from real ones, which can hide a "
+        "difference between the groups."
+    )
     if telltales:
         note += (
             f" These columns do that alone: {', '.join(telltales[:8])}. Drop any that only names a "

@@ -9,7 +9,7 @@ the last two are FID and KID.
 """
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +39,9 @@ MIN_FOR_HEAT = 2000
 FINALISTS = 2
 MAX_RAW_ALONE = 64
 """Trees miss a difference that is spread over more columns, so they try the components too."""
+RECALL_QUERIES = 3000
+"""A mean recall takes subsamples until so many real samples were looked up."""
+MAX_RECALL_DRAWS = 20
 KERNEL_BLOCK = 512
 """The rows of a kernel matrix that are held at once."""
 VARIANCE_FACTORS = {"js": 1, "tv": 1.5, "kl": 2, "reverse_kl": 2, "precision": 3, "recall": 3}
@@ -222,10 +225,19 @@ def _least_normal_components(x: np.ndarray, seed: int) -> np.ndarray | None:
     return components[:, np.argsort(-np.abs(excess_kurtosis))[:4]]
 
 
-def recall(real: np.ndarray, generated: np.ndarray) -> float:
-    """Return the share of the real samples that lie among the generated ones, as `compare` does."""
-    x = StandardScaler().fit_transform(np.vstack([real, generated]))
-    return float(_in_support(x[: len(real)], x[len(real) :]).mean())
+def mean_recall(x: np.ndarray, draw: Callable[[], tuple[np.ndarray, np.ndarray]]) -> float:
+    """Average the recall of `compare` over subsamples, since that of a single small one is noisy.
+
+    `draw` gives the positions in `x` of some real samples, and of equally many generated ones.
+    """
+    values: list[float] = []
+    n_queries = 0
+    while n_queries < RECALL_QUERIES and len(values) < MAX_RECALL_DRAWS:
+        real, generated = draw()
+        both = StandardScaler().fit_transform(x[np.concatenate([real, generated])])
+        values.append(_in_support(*np.split(both, 2)).mean())
+        n_queries += len(real)
+    return float(np.mean(values))
 
 
 def _in_support(queries: np.ndarray, support: np.ndarray) -> np.ndarray:

@@ -32,6 +32,10 @@ MAX_TRAINING = 5000
 """The most rows of each group that the oracle learns from."""
 WEAK_ACCURACY = 0.7
 """An oracle below this accuracy in some group leaves the groups too mixed to be compared."""
+WEAK_ORACLE = (
+    "The oracle is weak: it mixes the groups, so a fault may be missed, or put down to the wrong "
+    "group. Give the generated samples their groups, if you can."
+)
 
 
 def assign_groups(
@@ -172,6 +176,10 @@ class GroupRows(NamedTuple):
         """Whether both sides have enough samples to be compared."""
         return self.size >= MIN_SAMPLES
 
+    def subsample(self, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Draw so many of the real positions, and of the generated ones."""
+        return rng.permutation(self.real)[:size], rng.permutation(self.generated)[:size]
+
 
 @dataclass(frozen=True)
 class Grouping:
@@ -191,6 +199,8 @@ class Grouping:
         That oracle's error for each group, and what it was measured on.
     notes : list of str
         What the use of that oracle assumes.
+    warnings : list of str
+        Why it cannot be relied on, if so.
     """
 
     names: pd.Index
@@ -200,6 +210,7 @@ class Grouping:
     oracle_counts: OracleCounts | None = None
     oracle_errors: pd.DataFrame | None = None
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
     @classmethod
     def from_columns(
@@ -235,9 +246,16 @@ class Grouping:
         given = np.concatenate([self.real, self.generated[self.has_group]])
         return inputs.typos_among(self.names, given)
 
+    def among(self, real: np.ndarray, generated: np.ndarray) -> Self:
+        """Keep the samples at these positions of each side, and the groups that still have some."""
+        given = np.concatenate([self.real[real], self.generated[generated]])
+        present = np.unique(given[given != UNKNOWN])
+        codes = np.where(given == UNKNOWN, UNKNOWN, np.searchsorted(present, given))
+        return type(self)(self.names[present], codes[: len(real)], codes[len(real) :], codes)
+
     def with_oracle(self, x: np.ndarray, seed: int) -> Self:
         """Let an oracle supply the missing groups. `x` has the real and then the generated rows."""
-        self.require_enough_to_learn()
+        self.require_enough_to_learn(MIN_SAMPLES)
         n_real = len(self.real)
         n_groups = len(self.names)
         has_group = self.has_group
@@ -266,6 +284,7 @@ class Grouping:
         # If the oracle's groups are used, they are on both sides, so both meet the same errors.
         by_oracle = bool(has_group.mean() < 0.5)
         compared_in = np.concatenate([of_real, of_generated]) if by_oracle else self.compared_in
+        is_weak = errors["error"].max() > 1 - WEAK_ACCURACY
         n_unknown = np.bincount(of_generated[~has_group], minlength=n_groups)
         return replace(
             self,
@@ -273,6 +292,7 @@ class Grouping:
             oracle_counts=OracleCounts(n_unknown, n_known, confusion),
             oracle_errors=errors,
             notes=_oracle_notes(errors, has_group, by_oracle),
+            warnings=[WEAK_ORACLE] if by_oracle and is_weak else [],
         )
 
     def shuffled_rows(self, rng: np.random.Generator) -> list[GroupRows]:
@@ -286,16 +306,16 @@ class Grouping:
             groups.append(GroupRows(name_of(name), real, generated))
         return groups
 
-    def require_enough_to_learn(self) -> None:
+    def require_enough_to_learn(self, least: int) -> None:
         """Refuse groups whose real samples are too few for an oracle."""
         counts = self.real_counts
-        if counts.min() >= MIN_SAMPLES:
+        if counts.min() >= least:
             return
         missing = np.flatnonzero(~self.has_group)
         smallest = name_of(self.names[counts.argmin()])
         raise InputError(
             f"Among the generated samples, the group is missing in {len(missing):,} of the rows, "
-            f"first in row {missing[0] + 1}. To learn it, each group needs {MIN_SAMPLES} real "
+            f"first in row {missing[0] + 1}. To learn it, each group needs {least} real "
             f"samples, and `{smallest}` has {counts.min()}. Merge or remove such groups, or give "
             "every sample its group."
         )
@@ -323,9 +343,4 @@ def _oracle_notes(errors: pd.DataFrame, has_group: np.ndarray, by_oracle: bool) 
         )
     if not by_oracle:
         notes.append("The groups are compared on the generated samples that have one.")
-    elif errors["error"].max() > 1 - WEAK_ACCURACY:
-        notes.append(
-            "The oracle is weak. What it calls one group holds many samples of the others, so a "
-            "fault may be missed, or put down to the wrong group."
-        )
     return notes

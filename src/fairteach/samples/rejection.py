@@ -1,4 +1,4 @@
-"""Budgeted rejection sampling (Verine and others, 2024), within each group.
+"""Budgeted rejection sampling (Vérine and others, 2024), within each group.
 
 With r the selector's ratio of the real to the generated density, a sample is kept with the chance
 min(1, c·r), where c is set so that the group's quota is filled. Three things are added. A copy of a
@@ -13,7 +13,7 @@ import pandas as pd
 from scipy.optimize import brentq
 
 from fairteach.samples.copies import Copies
-from fairteach.samples.divergences import recall
+from fairteach.samples.divergences import mean_recall
 from fairteach.samples.oracle import MIN_SAMPLES
 from fairteach.samples.selector import Selector
 
@@ -27,8 +27,6 @@ MAX_RECALL_LOSS = 0.07
 RANDOM_PARTS = (0, 0.1, 0.2, 0.35, 0.5, 0.75)
 """The parts of a quota that may be drawn at random, of which the least that suffices is used."""
 RECALL_SIZE = 1000
-RECALL_QUERIES = 3000
-"""Recall is measured on subsamples until about so many real samples were looked up."""
 
 
 @dataclass(frozen=True)
@@ -83,9 +81,10 @@ def copy_limits(
 
     pool_sizes = np.bincount(groups, minlength=len(quotas))
     at_random = (quotas / pool_sizes.clip(min=1))[groups].clip(max=1)
-    # New shares may favour a group that has more copies than the others.
-    allowed = quotas.sum() * is_copy.mean()
-    at_random *= min(1, allowed / max(at_random[is_copy].sum(), 1e-9))
+    for _, of_kind in pairs.groupby("exact")["generated"]:
+        # New shares may favour a group that has more copies than the others.
+        allowed = quotas.sum() * len(of_kind) / len(groups)
+        at_random[of_kind] *= allowed / max(at_random[of_kind].sum(), allowed)
     loose = np.where(is_copy, at_random, 1.0)
 
     of_shared_row = np.where(repeats[pairs["real"]] > 1, 1, copies.floor["exact"])
@@ -163,12 +162,11 @@ class GroupPool:
             return 0.0
 
         def recall_of(chances: np.ndarray | None) -> float:
-            values = []
-            for _ in range(min(RECALL_QUERIES // size, 15)):
+            def draw() -> tuple[np.ndarray, np.ndarray]:
                 kept = self.generated if chances is None else self._draw(chances, rng)
-                real = rng.choice(self.real, size, replace=False)
-                values.append(recall(x[real], x[rng.choice(kept, size, replace=False)]))
-            return float(np.mean(values))
+                return rng.permutation(self.real)[:size], rng.permutation(kept)[:size]
+
+            return mean_recall(x, draw)
 
         least_recall = recall_of(None) - MAX_RECALL_LOSS
         for part in RANDOM_PARTS:

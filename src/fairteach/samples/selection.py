@@ -1,30 +1,266 @@
-"""`select_samples`, which keeps the generated samples that serve each group best.
+"""`select_samples`, which keeps the generated samples that serve each group best, and judges that.
 
 `select_positions` is the choice alone, and `draws_per_sample` says how large a pool to draw.
 """
 
-import math
-from dataclasses import dataclass
-from numbers import Integral
-from typing import Any, Literal, Self
+from dataclasses import dataclass, field, replace
+from os import PathLike, fspath
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.optimize import brentq
-from sklearn.feature_extraction.text import HashingVectorizer
 from threadpoolctl import threadpool_limits
 
-from fairteach.data.frames import as_frame
+from fairteach.data.groups import typo_notes
+from fairteach.data.image_table import list_some
 from fairteach.data.selection import name_of
+from fairteach.embeddings.embedder import TEXT_MODEL, Embedder
 from fairteach.errors import InputError
-from fairteach.metrics import inputs
-from fairteach.samples.columns import MAX_CATEGORIES, PooledSamples, pool_samples
-from fairteach.samples.copies import Copies, count_repeats, find_copies
-from fairteach.samples.oracle import UNKNOWN, Grouping, assign_groups
-from fairteach.samples.rejection import Features, GroupPool, copy_limits
+from fairteach.samples.audit import audit_groups
+from fairteach.samples.choice import Choice, Pool, Shares, check_request, choose
+from fairteach.samples.oracle import MIN_SAMPLES, WEAK_ORACLE, Grouping, GroupRows
+from fairteach.samples.verdict import SampleAudit
 
-Shares = Literal["real", "equal"]
-HASHED_WIDTH = 256
+HELD_OUT = 3
+"""One real sample in so many is kept from the selector, to judge it."""
+MAX_JUDGED = 5000
+"""The most samples of a group and side that the audits compare."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The samples that `select_samples` kept, and what that did for each group.
+
+    Attributes
+    ----------
+    positions : ndarray of shape (n,)
+        The kept samples' positions in `generated`, in rising order.
+    groups : Index
+        Each kept sample's group: the given one, or else the oracle's.
+    by_group : DataFrame
+        A row for each real group: how many samples were `drawn` and `kept`, the `random_part` of
+        those that chance chose and not the selector, and `js`, `recall` and the share of `copies`,
+        each with `_before` and `_after`.
+    before, after : SampleAudit
+        The audits of all generated samples and of the kept ones, against the same real samples,
+        which the selector never saw. Their `copies` are of any real sample.
+    notes : list of str
+        What was assumed or left out.
+    warnings : list of str
+        Those of the notes that need action.
+    """
+
+    positions: np.ndarray
+    groups: pd.Index = field(repr=False)
+    by_group: pd.DataFrame
+    before: SampleAudit = field(repr=False)
+    after: SampleAudit = field(repr=False)
+    notes: list[str] = field(repr=False)
+    warnings: list[str]
+
+
+def select_samples(
+    real: Any,
+    generated: Any,
+    *,
+    real_groups: Any,
+    generated_groups: Any = None,
+    n: int,
+    shares: Shares = "real",
+    embed: str | PathLike[str] | None = None,
+    random_state: int | None = None,
+) -> Selection:
+    """Keep the `n` generated samples that serve each group best, with the right shares.
+
+    It needs only samples, so it mends a generator that cannot be trained again. Draw about four
+    for each that is to be kept, and more in small groups.
+
+    Parameters
+    ----------
+    real, generated : table, array-like of shape (n_samples, ...), or list of str
+        Tables or embeddings, as for `audit_samples`, or texts. For images, pass their embeddings.
+        Copies are held back only of the samples in `real`, so give the generator's training data.
+    real_groups, generated_groups : array-like or table
+        Each sample's group, as for `audit_samples`. An oracle finds that of a generated sample
+        which has none, and needs 90 real samples of each group.
+    n : int
+        The number of samples to keep. None is kept twice.
+    shares : {"real", "equal"}, default "real"
+        The groups' shares of the kept samples. Each count is within one of its share.
+    embed : str or path, optional
+        For texts, the pretrained model on whose embeddings they are judged, in place of the
+        default one. Only texts need the extra `pretrained`.
+    random_state : int, optional
+        The seed of the choice and of the audits.
+
+    Returns
+    -------
+    Selection
+        `positions` has the kept samples' places in `generated`, and `groups` their groups.
+        `by_group` has each group's Jensen-Shannon divergence, recall and share of copies before
+        and after. `before` and `after` are whole audits, against a third of the real samples that
+        the selector never saw. `notes` says what was assumed, and `warnings` what needs action.
+
+    Raises
+    ------
+    ValueError
+        If a group has too few generated samples for its share. It says how many more to draw.
+
+    Notes
+    -----
+    This is budgeted rejection sampling (Vérine and others, 2024) within each group. A classifier
+    estimates r, the ratio of the real to the generated density, and a sample is kept with the
+    chance min(1, c·r), where c fills the group's quota. Copies of real samples never become
+    commoner, and part of a quota is drawn at random where the choice would cost much recall.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fairteach import select_samples
+    >>> rng = np.random.default_rng(0)
+    >>> real, generated = rng.normal(size=(600, 2)), rng.normal(0.7, 1, size=(1600, 2))
+    >>> groups = {"real_groups": ["a", "a", "b"] * 200, "generated_groups": ["a", "b"] * 800}
+    >>> selection = select_samples(real, generated, **groups, n=300, random_state=0)
+    >>> selection.by_group["kept"].to_dict()
+    {'a': 200, 'b': 100}
+    >>> bool(generated[selection.positions].mean() < 0.3)
+    True
+    """
+    check_request(n, shares)
+    pool = Pool.read(real, generated, real_groups, generated_groups)
+    notes: list[str] = []
+    if pool.features.texts is not None:
+        embedder = Embedder.open(fspath(embed or TEXT_MODEL))
+        pool = pool.embedded(embedder.texts(pool.features.texts.tolist(), notes))
+    elif embed is not None:
+        raise InputError("`embed` is for texts, and these samples are none.")
+    selection = select_and_audit(pool, n, shares, random_state)
+    return replace(selection, notes=notes + selection.notes)
+
+
+def select_and_audit(pool: Pool, n: int, shares: Shares, random_state: int | None) -> Selection:
+    """Choose with two thirds of each group's real samples, and audit the choice on the rest."""
+    rng = np.random.default_rng(random_state)
+    grouping = pool.grouping
+    if not grouping.has_group.all():
+        grouping.require_enough_to_learn(HELD_OUT * MIN_SAMPLES)
+    held_out = _held_out(grouping, rng)
+    seen = np.setdiff1d(np.arange(len(grouping.real)), held_out)
+    with threadpool_limits(1):
+        choice = choose(pool, seen, n, shares, rng)
+        before, after = _audit_choice(pool, choice, held_out, rng)
+
+    by_group = _by_group(grouping, choice, before, after)
+    warnings = typo_notes(grouping.typos().values(), "none of it is kept")
+    warnings += _warnings(grouping, by_group, after)
+    notes = warnings + [note for note in after.notes if note != WEAK_ORACLE]
+    if choice.is_coarse:
+        notes.append("Nearly every real sample is common, so only repeats of rare ones are copies.")
+    groups = grouping.names[choice.groups[choice.positions]]
+    return Selection(choice.positions, groups, by_group, before, after, notes, warnings)
+
+
+def _held_out(grouping: Grouping, rng: np.random.Generator) -> np.ndarray:
+    """Draw the real samples that judge. Every real group has at least one."""
+    parts = []
+    for code in np.unique(grouping.real):
+        members = np.flatnonzero(grouping.real == code)
+        parts.append(rng.permutation(members)[::HELD_OUT])
+    return np.sort(np.concatenate(parts))
+
+
+def _audit_choice(
+    pool: Pool, choice: Choice, held_out: np.ndarray, rng: np.random.Generator
+) -> tuple[SampleAudit, SampleAudit]:
+    """Audit all generated samples, and the kept ones, at one size and on the same real samples."""
+    assert pool.samples is not None
+    x = pool.features.matrix
+    typos = pool.grouping.typos()
+    typo_codes = [code for code, name in enumerate(pool.grouping.names) if name in typos]
+    held_out = rng.permutation(held_out[~np.isin(pool.grouping.real[held_out], typo_codes)])
+    drawn = np.flatnonzero(~np.isin(pool.grouping.generated, typo_codes))
+    seed = int(rng.integers(2**31))
+
+    sides = []
+    size = MAX_JUDGED
+    for generated in (drawn, choice.positions):
+        shuffled = rng.permutation(generated)
+        rows = np.concatenate([held_out, pool.samples.n_real + shuffled])
+        grouping = pool.grouping.among(held_out, shuffled)
+        if not grouping.has_group.all():
+            grouping = grouping.with_oracle(x[rows], seed)
+        groups = _rows_by_group(grouping, rows)
+        size = min([size, *(group.size for group in groups if group.is_comparable)])
+        sides.append((grouping, groups))
+
+    samples = pool.samples
+    copies = choice.copies
+    before = audit_groups(samples, x, *sides[0], copies, size, seed, steady_recall=True)
+    copies = copies.among(choice.positions)
+    after = audit_groups(samples, x, *sides[1], copies, size, seed, steady_recall=True)
+    return before, after
+
+
+def _rows_by_group(grouping: Grouping, rows: np.ndarray) -> list[GroupRows]:
+    """Split `rows`, which has the position of each of the grouping's samples, in their order."""
+    is_real = np.arange(len(rows)) < len(grouping.real)
+    groups = []
+    for code, name in enumerate(grouping.names):
+        in_group = grouping.compared_in == code
+        groups.append(GroupRows(name_of(name), rows[in_group & is_real], rows[in_group & ~is_real]))
+    return groups
+
+
+def _by_group(
+    grouping: Grouping, choice: Choice, before: SampleAudit, after: SampleAudit
+) -> pd.DataFrame:
+    names = grouping.names
+    is_copy = pd.Series(choice.is_copy)
+    of_drawn = is_copy.groupby(choice.groups)
+    of_kept = is_copy[choice.positions].groupby(choice.groups[choice.positions])
+    codes = pd.RangeIndex(len(names))
+    table = pd.DataFrame(
+        {
+            "drawn": of_drawn.size().reindex(codes, fill_value=0),
+            "kept": of_kept.size().reindex(codes, fill_value=0),
+            "random_part": choice.random_parts,
+        }
+    )
+    for measure in ("js", "recall"):
+        for when, audit in {"before": before, "after": after}.items():
+            values = audit.by_group[measure].where(audit.by_group["js_floor"].notna())
+            table[f"{measure}_{when}"] = values.reindex(names).to_numpy()
+    table["copies_before"] = of_drawn.mean()
+    table["copies_after"] = of_kept.mean()
+    is_real = names.isin(after.by_group.index)
+    return table.set_axis(names)[is_real]
+
+
+def _warnings(grouping: Grouping, by_group: pd.DataFrame, after: SampleAudit) -> list[str]:
+    """Name the groups that got no selection or no judgement, and a weak oracle."""
+    real_counts = pd.Series(grouping.real_counts, grouping.names)
+    is_typo = grouping.names.isin(list(grouping.typos()))
+    never_real = grouping.names[(real_counts == 0).to_numpy() & ~is_typo]
+    is_small = real_counts[by_group.index] < HELD_OUT * MIN_SAMPLES
+    is_unjudged = by_group["js_after"].isna()
+    groups_by_warning = {
+        "No real sample is in {}, so none of that is kept.": never_real,
+        f"{{}}: too few real samples to judge the choice, which needs {HELD_OUT * MIN_SAMPLES} a "
+        "group. Give more, or merge groups.": by_group.index[is_unjudged & is_small],
+        f"{{}}: too few are kept to judge the choice, which needs {MIN_SAMPLES} a group. Keep "
+        "more, or equal shares.": by_group.index[is_unjudged & ~is_small],
+    }
+    warnings = []
+    for warning, groups in groups_by_warning.items():
+        if len(groups):
+            warnings.append(warning.format(list_some([f"`{name_of(name)}`" for name in groups])))
+    if WEAK_ORACLE in after.warnings:
+        warnings.append(
+            "The oracle mixes the groups, so their true shares may be far off. Give the generated "
+            "samples their groups, if you can."
+        )
+    return warnings
 
 
 def draws_per_sample(shares: Any, mean: float = 4, most: float = 12) -> np.ndarray:
@@ -88,180 +324,9 @@ def select_positions(
     ndarray of shape (n,)
         The positions in `generated`, in rising order.
     """
-    pool = _Pool.read(real, generated, real_groups, generated_groups)
+    check_request(n, shares)
+    pool = Pool.read(real, generated, real_groups, generated_groups)
     rng = np.random.default_rng(random_state)
     everyone = np.arange(len(pool.grouping.real))
     with threadpool_limits(1):
-        return _choose(pool, everyone, n, shares, rng).positions
-
-
-@dataclass(frozen=True)
-class _Pool:
-    """The real and generated samples, and their groups."""
-
-    features: Features
-    grouping: Grouping
-    samples: PooledSamples | None
-    """What an audit compares. Texts have none until they are embedded."""
-
-    @classmethod
-    def read(cls, real: Any, generated: Any, real_groups: Any, generated_groups: Any) -> Self:
-        given = inputs.aligned(real=(real, as_frame), real_groups=(real_groups, as_frame))
-        given |= inputs.aligned(
-            generated=(generated, as_frame), generated_groups=(generated_groups, as_frame)
-        )
-        for name in ("real", "generated", "real_groups"):
-            if name not in given:
-                raise InputError(f"{name} is None.")
-        real = given["real"]
-        generated = given["generated"]
-        grouping = Grouping.from_columns(
-            given["real_groups"], given.get("generated_groups"), len(generated)
-        )
-        if _are_texts(real, generated):
-            return cls(_features_of_texts(real.iloc[:, 0], generated.iloc[:, 0]), grouping, None)
-        samples = pool_samples(real, generated)
-        x = samples.matrix()
-        raw_columns = None if samples.are_vectors else samples.raw_columns()
-        return cls(Features(x, x, raw_columns), grouping, samples)
-
-
-def _are_texts(real: pd.DataFrame, generated: pd.DataFrame) -> bool:
-    """Say whether the samples are one column of text, with too many values to be categories."""
-    if real.shape[1] != 1 or generated.shape[1] != 1:
-        return False
-    values = real.iloc[:, 0].dropna()
-    if pd.api.types.infer_dtype(values) != "string":
-        return False
-    return values.nunique() > min(MAX_CATEGORIES, len(values) / 2)
-
-
-def _features_of_texts(real: pd.Series, generated: pd.Series) -> Features:
-    texts = np.array([*real.fillna("").astype(str), *generated.fillna("").astype(str)], object)
-    letters = HashingVectorizer(
-        analyzer="char", ngram_range=(3, 3), n_features=HASHED_WIDTH, dtype=np.float32
-    )
-    matrix = letters.transform(f" {' '.join(text.split())} " for text in texts).toarray()
-    return Features(matrix, None, texts=texts)
-
-
-@dataclass(frozen=True)
-class _Choice:
-    """The kept samples, and what was found on the way."""
-
-    positions: np.ndarray
-    groups: np.ndarray
-    """Each generated sample's group: the given one, or else the oracle's."""
-    random_parts: np.ndarray
-    copies: Copies
-    repeats: np.ndarray
-
-
-def _choose(
-    pool: _Pool, seen: np.ndarray, n: int, shares: Shares, rng: np.random.Generator
-) -> _Choice:
-    """Keep `n` samples, by selectors that learn from the real samples at the positions `seen`."""
-    grouping = pool.grouping
-    n_real = len(grouping.real)
-    n_groups = len(grouping.names)
-    real_x, generated_x = np.split(pool.features.matrix, [n_real])
-    wanted = _wanted_shares(grouping, n, shares)
-
-    # Weighted so, the real samples have the wanted shares, also where an oracle mixes the groups.
-    true_groups = grouping.real[seen]
-    weights = wanted[true_groups] / np.bincount(true_groups)[true_groups]
-    real_groups, groups = _with_oracle(grouping, seen, real_x, generated_x, rng)
-    quotas = _apportioned(np.bincount(real_groups, weights, n_groups), n)
-
-    copies = find_copies(real_x, generated_x, rng)
-    repeats = count_repeats(real_x)
-    limits, is_copy = copy_limits(copies, repeats, groups, quotas)
-    _require_enough(grouping.names, groups, limits, is_copy, quotas)
-
-    kept = []
-    random_parts = np.zeros(n_groups)
-    for code in np.flatnonzero(quotas):
-        learnt_from = (real_groups == code) & (weights > 0)
-        rows = np.flatnonzero(groups == code)
-        group = GroupPool(
-            real=seen[learnt_from],
-            real_weights=weights[learnt_from],
-            generated=n_real + rows,
-            limits=limits[rows],
-            is_copy=is_copy[rows],
-            quota=quotas[code],
-        )
-        positions, random_parts[code] = group.keep(pool.features, rng)
-        kept.append(positions - n_real)
-    return _Choice(np.sort(np.concatenate(kept)), groups, random_parts, copies, repeats)
-
-
-def _wanted_shares(grouping: Grouping, n: int, shares: Shares) -> np.ndarray:
-    """Return each group's share of what is kept. A typo, or a group that is not real, has none."""
-    if isinstance(n, bool) or not isinstance(n, Integral) or n < 1:
-        raise InputError(f"n must be a whole number of 1 or more, and is {n!r}.")
-    if not isinstance(shares, str) or shares not in ("real", "equal"):
-        raise InputError(f"shares must be 'real' or 'equal', and is {shares!r}.")
-    typos = grouping.typos()
-    counts = np.where([name in typos for name in grouping.names], 0, grouping.real_counts)
-    wanted = counts if shares == "real" else counts > 0
-    return wanted / wanted.sum()
-
-
-def _with_oracle(
-    grouping: Grouping,
-    seen: np.ndarray,
-    real_x: np.ndarray,
-    generated_x: np.ndarray,
-    rng: np.random.Generator,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the groups of the seen real samples, and those of the generated ones.
-
-    An oracle labels the generated samples that have none, and as large a part of the real ones.
-    Both sides then meet the same errors, which so cancel in the shares.
-    """
-    true_groups = grouping.real[seen]
-    is_missing = grouping.generated == UNKNOWN
-    if not is_missing.any():
-        return true_groups, grouping.generated
-    grouping.require_enough_to_learn()
-    seed = int(rng.integers(2**31))
-    of_real, of_generated = assign_groups(real_x[seen], true_groups, generated_x, seed)
-    by_oracle = rng.random(len(seen)) < is_missing.mean()
-    return (
-        np.where(by_oracle, of_real, true_groups),
-        np.where(is_missing, of_generated, grouping.generated),
-    )
-
-
-def _apportioned(shares: np.ndarray, n: int) -> np.ndarray:
-    """Split `n` into whole numbers by the largest remainders, so that each is within 1."""
-    exact = (n * shares / shares.sum()).round(6)
-    quotas = exact.astype(int)
-    by_remainder = np.argsort(quotas - exact, kind="stable")
-    quotas[by_remainder[: n - quotas.sum()]] += 1
-    return quotas
-
-
-def _require_enough(
-    names: pd.Index, groups: np.ndarray, limits: np.ndarray, is_copy: np.ndarray, quotas: np.ndarray
-) -> None:
-    """Refuse a pool that cannot fill every quota, and say what is missing."""
-    lacks = []
-    for code, quota in enumerate(quotas):
-        rows = groups == code
-        shortfall = math.ceil(quota - limits[rows].sum() - 1e-6)
-        if shortfall <= 0:
-            continue
-        has = f"has {rows.sum():,}"
-        more = quota - rows.sum()
-        if shortfall > more:
-            n_copies = is_copy[rows].sum()
-            has += f", of which {n_copies:,} copy real samples"
-            more = math.ceil(shortfall * rows.sum() / max(rows.sum() - n_copies, 1))
-        lacks.append(f"{more:,} more of `{name_of(names[code])}` (it needs {quota:,}, and {has})")
-    if lacks:
-        raise InputError(
-            f"There are too few generated samples to keep {quotas.sum():,}. Draw at least "
-            f"{'; '.join(lacks)}. Selection does best with about four draws for each that it keeps."
-        )
+        return choose(pool, everyone, n, shares, rng).positions

@@ -69,8 +69,12 @@ class SampleAudit:
     shares : DataFrame
         A row for each criterion on the groups' shares: `ego`, `mgo`, `choi_teo`, `tan` and
         `zameshina`. Each has a `value`, `low`, `high`, `floor` and `p_value`.
+    size : int
+        The samples of each group and side that were compared.
     notes : list of str
         What was assumed or left out, and why any value is NaN.
+    warnings : list of str
+        Those of the notes that need action.
     copies : Copies
         The generated samples that repeat real ones.
     columns : DataFrame or None
@@ -82,7 +86,9 @@ class SampleAudit:
     by_group: pd.DataFrame
     gaps: pd.DataFrame
     shares: pd.DataFrame
+    size: int
     notes: list[str]
+    warnings: list[str]
     copies: Copies
     columns: pd.DataFrame | None
     oracle: pd.DataFrame | None
