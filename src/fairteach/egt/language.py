@@ -1,7 +1,7 @@
 """Any causal language model of transformers: as it comes, and fine-tuned with a token a group."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from fairteach.egt.experiment import Conditional
 from fairteach.embeddings.weights import SAFELY
@@ -18,6 +19,10 @@ from fairteach.training.device import Compute
 
 PAD = -1
 GROUP_RATE = 30  # times the others' rate. At theirs, the model ignores the group's token.
+BUCKETS = 3  # A batch runs in so many parts of like length, which leaves little padding.
+# In bf16 a CPU compiles a kernel for each new shape, so shapes change only in these steps.
+LENGTH_STEP = 4
+BATCH_STEP = 16
 
 
 @dataclass(frozen=True)
@@ -41,8 +46,9 @@ class Pretrained:
             tokenizer = AutoTokenizer.from_pretrained(folder, **SAFELY)
             if tokenizer.eos_token_id is None:
                 raise ValueError("it has no token that ends a text.")
+            # With kernels, it would fetch code from the hub once it trains on a GPU.
             network = AutoModelForCausalLM.from_pretrained(
-                folder, dtype=torch.float32, use_safetensors=True, **SAFELY
+                folder, dtype=torch.float32, use_safetensors=True, use_kernels=False, **SAFELY
             )
         except Exception as error:  # each architecture has its own
             cause = " ".join(str(error).split())[:300]
@@ -76,24 +82,16 @@ class Pretrained:
         """Draw what the model, as it comes, writes on the line after the examples."""
         end = torch.tensor([self.tokenizer.eos_token_id], device=self.compute.device)
         embed = self.network.get_input_embeddings()
-        head = self.network.get_output_embeddings()
         room = getattr(self.network.config, "max_position_embeddings", 2048) - self.max_tokens
         lines = self.embed("".join(f"{text}\n" for text in examples))
         prompt = torch.cat([embed(end), lines])[-room:]
         line_break = self._tokens(["\n"])[0][-1]
         chosen = torch.zeros(count, dtype=torch.long, device=self.compute.device)
         ends = [self.tokenizer.eos_token_id, line_break]
-        ids = self.write(prompt[None], chosen, embed, head, ends)
+        ids = self.write(prompt[None], chosen, ends)
         return [text.partition("\n")[0] for text in self.decode(ids.cpu().numpy())]
 
-    def write(
-        self,
-        prompts: Tensor,
-        chosen: Tensor,
-        embed: Callable[[Tensor], Tensor],
-        head: Callable[[Tensor], Tensor],
-        ends: list[int],
-    ) -> Tensor:
+    def write(self, prompts: Tensor, chosen: Tensor, ends: list[int]) -> Tensor:
         """Draw texts from the model's own distribution, as tokens by [text, position].
 
         Parameters
@@ -102,36 +100,39 @@ class Pretrained:
             The embedded prompts. Each is read once, however many texts follow it.
         chosen : tensor of shape (n_texts,)
             The prompt of each text.
-        embed, head : callable
-            From tokens to input embeddings, and from hidden states to the next token's logits.
         ends : list of int
             The tokens that end a text. What follows is `PAD`.
         """
         device = prompts.device
-        body = self.network.base_model
+        embed = self.network.get_input_embeddings()
         uniform = torch.rand(len(chosen), self.max_tokens, 1, device=device)
         ids = torch.full((len(chosen), self.max_tokens), PAD, device=device)
         end_tokens = torch.tensor(ends, device=device)
-        unfinished = torch.arange(len(chosen), device=device)
+        rows = torch.arange(len(chosen), device=device)
+        ended = torch.zeros(len(chosen), dtype=torch.bool, device=device)
         with self.compute.autocast():
-            state = body(inputs_embeds=prompts, use_cache=True)
-            hidden = state.last_hidden_state[chosen, -1]
+            state = self.network(inputs_embeds=prompts, use_cache=True)
+            logits = state.logits[chosen, -1]
             cache = state.cache
             cache.reorder_cache(chosen)
             for position in range(self.max_tokens):
-                cumulative = head(hidden).float().softmax(1).cumsum(1)
-                draws = uniform[unfinished, position] * cumulative[:, -1:]
+                cumulative = logits.float().softmax(1).cumsum(1)
+                draws = uniform[rows, position] * cumulative[:, -1:]
                 tokens = torch.searchsorted(cumulative, draws)
-                ids[unfinished, position] = tokens[:, 0]
+                ids[rows, position] = tokens[:, 0].masked_fill(ended, PAD)
 
-                going_on = (tokens != end_tokens).all(1).nonzero()[:, 0]
-                if len(going_on) == 0:
+                ended = ended | (tokens == end_tokens).any(1)
+                needed = _rounded_up(int((~ended).sum()), BATCH_STEP)
+                if needed == 0 or position + 1 == self.max_tokens:
                     break
-                if len(going_on) < len(unfinished):
-                    cache.reorder_cache(going_on)
-                unfinished = unfinished[going_on]
-                state = body(inputs_embeds=embed(tokens[going_on]), cache=cache, use_cache=True)
-                hidden = state.last_hidden_state[:, -1]
+                if needed < len(rows):
+                    kept = ended.int().argsort(stable=True)[:needed]
+                    cache.reorder_cache(kept)
+                    rows = rows[kept]
+                    ended = ended[kept]
+                    tokens = tokens[kept]
+                state = self.network(inputs_embeds=embed(tokens), cache=cache, use_cache=True)
+                logits = state.logits[:, -1]
         return ids
 
     def _tokens(self, texts: list[str]) -> list[list[int]]:
@@ -143,6 +144,7 @@ class LanguageModel(Conditional):
 
     A text follows the end-of-text token and its group's token, which starts as the group's name.
     The vocabulary is cut to the tokens of the corpus: a small model spends most of its time there.
+    The logits come from the whole network, since some models scale or cap them after the head.
     """
 
     vocabulary: Tensor
@@ -163,28 +165,36 @@ class LanguageModel(Conditional):
         self.shift = nn.Parameter(torch.zeros_like(names))
         embeddings = network.get_input_embeddings()(kept)
         self.embed = nn.Embedding.from_pretrained(embeddings, freeze=False)
-        self.head = nn.Parameter(network.get_output_embeddings().weight[kept])
         network.set_input_embeddings(self.embed)
-        self.body = network.base_model
+        network.set_output_embeddings(_cut_head(network.get_output_embeddings(), kept))
+        self.network = network
 
     def losses(self, x: Tensor, groups: Tensor) -> Tensor:
         """Return each text's negative log-likelihood: a sum over its tokens, as in a KL."""
-        longest = int((x != PAD).sum(1).max())
-        x = x[:, :longest]
         present = x != PAD
         tokens = torch.searchsorted(self.vocabulary, x.long().contiguous())
         inputs = torch.cat([self._prompts()[groups], self.embed(tokens[:, :-1])], 1)
-        with self.pretrained.compute.autocast():
-            hidden = self.body(inputs_embeds=inputs, use_cache=False).last_hidden_state[:, 1:]
-            logits = F.linear(hidden[present], self.head)
-        by_token = F.cross_entropy(logits.float(), tokens[present], reduction="none")
-        return torch.zeros(x.shape, device=x.device).index_put((present,), by_token).sum(1)
+        # What follows the first token of the prompt is no part of the text.
+        targets = F.pad(tokens.masked_fill(~present, PAD), (1, 0), value=PAD)
+        lengths, order = (present.sum(1) + 1).sort(stable=True)
+        losses = []
+        # On short texts plain attention is fastest, and many times so in bf16 on a CPU.
+        with self.pretrained.compute.autocast(), sdpa_kernel(SDPBackend.MATH):
+            for rows, of_rows in zip(order.chunk(BUCKETS), lengths.chunk(BUCKETS), strict=True):
+                length = _rounded_up(int(of_rows[-1]), LENGTH_STEP)
+                logits = self.network(inputs_embeds=inputs[rows, :length], use_cache=False).logits
+                by_token = F.cross_entropy(
+                    logits.flatten(0, 1).float(),
+                    targets[rows, :length].flatten(),
+                    ignore_index=PAD,
+                    reduction="none",
+                )
+                losses.append(by_token.view(len(rows), -1).sum(1))
+        return torch.cat(losses)[order.argsort()]
 
     def sample(self, groups: Tensor) -> Tensor:
         """Draw one text for each of `groups`, in the pretrained model's tokens."""
-        ids = self.pretrained.write(
-            self._prompts(), groups, self.embed, lambda x: F.linear(x, self.head), [self.end]
-        )
+        ids = self.pretrained.write(self._prompts(), groups, [self.end])
         return self.vocabulary[ids].masked_fill(ids == PAD, PAD)
 
     def _prompts(self) -> Tensor:
@@ -192,3 +202,14 @@ class LanguageModel(Conditional):
         group_tokens = self.names + GROUP_RATE * self.shift
         end_tokens = self.embed.weight[self.end].expand_as(group_tokens)
         return torch.stack([end_tokens, group_tokens], 1)
+
+
+def _cut_head(head: nn.Linear, kept: Tensor) -> nn.Linear:
+    """Return the output layer for only the tokens that are `kept`."""
+    cut = nn.Linear(head.in_features, len(kept), bias=head.bias is not None, device=kept.device)
+    cut.load_state_dict({name: values[kept] for name, values in head.state_dict().items()})
+    return cut
+
+
+def _rounded_up(count: int, step: int) -> int:
+    return step * math.ceil(count / step)
