@@ -83,7 +83,9 @@ def overall(q: Tensor, shares: Tensor = EQUAL_SHARES) -> Divergences:
 
 def objectives(weight: float) -> dict[str, TrainingLoss]:
     """Return the lecture's objectives, in its order. `weight` is that of the squared penalty."""
-    squared = EGTLoss(weight=weight, penalty="squared")
+    squared = EGTLoss(divergences=True, weight=weight, penalty="squared")
+    absolute = EGTLoss(divergences=True)
+    minmax = EGTLoss("minmax", divergences=True)
 
     def family(by_name: Divergences) -> Tensor:
         return torch.stack([by_name[name] for name in FAMILY])
@@ -91,8 +93,8 @@ def objectives(weight: float) -> dict[str, TrainingLoss]:
     return {
         "js": lambda groups, whole: whole["js"],
         "squared": lambda groups, whole: squared(groups["js"], whole["js"]),
-        "absolute": lambda groups, whole: EGTLoss()(groups["js"], whole["js"]),
-        "minmax": lambda groups, whole: EGTLoss("minmax")(groups["js"]),
+        "absolute": lambda groups, whole: absolute(groups["js"], whole["js"]),
+        "minmax": lambda groups, whole: minmax(groups["js"]),
         "kl": lambda groups, whole: whole["kl"],
         "reverse_kl": lambda groups, whole: whole["reverse_kl"],
         "js_extended": lambda groups, whole: squared(family(groups), whole["js"]),

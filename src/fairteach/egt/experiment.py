@@ -222,9 +222,10 @@ class Comparison:
             return losses.mean()
         by_group = group_means(losses, groups, self.n_groups)
         if method == "regularised":
-            return EGTLoss(weight=self.settings.weight)(by_group, self.shares @ by_group)
+            regularised = EGTLoss(divergences=True, weight=self.settings.weight)
+            return regularised(by_group, self.shares @ by_group)
         if method == "minmax":
-            return EGTLoss("minmax")(by_group)
+            return EGTLoss("minmax", divergences=True)(by_group)
         return self.calibrated(by_group)
 
     @torch.no_grad()

@@ -202,7 +202,7 @@ class Trainer:
             leak = mutual_information(networks.guess_group(code.mean), self.prior)  # Eq. 6
             terms["mutual_information"] = (finetune.mutual_information, leak)
             if finetune.egt != "none":
-                egt = EGTLoss(finetune.egt, weight=finetune.egt_weight)
+                egt = EGTLoss(finetune.egt, divergences=True, weight=finetune.egt_weight)
                 distances = self._group_distances(score, target)
                 terms["wgan"] = (weights.wgan, egt(distances, -score.mean()))
 
