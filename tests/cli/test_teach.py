@@ -99,16 +99,20 @@ def test_another_tool_learns_the_same_from_the_taught_set(teach, tmp_path):
 @pytest.mark.slow
 def test_held_out_rows_choose_nothing(teach, tmp_path):
     def model():
-        return [(tmp_path / "model" / name).read_bytes() for name in (DOCUMENT_FILE, ARRAYS_FILE)]
+        stored = json.loads((tmp_path / "model" / DOCUMENT_FILE).read_text())
+        training = stored["training"]  # for monitoring, these three take in held-out rows
+        del training["flagged_unseen"], training["sketch"]["whole"], training["sketch"]["repeated"]
+        del stored["checksum"]
+        return stored, (tmp_path / "model" / ARRAYS_FILE).read_bytes()
 
     rows = simulate(1000, 0).assign(floor=[str(n % 7) for n in range(1000)])
     rows.loc[:19, "team"] = "c"
-    teach(rows, "--group", "team")
+    teach(rows, "--group", "team", "--folds", 1)
     first, held = model(), pd.read_csv(tmp_path / "rows/heldout.csv")["row"]
     rows.loc[held, ["income", "job", "region"]] = 1e6, "pilot", "NORTH"
     rows.loc[held, ["team", "floor"]] = "c", "01"  # a large group, and a column of codes
     rows.loc[held, "hired"] ^= 1
-    report = teach(rows, "--group", "team")
+    report = teach(rows, "--group", "team", "--folds", 1)
     assert model() == first
     assert not report["by_group"]["c"]["constrained"]
     assert any("`income` is far outside" in warning for warning in report["warnings"])
@@ -282,7 +286,7 @@ def test_folds_judge_every_row_and_keep_a_budget_and_a_ratio(teach, tmp_path, go
 
 def test_no_row_trains_the_model_that_judges_it(teach, tmp_path):
     def scores():
-        teach(rows, "--group", "team", "--folds", 2)
+        teach(rows, "--group", "team", "--folds", 2, "--objective", "error")
         held = pd.read_csv(tmp_path / "rows/heldout.csv")
         return held["score"], held["fold"] == 1
 
