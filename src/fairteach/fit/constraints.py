@@ -22,7 +22,7 @@ from fairteach.metrics.criteria import SUMMED, Criterion
 from fairteach.metrics.labels import BINARY, LabelKind
 from fairteach.metrics.sampling import INDEPENDENT, Sampling
 
-SAFETY_MARGIN = 2.0  # standard errors that a measured difference must stay below the tolerance
+SAFETY_MARGIN = 2.3  # standard errors that a measured difference must stay below the tolerance
 SMALL_GROUP = 300  # a rate that rests on fewer rows is a small group's
 BUDGET_SLACK = 0.002  # how far the share of positive predictions may be from the budget
 PENALTY = 20.0  # the augmented Lagrangian's rho

@@ -83,7 +83,7 @@ class DirectTeacher:
         The criterion, its tolerance, and what an error costs.
     kind : LabelKind, default two classes
         The kind of label, which supplies the strata, the decision and the costs of errors.
-    safety_margin : float, default 2.0
+    safety_margin : float, default 2.3
         How many standard errors each difference is held below the tolerance.
     progress : callable, optional
         Is called before each part of a stage that can take long.

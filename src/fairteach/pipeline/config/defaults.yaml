@@ -377,7 +377,7 @@ datasets: # docs/configuration.md lists the keys of an entry
       label: two_year_recid
       group: race
       features: [age, sex, priors_count, c_charge_degree, decile_score]
-    max_gap: 0.06 # two standard errors alone are 0.04 on so few rows
+    max_gap: 0.06 # the safety margin alone is over 0.04 on so few rows
     gpu: false
     paper: # Table 3
       reductions: [32.9, 0.034]
