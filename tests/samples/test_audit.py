@@ -23,6 +23,30 @@ def test_equally_poor_is_told_from_fine(rng):
     assert set(result.columns["column"]) == {"age"}
 
 
+def test_a_wrong_pair_among_many_categories_is_seen(rng):
+    def rows():
+        columns = {name: rng.integers(20, size=1000) for name in ("town", "job", "bank", "car")}
+        return pd.DataFrame(columns).assign(postcode=columns["town"])
+
+    real = rows()
+    made = rows()
+    made.loc[750:, "postcode"] = (made["postcode"] + 1) % 20  # half of `b`; no column shows it
+    groups = np.repeat(["a", "b"], 500)
+    sides = [side.map("v{}".format) for side in (real, made)]
+    js = audit_samples(*sides, real_groups=groups, generated_groups=groups).by_group["js"]
+    truth = (np.log(4 / 3) + np.log(2 / 3) / 2 + np.log(2) / 2) / 2
+    assert list(js) == pytest.approx([0, truth], abs=0.04)
+
+
+def test_every_estimate_lies_within_its_interval(rng, monkeypatch):
+    monkeypatch.setattr(divergences, "_log_ratio", lambda x, *_: np.zeros(len(x)))  # for speed
+    real = rng.normal(size=(400, 3))
+    groups = audit_samples(real, real, **GROUPS).by_group
+    assert divergences.kernel_distance(real[:200], real[:200]).value < 0
+    for measure in ("js", "tv", "kl", "reverse_kl", "precision", "recall", "kernel"):
+        assert groups[measure].between(groups[f"{measure}_low"], groups[f"{measure}_high"]).all()
+
+
 def test_the_group_whose_labels_are_wrong_pays_for_it(rng):
     real = table(rng)
     made = table(rng)

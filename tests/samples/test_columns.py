@@ -52,6 +52,13 @@ def test_either_side_may_be_stored_another_way(respell):
     np.testing.assert_array_equal(matrix(respell(real), generated), expected)
 
 
+@pytest.mark.parametrize("width", [3, 100])
+def test_repeats_that_differ_in_the_last_bit_are_one_value(width, rng):
+    real = rng.normal(size=(5, width)).astype("float32").repeat(12, axis=0)
+    np.testing.assert_array_equal(*np.split(matrix(real, np.nextafter(real, np.inf)), 2))
+    assert np.not_equal(*np.split(matrix(real, real + 0.001), 2)).all()
+
+
 @pytest.mark.parametrize("name", ["bfloat16", "float16"])
 def test_half_precision_is_no_difference_unless_it_loses_the_spread(name, rng):
     torch = pytest.importorskip("torch")

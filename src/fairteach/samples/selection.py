@@ -69,7 +69,7 @@ def select_samples(
     n: int,
     shares: Shares = "real",
     embed: str | PathLike[str] | None = None,
-    random_state: int | None = None,
+    random_state: int | None = 0,
 ) -> Selection:
     """Keep the `n` generated samples that serve each group best, with the right shares.
 
@@ -91,7 +91,7 @@ def select_samples(
     embed : str or path, optional
         For texts, the pretrained model on whose embeddings they are judged, in place of the
         default one. Only texts need the extra `pretrained`.
-    random_state : int, optional
+    random_state : int or None, default 0
         The seed of the choice and of the audits.
 
     Returns
@@ -121,7 +121,7 @@ def select_samples(
     >>> rng = np.random.default_rng(0)
     >>> real, generated = rng.normal(size=(600, 2)), rng.normal(0.7, 1, size=(1600, 2))
     >>> groups = {"real_groups": ["a", "a", "b"] * 200, "generated_groups": ["a", "b"] * 800}
-    >>> selection = select_samples(real, generated, **groups, n=300, random_state=0)
+    >>> selection = select_samples(real, generated, **groups, n=300)
     >>> selection.by_group["kept"].to_dict()
     {'a': 200, 'b': 100}
     >>> bool(generated[selection.positions].mean() < 0.3)
@@ -302,7 +302,7 @@ def select_positions(
     generated_groups: Any = None,
     n: int,
     shares: Shares = "real",
-    random_state: int | None = None,
+    random_state: int | None = 0,
 ) -> np.ndarray:
     """Choose as `select_samples` does, but learn from all of `real`, and audit nothing.
 
