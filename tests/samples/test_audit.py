@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from fairteach import audit_samples
-from fairteach.report.samples_summary import summary
+from fairteach.report.samples_summary import summary, verdict_sentence
 from fairteach.samples import divergences
 
 GROUPS = {side: np.repeat(["a", "b"], 200) for side in ("real_groups", "generated_groups")}
@@ -21,6 +21,15 @@ def test_equally_poor_is_told_from_fine(rng):
     result = audit_samples(table(rng), table(rng).eval("age = age + 2"), **GROUPS)
     assert (result.verdict, result.worst_group) == ("equally poor", None)
     assert set(result.columns["column"]) == {"age"}
+
+
+def test_the_verdict_says_where_the_measures_disagree(rng):
+    made = table(rng)
+    made.loc[:199, "paid"] = 0.5  # always told apart, though it moves little
+    made.loc[200:, "age"] += np.resize([0, 6], 200)  # half the time, and far
+    sentence = verdict_sentence(audit_samples(table(rng), made, **GROUPS))
+    assert "depends on the measure: `a` (Jensen-Shannon) and `b` (" in sentence
+    assert sentence.endswith("No group is served well.")
 
 
 def test_a_wrong_pair_among_many_categories_is_seen(rng):

@@ -32,7 +32,7 @@ def verdict_sentence(audit: "SampleAudit") -> str:
     """Give the verdict, and say what it means."""
     alike = "No group's generated samples can be told from its real ones as a whole"
     explanations = {
-        "unequal": f"The worst-served group is {_quoted(audit.worst_group)}.",
+        "unequal": _worst_served(audit),
         "equally poor": "Every group's generated samples differ from its real ones, and none is "
         "clearly served worse than another.",
         "poor for some": f"The generated samples of {some_names(audit.poor)} differ from the real "
@@ -44,6 +44,21 @@ def verdict_sentence(audit: "SampleAudit") -> str:
         "fine": f"{alike}, and the shares match. A fault may be too small to show in so many.",
     }
     return f"Verdict: {audit.verdict}. {explanations[audit.verdict]}"
+
+
+def _worst_served(audit: "SampleAudit") -> str:
+    """Name the worst group. If the unequal measures disagree on it, name each one's."""
+    first_measures: dict[Hashable, str] = {}
+    for measure in audit.unequal:
+        first_measures.setdefault(audit.badness(measure).idxmax(), MEASURE_TITLES[measure])
+    if len(first_measures) > 1:
+        worst = listed([f"{_quoted(group)} ({title})" for group, title in first_measures.items()])
+        sentence = f"Which group is served worst depends on the measure: {worst}."
+    else:
+        sentence = f"The worst-served group is {_quoted(audit.worst_group)}."
+    if len(audit.poor) == len(audit.by_group):
+        sentence += " No group is served well."
+    return sentence
 
 
 def main_findings(audit: "SampleAudit") -> list[str]:
