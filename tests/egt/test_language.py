@@ -67,7 +67,8 @@ def test_losses_and_samples_follow_the_networks_own_logits(name, tokenizer):
     losses = model.losses(padded, torch.zeros(4, dtype=torch.long))
     torch.testing.assert_close(losses, torch.stack(expected), atol=1e-3, rtol=0)
 
-    drawn = model.sample(torch.zeros(3000, dtype=torch.long)).numpy()
+    model.chunk = 3000
+    drawn = model.draw(np.zeros(3000, int), [0])
     after_the_end = np.cumsum(drawn == 0, axis=1) - (drawn == 0) > 0
     assert ((drawn == PAD) == after_the_end).all()
     first = log_chances([0])[0].exp()

@@ -60,8 +60,9 @@ rule egt_train:
     input:
         **{part: partial(egt_part, part=part) for part in PARTS[:2]},
     output:
-        samples=f"{RUN}/samples.parquet",
+        drawn=f"{RUN}/drawn.parquet",
         losses=f"{RUN}/losses.parquet",
+        weights=f"{RUN}/weights.safetensors",
     log:
         "logs/egt/{egt}/{model}/{seed}/train.log",
     threads: P.threads
@@ -73,10 +74,39 @@ rule egt_train:
         STEP
 
 
+use rule egt_train as egt_pools with:
+    input:
+        **{part: partial(egt_part, part=part) for part in PARTS[:2]},
+        weights=rules.egt_train.output.weights,
+    output:
+        pools=f"{RUN}/pools.parquet",
+    log:
+        "logs/egt/{egt}/{model}/{seed}/pools.log",
+    params:
+        **egt_step("egt.draw_pools"),
+
+
+use rule egt_train as egt_select with:
+    input:
+        pools=rules.egt_pools.output.pools,
+        drawn=rules.egt_train.output.drawn,
+        train=partial(egt_part, part="train"),
+    output:
+        samples=f"{RUN}/samples.parquet",
+    log:
+        "logs/egt/{egt}/{model}/{seed}/select.log",
+    resources:
+        **asks(lambda w: replace(EGT[w.egt].request, gpu=0)),
+    params:
+        **egt_step("egt.select_from_pools", watch="", extras=None),
+
+
 use rule egt_train as egt_audit with:
     input:
-        **rules.egt_train.output,
+        unpack(lambda w: backbone("judge") if EGT[w.egt].target == "celeba_diffusion" else {}),
         **{part: partial(egt_part, part=part) for part in ("train", "test")},
+        samples=rules.egt_select.output.samples,
+        losses=rules.egt_train.output.losses,
     output:
         audit="training/egt/{egt}/{model}/{seed}.parquet",
     log:
@@ -90,7 +120,7 @@ use rule egt_train as egt_audit with:
 use rule gather as egt_report with:
     input:
         audits=egt_runs(rules.egt_audit.output),
-        samples=egt_runs(rules.egt_train.output.samples),
+        samples=egt_runs(rules.egt_select.output.samples),
     output:
         csv="tables/egt-{egt}.csv",
         summary_csv="tables/egt-{egt}-summary.csv",

@@ -26,6 +26,7 @@ P_MEAN = -0.6  # of ln(sigma) in training
 P_STD = 1.2
 FREQUENCIES = 8  # of the waves that encode the level of noise
 SMALLEST_SIDE = 4
+NOISE_LEVELS = 4  # equally likely ranges of sigma, for min-max in each
 
 
 class Condition(nn.Module):
@@ -123,6 +124,7 @@ class Diffusion(Conditional):
 
     network: nn.Module
     sigma_data: float
+    noise_levels = NOISE_LEVELS
 
     def __init__(self, shape: tuple[int, ...], sampling_steps: int, compute: Compute) -> None:
         super().__init__()
@@ -133,7 +135,18 @@ class Diffusion(Conditional):
 
     def losses(self, x: Tensor, groups: Tensor) -> Tensor:
         """Return each sample's denoising loss, at a random level of noise."""
-        noisy, sigma = self.add_noise(x)
+        return self.losses_and_levels(x, groups)[0]
+
+    def losses_and_levels(self, x: Tensor, groups: Tensor) -> tuple[Tensor, Tensor]:
+        """Return each sample's denoising loss, and the range of sigma at which it was taken."""
+        normal = torch.randn(self._one_each(x), device=x.device)
+        sigma = (P_MEAN + P_STD * normal).exp()
+        levels = (torch.special.ndtr(normal.flatten()) * NOISE_LEVELS).long()
+        return self.losses_at(x, sigma, groups), levels.clamp(max=NOISE_LEVELS - 1)
+
+    def losses_at(self, x: Tensor, sigma: Tensor, groups: Tensor) -> Tensor:
+        """Return each sample's denoising loss under noise of its own `sigma`."""
+        noisy = x + sigma * torch.randn_like(x)
         output = self.output(noisy, sigma, groups)
         return self.squared_errors(x, noisy, sigma, output).flatten(1).mean(1)
 
@@ -146,12 +159,6 @@ class Diffusion(Conditional):
     def estimate(self, noisy: Tensor, sigma: Tensor, output: Tensor) -> Tensor:
         """Return D(x; sigma), the expected clean sample."""
         return self._estimate_numbers(noisy, sigma, output)
-
-    def add_noise(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        """Draw a sigma for each sample, and return the noisy samples and the sigmas."""
-        normal = torch.randn(self._one_each(x), device=x.device)
-        sigma = (P_MEAN + P_STD * normal).exp()
-        return x + sigma * torch.randn_like(x), sigma
 
     def squared_errors(self, x: Tensor, noisy: Tensor, sigma: Tensor, output: Tensor) -> Tensor:
         """Return the estimate's squared errors, weighted so that every sigma counts alike."""
@@ -212,9 +219,9 @@ class SoftmaxTable(GaussianTable):
     log-likelihood is its noisy one-hot entry / sigma².
     """
 
-    def losses(self, x: Tensor, groups: Tensor) -> Tensor:
+    def losses_at(self, x: Tensor, sigma: Tensor, groups: Tensor) -> Tensor:
         """Return each row's squared error in the numbers, plus cross-entropy in the categories."""
-        noisy, sigma = self.add_noise(x)
+        noisy = x + sigma * torch.randn_like(x)
         output = self.output(noisy, sigma, groups)
         n = self.sizes[0]  # the numeric columns
         numbers = self.squared_errors(x[:, :n], noisy[:, :n], sigma, output[:, :n])
@@ -243,9 +250,9 @@ class ImageDiffusion(Diffusion):
         super().__init__((3, side, side), sampling_steps, compute)
         self.network = UNet(side, n_groups, width)
 
-    def losses(self, x: Tensor, groups: Tensor) -> Tensor:
-        """Return each image's denoising loss, at a random level of noise."""
-        return super().losses(to_floats(x), groups)
+    def losses_at(self, x: Tensor, sigma: Tensor, groups: Tensor) -> Tensor:
+        """Return each image's denoising loss under noise of its own `sigma`."""
+        return super().losses_at(to_floats(x), sigma, groups)
 
     def sample(self, groups: Tensor) -> Tensor:
         """Draw one image for each of `groups`."""

@@ -5,8 +5,13 @@ from typing import Annotated, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-METHODS = ("ordinary", "reweighted", "minmax", "regularised", "calibrated")
-AS_IT_COMES = "pretrained"  # one more method, for texts: the language model with no training
+METHODS = ("ordinary", "reweighted", "reweighted_longer", "minmax", "regularised", "calibrated")
+"""The ways to continue any one model."""
+BY_NOISE = "minmax_by_noise"  # one more, for diffusion models
+AS_IT_COMES = "pretrained"  # one more, for texts: the language model with no training
+SPECIALISTS = "specialists"  # a model for each group
+SELECTED = {f"{method}_selected": method for method in ("ordinary", "reweighted", SPECIALISTS)}
+"""The methods that select samples, and the training from which each draws its pool."""
 MAX_GROUPS = 12
 MIN_HELD_OUT = 30  # samples of each group
 Denoiser = Literal["gaussian", "softmax"]
@@ -38,16 +43,42 @@ class LayoutChanges:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TableExperiment:
+class TableGenerator:
+    """A diffusion model of a table."""
+
+    width: PositiveInt
+    sampling_steps: Annotated[int, Field(ge=2)]
+    training: Training
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImageGenerator:
+    """A diffusion model of images."""
+
+    side: Annotated[int, Field(ge=8, multiple_of=8)]
+    width: Annotated[int, Field(ge=4, multiple_of=4)]
+    sampling_steps: Annotated[int, Field(ge=2)]
+    training: Training
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextGenerator:
+    """A pretrained language model."""
+
+    model: Annotated[str, Field(min_length=1)]
+    max_tokens: PositiveInt
+    examples: PositiveInt
+    training: Training
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableExperiment(TableGenerator):
     """An experiment with diffusion models of a table."""
 
     dataset: str
     layouts: dict[str, LayoutChanges]
     min_group: PositiveInt
     denoisers: Annotated[list[Denoiser], Field(min_length=1, max_length=2)]
-    width: PositiveInt
-    sampling_steps: Annotated[int, Field(ge=2)]
-    training: Training
 
     def __post_init__(self) -> None:
         if len(set(self.denoisers)) < len(self.denoisers):
@@ -55,31 +86,25 @@ class TableExperiment:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ImageExperiment:
+class ImageExperiment(ImageGenerator):
     """An experiment with a diffusion model of images."""
 
     dataset: str
     group: Annotated[str, Field(pattern=r"^\w+$")]
-    side: Annotated[int, Field(ge=8, multiple_of=8)]
-    width: Annotated[int, Field(ge=4, multiple_of=4)]
-    sampling_steps: Annotated[int, Field(ge=2)]
     components: PositiveInt
-    training: Training
 
 
 @dataclass(frozen=True, kw_only=True)
-class TextExperiment:
+class TextExperiment(TextGenerator):
     """An experiment with a pretrained language model."""
 
-    model: Annotated[str, Field(min_length=1)]
     embedder: Annotated[str, Field(min_length=1)]
     file: str | None = None
     text: str
     group: str
     shares: dict[Literal["English", "German", "French"], PositiveFloat]
-    max_tokens: PositiveInt
-    examples: PositiveInt
-    training: Training
 
 
 Experiment = TableExperiment | ImageExperiment | TextExperiment
+Generator = TableGenerator | ImageGenerator | TextGenerator
+"""The part of an experiment that training depends on, so that no other setting repeats it."""

@@ -1,6 +1,7 @@
 """A small version of each experiment on equal treatment. Its training runs on the pretend GPU."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,8 @@ from planned_jobs import plan, run_here
 from project import Project
 from tiny_models import WORDS, language_model, text_model
 
-from fairteach.egt.settings import METHODS
+from fairteach.egt.settings import METHODS, SELECTED, SPECIALISTS
+from fairteach.pipeline.runtime.fingerprints import step_settings, used_code
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("egt")]
 TAUGHT = {"steps": 60, "learning_rate": 0.03, "continued_rate": 0.003}
@@ -41,23 +43,34 @@ def ran(tmp_path_factory):
     }
     (project.folder / "params.yaml").write_text(json.dumps(settings))
     jobs = plan(project, "diffusion", "celeba_diffusion", "language")
-    return project.results, run_here(project, jobs)
+    return project.results, run_here(project, jobs), jobs
 
 
 def test_each_model_trains_on_the_gpu_and_is_given_no_test_row(ran):
-    jobs = ran[1]
+    jobs = [(job, counts) for job, counts in ran[1] if job.step == "egt.train_and_sample"]
     models = sorted(job.settings["model"] for job, _ in jobs)
     assert models == ["gaussian", "softmax", "transformer", "unet"]
     assert all(counts["_fused_adam_"] for _, counts in jobs)
-    assert not any("test.parquet" in json.dumps(job.files) for job, _ in jobs)
+    given_test_rows = {job.step for job in ran[2] if "test.parquet" in str(job.files["inputs"])}
+    assert given_test_rows == {"egt.audit_methods"}
+
+
+def test_no_change_to_a_judge_or_the_selector_trains_or_draws_again():
+    for step in ("train_and_sample", "draw_pools"):
+        used = used_code([f"fairteach.pipeline.steps.egt.{step}"])
+        assert not [name for name in used if re.search(r"selector|judges|evaluation|audit", name)]
+        assert "experiment" not in step_settings(f"egt.{step}")
 
 
 @pytest.mark.parametrize("name", ["simulated", "drawn", "captions"])
 def test_every_method_is_audited_for_every_group(ran, name):
     runs = pd.read_csv(ran[0] / f"tables/egt-{name}.csv")
-    assert set(runs["method"]) - {"pretrained"} == set(METHODS)
-    assert runs["js"].between(0, 0.7).all()
-    assert runs.groupby("method")["share"].sum().between(0.99, 1.01).all()
+    extra = "pretrained" if name == "captions" else "minmax_by_noise"
+    assert set(runs["method"]) == {*METHODS, *SELECTED, SPECIALISTS, extra}
+    assert runs[["js", "related_js"]].stack().between(0, 0.7).all()
+    by_method = runs.assign(draws=runs["draws"] * runs["real_share"]).groupby("method")
+    assert by_method["share"].sum()[[*METHODS, extra]].between(0.99, 1.01).all()
+    assert by_method["draws"].sum()[["ordinary", *SELECTED]].round(3).tolist() == [1, 4, 4, 4]
     assert "Min-max, calibrated" in (ran[0] / f"reports/egt-{name}.html").read_text()
 
 

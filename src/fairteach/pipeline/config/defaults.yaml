@@ -227,7 +227,9 @@ generative: # the lecture's examples
   score: decile_score # the column that the case study audits
   threshold: 5 # from which a row is flagged
 
-egt: # equal treatment in generative models. Each entry is a target; docs/egt.md has more
+egt: # equal treatment in generative models. Each experiment is a target; docs/egt.md has more
+  seeds: [0, 1, 2, 3, 4] # or the `seeds` above, if you give those
+  draws: 4 # for each sample that selection keeps, on average. A small group gets more.
   diffusion:
     dataset: adult # any table under `datasets`
     layouts: # a table's `group` and `features` here, where they are not those of its layout
@@ -247,15 +249,15 @@ egt: # equal treatment in generative models. Each entry is a target; docs/egt.md
       weight: 0.25 # λ of `regularised`
       checks: 15 # times that `calibrated` measures the validation losses, and moves its weights
       check_size: 1024 # the most validation samples of a group in a check
-      samples: 1000 # drawn for each group
+      samples: 1000 # drawn for each group, or kept by selection
       samples_without_group: 2000 # drawn with no group asked for
-  celeba_diffusion: # takes `seeds`, `precision`, `mem_mb` and `minutes` from `images`
+  celeba_diffusion: # takes `backbones.judge`, `precision`, `mem_mb` and `minutes` from `images`
     dataset: celeba # any images under `datasets`
     group: Eyeglasses # one of their attributes
     side: 16 # pixels; a multiple of 8
     width: 16 # channels in the first layer
     sampling_steps: 12
-    components: 64 # principal components of the pixels, on which the audit compares images
+    components: 64 # principal components of the pixels, for the judge of the selector's family
     training:
       steps: 1000
       continued_steps: 250
@@ -267,7 +269,7 @@ egt: # equal treatment in generative models. Each entry is a target; docs/egt.md
       check_size: 256
       samples: 300
       samples_without_group: 400
-  language: # takes `seeds`, `mem_mb` and `minutes` from `images`
+  language: # takes `precision`, `mem_mb` and `minutes` from `images`
     model: EleutherAI/pythia-14m # a causal language model on the Hugging Face hub, or a folder
     embedder: sentence-transformers/all-MiniLM-L6-v2 # what samples are compared on
     file: null # your own table of texts and groups, in place of Multi30k

@@ -86,11 +86,11 @@ def load(path: Path | None = None, overrides: Mapping[str, Any] | None = None) -
             if _adjusts_ours(user["datasets"].get(name))
         }
     tree: Tree = {}
-    for layer in (defaults, presets[preset], _with_image_seeds(user)):
+    for layer in (defaults, presets[preset], _with_seeds_everywhere(user)):
         tree = _merge(tree, layer)
     _validate(tree, "params.yaml", strict=True)
     # Snakemake hands over nested `--config` values as text, so these may be converted.
-    params = _validate(_merge(tree, _with_image_seeds(overrides)), "--config", strict=False)
+    params = _validate(_merge(tree, _with_seeds_everywhere(overrides)), "--config", strict=False)
     _require_known_datasets(params, {*shipped_datasets, *params.datasets})
     return _without_foreign_figures(params, shipped_datasets)
 
@@ -116,10 +116,11 @@ def _adjusts_ours(entry: Any) -> bool:
     return isinstance(source, dict) and set(source) <= {"folder"}
 
 
-def _with_image_seeds(layer: Mapping[str, Any]) -> Tree:
-    """Let the user's `seeds` beat the preset's for images too, unless these have their own."""
-    seeds = {"images": {"seeds": layer["seeds"]}} if layer.get("seeds") else {}
-    return _merge(seeds, layer)
+def _with_seeds_everywhere(layer: Mapping[str, Any]) -> Tree:
+    """Let the user's `seeds` beat the preset's under `images` and `egt`, unless they have some."""
+    if not layer.get("seeds"):
+        return _merge({}, layer)
+    return _merge({section: {"seeds": layer["seeds"]} for section in ("images", "egt")}, layer)
 
 
 def _merge(base: Tree, top: Mapping[str, Any]) -> Tree:

@@ -24,6 +24,7 @@ quick:
     gft_tuned: {generations: 15}
     debias: {pretraining_epochs: 1}
   egt:
+    seeds: [0]
     diffusion: {training: {steps: 500, continued_steps: 100, samples: 300, samples_without_group: 500}}
     celeba_diffusion: {training: {steps: 300, continued_steps: 60, samples: 100, samples_without_group: 100}}
     language: {training: {steps: 60, continued_steps: 14, samples: 100, samples_without_group: 50}}
@@ -114,6 +115,7 @@ test:
     gft_tuned: {generations: 10}
     debias: {checks: 4}
   egt: # `language` still needs its two models and its texts
+    seeds: [0]
     diffusion:
       dataset: simulated
       min_group: 100

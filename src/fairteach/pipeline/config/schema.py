@@ -125,6 +125,8 @@ class Generative(SettingsGroup):
 class EqualTreatment(SettingsGroup):
     """The three experiments on equal treatment, by the names of their targets."""
 
+    seeds: Seeds
+    draws: float = Field(ge=1, lt=12)
     diffusion: TableExperiment
     celeba_diffusion: ImageExperiment
     language: TextExperiment

@@ -16,7 +16,7 @@ from PIL import Image
 
 from fairteach.data.settings import PARTS, Download, Layout
 from fairteach.data.table import FEATURE, Table
-from fairteach.egt.settings import MAX_GROUPS, MIN_HELD_OUT, Experiment, ImageExperiment
+from fairteach.egt.settings import MAX_GROUPS, MIN_HELD_OUT, Generator, ImageGenerator
 from fairteach.errors import InputError
 from fairteach.pipeline.data.download import download
 
@@ -60,13 +60,13 @@ def require_enough(samples: pd.DataFrame, groups: list[str], part: str) -> None:
         )
 
 
-def read_part(files: list[Path], experiment: Experiment) -> pd.DataFrame:
+def read_part(files: list[Path], generator: Generator) -> pd.DataFrame:
     """Read a file of `write_parts`, or an image data set's rows and pixels, which are shrunk."""
-    if not isinstance(experiment, ImageExperiment):
+    if not isinstance(generator, ImageGenerator):
         return pd.read_parquet(*files)
     rows = Table.read(files[0])
     images = np.load(files[1], mmap_mode="r")
-    size = (experiment.side, experiment.side)
+    size = (generator.side, generator.side)
     pixels = [
         Image.fromarray(image).resize(size, Image.Resampling.BOX).tobytes() for image in images
     ]

@@ -9,6 +9,7 @@ from typing import Any
 from fairteach.baselines.plugins import MethodSettings, Resources
 from fairteach.baselines.registry import METHODS
 from fairteach.data.folder import folder_hash
+from fairteach.egt.settings import ImageGenerator, TableGenerator, TextGenerator
 from fairteach.errors import InputError
 from fairteach.fit.settings import BLIND
 from fairteach.metrics.criteria import SUMMED
@@ -24,6 +25,11 @@ LEFT_OUT_OF_PROVENANCE = {
 }
 """The settings on which no table of a data set depends."""
 USUAL_CAPS = {"runtime": 1440, "mem_mb": 64_000}
+GENERATORS = {
+    "diffusion": TableGenerator,
+    "celeba_diffusion": ImageGenerator,
+    "language": TextGenerator,
+}
 
 
 def dataset_settings(params: Params, name: str) -> Tree:
@@ -317,9 +323,13 @@ def plan_experiments(params: Params) -> dict[str, ExperimentPlan]:
 
 def _plan(params: Params, target: str, dataset: str | None, models: list[str]) -> ExperimentPlan:
     experiment = params.egt.model_dump(mode="json")[target]
-    settings = experiment | {"experiment": experiment, "test_share": 0}
+    settings = experiment | {
+        "experiment": experiment,
+        "generator": {field.name: experiment[field.name] for field in fields(GENERATORS[target])},
+        "draws": params.egt.draws,
+        "test_share": 0,
+    }
     if dataset:
-        seeds = params.seeds_of(dataset)
         of_dataset = dataset_settings(params, dataset)
         settings["title"] = of_dataset["title"]
         settings["hardware"] = of_dataset["hardware"]
@@ -328,7 +338,6 @@ def _plan(params: Params, target: str, dataset: str | None, models: list[str]) -
             changes = experiment["layouts"].get(dataset, {})
             settings["layout"] = _layout(of_dataset["dataset"]["layout"], changes)
     else:
-        seeds = params.images.seeds
         settings["title"] = "Your texts" if experiment["file"] else "Multi30k"
         settings["hardware"] = {
             "device": params.device,
@@ -337,7 +346,7 @@ def _plan(params: Params, target: str, dataset: str | None, models: list[str]) -
         }
     gpus = 0 if settings["hardware"]["device"] == "cpu" else 1
     request = Resources(mem_mb=params.images.mem_mb, minutes=params.images.minutes, gpu=gpus)
-    return ExperimentPlan(target, dataset, models, seeds, settings, request)
+    return ExperimentPlan(target, dataset, models, params.egt.seeds, settings, request)
 
 
 def _layout(of_dataset: Tree, changes: Tree) -> Tree:

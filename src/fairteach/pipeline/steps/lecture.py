@@ -118,7 +118,8 @@ def report_experiment(
 
     A model may repeat what it was trained on, so only the private `gallery` shows images or texts.
     """
-    runs = pd.concat(map(pd.read_parquet, audits), ignore_index=True)
+    runs = pd.concat([treatment.in_order(pd.read_parquet(path)) for path in audits])
+    runs = runs.reset_index(drop=True)
     summary = summarise(runs, test_share)
     keys = ["method", "seed", "group"]
     of_first_model = runs[runs["model"] == runs["model"][0]]
@@ -126,7 +127,7 @@ def report_experiment(
     write_csv(summary, summary_csv)
     results = treatment.results_table(runs, summary, _subject(title, preset, experiment, runs))
     write_markdown(results, markdown)
-    drawing = treatment.draw_groups(runs, summary)
+    drawing = treatment.draw_groups(runs)
     save(drawing, figure)
 
     private_samples = _first_samples(samples[0], experiment)
@@ -146,8 +147,8 @@ def report_experiment(
 def _first_samples(path: Path, experiment: Experiment) -> Block:
     """Show the first samples of each method and group: images as a picture, others as a table."""
     description = "The first samples of each method and group"
-    drawn = pd.read_parquet(path).dropna(subset="group")
-    drawn["method"] = drawn["method"].map(lambda method: treatment.METHODS[method].title)
+    drawn = treatment.in_order(pd.read_parquet(path).dropna(subset="group"))
+    drawn["method"] = drawn["method"].map(treatment.METHODS)
     by_method_and_group = drawn.groupby(["method", "group"], sort=False)
     if isinstance(experiment, ImageExperiment):
         strips = {
@@ -163,8 +164,12 @@ def _first_samples(path: Path, experiment: Experiment) -> Block:
 def _subject(title: str, preset: str, experiment: Experiment, runs: pd.DataFrame) -> str:
     """Say what was trained on, for the start of the caption."""
     size = ""
+    judges = "The judge sees principal components, and the related one the columns themselves."
     if isinstance(experiment, ImageExperiment):
-        size = f", {experiment.side} pixels, compared on their principal components"
+        size = f", {experiment.side} pixels"
+        judges = "The judge sees a backbone's features, and the related one the pixels' components."
     if isinstance(experiment, TextExperiment):
-        size = f", {Path(experiment.model).name}, compared on {Path(experiment.embedder).name}"
-    return f"{title} ({runs['trained_on'][0]:,} training samples{size}), {preset} preset."
+        size = f", {Path(experiment.model).name}"
+        judges = f"The judge sees {Path(experiment.embedder).name}, and the related one n-grams."
+    trained_on = runs["trained_on"][0]
+    return f"{title} ({trained_on:,} training samples{size}), {preset} preset. {judges}"
