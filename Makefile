@@ -51,7 +51,7 @@ lint: $(READY)
 	$(BIN)/snakefmt --check Snakefile workflow
 
 benchmarks: $(READY)
-	$(BIN)/fairteach run --preset default data/adult/0/counterfactuals/known.parquet
+	$(BIN)/fairteach run --preset default data/adult/0/counterfactuals/known.parquet private/egt/adult/parts/0/train.parquet
 	$(BIN)/python benchmarks/engines.py
 	$(BIN)/python benchmarks/fitting.py
 	$(BIN)/python benchmarks/small_groups.py
@@ -60,6 +60,7 @@ benchmarks: $(READY)
 	$(BIN)/python benchmarks/flips.py
 	$(BIN)/python benchmarks/images.py
 	$(BIN)/python benchmarks/audits.py
+	$(BIN)/python benchmarks/selection.py
 
 install: $(READY)
 

@@ -1,6 +1,6 @@
 """A small group in real images: `python benchmarks/blond_hair.py CELEBA`.
 
-About 1 man in 50 is blond. Each run teaches on the embeddings of 7,500 images with the group hidden,
+About 1 man in 50 is blond. Each run teaches on 7,500 images' embeddings with the group hidden,
 as `teach` does, and is judged on all other images of a pool. The pool has every blond man, since
 few fresh ones would add their own noise to the gap.
 """

@@ -1,7 +1,7 @@
 """Tables with 2 to 12 groups, most of them small: does the bound hold, and at what cost?
 
 Each run teaches on three quarters of a table and states a bound on the gap from the rest, as
-`fairteach teach --folds 1` does. The true error and gap come from the simulation's own probabilities.
+`fairteach teach --folds 1` does. The true error and gap come from the simulation's probabilities.
 
     python benchmarks/small_groups.py [direct|mix] [RUNS] [FIRST SEED]
 """
