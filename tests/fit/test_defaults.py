@@ -78,7 +78,7 @@ def test_equal_opportunity_needs_the_favourable_label_unless_custom_gives_it(lab
 
 @pytest.mark.parametrize("limit", [{"flag_rate": 0.1}, {"cost_ratio": 0.3}])
 def test_a_budget_and_costs_speak_of_label_1_whichever_is_favourable(limit):
-    result = teach(ROWS, favourable=0, **limit)
+    result = teach(ROWS, favourable=0, folds=1, **limit)
     training = ROWS.drop(index=result.held_out.index)
     expected = result.model.predict(X)
     assert 0.05 < expected.mean() < 0.25
@@ -246,7 +246,7 @@ def test_a_models_folder_holds_no_person(tmp_path, options):
     assert report["by_group"]["other"] == {"constrained": False, "count": 1}
     assert "other" not in [*report["ratios"], *report["calibration"]]
     if "score" not in options:
-        assert "WALLOP" in result.report.to_text()
+        assert "WALLOP" in result.report.to_text(verbose=True)
 
 
 def test_rows_are_written_apart_from_the_model(tmp_path):
@@ -258,5 +258,5 @@ def test_rows_are_written_apart_from_the_model(tmp_path):
     (tmp_path / "mine/notes.txt").touch()
     assert "Choose another --rows" in command(*options, "--rows", tmp_path / "mine").output
     assert command(*options, "--rows", tmp_path / "out/model-rows").exit_code == 0
-    written = [pd.read_csv(path)["row"] for path in (tmp_path / "out/model-rows").iterdir()]
-    assert sorted(pd.concat(written)) == list(ROWS.index)
+    for name in ("heldout.csv", "taught.csv"):  # with folds, each has every row
+        assert list(pd.read_csv(tmp_path / "out/model-rows" / name)["row"]) == list(ROWS.index)

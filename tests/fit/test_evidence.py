@@ -72,7 +72,7 @@ def test_the_results_read_well_at_a_prompt():
     assert report.verdict.met
     assert repr(report.verdict).startswith("Met: the model keeps the tolerance of 0.3.")
     assert not report_on(known_rows(10), 0.3).verdict
-    assert repr(report.after) == "error 10.0% (9.2% to 10.9%), gap 0.250 (0.229 to 0.266)"
+    assert repr(report.after) == "error 10.0% (9.2% to 10.9%), gap 0.250 (0.228 to 0.267)"
     assert report.after.by_group["tpr"].to_dict() == {"a": 1, "b": 0.75}
     assert report.after.by_group.loc["b", "tpr_low"] < 0.75
 

@@ -67,5 +67,5 @@ def test_one_entry_adds_a_criterion_everywhere(tmp_path):
     subprocess.run([sys.executable, "-c", PROGRAM], cwd=tmp_path, env=environment, check=True)
     assert json.loads((tmp_path / "model/report.json").read_text())["after"]["gap"]["rate"] == "fpr"
     page = (tmp_path / "model/report.html").read_text("utf-8")
-    assert "The gap is the difference between groups in false positive rate." in page
-    assert "Equal false alarms is asked for among the rows with label 0." in page
+    assert "The gap is the difference between groups in false positive rate, and" in page
+    assert "Equal false alarms is asked for among the rows with <code>hired=0</code>." in page

@@ -165,8 +165,11 @@ def _validate(tree: Tree, origin: str, *, strict: bool) -> Params:
 
 
 def _faults(error: ValidationError) -> Iterator[str]:
+    has_faulty_seeds = any(fault["loc"][:1] == ("seeds",) for fault in error.errors())
     for fault in error.errors():
         path = [str(part) for part in fault["loc"] if not UNION_BRANCH.search(str(part))]
+        if has_faulty_seeds and path[1:2] == ["seeds"]:  # the sections' seeds are copies of those
+            continue
         where = ".".join(path) or "settings"
         if fault["type"] in ("extra_forbidden", "unexpected_keyword_argument"):
             yield f"{where}: unknown key. {_remedy_for_unknown(path[-1])}"
