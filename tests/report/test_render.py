@@ -64,7 +64,10 @@ def test_a_page_has_what_is_not_for_the_terminal_only():
         Section("On `x`", [Paragraph(["See ", Span("this", link="a.html"), "."])], detail=True),
     ]
     report = Report("", sections)
-    fragment = '<h3>On <code>x</code></h3> <p>See <a href="a.html">this</a>.</p>'
+    fragment = (
+        '<details class="section"><summary><h3>On <code>x</code></h3></summary> '
+        '<p>See <a href="a.html">this</a>.</p> </details>'
+    )
     assert report.to_html_fragment(3).split() == fragment.split()
     assert report.to_html().startswith("<!doctype html>")
     assert report._repr_html_() in report.to_html()

@@ -38,8 +38,13 @@ def test_a_setting_reruns_what_depends_on_it(project, setting, rules):
 @pytest.mark.parametrize(
     ("file", "old", "new", "rules"),
     [
-        ("src/fairteach/metrics/intervals.py", "ALPHA = 0.05", "ALPHA = 0.1", TABLES),
-        ("src/fairteach/fit/stored.py", "np.int64", "int", set()),
+        (
+            "src/fairteach/metrics/intervals.py",
+            "ALPHA = 0.05",
+            "ALPHA = 0.1",
+            TABLES | {"method", "pairs", "gather"},  # the direct teacher tests at that level
+        ),
+        ("src/fairteach/fit/stored.py", "RATE = 0.2", "RATE = 0.3", set()),
         ("src/fairteach/gft/policy/engines.py", "F32(80)", "F32(70)", {"gft"} | TEACHER),
         (
             "src/fairteach/baselines/fixed_mixes.py",

@@ -164,7 +164,7 @@ def test_the_lecture_the_ablation_and_the_curves_of_flips(project):
 
     assert pd.read_csv(tables / "generative-theory.csv")["holds"].all()
     report = (project.results / "reports/generative.html").read_text()
-    assert report.count("<img") == 4
+    assert report.count("<img") == 5
     assert "equalized_odds" in report
 
     compared = pd.read_csv(tables / "simulated-egt.csv", index_col="quantity")
