@@ -1,4 +1,4 @@
-"""A small group in real images: `python benchmarks/blond_hair.py CELEBA`.
+"""A small group in real images: `python benchmarks/blond_hair.py CELEBA [RUNS] [FIRST SEED]`.
 
 About 1 man in 50 is blond. Each run teaches on 7,500 images' embeddings with the group hidden,
 as `teach` does, and is judged on all other images of a pool. The pool has every blond man, since
@@ -19,7 +19,6 @@ from fairteach.fit.students import LogisticStudent
 
 POOL = 12_000
 TRAINING = 7_500
-RUNS = 20
 BLOND_MEN = 3  # cells are numbered 2 * male + blond
 GOAL = Goal(criterion="equalized_odds", max_gap=0.05)
 
@@ -55,9 +54,12 @@ def run(seed: int, x: pd.DataFrame, cell: np.ndarray, shares: np.ndarray) -> dic
     return figures
 
 
-if __name__ == "__main__":
-    pool = embedded_pool(Path(sys.argv[1]))
-    runs = pd.DataFrame([run(seed, *pool) for seed in range(RUNS)])
+def study(celeba: str, n_runs: str = "20", first: str = "0") -> bool:
+    pool = embedded_pool(Path(celeba))
+    runs = pd.DataFrame([run(int(first) + number, *pool) for number in range(int(n_runs))])
     print(runs.agg(["mean", "sem", "max"]).round(3))
-    if runs["gap after"].mean() > 0.05 or runs["error % after"].mean() > 9:
-        sys.exit("A target is missed.")
+    return runs["gap after"].mean() <= 0.05 and runs["error % after"].mean() <= 9
+
+
+if __name__ == "__main__" and not study(*sys.argv[1:]):
+    sys.exit("A target is missed.")

@@ -101,7 +101,7 @@ def false_alarms(runs: int = 100) -> bool:
 def gains() -> bool:
     kept = by_race(select_positions, real("train"), generated(), n=KEPT, random_state=0)
     after = judged(generated().iloc[kept])
-    print(before().join(after, lsuffix="_before", rsuffix="_after").round(3).to_string())
+    print(pd.concat({"before": before(), "after": after}, axis=1).round(3).to_string())
     return (before()["recall"] - after["recall"]).max() <= 0.1
 
 

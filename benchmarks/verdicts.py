@@ -7,6 +7,7 @@ comes from 400,000 fresh rows of `simulate`, or from the other simulation's own 
 """
 
 import sys
+import warnings
 from dataclasses import dataclass
 from functools import cache
 from unittest import mock
@@ -18,6 +19,7 @@ from scipy.special import expit
 import fairteach
 from fairteach.api.teach import TeachResult
 from fairteach.data.simulate import simulate
+from fairteach.errors import ShiftWarning
 from fairteach.metrics.criteria import confusion, gap
 
 KINDS = ["2 to 12 groups", "trees", "wide", "repeated people"]
@@ -104,6 +106,7 @@ def in_a_world(seed: int, kind: str) -> dict:
 
 
 def study(part: str = "", runs: str = "50", first: str = "1000") -> bool:
+    warnings.simplefilter("ignore", ShiftWarning)  # a true gap is measured one group at a time
     seeds = range(int(first), int(first) + int(runs))
     is_right = True
     if part != "holds":

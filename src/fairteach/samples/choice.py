@@ -49,9 +49,8 @@ class Pool:
         if _are_texts(real, generated):
             return cls(_features_of_texts(real.iloc[:, 0], generated.iloc[:, 0]), grouping, None)
         samples = pool_samples(real, generated)
-        x = samples.matrix()
         raw_columns = None if samples.are_vectors else samples.raw_columns()
-        return cls(Features(x, x, raw_columns), grouping, samples)
+        return cls(Features(samples.matrix(), raw_columns), grouping, samples)
 
     def with_texts(self, texts: list[str]) -> Self:
         """Take these samples for the embeddings of `texts`, from which the selector then learns."""
@@ -63,8 +62,8 @@ class Pool:
         assert self.features.texts is not None
         n_real = len(self.grouping.real)
         samples = pool_samples(pd.DataFrame(vectors[:n_real]), pd.DataFrame(vectors[n_real:]))
-        x = samples.matrix()
-        return replace(self, features=Features(x, x, texts=self.features.texts), samples=samples)
+        features = Features(samples.matrix(), texts=self.features.texts)
+        return replace(self, features=features, samples=samples)
 
 
 def _are_texts(real: pd.DataFrame, generated: pd.DataFrame) -> bool:
@@ -83,7 +82,7 @@ def _features_of_texts(real: pd.Series, generated: pd.Series) -> Features:
         analyzer="char", ngram_range=(3, 3), n_features=HASHED_WIDTH, dtype=np.float32
     )
     matrix = letters.transform(f" {' '.join(text.split())} " for text in texts).toarray()
-    return Features(matrix, None, texts=texts)
+    return Features(matrix, texts=texts)
 
 
 @dataclass(frozen=True)

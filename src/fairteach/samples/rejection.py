@@ -36,9 +36,7 @@ class Features:
     Attributes
     ----------
     matrix : ndarray
-        Numbers, in which copies are sought and from which an oracle learns.
-    for_recall : ndarray or None
-        The numbers on which recall is watched, if it is.
+        Numbers, in which copies are sought and recall is watched, and from which an oracle learns.
     raw_columns : DataFrame or None
         The columns, if the samples are rows of a table.
     texts : ndarray or None
@@ -46,7 +44,6 @@ class Features:
     """
 
     matrix: np.ndarray
-    for_recall: np.ndarray | None
     raw_columns: pd.DataFrame | None = None
     texts: np.ndarray | None = None
 
@@ -125,9 +122,7 @@ class GroupPool:
             chances = _fill(ratios, self.limits, self.quota)
         else:
             chances = self._within_lengths(ratios, features.texts)
-        part = 0.0
-        if features.for_recall is not None:
-            part = self._random_part(chances, at_random, features.for_recall, rng)
+        part = self._random_part(chances, at_random, features.matrix, rng)
         return self._draw((1 - part) * chances + part * at_random, rng), part
 
     def _log_ratios(self, features: Features, rng: np.random.Generator) -> np.ndarray:

@@ -314,7 +314,7 @@ def select_positions(
     real, generated : table, array-like of shape (n_samples, ...), or list of str
         Tables are judged by trees on their columns. Arrays are taken for embeddings, and judged by
         a linear model and on their principal components. Texts are judged by their n-grams and
-        lengths; with no embeddings of them, their recall is not watched.
+        lengths, and their recall is watched on their runs of three characters.
     real_groups, generated_groups, n, shares, random_state
         As for `select_samples`. With `shares="equal"`, each group gets `n / n_groups`, however
         large its pool is.
