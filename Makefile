@@ -61,6 +61,7 @@ benchmarks: $(READY)
 	$(BIN)/python benchmarks/images.py
 	$(BIN)/python benchmarks/audits.py
 	$(BIN)/python benchmarks/selection.py
+	$(BIN)/python benchmarks/labels.py
 
 install: $(READY)
 

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from fairteach.api.teach import teach
     from fairteach.egt.loss import EGTLoss
     from fairteach.fit.classifier import GFTClassifier
+    from fairteach.fit.regressor import GFTRegressor
     from fairteach.fit.scorer import make_scorer
     from fairteach.flips.flip_test import flip_test
     from fairteach.metrics.audit import audit
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 __all__ = [
     "EGTLoss",
     "GFTClassifier",
+    "GFTRegressor",
     "audit",
     "audit_samples",
     "flip_test",
@@ -28,6 +30,7 @@ __all__ = [
 HOMES = {
     "EGTLoss": "egt.loss",
     "GFTClassifier": "fit.classifier",
+    "GFTRegressor": "fit.regressor",
     "audit": "metrics.audit",
     "audit_samples": "samples.audit",
     "flip_test": "flips.flip_test",

@@ -19,7 +19,7 @@ def found_in(rows, tmp_path=None, **layout):
     if tmp_path:
         rows.to_csv(tmp_path / "rows.csv", index=False)
     raw = open_table(tmp_path / "rows.csv" if tmp_path else rows, Dialect())
-    return repeats_of(raw, Layout(label="hired", group=["team"], **layout))
+    return repeats_of(raw, Layout(label="hired", group=["team"], **layout), raw.values("hired"))
 
 
 def same_partition(first, second):

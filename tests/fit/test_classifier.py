@@ -239,7 +239,7 @@ ACCEPTED = {
 REFUSED = {
     "estimator": ["logistic", LogisticRegression, LinearRegression(), StandardScaler()],
     "group_columns": [1.5, True, {"a"}, {"a": 1}, [["a"], "b"], [["a"]], [None], iter("a"), len],
-    "criterion": ["parity", None],
+    "criterion": ["parity", 1],
     "objective": ["accuracy"],
     "max_gap": [-0.1, 5, np.nan, "0.05"],
     "max_flips": [0, 5, np.nan, "0.05"],

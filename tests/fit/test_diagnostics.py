@@ -60,6 +60,6 @@ def test_a_probability_that_is_off_in_one_group_is_found_there(rng):
 def test_reliance_is_the_share_of_predictions_that_a_shuffle_changes(rng):
     blocks = {"unused": np.array([0]), "used": np.array([1, 2])}
     found = diagnostics.permutation_importance(
-        lambda x: 0.5 + x[:, 1] - x[:, 2], rng.random((4000, 3)), blocks
+        lambda x: 1 * (x[:, 1] > x[:, 2]), rng.random((4000, 3)), blocks
     )
     assert list(found.items()) == [("used", pytest.approx(0.5, abs=0.03)), ("unused", 0)]

@@ -10,6 +10,7 @@ from fairteach.fit.evidence import compare_predictions
 from fairteach.fit.settings import Goal
 from fairteach.fit.terms import Terms
 from fairteach.metrics.intervals import ratio_intervals
+from fairteach.metrics.labels import TwoClasses
 from fairteach.report import teach_answer as answer
 from fairteach.report import teach_sentences as sentences
 from fairteach.report import teach_tables as tables
@@ -31,7 +32,7 @@ def known_rows(copies):
 
 def report_on(rows, limit=0.05, criterion="equalized_odds", favourable=1, groups="ab", **point):
     goal = Goal(criterion=criterion, max_gap=limit, **point)
-    return compare_predictions(rows, Terms(goal, list(groups), favourable), 0.8)
+    return compare_predictions(rows, Terms(goal, list(groups), TwoClasses(favourable)), 1)
 
 
 def fair_rows(rng, sizes):

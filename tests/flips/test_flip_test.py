@@ -134,7 +134,8 @@ def test_an_array_is_given_back_as_one():
 @pytest.mark.parametrize(
     ("predict", "options", "message"),
     [
-        (lambda X: X["income"], {}, "two labels"),
+        (lambda X: X["income"], {"task": "binary"}, "two labels"),
+        (lambda X: X["income"].rank(pct=True), {}, "looks like a score"),
         (lambda X: [0, 1], {}, "gave 2 values"),
         (by_proxy, {"fixed": ["agee"]}, "no column `agee`"),
         (by_proxy, {"fixed": ["team"]}, "gives the group"),

@@ -166,7 +166,8 @@ def test_the_figure_of_flips_stacks_the_two_directions():
     columns = ["to_positive", "to_negative", "rate", "low", "high", "column_only", "floor"]
     rows = [[0.1, 0.05, 0.15, 0.12, 0.18, 0.01, 0.04], [0.02, 0.2, 0.22, 0.2, 0.25, 0.03, 0.07]]
     moves = pd.MultiIndex.from_tuples([("a", "b"), ("b", "a")])
-    root = parsed(flips._draw(pd.DataFrame(rows, moves, columns), "hired"))
+    directions = {"to_positive": "gain hired", "to_negative": "lose it"}
+    root = parsed(flips._draw(pd.DataFrame(rows, moves, columns), directions))
     bars = shapes(root, "rect")
     ends = np.add(pixels(bars, "x"), pixels(bars, "width"))
     assert read_off(root, "x", pixels(bars, "x")) == pytest.approx([0, 0, 0.1, 0.02], abs=1e-4)

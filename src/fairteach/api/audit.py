@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -20,12 +21,16 @@ from fairteach.data.selection import (
 from fairteach.data.settings import Dialect
 from fairteach.data.typer import RawTable
 from fairteach.errors import InputError
-from fairteach.metrics.audit import Audit, audit
-from fairteach.metrics.criteria import CRITERIA, SYNONYMS
+from fairteach.metrics.audit import audit
+from fairteach.metrics.audit_result import Audit
+from fairteach.metrics.criteria import CRITERIA, MEANS, SYNONYMS, Task
 from fairteach.metrics.gaps import ROUNDING, against_reference
+from fairteach.metrics.inputs import refuse_options
 from fairteach.metrics.labels import TwoClasses
 from fairteach.metrics.limits import check_limits
 from fairteach.metrics.periods import periods_in
+from fairteach.metrics.rows import CLASS_RATES
+from fairteach.metrics.tasks import task_of, values_of
 from fairteach.report.audit import Reference, audit_report
 from fairteach.report.audit_summary import Wording, broken_limits
 from fairteach.report.render import Report
@@ -51,6 +56,7 @@ class AuditRequest:
     """A column of dates, or of the labels of periods."""
     each: bool = False
     """Whether each of `groups` is audited alone too."""
+    task: Task | None = None
 
 
 @dataclass(frozen=True)
@@ -70,7 +76,11 @@ def audit_file(path: Path, dialect: Dialect, request: AuditRequest) -> AuditedFi
     table = read_file(path, dialect)
     in_units = _in_column_units(request, table)
     with saying_what_was_missing(table, path):
-        result = _audit_table(table, in_units)
+        task = request.task or task_of(table, request.label, request.prediction)
+        if task == "binary":
+            result = _audit_two_classes(table, in_units)
+        else:
+            result = _audit_classes_or_numbers(table, in_units, task)
     reference = None if request.reference is None else _against(result, request.reference)
     _require_measured(result, limits)
     notes = table.messages()
@@ -81,7 +91,7 @@ def audit_file(path: Path, dialect: Dialect, request: AuditRequest) -> AuditedFi
         _subject(request, result),
         reference,
         notes,
-        wording=Wording.of_columns(request.label, request.prediction, result.pos_label),
+        wording=Wording.of_columns(request.label, request.prediction, result.pos_label != 0),
         checks=checks,
     )
     return AuditedFile(report, notes, broken_limits(checks))
@@ -97,7 +107,27 @@ def _in_column_units(request: AuditRequest, table: RawTable) -> AuditRequest:
     )
 
 
-def _audit_table(table: RawTable, request: AuditRequest) -> Audit:
+def _audit_classes_or_numbers(table: RawTable, request: AuditRequest, task: Task) -> Audit:
+    options = {"--favourable": request.favourable, "--score": request.score}
+    refuse_options(task, **options, **{"--given": request.given or None})
+    return audit(
+        complete(values_of(table, request.label, task)) if request.label else None,
+        complete(values_of(table, request.prediction, task)),
+        task=task,
+        **_shared_arguments(table, request),
+    )
+
+
+def _shared_arguments(table: RawTable, request: AuditRequest) -> dict[str, Any]:
+    return {
+        "sensitive_features": groups_of(table, list(request.groups)),
+        "sample_weight": complete(table.numbers(request.weight)) if request.weight else None,
+        "over": None if request.over is None else periods_in(table, request.over),
+        "each": request.each,
+    }
+
+
+def _audit_two_classes(table: RawTable, request: AuditRequest) -> Audit:
     assumed = request.favourable is None
     kind = TwoClasses(1 if request.favourable is None else request.favourable)
     holds = "holds" if kind.favourable else "does not hold"
@@ -113,17 +143,13 @@ def _audit_table(table: RawTable, request: AuditRequest) -> Audit:
     if score is not None and not kind.favourable and score.between(0, 1).all():
         score = kind.orient(score)
         note += f" Its score is 1 minus `{request.score}`."
-    period = None if request.over is None else periods_in(table, request.over)
     result = audit(
         label,
         _outcome(table, request.prediction, "prediction"),
-        sensitive_features=groups_of(table, list(request.groups)),
         y_score=score,
         given=groups_of(table, list(request.given)) if request.given else None,
-        sample_weight=complete(table.numbers(request.weight)) if request.weight else None,
         pos_label=kind.favourable,
-        over=period,
-        each=request.each,
+        **_shared_arguments(table, request),
     )
     result = replace(result, notes=[*result.notes, note])
     return _as_assumed(result) if assumed else result
@@ -203,9 +229,20 @@ def _require_measured(result: Audit, criteria: Collection[str]) -> None:
     for name in criteria:
         if name in result.gaps.index:
             continue
+        if not _is_for(name, result.task):
+            raise InputError(f"{name} is not measured in the task {result.task}.")
         if "given" in CRITERIA[name].rates:
             raise InputError(f"{name} needs --given.")
         raise InputError(f"{name} needs {'--score' if 'tp' in result.by_group else '--label'}.")
+
+
+def _is_for(criterion: str, task: Task) -> bool:
+    rates = set(CRITERIA[criterion].rates)
+    if task == "regression":
+        return rates <= {"positive_rate", *MEANS}
+    if task == "multiclass":
+        return rates <= {*CLASS_RATES, "accuracy"} and not CRITERIA[criterion].summed
+    return not rates & set(MEANS)
 
 
 def above_limits(values: Mapping[str, float], limits: Mapping[str, float]) -> list[str]:

@@ -18,7 +18,7 @@ from fairteach.data.selection import complete, groups_of, joint_names, label_of,
 from fairteach.data.settings import Dialect
 from fairteach.data.typer import RawTable
 from fairteach.errors import InputError
-from fairteach.flips.result import GROUP_ONLY, MOVED, PARTLY, REAL, count_flips
+from fairteach.flips.result import GROUP_ONLY, MOVED, PARTLY, REAL, count_changes
 from fairteach.flips.sequential import SequentialGenerator
 from fairteach.flips.versions import (
     MAX_VERSIONS,
@@ -28,6 +28,8 @@ from fairteach.flips.versions import (
     all_versions,
     fit_generator,
 )
+from fairteach.metrics.criteria import Task
+from fairteach.metrics.tasks import task_of, values_of
 from fairteach.report.flips import counterfactuals_report, flip_report
 from fairteach.report.render import Report
 
@@ -159,7 +161,13 @@ def _with_key(versions: AllVersions) -> pa.Table:
     return pa.Table.from_pandas(lines, preserve_index=False).replace_schema_metadata()
 
 
-def report_flip_test(path: Path, dialect: Dialect, prediction: str) -> Report:
+def report_flip_test(
+    path: Path,
+    dialect: Dialect,
+    prediction: str,
+    task: Task | None = None,
+    min_change: float | None = None,
+) -> Report:
     """Report the flips in a file from `write_counterfactuals`, to which decisions were added.
 
     Parameters
@@ -169,7 +177,9 @@ def report_flip_test(path: Path, dialect: Dialect, prediction: str) -> Report:
     dialect : Dialect
         How to read it.
     prediction : str
-        A column of 0 and 1, or a comparison such as `score>=0.5`.
+        A column of 0 and 1, of classes or of numbers; or a comparison such as `score>=0.5`.
+    task, min_change : optional
+        As in `flip_test`.
     """
     raw = read_file(path, dialect, MAX_SCORED_LINES)
     for column in KEY_COLUMNS:
@@ -178,7 +188,11 @@ def report_flip_test(path: Path, dialect: Dialect, prediction: str) -> Report:
                 f"{path.name} has no column `{column}`. Score the file that `fairteach "
                 f"counterfactuals` writes, and keep its {PREFIX} columns."
             )
-    decisions = complete(label_of(raw, prediction, "prediction")).astype(int)
+    task = task or task_of(raw, None, prediction)
+    if task == "binary":
+        decisions = complete(label_of(raw, prediction, "prediction")).astype(int)
+    else:
+        decisions = complete(values_of(raw, prediction, task))
     all_lines = _read_key(raw).assign(decision=decisions)
     lines = all_lines.drop_duplicates().sort_values("line")
     _require_each_line_once(lines, path.name)
@@ -191,7 +205,7 @@ def report_flip_test(path: Path, dialect: Dialect, prediction: str) -> Report:
     n_repeated = len(all_lines) - len(lines)
     if n_repeated:
         notes.append(f"Left out {n_repeated:,} lines that repeat others, with the same decision.")
-    result = count_flips(lines.drop(columns="decision"), lines["decision"].to_numpy())
+    result = count_changes(lines.drop(columns="decision"), lines["decision"], task, min_change)
     return flip_report(replace(result, notes=notes), path.name, prediction)
 
 

@@ -5,9 +5,11 @@ from os import PathLike, fspath
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from fairteach.data.image_table import USUAL_TABLES
+from fairteach.data.images import ARRAY_SUFFIXES
 from fairteach.data.output import (
     rename_clashing_columns,
     require_table_name,
@@ -17,12 +19,15 @@ from fairteach.data.output import (
 )
 from fairteach.data.settings import Dialect
 from fairteach.data.spelling import require_text
+from fairteach.data.vectors import TABLE_SUFFIXES
 from fairteach.errors import InputError
 from fairteach.fit import monitoring, reasons
 from fairteach.fit.model import Model, Scored
 from fairteach.fit.sql import to_sql
 from fairteach.fit.stored import MODEL_FILES, read_model
-from fairteach.metrics.labels import BINARY
+from fairteach.metrics.kinds import LabelKind
+from fairteach.metrics.labels import BINARY, TwoClasses
+from fairteach.report.text import amount
 
 DEFAULT_TABLE = "data"
 
@@ -91,10 +96,7 @@ def predict_file(
     """
     require_table_name(out)
     model, scored = _score(folder, path, dialect, embed, method, explained=bool(n_reasons))
-    prediction = BINARY.decide_scores(scored.score)
-    added = {"prediction": prediction, "score": scored.score}
-    if scored.probability is not None:
-        added["probability"] = scored.probability
+    added = _predicted_columns(model.kind if model else BINARY, scored)
     notes = list(scored.notes)
     if model and scored.matrix is not None:
         shift = monitoring.shift(model, scored.matrix, scored.score)
@@ -110,10 +112,12 @@ def predict_file(
 
     notes += scored.table.messages(without=() if verbose else ["missing"])
     label_tables = [path / name for name in USUAL_TABLES]
+    if path.suffix.lower() in ARRAY_SUFFIXES:
+        label_tables = [path.with_suffix(suffix) for suffix in TABLE_SUFFIXES]
     with whole_file(out, path, *_files_of(folder), *label_tables) as unfinished:
         notes += write_table(table, unfinished, out, path, renamed=renamed)
     notes += [f"The input's `{old}` is now `{new}`." for old, new in renamed.items()]
-    return [*_answer(out, prediction, model), *notes]
+    return [*_answer(out, added["prediction"], model), *notes]
 
 
 def export_file(
@@ -167,10 +171,29 @@ def _score(
     return model, model.score_rows(path, dialect)
 
 
+def _predicted_columns(kind: LabelKind, scored: Scored) -> dict[str, np.ndarray]:
+    decisions = kind.decide_scores(scored.score)
+    if isinstance(kind, TwoClasses):
+        probability = {} if scored.probability is None else {"probability": scored.probability}
+        return {"prediction": decisions, "score": scored.score, **probability}
+    columns = {"prediction": kind.named(decisions)}
+    if scored.probability is not None:
+        for name, probabilities in zip(kind.classes, scored.probability.T, strict=True):
+            columns[f"probability_{name}"] = probabilities
+    return columns
+
+
 def _answer(out: Path, prediction: np.ndarray, model: Model | None) -> list[str]:
+    if model and model.task != "binary":
+        if model.task == "regression":
+            summary = f"with a mean of {amount(prediction.mean())}"
+        else:
+            shares = pd.Series(prediction).value_counts(normalize=True)
+            summary = f"most often `{shares.index[0]}` ({shares.iloc[0]:.1%})"
+        return [f"Wrote {out}: {len(prediction):,} predictions of `{model.label}`, {summary}."]
     share = f"{prediction.mean():.1%}"
     if model and model.training:
-        share += f", against {model.training.flagged:.1%} in training"
+        share += f", against {model.training.shares[0]:.1%} in training"
     answer = f"Wrote {out}: {len(prediction):,} rows, {prediction.sum():,} predicted 1 ({share})."
     return [answer, *_meaning_of_1(model)]
 
@@ -180,7 +203,7 @@ def _meaning_of_1(model: Model | None) -> list[str]:
         return []
     return [
         f"The prediction 1 stands for `{model.label}`. The model was taught with "
-        f"{model.kind.favourable} as the favourable outcome."
+        f"{model.two_classes.favourable} as the favourable outcome."
     ]
 
 

@@ -32,12 +32,11 @@ from fairteach.data.selection import (
 from fairteach.data.settings import Dialect
 from fairteach.data.spelling import TEXT, merged_codes, plain
 from fairteach.data.typer import RawTable
+from fairteach.data.vectors import table_beside
 from fairteach.embeddings.embedder import EmbeddedColumn
 from fairteach.errors import InputError
 
 MILLISECONDS_A_DAY = 86_400_000
-TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet")
-"""A table with an array's name and one of these says what each of the array's rows is."""
 Features: TypeAlias = pd.DataFrame | np.ndarray
 
 
@@ -76,11 +75,8 @@ class SampleFile:
     def _read_array(cls, path: Path, dialect: Dialect) -> Self:
         array, columns = read_arrays(path)
         file = cls(path, _table_of_arrays(columns, len(array)), array=as_samples(array, path.name))
-        for suffix in TABLE_SUFFIXES:
-            table_path = path.with_suffix(suffix)
-            if table_path.is_file():
-                file.describe_rows(read_file(table_path, dialect), table_path)
-                break
+        if table_path := table_beside(path):
+            file.describe_rows(read_file(table_path, dialect), table_path)
         return file
 
     @property

@@ -23,15 +23,15 @@ from fairteach.errors import InputError
 from fairteach.fit.assessment import Assessment, assess
 from fairteach.fit.basis import Progress
 from fairteach.fit.direct import silent
-from fairteach.fit.evidence import Performance
 from fairteach.fit.model import Model
 from fairteach.fit.options import TeachOptions
+from fairteach.fit.performance import Performance
 from fairteach.fit.settings import ObjectiveName, StudentName, TeacherName
 from fairteach.fit.stored import OUTPUTS, to_container
 from fairteach.fit.trial import Trial, run_trial
 from fairteach.fit.unsplit import open_data
 from fairteach.fit.verdict import Verdict
-from fairteach.metrics.criteria import CriterionName, Objective
+from fairteach.metrics.criteria import CriterionName, Objective, Task
 from fairteach.report.render import Report
 from fairteach.report.teach import teach_report, teach_summary
 
@@ -53,8 +53,8 @@ class TeachResult:
     model : Model
         The taught model.
     held_out : DataFrame
-        Each held-out row's `label`, `group`, prediction `before`, `prediction`, `score` and
-        `probability`. The index is the row's position in the data, or in `test`.
+        Each held-out row's `label`, `group`, prediction `before` and `prediction`. Two classes
+        have `score` and `probability` too. The index is its position in the data, or in `test`.
     report : Report
         All of the evidence, for `to_text`, `to_html`, `to_json`, `to_markdown` or `to_latex`.
     """
@@ -96,7 +96,7 @@ class TeachResult:
     def held_out(self) -> pd.DataFrame:
         """The predictions by which the model was judged."""
         data = self._trial.data
-        rows = self._trial.rows.drop(columns="unit", errors="ignore")
+        rows = self._trial.named_rows.drop(columns="unit", errors="ignore")
         if data.files is not None:
             rows = rows.assign(file=data.files)
         return rows.set_axis(data.in_own_file(rows.index))
@@ -145,7 +145,8 @@ def teach(
     label: str,
     group: str | Sequence[str],
     max_gap: float | None = None,
-    criterion: CriterionName = "equalized_odds",
+    task: Task | None = None,
+    criterion: CriterionName | None = None,
     objective: ObjectiveName = "auto",
     favourable: int | None = None,
     flag_rate: float | None = None,
@@ -190,14 +191,18 @@ def teach(
         A pandas, polars or Arrow frame; a CSV, TSV, JSON Lines, Parquet or Excel file; or a folder
         or zip file of images.
     label : str
-        A column of 0 and 1, or a comparison such as "y=yes" or "grade>=10".
+        A column of 0 and 1, of many classes or of numbers; or a comparison such as "y=yes" or
+        "grade>=10".
     group : str or list of str
         A column, or a comparison such as "age<=25". Several give their intersections.
     max_gap : float, optional
         The largest difference allowed between two groups' rates. 1 is no limit. By default it is
         0.05 or, with `max_flips`, no limit.
-    criterion : str, default="equalized_odds"
-        Which rates must be alike: "equalized_odds", "equal_opportunity" or "demographic_parity".
+    task : {"binary", "multiclass", "regression"}, optional
+        The kind of label. It is needed for a few whole numbers, which could be classes or amounts.
+    criterion : str, optional
+        Which rates must be alike: "equalized_odds", which is the default, "equal_opportunity" or
+        "demographic_parity". A number takes only the last.
     objective : {"auto", "error", "balanced_error"}, default="auto"
         What is minimised. "auto" takes balanced error if plain error would find under a quarter
         of the training rows of the rarer label.
@@ -218,7 +223,7 @@ def teach(
     teacher : {"direct", "mix"}, default="direct"
         "mix" teaches with generated counterfactuals, and needs the extra `torch`.
     student : {"logistic", "boosted_trees"}, default="logistic"
-        The kind of model.
+        The kind of model. For a number, "logistic" is a linear regression.
     score : str, optional
         A column of a deployed model's scores, which is then mended from these alone.
     hide_group : bool, default=False
@@ -271,6 +276,7 @@ def teach(
     path = path_of(data)
     progress(f"Reading {path.name if path else 'the data'}", 0, 1)
     unsplit = open_data(data, options)
+    options = options.for_task(unsplit.kind.task)
     reference = options.reference
     if reference is not None:
         reference_among(list(unsplit.group.unique()), reference)  # a fault need not wait

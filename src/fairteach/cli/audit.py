@@ -12,6 +12,8 @@ from fairteach.cli.options import (
     Fixed,
     Groups,
     Out,
+    Prediction,
+    TaskOption,
     Verbose,
     plain_errors,
     reads_tables,
@@ -26,9 +28,7 @@ if TYPE_CHECKING:
 @reads_tables()
 def audit(
     file: Annotated[Path, typer.Argument(metavar="FILE", help=TABLE)],
-    prediction: Annotated[
-        str, typer.Option(metavar="COL", help="A column of 0 and 1, or such as 'score>=0.5'.")
-    ],
+    prediction: Prediction,
     groups: Groups,
     dialect: Dialect,
     label: Annotated[
@@ -36,7 +36,7 @@ def audit(
         typer.Option(
             "--label",
             metavar="LABEL",
-            help="A column of 0 and 1, or such as y=yes. Without it, only parity is measured.",
+            help="The truth: a column, or such as y=yes. Without it, only parity is measured.",
         ),
     ] = None,
     favourable: Annotated[
@@ -64,6 +64,7 @@ def audit(
     each: Annotated[
         bool, typer.Option("--each", help="Audit each --group alone, as well as all together.")
     ] = False,
+    task: TaskOption = None,
     fail_above: Annotated[
         list[str] | None,
         typer.Option(
@@ -75,7 +76,7 @@ def audit(
     as_json: AsJson = False,
     out: Out = None,
 ) -> None:
-    """Measure how differently a classifier treats some groups."""
+    """Measure how differently a model treats some groups."""
     from fairteach.api.audit import AuditRequest, audit_file
     from fairteach.report.text import printable_lines
 
@@ -91,6 +92,7 @@ def audit(
         fail_above=fail_above or [],
         over=over,
         each=each,
+        task=task,
     )
     with plain_errors():
         audited = audit_file(file, dialect, request)
@@ -152,10 +154,12 @@ def flip_test(
     file: Annotated[
         Path, typer.Argument(metavar="FILE", help="What `counterfactuals` wrote, with decisions.")
     ],
-    prediction: Annotated[
-        str, typer.Option(metavar="COL", help="A column of 0 and 1, or such as 'score>=0.5'.")
-    ],
+    prediction: Prediction,
     dialect: Dialect,
+    task: TaskOption = None,
+    min_change: Annotated[
+        float | None, typer.Option(metavar="D", help="How far a number must move to flip.")
+    ] = None,
     verbose: Verbose = False,
     as_json: AsJson = False,
     out: Out = None,
@@ -164,7 +168,7 @@ def flip_test(
     from fairteach.api.flips import report_flip_test
 
     with plain_errors():
-        report = report_flip_test(file, dialect, prediction)
+        report = report_flip_test(file, dialect, prediction, task, min_change)
         if out:
             write_report(out, report.to_html(), file)
     if as_json:

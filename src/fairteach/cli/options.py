@@ -14,6 +14,7 @@ from rich.console import Console
 
 from fairteach.data.settings import Dialect, dialect_of
 from fairteach.errors import InputError, MissingExtraError
+from fairteach.metrics.criteria import Task
 
 Groups = Annotated[
     list[str],
@@ -29,8 +30,19 @@ Out = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write an HT
 Label = Annotated[
     str,
     typer.Option(
-        "--label", metavar="LABEL", help="A column of 0 and 1, or such as y=yes, 'n>=10'."
+        "--label",
+        metavar="LABEL",
+        help="A column of 0 and 1, of classes or of numbers; or such as y=yes, 'n>=10'.",
     ),
+]
+Prediction = Annotated[
+    str,
+    typer.Option(
+        metavar="COL", help="A column of 0 and 1, of classes or of numbers; or as 'score>=0.5'."
+    ),
+]
+TaskOption = Annotated[
+    Task | None, typer.Option(help="The kind of label, where whole numbers leave that open.")
 ]
 Fixed = Annotated[
     list[str] | None,

@@ -12,6 +12,7 @@ from fairteach.cli.options import (
     Fixed,
     Groups,
     Label,
+    TaskOption,
     Verbose,
     as_options,
     plain_errors,
@@ -41,7 +42,11 @@ def teach(
         ObjectiveName,
         typer.Option(help="auto takes balanced_error if error would overlook a rare label."),
     ] = "auto",
-    criterion: Annotated[CriterionName, typer.Option(help="Which rates.")] = "equalized_odds",
+    task: TaskOption = None,
+    criterion: Annotated[
+        CriterionName | None,
+        typer.Option(help="Which rates: by default equalized_odds, or parity for a number."),
+    ] = None,
     favourable: Annotated[
         int | None,
         typer.Option(
@@ -143,6 +148,7 @@ def teach(
             label=label,
             group=groups,
             max_gap=max_gap,
+            task=task,
             criterion=criterion,
             objective=objective,
             favourable=favourable,

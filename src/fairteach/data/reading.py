@@ -18,7 +18,7 @@ from fairteach.data.column_types import (
 )
 from fairteach.data.files import Conventions, read_file, read_frame
 from fairteach.data.frames import as_frame, written
-from fairteach.data.images import ImageSet, holds_images
+from fairteach.data.images import ARRAY_SUFFIXES, ImageSet, holds_images
 from fairteach.data.selection import commonest, groups_of, joint_names, label_of, source_of
 from fairteach.data.settings import Dialect, Layout, SplitSettings
 from fairteach.data.spelling import OTHER_MARK, TEXT
@@ -33,6 +33,7 @@ from fairteach.data.typer import (
     plain_name,
     words_for_missing,
 )
+from fairteach.data.vectors import read_vectors
 from fairteach.errors import InputError
 
 MAX_ROWS = 1_000_000  # to learn from
@@ -63,6 +64,8 @@ def open_table(data: Any, dialect: Dialect) -> RawTable:
         return read_frame(data, dialect, MAX_ROWS)
     if holds_images(path):
         return _table_of_images(path, dialect)
+    if path.suffix.lower() in ARRAY_SUFFIXES:
+        return read_vectors(path, dialect)
     return read_file(path, dialect, MAX_ROWS)
 
 
@@ -84,17 +87,21 @@ def read_raw_table(paths: Sequence[Path], layout: Layout) -> RawTable:
     return raw
 
 
-def to_records(raw: RawTable, layout: Layout) -> Records:
-    """Read what the layout names. Rows with no label are left out, and the notes say so."""
-    label = label_of(raw, layout.label)
+def to_records(raw: RawTable, layout: Layout, label: pd.Series | None = None) -> Records:
+    """Read what the layout names. Rows with no label are left out, and the notes say so.
+
+    A `label` that is not of two classes is given, for the rows that have one.
+    """
+    if label is None:
+        label = label_of(raw, layout.label).dropna().astype(int)
     names = feature_names(raw, layout)
     group = joint_names(groups_of(raw, layout.groups))
     unit = _units(raw, layout)
     features = raw.features(names)
-    labelled = label.notna()
+    labelled = raw.cells.index.isin(label.index)
     if not labelled.all():
         raw.notes.append(f"Left out {(~labelled).sum():,} rows in which `{label.name}` is missing.")
-    return Records(features[labelled], label[labelled].astype(int), group[labelled], unit[labelled])
+    return Records(features[labelled], label, group[labelled], unit[labelled])
 
 
 def split_records(
@@ -318,6 +325,8 @@ class Reading:
             raw = RawTable.of_frame(as_frame(data, "the rows"), dialect)
         elif holds_images(path):
             raw = _table_of_images(path, dialect)
+        elif path.suffix.lower() in ARRAY_SUFFIXES:
+            raw = read_vectors(path, dialect)
         else:
             raw = self._read_file(path, dialect, needed)
         raw.decimal_comma = self.decimal_comma

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import infer_dtype
+from pandas.api.types import infer_dtype, is_scalar
 from scipy.sparse import issparse
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d
@@ -27,7 +27,11 @@ def table_of(X: Any, min_rows: int) -> pd.DataFrame:
     frame = as_frame(X, "X")
     if len(frame) < min_rows or frame.columns.empty:
         raise InputError(f"X has {len(frame)} sample(s) and {frame.shape[1]} feature(s): too few.")
-    if frame.shape[1] == 1 and not _has_names(X, frame) and np.ndim(X) == 1:
+    if (
+        _is_flat(X, frame)
+        and not _has_names(X, frame)
+        and infer_dtype(frame.iloc[:, 0]) != "string"
+    ):
         raise InputError("X is a single row or column. Reshape your data to rows of columns.")
     return frame
 
@@ -48,13 +52,15 @@ class Schema:
     named: bool
     """Whether the names are the user's, and not just positions."""
     groups: list[str]
+    flat: bool = False
+    """Whether X was one column with no table around it, as a vectoriser takes its texts."""
 
     @classmethod
     def fit(cls, X: Any, frame: pd.DataFrame, group_columns: Iterable[Hashable]) -> Self:
         """Note the columns of X, given its frame, and find the group's among them."""
         names = list(frame.columns)
         groups = [_name(names, key) for key in group_columns]
-        schema = cls(names, _has_names(X, frame), list(dict.fromkeys(groups)))
+        schema = cls(names, _has_names(X, frame), list(dict.fromkeys(groups)), _is_flat(X, frame))
         if not schema.features:
             raise InputError("X has no column to learn from, besides the group.")
         return schema
@@ -88,29 +94,43 @@ def group_of(attributes: pd.DataFrame) -> pd.Series:
 
 
 def classes_of(y: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Give the two labels in order, and each row's position among them."""
-    if y is None:
-        raise InputError("GFTClassifier requires y to be passed, but the target y is None.")
-    typed = type(y) is np.ndarray and y.dtype != object
-    values = column_or_1d(y, warn=True) if typed else as_column(y, "y").to_numpy()
-    if pd.isna(values).any() or (values.dtype.kind == "f" and np.isinf(values).any()):
-        raise InputError("y has a missing or infinite value. Remove those rows.")
+    """Give the labels in order, and each row's position among them."""
+    values = _target(y)
     if infer_dtype(values).startswith("mixed"):
         raise InputError("y mixes labels of several types. Make them all text, or all numbers.")
     check_classification_targets(values)
     classes, positions = np.unique(values, return_inverse=True)
-    if len(classes) != 2:
-        raise InputError(
-            f"Only binary classification is supported. y has {len(classes):,} class(es), such as "
-            f"{', '.join(f'`{label}`' for label in classes[:5])}."
-        )
+    if len(classes) < 2:
+        raise InputError(f"y has one class, `{classes[0]}`, and a classifier needs two or more.")
     return classes, positions
+
+
+def numbers_of(y: Any) -> np.ndarray:
+    """Give a target of numbers, which may be written as in a file."""
+    numbers = RawTable.of_frame(pd.DataFrame({"y": _target(y)})).numbers("y").to_numpy()
+    return _target(numbers)
+
+
+def _target(y: Any) -> np.ndarray:
+    if y is None:
+        raise InputError("The estimator requires y to be passed, but the target y is None.")
+    typed = type(y) is np.ndarray and y.dtype != object
+    values = column_or_1d(y, warn=True) if typed else as_column(y, "y").to_numpy()
+    if pd.isna(values).any() or (values.dtype.kind == "f" and np.isinf(values).any()):
+        raise InputError("y has a missing or infinite value. Remove those rows.")
+    return values
 
 
 def _holds_mixed_columns(array: np.ndarray) -> bool:
     if array.dtype == object:
         return not any(isinstance(cell, dict) for cell in array.flat)
     return array.dtype.kind not in "biufc"
+
+
+def _is_flat(X: Any, frame: pd.DataFrame) -> bool:
+    if frame.shape[1] > 1:
+        return False
+    return is_scalar(X[0]) if isinstance(X, list | tuple) else len(getattr(X, "shape", ())) == 1
 
 
 def _has_names(X: Any, frame: pd.DataFrame) -> bool:

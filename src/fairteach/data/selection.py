@@ -90,22 +90,29 @@ def group_rule(min_group: int) -> str:
     return f"{min_group} rows to learn from, and {least} with each label (--min-group)"
 
 
-def small_groups(label: pd.Series, group: pd.Series, min_group: int) -> pd.Series:
-    """Describe, by name, the groups that are unknown or break `group_rule`."""
-    sizes = label.groupby(group).agg(["size", "sum"])
-    rarer = sizes["sum"].clip(upper=sizes["size"] - sizes["sum"])
-    large = (sizes["size"] >= min_group) & (rarer >= _least_of_a_label(min_group))
+def small_groups(label: pd.Series | None, group: pd.Series, min_group: int) -> pd.Series:
+    """Describe, by name, the groups that are unknown or break `group_rule`.
+
+    With no label, as for many classes or a number, only their rows count.
+    """
+    sizes = group.groupby(group).size()
+    large = sizes >= min_group
+    if label is not None:
+        positives = label.groupby(group).sum()
+        large &= positives.clip(upper=sizes - positives) >= _least_of_a_label(min_group)
     return _described(label, group)[~large | (sizes.index == UNKNOWN)]
 
 
-def constrained(label: pd.Series, group: pd.Series, min_group: int) -> tuple[list[str], list[str]]:
+def constrained(
+    label: pd.Series | None, group: pd.Series, min_group: int
+) -> tuple[list[str], list[str]]:
     """List the groups that keep `group_rule` and are no likely typos, with notes on the others."""
     described = _described(label, group)
     typos = misspelt_groups(group)
     notes = typo_notes(typos.values(), "it is not constrained, and sets no gap")
     small = small_groups(label, group, min_group).drop(list(typos), errors="ignore")
     large = list(described.index.drop([*small.index, *typos]))
-    rule = group_rule(min_group)
+    rule = f"{min_group} rows (--min-group)" if label is None else group_rule(min_group)
     if not 2 <= len(large) <= MAX_CONSTRAINED:
         more = ", and more" if len(described) > MAX_CONSTRAINED else ""
         refusal = (
@@ -136,12 +143,13 @@ def _least_of_a_label(min_group: int) -> int:
     return max(min_group // 6, 1)
 
 
-def _described(label: pd.Series, group: pd.Series) -> pd.Series:
-    sizes = label.groupby(group).agg(["size", "sum"])
-    words = [
-        f"`{name}` ({n_rows:,} rows, {n_positive:,} positive)"
-        for name, n_rows, n_positive in sizes.itertuples()
-    ]
+def _described(label: pd.Series | None, group: pd.Series) -> pd.Series:
+    sizes = group.groupby(group).size()
+    counts = [f"{n_rows:,} rows" for n_rows in sizes]
+    if label is not None:
+        positives = label.groupby(group).sum()
+        counts = [f"{rows}, {n:,} positive" for rows, n in zip(counts, positives, strict=True)]
+    words = [f"`{name}` ({count})" for name, count in zip(sizes.index, counts, strict=True)]
     return pd.Series(words, sizes.index, dtype=TEXT)
 
 

@@ -18,7 +18,7 @@ from scipy.sparse.csgraph import connected_components
 from fairteach.data import spelling
 from fairteach.data.columns import IDENTIFIER_NAME, MAX_CATEGORIES
 from fairteach.data.frames import type_name
-from fairteach.data.selection import groups_of, joint_names, label_of, source_of
+from fairteach.data.selection import groups_of, joint_names, source_of
 from fairteach.data.settings import Layout
 from fairteach.data.spelling import TEXT
 from fairteach.data.typer import MISSING, NO_NUMBER, RawTable
@@ -59,9 +59,10 @@ class Repeats(NamedTuple):
         return len(np.unique(self.unit))
 
 
-def repeats_of(raw: RawTable, layout: Layout, kept: Collection[str] = ()) -> Repeats:
+def repeats_of(
+    raw: RawTable, layout: Layout, label: pd.Series, kept: Collection[str] = ()
+) -> Repeats:
     """Find the units among a table's labelled rows, unless the layout's `split_by` gives them."""
-    label = label_of(raw, layout.label).dropna()
     if layout.split_by:
         key = pd.factorize(raw.text(layout.split_by)[label.index])[0]
         return Repeats(joined(key), [raw.name(layout.split_by)])

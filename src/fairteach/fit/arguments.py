@@ -1,4 +1,4 @@
-"""The arguments of `GFTClassifier.fit`: rows with their labels, groups, weights and units."""
+"""The arguments of an estimator's `fit`: rows with their labels, groups, weights and units."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -27,7 +27,7 @@ class FitRows:
 
     frame: pd.DataFrame
     label: pd.Series
-    """Positions among the classes."""
+    """Positions among the classes, or numbers."""
     attributes: pd.DataFrame | None
     """The sensitive features."""
     weight: np.ndarray | None
@@ -61,15 +61,13 @@ class FitRows:
         weight = None
         if sample_weight is not None:
             source, weight = _with_weight(weights(given["sample_weight"]))
-            if np.ptp(label[source]) == 0:
-                raise InputError("Only one class has rows whose weight is above zero.")
 
         def taken(table: Any) -> Any:
             return (table if sample_weight is None else table.iloc[source]).reset_index(drop=True)
 
         return cls(
             frame=taken(frame),
-            label=pd.Series(label[source], dtype=int),
+            label=pd.Series(label[source]),
             attributes=None if sensitive_features is None else taken(given["sensitive_features"]),
             weight=weight,
             source=source,

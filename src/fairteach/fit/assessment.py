@@ -1,6 +1,7 @@
 """All that the held-out rows show of a taught model, gathered into one typed result."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
@@ -11,20 +12,23 @@ import pandas as pd
 from fairteach.data.columns import MIN_ROWS, Numbers
 from fairteach.data.groups import typo_notes
 from fairteach.data.selection import misspelt_groups
+from fairteach.data.vectors import vectors_among
 from fairteach.fit import diagnostics
 from fairteach.fit.dataset import Dataset, HeldOut
 from fairteach.fit.drift import find_drift
-from fairteach.fit.evidence import BeforeAndAfter, Performance, compare_predictions
-from fairteach.fit.fitting import SUITS
+from fairteach.fit.evidence import BeforeAndAfter, compare_predictions
+from fairteach.fit.fitting import SUITS, Fit
 from fairteach.fit.flip_evidence import FlipRates, examine_flips
 from fairteach.fit.model import Model
 from fairteach.fit.options import TeachOptions
+from fairteach.fit.performance import Performance
 from fairteach.fit.settings import STUDENTS
 from fairteach.fit.terms import sampling_of
 from fairteach.fit.trial import Trial, training_tally
 from fairteach.fit.verdict import Verdict
 from fairteach.flips.probes import examples
 from fairteach.metrics.intervals import Interval
+from fairteach.metrics.labels import TwoClasses
 
 SHUFFLED_ROWS = 2000
 EXAMPLES_OF_A_GROUP = 2
@@ -125,6 +129,8 @@ class Assessment:
     """Embedded images and texts have none."""
     flips: FlipRates | str
     """The flip test, or the reason that there is none."""
+    min_change: float
+    """How far a number must move to count as changed, in the flips and in `reliance`."""
     weights: WeightsUse
     mix: pd.DataFrame | None
     """Under the teacher `mix`, the `weight` and the `swapped` share of each group and label."""
@@ -176,6 +182,10 @@ def assess(options: TeachOptions, trial: Trial) -> Assessment:
         *[f"Among the held-out rows: {warning}" for warning in out_of_range],
         *comparison.warnings,
     ]
+    cut_offs = [
+        replace(each, gap=comparison.after.gap) if each.taught else each  # the verdict's bound
+        for each in (diagnostics.cut_offs(rows, terms) if terms.is_binary else [])
+    ]
     return Assessment(
         setup=setup,
         comparison=comparison,
@@ -183,10 +193,13 @@ def assess(options: TeachOptions, trial: Trial) -> Assessment:
         warnings=[re.sub(PERSONAL, "", warning) for warning in warnings],
         keep_yours=comparison.reason_to_keep() if setup.before_is_yours else None,
         curve=diagnostics.tolerance_curve(rows, trial.at_tolerance, terms),
-        cut_offs=diagnostics.cut_offs(rows, terms),
-        calibration=_without(diagnostics.calibration(rows, terms), withheld),
-        reliance=None if data.inputs.embedded else _reliance(fit.model, data, rows.index),
+        cut_offs=cut_offs,
+        calibration=_without(diagnostics.calibration(rows, terms), withheld)
+        if terms.is_binary
+        else {},
+        reliance=None if data.inputs.embedded else _reliance(trial),
         flips=flips,
+        min_change=trial.changes.min_change,
         weights=WeightsUse(fit.suits, SUITS[fit.suits]),
         mix=None if fit.mix is None else _mix(fit.mix, fit.rows.groups),
         examples=_examples(data, trial) if options.examples else None,
@@ -209,11 +222,23 @@ def _without(by_group: Mapping[str, Figure], names: Collection[str]) -> dict[str
 
 
 def _setup(options: TeachOptions, data: Dataset, trial: Trial) -> TeachingSetup:
-    uses = data.uses(trial.taught.model.columns, data.training)
+    columns = trial.taught.model.columns
+    uses = data.uses(columns, data.training)
+    in_vector = vectors_among(data.features.select_dtypes(float).columns)
+    widths = Counter(in_vector.values())
 
     def described(remarks: dict[str, str]) -> dict[str, str]:
-        return {name: f"{uses[name]} {remark}".strip() for name, remark in remarks.items()}
+        lines = {}
+        for name, remark in remarks.items():
+            if name in in_vector:
+                lines[in_vector[name]] = f"A vector of {widths[in_vector[name]]:,} numbers."
+            else:
+                lines[name] = f"{uses[name]} {remark}".strip()
+        return lines
 
+    student = STUDENTS[options.student]
+    if data.label_kind.task == "regression":
+        student = student.replace("logistic", "linear")
     return TeachingSetup(
         file_name=data.name,
         sha256=data.sha256,
@@ -228,7 +253,7 @@ def _setup(options: TeachOptions, data: Dataset, trial: Trial) -> TeachingSetup:
         group_columns=list(data.inputs.groups),
         sees_group=data.sees_group,
         teacher=options.teacher,
-        student="a linear rule on your score" if data.score else STUDENTS[options.student],
+        student="a linear rule on your score" if data.score else student,
         embedder=data.embedder,
         has_images=data.files is not None,
         baseline=data.baseline,
@@ -250,9 +275,13 @@ def _compare(trial: Trial, reference: str | None) -> BeforeAndAfter:
     """Compare the predictions, and add the AUC of each model that has a score."""
     data = trial.data
     rows = trial.rows
-    base_rate = data.label[data.training].mean()
+    label = data.label[data.training].to_numpy()
+    if isinstance(data.label_kind, TwoClasses):
+        guess: float = int(label.mean() * (trial.terms.goal.cost_ratio or 1) > 1 - label.mean())
+    else:
+        guess = data.label_kind.best_guess(label)
     own = training_tally(trial.taught) if data.held_out == "folds" else None
-    comparison = compare_predictions(rows, trial.terms, base_rate, reference, own)
+    comparison = compare_predictions(rows, trial.terms, guess, reference, own)
 
     def with_auc(model: Performance, score: pd.Series | None) -> Performance:
         if score is None:
@@ -260,7 +289,7 @@ def _compare(trial: Trial, reference: str | None) -> BeforeAndAfter:
         return replace(model, auc=diagnostics.auc(rows["label"], score, sampling_of(rows)))
 
     before = with_auc(comparison.before, trial.score_before)
-    return replace(comparison, before=before, after=with_auc(comparison.after, rows["score"]))
+    return replace(comparison, before=before, after=with_auc(comparison.after, rows.get("score")))
 
 
 def _with_reachable(comparison: BeforeAndAfter, trial: Trial) -> BeforeAndAfter:
@@ -324,12 +353,21 @@ def _with_flip_checks(
     )
 
 
-def _reliance(model: Model, data: Dataset, held_out: pd.Index) -> Reliance:
-    rows = np.random.default_rng(0).permutation(held_out)[:SHUFFLED_ROWS]
+def _reliance(trial: Trial) -> Reliance:
+    data = trial.data
+    model = trial.taught.model
+    rows = np.random.default_rng(0).permutation(trial.rows.index)[:SHUFFLED_ROWS]
     sources = _source_columns(model, f"the group ({', '.join(data.inputs.groups)})")
+    in_vector = vectors_among(dict.fromkeys(sources))
+    sources = [in_vector.get(name, name) for name in sources]
     blocks = {name: np.flatnonzero(np.array(sources) == name) for name in dict.fromkeys(sources)}
     x = model.matrix(data.features.loc[rows], data.group[rows])
-    return Reliance(len(x), diagnostics.permutation_importance(model.student.scores, x, blocks))
+
+    def predict(shuffled: np.ndarray) -> np.ndarray:
+        return model.kind.decide_scores(model.student.scores(shuffled))
+
+    changed = diagnostics.permutation_importance(predict, x, blocks, trial.changes.min_change)
+    return Reliance(len(x), changed)
 
 
 def _source_columns(model: Model, group_name: str) -> list[str]:
@@ -357,10 +395,10 @@ def _mix(mix: np.ndarray, groups: tuple[str, ...]) -> pd.DataFrame:
 def _examples(data: Dataset, trial: Trial) -> pd.DataFrame:
     """Pick rows with their counterfactuals or, where there are none, with their predictions."""
     fit = trial.taught
-    if fit.mix is not None:
+    if isinstance(fit, Fit) and fit.mix is not None:
         return _readable(examples(fit.rows, fit.versions, EXAMPLES_OF_A_GROUP), fit.model)
 
-    rows = trial.rows[trial.rows["group"].isin(fit.rows.groups)]
+    rows = trial.named_rows[trial.rows["group"].isin(fit.rows.groups)]
     rows = rows.assign(unchanged=rows["before"] == rows["prediction"])
     changed_first = rows.sort_values(["group", "unchanged"], kind="stable")
     rows = changed_first.groupby("group").head(EXAMPLES_OF_A_GROUP)

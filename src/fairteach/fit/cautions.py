@@ -1,5 +1,6 @@
 """What a fit refuses, and its warnings: about its columns, and what its model falls short of."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -10,6 +11,7 @@ from fairteach.data.selection import MAX_CONSTRAINED, MAX_GROUPS
 from fairteach.data.spelling import plain as plain_spelling
 from fairteach.data.table import Table
 from fairteach.data.typer import RawTable
+from fairteach.data.vectors import vectors_among
 from fairteach.errors import InputError
 from fairteach.fit.constraints import BUDGET_SLACK, pair_variances
 from fairteach.fit.settings import Goal, TeacherName
@@ -71,16 +73,24 @@ def unread_cells(raw: RawTable) -> Iterator[str]:
 
 def left_out(columns: Columns) -> Iterator[str]:
     """Name the columns that are not used, but for the constant ones."""
+    in_vector = vectors_among([*columns.used, *columns.unused])
     for name, why in columns.unused.items():
-        if why != "constant":
+        if why != "constant" and name not in in_vector:
             yield f"The column `{name}` is left out, as {why}."
 
 
 def giveaways(rows: Table, score: str | None) -> Iterator[str]:
-    """Name the columns that predict the label suspiciously well on their own."""
+    """Name the columns that predict the label suspiciously well on their own.
+
+    Where many positions of a vector do, or one of our own embeddings, the task is only easy.
+    """
     label = pd.Series(rows.label, rows.features.index)
-    for name, values in rows.features.items():
-        auc = _auc_alone(values, label)
+    in_vector = vectors_among(rows.features.columns)
+    aucs = {str(name): _auc_alone(values, label) for name, values in rows.features.items()}
+    n_telling = Counter(in_vector[name] for name in in_vector if aucs[name] >= GIVEAWAY)
+    for name, auc in aucs.items():
+        if name in in_vector and (name.endswith("]") or n_telling[in_vector[name]] > 1):
+            continue
         if auc >= GIVEAWAY and name != score:
             yield (
                 f"The column `{name}` nearly gives the label away (AUC {auc:.2f} on its own). "

@@ -1,44 +1,26 @@
 """Generative fairness teaching as a scikit-learn classifier."""
 
-import warnings
-from dataclasses import asdict, replace
-from numbers import Integral
-from os import PathLike
-from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.utils import Tags, check_random_state
+from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fairteach.data.reading import Reading
-from fairteach.data.schema import Schema, classes_of, raw_table_of, table_of
-from fairteach.data.settings import MIN_GROUP, Dialect
-from fairteach.data.spelling import TEXT, plain
-from fairteach.data.storage import Container
+from fairteach.data.schema import classes_of, table_of
+from fairteach.data.settings import MIN_GROUP
 from fairteach.errors import InputError
-from fairteach.fit import cautions, stored
 from fairteach.fit.arguments import FitRows
 from fairteach.fit.calibration import log_odds
-from fairteach.fit.fitting import fit_model, fit_without_group
-from fairteach.fit.model import Inputs
+from fairteach.fit.estimator import TaughtEstimator, name_of_label
 from fairteach.fit.options import EstimatorOptions
-from fairteach.fit.pairs import UserScores
-from fairteach.fit.settings import L2, ObjectiveName, TeacherName
-from fairteach.fit.students import LogisticStudent, SklearnStudent, Student, weight_argument
-from fairteach.fit.user_model import SCORE, UserModel
-from fairteach.metrics.criteria import CriterionName, gap
-from fairteach.metrics.sampling import Sampling
-
-NO_GROUP = (
-    "No group was given, so the student is not taught to be fair. Set group_columns, or pass "
-    "sensitive_features to fit."
-)
+from fairteach.fit.settings import ObjectiveName, TeacherName
+from fairteach.metrics.criteria import CriterionName
+from fairteach.metrics.kinds import LabelKind, ManyClasses
+from fairteach.metrics.tasks import require_classes
 
 
-class GFTClassifier(ClassifierMixin, BaseEstimator):
+class GFTClassifier(ClassifierMixin, TaughtEstimator):
     """The most accurate student found whose gap between the groups is at most `max_gap`.
 
     The teacher "direct" searches for the best fair rule itself, and uses counterfactuals only for
@@ -90,10 +72,10 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
 
     Attributes
     ----------
-    classes_ : ndarray of shape (2,)
+    classes_ : ndarray
         The labels, sorted. The columns of `predict_proba` follow them, whatever `pos_label` is.
     pos_label_ : label
-        The one that was taken as favourable.
+        The one that was taken as favourable. Of many classes, it is None.
     objective_ : {"error", "balanced_error"}
         The objective that was taken.
     hidden_columns_ : list of str
@@ -103,7 +85,7 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
     gap_ : float
         The gap on the training rows, cross-fitted unless the student is the default.
     rule_ : DataFrame
-        With a linear student, the model as a scorecard.
+        With a linear student of two classes, the model as a scorecard.
     n_features_in_ : int
         The number of columns of X.
     feature_names_in_ : ndarray of str
@@ -118,6 +100,10 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
     The strata s are Y = 1 and Y = 0 for equalized odds, Y = 1 alone for equal opportunity, and all
     rows for demographic parity. It leaves a margin for sampling noise, but only new rows can show
     that the tolerance holds: measure them with `fairteach.audit`, or use `fairteach.teach`.
+
+    With more than two classes, the criterion holds for each class against the rest, and "auto" is
+    plain error. The teacher "mix", `flag_rate`, `cost_ratio`, `min_ratio`, `max_flips`,
+    `pos_label`, `explain` and `rule_` are for two.
 
     A fitted estimator pickles as the versioned form that `save` writes, so later releases open it.
     A student of your own that `save` refuses is pickled by scikit-learn, within its limits.
@@ -138,10 +124,6 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
     """
 
     __module__ = "fairteach"  # a pickle names the class, so it must not name a file that may move
-    __metadata_request__fit: ClassVar[dict[str, bool]] = {
-        "sensitive_features": True,
-        "groups": True,
-    }
 
     def __init__(
         self,
@@ -194,7 +176,7 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
             tensor. Its columns are read as a file's are, so "$45,000" and "31/01/2020" are
             numbers. The dtype `category` marks codes. Values may be missing.
         y : column of shape (n_rows,)
-            Two labels, of any type.
+            Two labels or up to 50 classes, of any type. A likely slip among them is refused.
         sensitive_features : column or table, default=None
             Each row's group, which the student then never sees. A copy of it in X is hidden too,
             under any name and in any coding.
@@ -208,90 +190,23 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
             X, and copies of a row, are found. This is not the protected group.
         """
         options = EstimatorOptions.checked(self.get_params(deep=False), "GFTClassifier")
-        goal = options.goal
         frame = table_of(X, min_rows=2)
         classes, positions = classes_of(y)
         validate_data(self, frame, reset=True, skip_check_array=True)
-        schema = Schema.fit(X, frame, options.group_columns)
-        fixed = [schema.name(column) for column in options.fixed]
-        if fixed_groups := set(fixed) & set(schema.groups):
-            raise InputError(f"`{min(fixed_groups)}` gives the group, so it cannot be fixed.")
         rows = FitRows.of(X, frame, y, positions, sensitive_features, sample_weight, groups)
-
-        raw = raw_table_of(X, rows.frame)
-        group = rows.group(raw, schema)
-        repeats = rows.repeats(raw, schema, group)
-        sampling = Sampling.of(repeats.unit, rows.weight)
-        features = raw.features(name for name in schema.features if name not in repeats.identifiers)
-        label = rows.label
-        label_kind = options.label_kind(classes)
-        hidden, hiding_notes = rows.copies_of_group(features)
-        features = features.drop(columns=hidden)
-        kinds = raw.kinds(features)
-        hiding_notes += map(cautions.names_people, repeats.identifiers)
-
-        seed = self._seed()
-        student = self._student(seed)
-        named = classes[label]
-        unseen = [*hidden, *repeats.identifiers]
-        user_model = self._fit_user_model(student, schema, rows.frame, named, unseen, sampling)
-        score = SCORE if user_model else None
-        user_scores = None
-        if user_model:
-            cells = rows.frame.rename(columns=str)
-            score_cells = user_model.cross_fitted(rows.frame, named, group, sampling)
-            features[SCORE] = score_cells(cells)
-            user_scores = UserScores(cells, cells[schema.groups].astype(TEXT), score_cells)
-
-        if group is None:
-            model, self.objective_, notes = fit_without_group(
-                features[[SCORE]] if user_model else features,
-                label,
-                goal,
-                student=student,
-                score=score,
-                kinds=kinds,
-                label_kind=label_kind,
-                chooses_objective=options.chooses_objective,
-                sampling=sampling,
-            )
-            notes = [NO_GROUP, *notes]
-            self.gap_ = np.nan
+        if rows.label.nunique() < 2:
+            raise InputError("Only one class has rows whose weight is above zero.")
+        kind: LabelKind
+        if len(classes) == 2:
+            kind = options.label_kind(classes)
+            self._fit(X, rows, options, kind, f"{name_of_label(y)}={classes[1]}")
+            self.pos_label_ = kind.classes[kind.favourable]
         else:
-            fit = fit_model(
-                features,
-                label,
-                group,
-                goal,
-                student=student,
-                sees_group=bool(schema.groups),
-                min_group=options.min_group,
-                seed=seed,
-                teacher=options.teacher,
-                score=score,
-                kinds=kinds,
-                label_kind=label_kind,
-                chooses_objective=options.chooses_objective,
-                fixed=fixed,
-                user_scores=user_scores,
-                sampling=sampling,
-            )
-            model = fit.model
-            notes = [*hiding_notes, *fit.warnings]
-            self.objective_ = fit.objective
-            self.gap_ = float(gap(fit.counts, goal.criterion))
-
-        inputs = Inputs(Reading.of(raw), schema.groups)
-        model = replace(model, inputs=inputs, label=f"{_name_of(y)}={classes[1]}")
-        self._model = model.remembering(features, group, np.full(len(label), True))
-        self._schema = schema
-        self._user_model = user_model
+            require_classes(pd.Series(classes[positions], name=name_of_label(y)))
+            kind = ManyClasses(tuple(classes.tolist()))
+            self._fit(X, rows, options.for_task(kind.task), kind, name_of_label(y))
+            self.pos_label_ = None
         self.classes_ = classes
-        self.pos_label_ = label_kind.classes[label_kind.favourable]
-        self.hidden_columns_ = hidden
-        self.groups_ = model.groups
-        for note in [*cautions.unread_cells(raw), *notes]:
-            warnings.warn(note, stacklevel=2)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -301,22 +216,24 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
         Rows in which a column has become largely unknown, unreadable or missing are refused, and
         single odd values get one warning in all.
         """
-        scores = self._scores(X)
+        _, scores = self._scores(X)
         return self.classes_[self._model.kind.decide_scores(scores)]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Give each row's calibrated probability of each of `classes_`, as [row, class].
 
-        The decision is not a cut at one half of it, since the limits and the costs move the cut.
+        The decision need not be the likeliest class, since the limits and the costs move it.
         """
-        scores = self._scores(X)
-        probability = self._model.probability(scores)
-        assert probability is not None
-        return self._model.kind.by_class(probability)
+        matrix, scores = self._scores(X)
+        return self._model.probabilities(matrix, scores)
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """Give each row's score as log-odds. Above 0, the decision is the second of `classes_`."""
-        return log_odds(self._scores(X))
+        """Give each row's score as log-odds. Above 0, the decision is the second of `classes_`.
+
+        Many classes have a score by [row, class], of which the largest is the decision.
+        """
+        _, scores = self._scores(X)
+        return log_odds(scores) if len(self.classes_) == 2 else scores
 
     def explain(self, X: Any) -> pd.DataFrame:
         """Give the part that each column, and the group, has in each row's `decision_function`.
@@ -332,110 +249,3 @@ class GFTClassifier(ClassifierMixin, BaseEstimator):
         """The model as a scorecard, if it is linear. It is `Model.rule`."""
         check_is_fitted(self, "groups_")
         return self._model.rule
-
-    def save(self, folder: str | PathLike[str]) -> None:
-        """Write the folder that `fairteach predict` and `fairteach.load` take.
-
-        It holds no code and no training row. So the student must be the default one, a
-        `LogisticRegression` or a `HistGradientBoostingClassifier`.
-        """
-        check_is_fitted(self, "groups_")
-        if self._user_model:
-            raise InputError(stored.not_storable(self._user_model.student.classifier))
-        stored.save_model(self._model, Path(folder))
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Replace the fitted parts by their stored form, which names no class of ours."""
-        state = dict(vars(self))
-        if "_model" in state:
-            container, foreign = stored.to_container(state.pop("_model"))
-            user_model = state.pop("_user_model")
-            state["_stored"] = {
-                "model": container.to_bytes(),
-                "student": foreign,
-                "schema": asdict(state.pop("_schema")),
-                "user_model": user_model and user_model.parts,
-            }
-        return state
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        GFTClassifier.__init__(self)  # a parameter that is newer than the pickle gets its default
-        self.__dict__.update(state)
-        parts = self.__dict__.pop("_stored", None)
-        if parts is None:
-            return
-        container = Container.from_bytes(parts["model"], stored.FORMAT, "The pickled GFTClassifier")
-        self._model = stored.from_container(container, parts["student"])
-        self._schema = Schema(**parts["schema"])
-        self._user_model = None
-        if parts["user_model"]:
-            classifier, *rest = parts["user_model"]
-            self._user_model = UserModel(SklearnStudent(classifier), self._schema, *rest)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        tags.input_tags.allow_nan = True
-        return tags
-
-    def _scores(self, X: Any) -> np.ndarray:
-        features, group = self._read(X)
-        return self._model.scores(features, group)
-
-    def _read(self, X: Any) -> tuple[pd.DataFrame, pd.Series | None]:
-        check_is_fitted(self, "groups_")
-        frame = self._schema.arranged(X, self._with_hidden_columns(table_of(X, min_rows=1)))
-        validate_data(self, frame, reset=False, skip_check_array=True)
-        frame = frame.set_axis(self._schema.names, axis=1)
-        raw, features, group = self._model.read(frame, Dialect(), without=SCORE)
-        if self._user_model:
-            features[SCORE] = self._user_model.scores(frame)
-        for message in self._model.check(raw, features, group):
-            warnings.warn(message, stacklevel=4)
-        return features, group
-
-    def _with_hidden_columns(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """Add blanks for the hidden columns that a frame lacks, since nothing reads them."""
-        present = {plain(str(name)) for name in frame}
-        absent = [name for name in self.hidden_columns_ if plain(name) not in present]
-        if not absent or not hasattr(self, "feature_names_in_"):
-            return frame
-        return frame.assign(**dict.fromkeys(absent, np.nan))
-
-    def _seed(self) -> int:
-        if isinstance(self.random_state, Integral):
-            return int(self.random_state)
-        return int(check_random_state(self.random_state).randint(2**31))
-
-    def _student(self, seed: int) -> Student:
-        if self.estimator is None:
-            return LogisticStudent(l2=L2)
-        student = clone(self.estimator)
-        unseeded = [
-            name
-            for name, value in student.get_params().items()
-            if name.endswith("random_state") and value is None
-        ]
-        student.set_params(**dict.fromkeys(unseeded, seed))  # a FrozenEstimator's returns None
-        return SklearnStudent(student)
-
-    def _fit_user_model(
-        self,
-        student: Student,
-        schema: Schema,
-        frame: pd.DataFrame,
-        y: np.ndarray,
-        hidden: list[str],
-        sampling: Sampling,
-    ) -> UserModel | None:
-        if not isinstance(student, SklearnStudent):
-            return None
-        if self.teacher == "mix":
-            weight_argument(student.classifier)  # a refusal need not wait for the generator
-            return None
-        return UserModel.fit(student, schema, frame, y, hidden, sampling.weight)
-
-
-def _name_of(y: Any) -> str:
-    name = getattr(y, "name", None)
-    return name if isinstance(name, str) and name else "y"

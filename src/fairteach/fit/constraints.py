@@ -19,7 +19,7 @@ from scipy.special import ndtri
 
 from fairteach.fit.settings import Goal
 from fairteach.metrics.criteria import SUMMED, Criterion
-from fairteach.metrics.labels import BINARY, LabelKind
+from fairteach.metrics.labels import BINARY, TwoClasses
 from fairteach.metrics.sampling import INDEPENDENT, Sampling
 
 SAFETY_MARGIN = 2.3  # standard errors that a measured difference must stay below the tolerance
@@ -38,7 +38,7 @@ class EncodedRows:
     group: np.ndarray
     """Numbered from 0. A row of the group -1 counts in the error, and is not constrained."""
     n_groups: int
-    kind: LabelKind = BINARY
+    kind: TwoClasses = BINARY
     sampling: Sampling = INDEPENDENT
 
     def __len__(self) -> int:
@@ -105,7 +105,7 @@ class EncodedRows:
 
 
 def pair_variances(
-    rates: np.ndarray, sizes: np.ndarray, kind: LabelKind = BINARY
+    rates: np.ndarray, sizes: np.ndarray, kind: TwoClasses = BINARY
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the variance of the difference between each two groups' rates.
 
@@ -113,7 +113,7 @@ def pair_variances(
     ----------
     rates, sizes : ndarray of shape (..., n_groups, n_strata)
         The positive rates, and the number of rows behind each.
-    kind : LabelKind
+    kind : TwoClasses
         The kind of label, which knows how much one row's outcome varies.
 
     Returns
@@ -127,6 +127,16 @@ def pair_variances(
     floored = np.maximum(variance, kind.outcome_variance(pooled) / sizes)
     small_variance = np.where(sizes < SMALL_GROUP, floored, 0)
     return _sum_by_pair(variance), _sum_by_pair(small_variance)
+
+
+def variances_with_noise(
+    rates: np.ndarray, sizes: np.ndarray, kind: TwoClasses = BINARY
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the `pair_variances`, with the spread of many groups added to that of small ones."""
+    variance, noise_variance = pair_variances(rates, sizes, kind)
+    if extra := extra_spread(len(rates)):
+        noise_variance = (np.sqrt(noise_variance) + extra * np.sqrt(variance)) ** 2
+    return variance, noise_variance
 
 
 def _sum_by_pair(by_group: np.ndarray) -> np.ndarray:
@@ -186,7 +196,7 @@ def constraints(
     sizes: np.ndarray,
     rates: np.ndarray,
     safety_margin: float = SAFETY_MARGIN,
-    kind: LabelKind = BINARY,
+    kind: TwoClasses = BINARY,
     design_effects: np.ndarray | None = None,
     *,
     floor: bool = True,
@@ -203,7 +213,7 @@ def constraints(
         The cells' present positive rates, at which the standard errors are taken.
     safety_margin : float
         How many standard errors each difference is held below its tolerance.
-    kind : LabelKind
+    kind : TwoClasses
         The kind of label, which supplies the criterion's strata.
     design_effects : ndarray of shape (n_groups + 1, n_labels + 1), optional
         Those of the rate among each label's rows, and then among all of a group's.
@@ -245,7 +255,7 @@ def _pairs(
     strata: np.ndarray,
     sizes: np.ndarray,
     rates: np.ndarray,
-    kind: LabelKind,
+    kind: TwoClasses,
     design_effects: np.ndarray,
 ) -> _Pairs:
     n_groups = len(sizes) - 1
@@ -260,9 +270,7 @@ def _pairs(
 
     stratum_rates = (weights @ rates.ravel()).clip(0, 1)
     effects = design_effects[:n_groups, np.where(strata.all(1), -1, strata.argmax(1))]
-    variance, noise_variance = pair_variances(stratum_rates, stratum_sizes / effects, kind)
-    if extra := extra_spread(n_groups):
-        noise_variance = (np.sqrt(noise_variance) + extra * np.sqrt(variance)) ** 2
+    variance, noise_variance = variances_with_noise(stratum_rates, stratum_sizes / effects, kind)
 
     a, b = np.nonzero(~np.eye(n_groups, dtype=bool))
     return _Pairs(weights[a], weights[b], variance[a, b], noise_variance[a, b])

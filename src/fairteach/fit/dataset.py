@@ -19,7 +19,6 @@ from fairteach.data.selection import (
     compared_values,
     complete,
     groups_of,
-    label_of,
     source_of,
     spelt_as,
 )
@@ -33,7 +32,9 @@ from fairteach.fit.cautions import group_copies
 from fairteach.fit.model import Inputs
 from fairteach.fit.options import TeachOptions
 from fairteach.fit.unsplit import UnsplitData, times_of, with_equal_images
+from fairteach.metrics.kinds import LabelKind
 from fairteach.metrics.sampling import Sampling
+from fairteach.metrics.tasks import read_label
 
 HeldOut = Literal["quarter", "folds", "time", "test"]
 OPPOSITE_SIGNS = {"=": "!=", "==": "!=", "!=": "=", ">=": "<", "<=": ">", ">": "<=", "<": ">="}
@@ -56,6 +57,7 @@ class Dataset:
 
     features: pd.DataFrame
     kinds: dict[str, Kind]
+    label_kind: LabelKind
     label: pd.Series
     group: pd.Series
     held_out: HeldOut
@@ -144,13 +146,13 @@ def read_dataset(data: UnsplitData, options: TeachOptions, n_folds: int) -> Data
     training = data.label.index if held_out == "folds" else data.label.index[fold == 0]
     raw = data.raw.fitted(training)
     layout = data.layout
-    records = to_records(raw, layout)
+    records = to_records(raw, layout, read_label(raw, layout.label, data.kind))
     score = data.score
 
     names = list(records.features)
     deployed = None
     if data.baseline:
-        deployed = _deployed(raw, data.baseline, records.label)
+        deployed = _deployed(raw, data.baseline, records.label, data.kind)
         names = [name for name in names if name == score or name != source_of(raw, data.baseline)]
     if score:
         complete(records.features[score])
@@ -169,6 +171,7 @@ def read_dataset(data: UnsplitData, options: TeachOptions, n_folds: int) -> Data
     dataset = Dataset(
         features=pd.concat([records.features[ordinary], *data.vectors], axis=1),
         kinds=raw.kinds(ordinary),
+        label_kind=data.kind,
         label=records.label,
         group=records.group,
         held_out=held_out,
@@ -221,7 +224,7 @@ def _with_test_rows(dataset: Dataset, data: UnsplitData, test: Any) -> Dataset:
     """Append the rows of --test, which are read as `predict` would read them."""
     inputs = dataset.inputs
     raw = inputs.open(test, Dialect(), dataset.features)
-    label = label_of(raw, dataset.label_name).dropna().astype(int)
+    label = read_label(raw, dataset.label_name, data.kind)
     features = inputs.features(raw, dataset.features).loc[label.index, dataset.features.columns]
     group = spelt_as(inputs.group(raw)[label.index], list(dataset.group.unique()))
     if dataset.score:
@@ -244,7 +247,7 @@ def _with_test_rows(dataset: Dataset, data: UnsplitData, test: Any) -> Dataset:
     if n_unlabelled := len(raw.cells) - len(label):
         both.notes.append(f"Left out {n_unlabelled:,} rows of --test that have no label.")
     if dataset.baseline:
-        deployed = appended(dataset.deployed, _deployed(raw, dataset.baseline, label))
+        deployed = appended(dataset.deployed, _deployed(raw, dataset.baseline, label, data.kind))
         both = replace(both, deployed=deployed)
     if raw.images:
         both = replace(both, files=appended(dataset.files, raw.images.names))
@@ -302,7 +305,7 @@ def _label_words(raw: RawTable, expression: str, label: pd.Series) -> tuple[str,
     """Name the two labels by their values if each has one, and else by the comparison."""
     name = source_of(raw, expression)
     values = as_text(raw.values(name))[label.index]
-    if values.nunique() == 2:
+    if values.nunique() == 2 and set(label.unique()) == {0, 1}:
         return f"{name}={values[label == 0].iloc[0]}", f"{name}={values[label == 1].iloc[0]}"
     comparison = None if raw.has(expression) else COMPARISON.fullmatch(expression.strip())
     if comparison is None:
@@ -325,10 +328,10 @@ def _shareable_remarks(raw: RawTable, name: str) -> str:
     return " ".join(remarks)
 
 
-def _deployed(raw: RawTable, baseline: str, label: pd.Series) -> pd.Series:
+def _deployed(raw: RawTable, baseline: str, label: pd.Series, kind: LabelKind) -> pd.Series:
     if source_of(raw, baseline) == label.name:
         raise InputError(f"`{label.name}` is both the label and the baseline.")
-    return complete(label_of(raw, baseline, "baseline")[label.index]).astype(int)
+    return complete(read_label(raw, baseline, kind, "baseline").reindex(label.index))
 
 
 def _roles(raw: RawTable, data: UnsplitData, options: TeachOptions) -> dict[str, str]:
@@ -340,7 +343,12 @@ def _roles(raw: RawTable, data: UnsplitData, options: TeachOptions) -> dict[str,
         roles[raw.name(options.time)] = "The time: the latest rows are held out."
     roles |= {source_of(raw, group): "The group." for group in layout.groups}
     label = raw.values(source_of(raw, layout.label))
-    roles[str(label.name)] = f"The label, 1 in {data.label.mean():.1%} of rows."
+    what = {
+        "binary": f"1 in {data.label.mean():.1%} of rows",
+        "multiclass": f"with {len(data.kind.classes)} classes",
+        "regression": "a number",
+    }
+    roles[str(label.name)] = f"The label, {what[data.kind.task]}."
     if label.nunique() <= SHOWN and label.value_counts().min() >= MIN_ROWS:  # or one is a person's
         roles[str(label.name)] += f" {commonest(label)}"
     if data.baseline:

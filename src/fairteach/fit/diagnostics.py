@@ -9,7 +9,6 @@ from scipy.special import ndtri
 
 from fairteach.fit.terms import Terms, sampling_of
 from fairteach.metrics.intervals import ALPHA, Interval, Z
-from fairteach.metrics.labels import BINARY
 from fairteach.metrics.sampling import INDEPENDENT, Sampling
 
 TAUGHT_CUT_OFF = 0.5
@@ -111,7 +110,7 @@ def cut_offs(rows: pd.DataFrame, terms: Terms) -> list[CutOff]:
     others = np.quantile(score, 1 - np.array(FLAGGED_SHARES), method="lower").tolist()
     by_flags: dict[int, CutOff] = {}
     for cut_off in [TAUGHT_CUT_OFF, *others]:
-        tally = terms.tally(rows, score > cut_off)
+        tally = terms.binary_tally(rows, score > cut_off)
         counts = tally.counts
         n_flagged = int(counts[..., 1].sum())
         if cut_off != TAUGHT_CUT_OFF and (n_flagged == 0 or n_flagged in by_flags):
@@ -134,32 +133,33 @@ def tolerance_curve(rows: pd.DataFrame, predictions: pd.DataFrame, terms: Terms)
     """
     points = []
     for tolerance in sorted(predictions.columns):
-        tally = terms.tally(rows, predictions[tolerance])
-        points.append(
-            {
-                "tolerance": tolerance,
-                "error": terms.errors(tally.counts)[terms.measure].item(),
-                "gap": terms.gap(tally).value,
-                "flag_rate": predictions[tolerance].mean(),
-            }
-        )
+        prediction = predictions[tolerance]
+        point = {
+            "tolerance": tolerance,
+            "error": terms.error(rows, prediction),
+            "gap": terms.gap(terms.tally(rows, prediction)).value,
+        }
+        points.append(point | ({"flag_rate": prediction.mean()} if terms.is_binary else {}))
     return pd.DataFrame(points, dtype=float)
 
 
 def permutation_importance(
-    scores: Callable[[np.ndarray], np.ndarray], x: np.ndarray, blocks: Mapping[str, np.ndarray]
+    predict: Callable[[np.ndarray], np.ndarray],
+    x: np.ndarray,
+    blocks: Mapping[str, np.ndarray],
+    min_change: float = 0,
 ) -> dict[str, float]:
     """Give, for each block of columns of `x`, the share of predictions that its shuffle changes.
 
-    The largest share comes first.
+    The largest share comes first. A number changes if it moves by more than `min_change`.
     """
     order = np.random.default_rng(0).permutation(len(x))
     x = x.copy(order="F")
-    decisions = BINARY.decide_scores(scores(x))
+    decisions = predict(x)
     changed = {}
     for name, columns in blocks.items():
         real = x[:, columns]
         x[:, columns] = real[order]
-        changed[name] = float((BINARY.decide_scores(scores(x)) != decisions).mean())
+        changed[name] = float((np.abs(predict(x) - decisions) > min_change).mean())
         x[:, columns] = real
     return dict(sorted(changed.items(), key=lambda item: -item[1]))

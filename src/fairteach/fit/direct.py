@@ -24,7 +24,7 @@ from fairteach.fit.rule import Regime, RuleSearch, at_budget
 from fairteach.fit.settings import Goal
 from fairteach.fit.small_groups import mend_small_groups
 from fairteach.fit.students import LogisticStudent, MixedLogistic, Scorer, Student, Versions, logits
-from fairteach.metrics.labels import BINARY, LabelKind
+from fairteach.metrics.labels import BINARY, TwoClasses
 from fairteach.metrics.sampling import INDEPENDENT, Sampling
 
 SHARP = Regime(widths=(0.3, 0.15, 0.1, 0.1), ridge=1e-5, error="observed")
@@ -81,7 +81,7 @@ class DirectTeacher:
         Each row's group, numbered from 0, or -1 if the row is not constrained.
     goal : Goal
         The criterion, its tolerance, and what an error costs.
-    kind : LabelKind, default two classes
+    kind : TwoClasses, default two classes
         The kind of label, which supplies the strata, the decision and the costs of errors.
     safety_margin : float, default 2.3
         How many standard errors each difference is held below the tolerance.
@@ -110,7 +110,7 @@ class DirectTeacher:
         group: np.ndarray,
         goal: Goal,
         *,
-        kind: LabelKind = BINARY,
+        kind: TwoClasses = BINARY,
         safety_margin: float = SAFETY_MARGIN,
         progress: Progress = silent,
         basis: RuleBasis | None = None,

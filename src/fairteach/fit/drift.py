@@ -50,9 +50,10 @@ def find_drift(rows: pd.DataFrame, time: pd.Series, terms: Terms, *, dated: bool
     starts = time.groupby(period).min()
     if not names or len(starts) < 2:
         return None
+    terms = terms.cut_for(rows, rows["prediction"])
     parts = [rows.loc[time.index[period == each]] for each in starts.index]
     tallies = [terms.tally(part, part["prediction"]) for part in parts]
-    if not _differences_move([terms.rates(tally, names=names) for tally in tallies]):
+    if not _differences_move([terms.rates(tally, names=names, whole=True) for tally in tallies]):
         return None
     periods = [
         Period(_spelt(start, dated), len(part), terms.gap(tally))

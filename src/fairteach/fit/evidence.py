@@ -1,98 +1,28 @@
 """The predictions before and after teaching, compared on held-out rows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 from scipy.special import bdtr
 
-from fairteach.fit.terms import Tally, Terms, sampling_of
-from fairteach.fit.verdict import Verdict, as_bound, reach_verdict
-from fairteach.metrics.criteria import LABELS_BEHIND
-from fairteach.metrics.gaps import Gap, beyond_chance, measure_gap
+from fairteach.fit.performance import DRAWS, Performance, performance_of, ratio_of_sums
+from fairteach.fit.terms import Tallies, Tally, Terms, sampling_of
+from fairteach.fit.verdict import Verdict, reach_verdict
+from fairteach.metrics.criteria import LABELS_BEHIND, outcome_of
+from fairteach.metrics.gaps import Gap
 from fairteach.metrics.intervals import (
     ALPHA,
     Interval,
     bootstrap,
     percentile_interval,
     ratio_intervals,
-    wilson_interval,
 )
+from fairteach.metrics.labels import TwoClasses
 
-DRAWS = 2000
-
-
-class WidestRate(NamedTuple):
-    """The rate in which the constrained groups differ most, and the two groups at its ends."""
-
-    rate: str
-    highest: str
-    lowest: str
-
-
-@dataclass(frozen=True, repr=False)
-class Performance:
-    """How one model does on the held-out rows.
-
-    Each figure is an `Interval`, with a `value` and the `low` and `high` ends of its 95 % interval.
-    What is undefined is NaN.
-
-    Attributes
-    ----------
-    errors : mapping of str to Interval
-        On all rows: "error", "balanced_error" and, with a cost ratio, "weighted_error".
-    flagged : Interval
-        The share of the rows that is predicted 1.
-    gap : Interval
-        The largest difference between two constrained groups, in any rate of the criterion. Its
-        `high` is the one-sided 95 % bound that the verdict goes by.
-    noise_floor, noise_floor_95 : float
-        The mean, and the 95th percentile, of the gap that a perfectly fair model shows by chance.
-    widest : WidestRate or None
-        Where the gap is.
-    rates : mapping
-        By group, and then by "tpr", "fpr" and "positive_rate". `by_group` has them as a table.
-    nearly_constant : bool
-        Whether the model nearly always predicts the same.
-    auc : Interval or None
-        That of the model's score, if it has one.
-    """
-
-    errors: Mapping[str, Interval]
-    flagged: Interval
-    gap: Interval
-    noise_floor: float
-    noise_floor_95: float
-    widest: WidestRate | None
-    rates: Mapping[str, Mapping[str, Interval]]
-    nearly_constant: bool
-    auc: Interval | None = None
-
-    @property
-    def error(self) -> Interval:
-        """The share of wrong predictions."""
-        return self.errors["error"]
-
-    @property
-    def balanced_error(self) -> Interval:
-        """The mean of the errors on the two labels."""
-        return self.errors["balanced_error"]
-
-    @property
-    def by_group(self) -> pd.DataFrame:
-        """Each group's rates and their intervals, in columns such as `tpr` and `tpr_low`."""
-        rows = []
-        for rates in self.rates.values():
-            row: dict[str, float] = {}
-            for name, rate in rates.items():
-                row |= {name: rate.value, f"{name}_low": rate.low, f"{name}_high": rate.high}
-            rows.append(row)
-        return pd.DataFrame(rows, pd.Index(list(self.rates), name="group"))
-
-    def __repr__(self) -> str:
-        return f"error {self.error:.1%}, gap {as_bound(self.gap)}"
+MOST_WARNINGS = 3  # of classes that a group lacks
 
 
 @dataclass(frozen=True)
@@ -113,8 +43,9 @@ class GroupChange:
 
     constrained: bool
     count: int
-    positives: int
-    rates: Mapping[str, RateChange]
+    positives: int = 0
+    rates: Mapping[str, RateChange] = field(default_factory=dict)
+    """This and `positives` are for two classes."""
 
 
 @dataclass(frozen=True)
@@ -158,7 +89,7 @@ class BeforeAndAfter:
     before: Performance
     after: Performance
     constant: Performance
-    constant_prediction: int
+    constant_prediction: float
     """The better guess on the training rows."""
     verdict: Verdict
     """That on the taught model."""
@@ -195,9 +126,9 @@ class BeforeAndAfter:
 def compare_predictions(
     rows: pd.DataFrame,
     terms: Terms,
-    base_rate: float,
+    guess: float,
     reference: str | None = None,
-    own: Tally | None = None,
+    own: Tally | Tallies | None = None,
 ) -> BeforeAndAfter:
     """Compare two models' predictions. Errors are of all rows, and gaps of the constrained groups.
 
@@ -208,8 +139,8 @@ def compare_predictions(
         `prediction`. Rows with the same `unit`, if there is that column, are one piece of evidence.
     terms : Terms
         What the taught model was asked for.
-    base_rate : float
-        The share of label 1 in training, which decides what the constant model predicts.
+    guess : float
+        What the constant model predicts: the best guess in training.
     reference : str, optional
         The group that the others are set against. By default it is the largest constrained one.
     own : Tally, optional
@@ -218,18 +149,25 @@ def compare_predictions(
     groups = terms.groups(rows)
     tally_before = terms.tally(rows, rows["before"])
     tally_after = terms.tally(rows, rows["prediction"])
-    before = _performance(rows, rows["before"].to_numpy(), terms)
-    after = _performance(rows, rows["prediction"].to_numpy(), terms)
+    before = performance_of(rows, rows["before"].to_numpy(), terms)
+    after = performance_of(rows, rows["prediction"].to_numpy(), terms)
     if own:
         bound = float(np.maximum(after.gap.high, terms.gap(own).high))
         after = replace(after, gap=after.gap._replace(high=bound))
-    guess = int(base_rate * (terms.goal.cost_ratio or 1) > 1 - base_rate)
-    constant = _performance(rows, np.full(len(rows), guess), terms)
+    constant = performance_of(rows, np.full(len(rows), guess), terms)
 
     sizes = rows["group"].value_counts()
-    level = ALPHA / (2 * len(sizes))  # two rates of each group are tested
-    by_group = {name: _group_change(rows, name, before, after, level, terms) for name in groups}
     reference = reference or max(terms.constrained, key=lambda name: sizes.get(name, 0))
+    by_group = {
+        name: GroupChange(name in terms.constrained, int(sizes.get(name, 0))) for name in groups
+    }
+    levelling = None
+    ratios = {}
+    if isinstance(tally_before, Tally) and isinstance(tally_after, Tally):
+        level = ALPHA / (2 * len(sizes))  # two rates of each group are tested
+        by_group = {name: _group_change(rows, name, before, after, level, terms) for name in groups}
+        levelling = _levelling(before, by_group, terms)
+        ratios = _ratios(tally_before, tally_after, groups, reference, terms.favourable)
     return BeforeAndAfter(
         terms=terms,
         n_rows=len(rows),
@@ -241,75 +179,17 @@ def compare_predictions(
         verdict_before=reach_verdict(tally_before, terms, _gap_of(before)),
         change=_change_in_errors(rows, terms),
         by_group=by_group,
-        levelling=_levelling(before, by_group, terms),
+        levelling=levelling,
         reference=reference,
-        ratios=_ratios(tally_before, tally_after, groups, reference, terms.favourable),
-        warnings=_warnings(tally_after.counts, before, terms),
+        ratios=ratios,
+        warnings=_warnings(tally_after, before, terms),
     )
-
-
-def _performance(rows: pd.DataFrame, prediction: np.ndarray, terms: Terms) -> Performance:
-    tally = terms.tally(rows, prediction)
-    rates = {name: terms.rates(tally, DRAWS, [name]) for name in LABELS_BEHIND}
-    sure = beyond_chance(rates, pd.Index(terms.constrained))
-    gap = measure_gap(rates, terms.compared, sure)
-    groups = terms.groups(rows)
-    return Performance(
-        errors=_errors(rows, prediction, terms.goal.cost_ratio),
-        flagged=sampling_of(rows).share(prediction),
-        gap=gap.difference._replace(high=terms.gap(tally).high),
-        noise_floor=gap.noise_floor,
-        noise_floor_95=gap.noise_floor_95,
-        widest=_widest_rate(tally, terms) if gap.difference.defined else None,
-        rates={name: _group_rates(tally, position) for position, name in enumerate(groups)},
-        nearly_constant=terms.kind.nearly_constant(tally.counts, terms.goal.flag_rate),
-    )
-
-
-def _errors(
-    rows: pd.DataFrame, prediction: np.ndarray, cost_ratio: float | None
-) -> dict[str, Interval]:
-    label = rows["label"].to_numpy()
-    wrong = prediction != label
-    sampling = sampling_of(rows)
-    sizes = np.bincount(label, minlength=2)
-    effects = sampling.design_effects(wrong, label, 2)
-    by_label = wilson_interval(np.bincount(label, wrong, 2) / effects, sizes / effects)
-    errors = {
-        "error": sampling.share(wrong),
-        "balanced_error": _weighted_mean(by_label, np.ones(2)),
-    }
-    if cost_ratio is not None:
-        errors["weighted_error"] = _weighted_mean(by_label, sizes * np.array([1, cost_ratio]))
-    return errors
-
-
-def _weighted_mean(shares: Interval, weights: np.ndarray) -> Interval:
-    """Average two shares, and add their margins in squares, which is Newcombe's rule."""
-    value, low, high = np.array(shares) * weights / weights.sum()
-    mean = float(value.sum())
-    below = float(np.hypot(*(value - low)))
-    above = float(np.hypot(*(high - value)))
-    return Interval(mean, mean - below, mean + above)
-
-
-def _widest_rate(tally: Tally, terms: Terms) -> WidestRate:
-    values = terms.rates(tally).value
-    widest = np.ptp(values, axis=0).argmax()
-    return WidestRate(
-        rate=terms.compared[widest],
-        highest=terms.constrained[int(values[:, widest].argmax())],
-        lowest=terms.constrained[int(values[:, widest].argmin())],
-    )
-
-
-def _group_rates(tally: Tally, group: int) -> dict[str, Interval]:
-    by_rate = {name: tally.effective(name)[group] for name in LABELS_BEHIND}
-    return {name: wilson_interval(counts[1], counts.sum()) for name, counts in by_rate.items()}
 
 
 def _as_constant(performance: Performance) -> Performance:
-    """A constant model's balanced error is one half on any rows, so it has no margin."""
+    """A constant model's balanced error is the same on any rows, so it has no margin."""
+    if "balanced_error" not in performance.errors:
+        return replace(performance, nearly_constant=True)
     half = performance.balanced_error.value
     errors = {**performance.errors, "balanced_error": Interval(half, half, half)}
     return replace(performance, errors=errors, nearly_constant=True)
@@ -321,6 +201,11 @@ def _gap_of(performance: Performance) -> Gap:
 
 def _change_in_errors(rows: pd.DataFrame, terms: Terms) -> dict[str, Interval]:
     """Measure after minus before, with intervals from a paired bootstrap of the units."""
+    if not isinstance(terms.kind, TwoClasses):  # whose rows are not of a few kinds
+        label, *predictions = (rows[name].to_numpy() for name in ("label", "before", "prediction"))
+        old, new = (terms.kind.losses(label, each) for each in predictions)
+        losses = {name: new[name]._replace(above=new[name].above - old[name].above) for name in new}
+        return {name: ratio_of_sums(loss, sampling_of(rows)) for name, loss in losses.items()}
     label, before, after = np.indices((2, 2, 2)).reshape(3, -1)
     outcome = rows[["label", "before", "prediction"]].to_numpy(int) @ [4, 2, 1]
     # Units with the same number of rows of each outcome are of one kind.
@@ -376,8 +261,8 @@ def _levelling(
 
     def move_of(group: str) -> GroupMove:
         change = by_group[group].rates[rate]
-        share_before = terms.kind.orient(change.before.value)
-        share_after = terms.kind.orient(change.after.value)
+        share_before = terms.two_classes.orient(change.before.value)
+        share_after = terms.two_classes.orient(change.after.value)
         sign = int(np.sign(share_after - share_before)) if change.beyond_chance else 0
         return GroupMove(group, share_before, share_after, sign)
 
@@ -406,13 +291,21 @@ def _ratios(
     return ratios
 
 
-def _warnings(counts: np.ndarray, before: Performance, terms: Terms) -> list[str]:
-    sizes = counts[: len(terms.constrained)].sum(2)
+def _warnings(tally: Tally | Tallies, before: Performance, terms: Terms) -> list[str]:
+    lacking = []
+    if isinstance(tally, Tally):
+        sizes = tally.counts[: len(terms.constrained)].sum(2)
+        lacking = [(group, terms.label_words[label]) for group, label in np.argwhere(sizes == 0)]
+    elif "tpr" in terms.compared:
+        recalls = terms.rates(tally, names=["tpr"])
+        undefined = np.argwhere(np.isnan(recalls.value))[:MOST_WARNINGS]
+        lacking = [(group, outcome_of(recalls.outcomes[each])) for group, each in undefined]
     warnings = [
-        f"No held-out row of `{terms.constrained[group]}` has `{terms.label_words[label]}`, so a "
-        "rate is undefined."
-        for group, label in np.argwhere(sizes == 0)
+        f"No held-out row of `{terms.constrained[group]}` has `{label}`, so a rate is undefined."
+        for group, label in lacking
     ]
+    if lacking and not terms.is_binary:
+        warnings[-1] += " Merge rare classes, or ask for demographic_parity."
     if before.nearly_constant:
         warnings.append("The model before teaching is nearly constant, so its gap says little.")
     return warnings

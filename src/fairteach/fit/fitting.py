@@ -33,16 +33,17 @@ from fairteach.fit.students import (
 )
 from fairteach.flips.versions import People
 from fairteach.metrics.criteria import Objective
-from fairteach.metrics.labels import BINARY, LabelKind
+from fairteach.metrics.labels import BINARY, TwoClasses
 from fairteach.metrics.sampling import INDEPENDENT, Sampling
 
-Suits = Literal["student", "logistic", "roughly"]
+Suits = Literal["student", "logistic", "roughly", "none"]
 SUITS: dict[Suits, str] = {
     "student": "Fitted with these weights, the student learns this model.",
     "logistic": "The weights suit a logistic regression, which learns its own fair rule from "
     "them. They do not teach this model, and may not make another learner fair.",
     "roughly": "The weights only make the label independent of the group. Any learner can take "
     "them, but they do not teach this model, and hold no tolerance.",
+    "none": "They are all 1: no weights teach a model of many classes, or of a number.",
 }
 
 
@@ -60,6 +61,7 @@ class Lesson:
     """What a teacher is given. In its labels and its goal, 1 is the favourable label."""
 
     untrained: Model
+    kind: TwoClasses
     features: pd.DataFrame
     """Those of all training rows, as `Columns` prepares them."""
     label: pd.Series
@@ -85,14 +87,14 @@ class Lesson:
 
     def needs_balance(self, counts: np.ndarray) -> bool:
         """Say whether a model of the least plain error, with these counts, is to be replaced."""
-        return self.chooses_objective and self.untrained.kind.overlooks_a_label(counts)
+        return self.chooses_objective and self.kind.overlooks_a_label(counts)
 
     def weighted(
         self, features: pd.DataFrame, shown_in: pd.Series | str, weight: np.ndarray
     ) -> TrainingSet:
         """Describe versions of some rows, and leave out those with no weight."""
         index = features.index
-        label = self.untrained.kind.orient(self.label[index])
+        label = self.kind.orient(self.label[index])
         about = pd.DataFrame({"row": index, "group": shown_in, "label": label}, index)
         about["counterfactual"] = (about["group"] != self.group[index]).astype(int)
         about["weight"] = weight
@@ -254,7 +256,7 @@ def _teach_directly(
         rows.x,
         rows.label,
         rows.group,
-        kind=lesson.untrained.kind,
+        kind=lesson.kind,
         progress=progress,
         pairs=lesson.pairs,
         sampling=lesson.sampling,
@@ -281,7 +283,7 @@ def fit_model(
     teacher: TeacherName = "direct",
     score: str | None = None,
     kinds: Mapping[str, Kind] | None = None,
-    label_kind: LabelKind = BINARY,
+    label_kind: TwoClasses = BINARY,
     chooses_objective: bool = False,
     fixed: Sequence[str] = (),
     user_scores: UserScores | None = None,
@@ -338,6 +340,7 @@ def fit_model(
     untrained = Model(columns, encoder, student, kind=label_kind, given=given).knowing(group)
     lesson = Lesson(
         untrained,
+        label_kind,
         prepared,
         label,
         group,
@@ -364,7 +367,7 @@ def fit_model(
         else:
             fit = DirectFit(lesson, student, progress)
     left_out = [] if user_scores else cautions.left_out(columns)  # that student reads any column
-    ties = _ties(fit.model, features, group, goal)
+    ties = _ties(fit.model, features, group, goal, label_kind)
     fit.warnings = [*group_notes, *left_out, *cautions.giveaways(rows, score), *ties, *fit.warnings]
     fit.order = order
     return fit
@@ -378,7 +381,7 @@ def fit_without_group(
     student: Student,
     score: str | None,
     kinds: Mapping[str, Kind],
-    label_kind: LabelKind,
+    label_kind: TwoClasses,
     chooses_objective: bool,
     sampling: Sampling,
 ) -> tuple[Model, Objective, list[str]]:
@@ -391,6 +394,7 @@ def fit_without_group(
     group = pd.Series("", label.index)
     lesson = Lesson(
         untrained,
+        label_kind,
         prepared,
         label,
         group,
@@ -404,15 +408,17 @@ def fit_without_group(
     )
     teacher, rule = _teach_directly(lesson, student, encoded, DirectTeacher.untaught)
     model = lesson.model(rule.student, rule.logits, rows.label)
-    warnings = [*cautions.left_out(columns), *_ties(model, features, None, goal)]
+    warnings = [*cautions.left_out(columns), *_ties(model, features, None, goal, label_kind)]
     return model, teacher.goal.objective, warnings
 
 
-def _ties(model: Model, features: pd.DataFrame, group: pd.Series | None, goal: Goal) -> list[str]:
+def _ties(
+    model: Model, features: pd.DataFrame, group: pd.Series | None, goal: Goal, kind: TwoClasses
+) -> list[str]:
     if goal.flag_rate is None:
         return []
     logits = log_odds(model.scores(features, group if model.encoder.sees_group else None))
-    return list(cautions.tied_scores(logits if model.kind.flagged else -logits, goal.flag_rate))
+    return list(cautions.tied_scores(logits if kind.flagged else -logits, goal.flag_rate))
 
 
 def _prepare(

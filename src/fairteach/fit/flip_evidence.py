@@ -142,7 +142,7 @@ def _rates(trial: Trial, names: list[str], parts: list[AllVersions]) -> dict[str
     features = pd.concat([part.cells for part in parts]).set_axis(pd.Index(key["row"]))
     rates = {}
     for name, decisions in trial.decide(names, features, key["to"]).items():
-        test = count_flips(key, decisions)
+        test = count_flips(key, decisions, trial.changes)
         rate = Interval(test.rate, *test.interval)
         rates[name] = FlipRate(rate, test.column_only, test.floor, test.failed)
     return rates
@@ -155,11 +155,10 @@ def _by_limits(
     decisions = trial.decide(list(rates), data.features.loc[rows.index], rows["group"])
     by_limits = {}
     for name, prediction in decisions.items():
-        tally = terms.tally(rows, prediction)
         by_limits[name] = UnderLimits(
-            error=terms.errors(tally.counts)[terms.measure].item(),
+            error=terms.error(rows, prediction),
             flagged=float(prediction.mean()),
-            gap=terms.gap(tally).value,
+            gap=terms.gap(terms.tally(rows, prediction)).value,
             flips=rates[name].finding.value,
         )
     return by_limits

@@ -5,7 +5,7 @@ nothing further on asks what it was given.
 """
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -35,9 +35,11 @@ from fairteach.fit import guard, monitoring, reasons
 from fairteach.fit.calibration import GivenScore, Monotone, log_odds
 from fairteach.fit.monitoring import TrainingSummary
 from fairteach.fit.one_row import RowEncoder
+from fairteach.fit.priced import PricedRule
 from fairteach.fit.scorecard import Scorecard
 from fairteach.fit.students import Scorer
-from fairteach.metrics.labels import BINARY, LabelKind
+from fairteach.metrics.kinds import LabelKind
+from fairteach.metrics.labels import BINARY, TwoClasses
 
 
 @dataclass(frozen=True)
@@ -99,8 +101,9 @@ class Scored(NamedTuple):
 
     table: RawTable
     score: np.ndarray
-    """Above 0.5, it predicts 1."""
+    """What the kind of label decides on. Of two classes, above 0.5 predicts 1."""
     probability: np.ndarray | None
+    """That of 1, or of each of many classes."""
     notes: list[str]
     matrix: np.ndarray | None = None
     """The rows as a `Model` encodes them. A network of the pipeline has none."""
@@ -119,16 +122,19 @@ class Model:
 
     Attributes
     ----------
-    classes : ndarray of shape (2,)
-        What `predict` gives: 0 and 1, or for a saved `GFTClassifier`, its `classes_`.
+    task : {"binary", "multiclass", "regression"}
+        The kind of label.
+    classes : ndarray
+        What `predict` gives: 0 and 1, the label's many classes, or a saved `GFTClassifier`'s
+        `classes_`. A number has none.
     label : str or None
-        What the second class stands for, such as `y=yes`.
+        What the second of two classes stands for, such as `y=yes`. Otherwise, the label's name.
     groups : list of str
         The names of the constrained groups.
     rule : DataFrame
         A linear model as a scorecard: the `points` of each `column` in its own units, and each
         group's cut-off. A row whose points exceed its cut-off gets the second of `classes`. Trees
-        and models of images or texts have none, and raise an `InputError`.
+        and models of images, texts, many classes or a number have none, and raise an `InputError`.
     """
 
     columns: Columns
@@ -150,6 +156,21 @@ class Model:
     def __repr__(self) -> str:
         columns = set(map(self.inputs.column_of, self.columns.used))
         return f"<Model of {self.label!r}, from {len(columns)} column(s), for groups {self.groups}>"
+
+    @property
+    def task(self) -> str:
+        """The kind of label."""
+        return self.kind.task
+
+    @property
+    def two_classes(self) -> TwoClasses:
+        """The kind of label, for what needs two classes: a rule, and reasons."""
+        if not isinstance(self.kind, TwoClasses):
+            raise InputError(
+                "A rule to export, and reasons, are for a label of two classes. This model's task "
+                f"is {self.task}."
+            )
+        return self.kind
 
     @property
     def classes(self) -> np.ndarray:
@@ -193,25 +214,38 @@ class Model:
         return np.concatenate([np.zeros(len(self.encoder.mean)), *shares])
 
     def predict(self, rows: Any, **reading: Any) -> np.ndarray:
-        """Decide on each row: one of `classes`."""
-        return self.kind.named(self.kind.decide_scores(self._scores_of(rows, reading)))
+        """Decide on each row: one of `classes`, or a number."""
+        _, scores = self._scores_of(rows, reading)
+        return self.kind.named(self.kind.decide_scores(scores))
 
     def predict_proba(self, rows: Any, **reading: Any) -> np.ndarray:
         """Give each row's calibrated probability of each of `classes`, as [row, class].
 
-        The decision is not a cut at one half of it, since the limits and the costs move the cut.
+        The decision need not be the likeliest class, since the limits and the costs move it.
         """
-        probability = self.probability(self._scores_of(rows, reading))
+        return self.probabilities(*self._scores_of(rows, reading))
+
+    def decision_function(self, rows: Any, **reading: Any) -> np.ndarray:
+        """Give each row's score as log-odds. Above 0, the decision is the second of `classes`.
+
+        Many classes have a score by [row, class], of which the largest is the decision.
+        """
+        _, scores = self._scores_of(rows, reading)
+        return log_odds(scores) if isinstance(self.kind, TwoClasses) else scores
+
+    def probabilities(self, matrix: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        """Give the probabilities by [row, class] of rows that have been encoded and scored."""
+        if isinstance(self.student, PricedRule):
+            if not self.student.has_classes:
+                raise InputError("The model predicts a number, and so has no probabilities.")
+            return self.student.probabilities(matrix)
+        probability = self.probability(scores)
         if probability is None:
             raise InputError(
                 "This model was stored with no calibration, so it gives no probability. Use "
                 "decision_function, or teach it again."
             )
-        return self.kind.by_class(probability)
-
-    def decision_function(self, rows: Any, **reading: Any) -> np.ndarray:
-        """Give each row's score as log-odds. Above 0, the decision is the second of `classes`."""
-        return log_odds(self._scores_of(rows, reading))
+        return self.two_classes.by_class(probability)
 
     def explain(self, rows: Any, **reading: Any) -> pd.DataFrame:
         """Give the part that each of your columns has in each row's `decision_function`.
@@ -235,16 +269,18 @@ class Model:
         notes = self.check(raw, features, group)
         matrix = self.matrix(features, group)
         score = self.matrix_scores(matrix)
-        return Scored(raw, score, self.probability(score), notes, matrix)
+        has_many = self.task == "multiclass"
+        probability = self.probabilities(matrix, score) if has_many else self.probability(score)
+        return Scored(raw, score, probability, notes, matrix)
 
     def read(
-        self, rows: Any, dialect: Dialect, *, without: str | None = None
+        self, rows: Any, dialect: Dialect, *, without: Collection[str] = ()
     ) -> tuple[NewRows, pd.DataFrame, pd.Series | None]:
         """Open rows, and give their features and, if the student sees it, their group.
 
-        `without` names a feature that the rows do not have, and that the caller will add.
+        `without` names features that the rows do not have, and that the caller will add.
         """
-        names = [name for name in self.columns.used if name != without]
+        names = [name for name in self.columns.used if name not in without]
         raw = self.inputs.open(rows, dialect, names)
         features = self.inputs.features(raw, names)
         return raw, features, self.inputs.group(raw) if self.encoder.sees_group else None
@@ -258,13 +294,13 @@ class Model:
         features: pd.DataFrame,
         group: pd.Series | None,
         learnt: np.ndarray,
-        flagged_unseen: float | None = None,
+        unseen: np.ndarray | None = None,
     ) -> Self:
         """Summarise the rows of the user's data. `learnt` marks those that taught the model.
 
-        `flagged_unseen` is the share that is predicted 1 by fits that had not seen the rows.
+        `unseen` are the predictions of fits that had not seen the rows.
         """
-        summary = TrainingSummary.of(self, self.matrix(features, group), learnt, flagged_unseen)
+        summary = TrainingSummary.of(self, self.matrix(features, group), learnt, unseen)
         return replace(self, training=summary)
 
     def matrix(self, features: pd.DataFrame, group: pd.Series | None) -> np.ndarray:
@@ -281,6 +317,8 @@ class Model:
     def matrix_scores(self, matrix: np.ndarray) -> np.ndarray:
         """Score rows that have been encoded. All models of one fit encode alike."""
         scores = self.student.scores(matrix)
+        if not isinstance(self.kind, TwoClasses):
+            return scores
         n_groups = len(self.encoder.groups)
         if self.encoder.sees_group:
             # Trees need not score a row between the groups just because its flags are.
@@ -294,8 +332,8 @@ class Model:
         """Give the share of label 1 among rows with each of these scores, if it is calibrated."""
         if self.calibration is None:
             return None
-        logits = log_odds(self.kind.orient(scores))
-        return self.kind.orient(expit(self.calibration(logits)))
+        logits = log_odds(self.two_classes.orient(scores))
+        return self.two_classes.orient(expit(self.calibration(logits)))
 
     def check(self, raw: NewRows, features: pd.DataFrame, group: pd.Series | None) -> list[str]:
         """Refuse rows that are not like the training rows, or give at most one line on odd values.
@@ -339,18 +377,18 @@ class Model:
     def _row_encoder(self) -> RowEncoder:
         return RowEncoder(self)
 
-    def _scores_of(self, rows: Any, reading: dict[str, Any]) -> np.ndarray:
-        """Read and score rows for a caller in Python, who gets the notes as warnings."""
+    def _scores_of(self, rows: Any, reading: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+        """Encode and score rows for a caller in Python, who gets the notes as warnings."""
         matrix = None if reading else self._row_encoder.encode(rows)
         if matrix is not None:
-            return self.matrix_scores(matrix)
+            return matrix, self.matrix_scores(matrix)
         scored = self.score_rows(rows, dialect_of(**reading))
         for message in scored.notes:
             warnings.warn(message, stacklevel=3)
         assert scored.matrix is not None
         for message in monitoring.shift(self, scored.matrix, scored.score):
             warnings.warn(message, ShiftWarning, stacklevel=3)
-        return scored.score
+        return scored.matrix, scored.score
 
     def _range_over_groups(self, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Give the student's lowest and highest score for each row, in any constrained group."""

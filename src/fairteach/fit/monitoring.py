@@ -63,47 +63,51 @@ class TrainingSummary:
     """Aggregates of the rows that a model learnt from. It holds no row."""
 
     n_rows: int
-    flagged: float
-    """The share of them that the model predicts 1."""
-    flagged_unseen: float
-    """That share of held-out rows, if it is known. Trees are surer of rows that they have seen."""
+    shares: list[float]
+    """The share of them that the model predicts 1, or else each class, or above each quartile."""
+    shares_unseen: list[float]
+    """Those of held-out rows, if they are known. Trees are surer of rows that they have seen."""
     means: list[float]
     """Of each column of the student's matrix."""
     sketch: Sketch
 
     @classmethod
     def of(
-        cls, model: "Model", matrix: np.ndarray, learnt: np.ndarray, flagged_unseen: float | None
+        cls, model: "Model", matrix: np.ndarray, learnt: np.ndarray, unseen: np.ndarray | None
     ) -> Self:
         """Summarise the encoded rows of the user's data. `learnt` marks those that taught."""
         n_rows = int(learnt.sum())
         decisions = model.kind.decide_scores(model.matrix_scores(matrix))
-        flagged = float(decisions[learnt].mean())
-        if flagged_unseen is None:
-            flagged_unseen = flagged if learnt.all() else decisions[~learnt].mean()
+        if unseen is None:
+            unseen = decisions if learnt.all() else decisions[~learnt]
+        shares = model.kind.outcomes(decisions[learnt]).mean(0).tolist()
+        shares_unseen = model.kind.outcomes(unseen).mean(0).tolist()
         means = learnt @ matrix / n_rows
-        sketch = Sketch.of(model, matrix, learnt)
-        return cls(n_rows, flagged, float(flagged_unseen), means.tolist(), sketch)
+        return cls(n_rows, shares, shares_unseen, means.tolist(), Sketch.of(model, matrix, learnt))
 
 
 def shift(model: "Model", matrix: np.ndarray, scores: np.ndarray) -> list[str]:
-    """Give at most one line on a share of 1 that has moved by much, and by more than chance."""
+    """Give at most one line on a share that has moved by much, and by more than chance."""
     training = model.training
     if training is None or len(scores) < MIN_WATCHED:
         return []
-    now = float(model.kind.decide_scores(scores).mean())
-    low, high = sorted([training.flagged, training.flagged_unseen])
-    nearest = min(max(now, low), high)
-    surprise = _surprise_of_share(nearest, training.n_rows, now, len(scores))
-    if surprise < BEYOND_CHANCE or not _matters(nearest, now):
+    now = model.kind.outcomes(model.kind.decide_scores(scores)).mean(0)
+    nearest = now.clip(*np.sort([training.shares, training.shares_unseen], axis=0))
+    surprises = [
+        _surprise_of_share(before, training.n_rows, share, len(scores)) * _matters(before, share)
+        for before, share in zip(nearest, now, strict=True)
+    ]
+    outcome = int(np.argmax(surprises))
+    if surprises[outcome] < BEYOND_CHANCE:
         return []
-    rose = now > nearest
+    rose = bool(now[outcome] > nearest[outcome])
     causes = _causes(model, training, matrix, rose=rose)
     behind = f"Behind it: {in_one_line(causes)}" if causes else "No one column's mean explains it."
+    name = "1" if model.kind.task == "binary" else f"`{model.kind.outcome_names[outcome]}`"
     return [
-        f"The share predicted 1 {'rose' if rose else 'fell'} from {training.flagged:.1%} in "
-        f"training to {now:.1%} in these {len(scores):,} rows. {behind} Check the data, and audit "
-        "the model again."
+        f"The share predicted {name} {'rose' if rose else 'fell'} from "
+        f"{training.shares[outcome]:.1%} in training to {now[outcome]:.1%} in these "
+        f"{len(scores):,} rows. {behind} Check the data, and audit the model again."
     ]
 
 
@@ -149,7 +153,7 @@ def _causes(
     """Describe the columns that have changed beyond chance, and moved the scores that way most."""
     changes = _changes(model, training, matrix)
     pushes = changes["surprise"]
-    if reasons.can_explain(model.student):
+    if model.kind.task == "binary" and reasons.can_explain(model.student):
         sample = np.random.default_rng(0).permutation(len(matrix))[:EXPLAINED_ROWS]
         mean_parts = reasons.explain(model, matrix[sample]).mean()
         pushes = mean_parts[changes.index] * (1 if rose else -1)

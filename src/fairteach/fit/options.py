@@ -16,7 +16,8 @@ from pydantic import BaseModel, BeforeValidator, Field, InstanceOf, ValidationEr
 from fairteach.data.settings import Dialect, dialect_of
 from fairteach.errors import InputError
 from fairteach.fit.settings import MAX_GAP, Goal, ObjectiveName, StudentName, TeacherName
-from fairteach.metrics.criteria import TEACHABLE, CriterionName, criterion_named
+from fairteach.metrics.criteria import TEACHABLE, CriterionName, Task, criterion_named
+from fairteach.metrics.inputs import refuse_options
 from fairteach.metrics.labels import TwoClasses, binary_labels
 
 
@@ -38,12 +39,16 @@ Seed = Annotated[Whole, Field(ge=0, lt=2**32)]
 Names = Annotated[list[str], BeforeValidator(listed)]
 COLUMN = "None, or a column's name"
 COLUMNS = "None, a column's name, or a list of those"
+FOR_TWO_CLASSES = [
+    *("flag_rate", "cost_ratio", "min_ratio", "max_flips"),
+    *("favourable", "pos_label", "reference"),
+]
 
 
 class FitOptions(BaseModel, frozen=True):
     """What `teach` and the estimator share."""
 
-    criterion: CriterionName = Field(description=" or ".join(map(repr, TEACHABLE)))
+    criterion: CriterionName | None = Field(description=" or ".join(map(repr, TEACHABLE)))
     objective: ObjectiveName = Field(description="'auto', 'error' or 'balanced_error'")
     max_gap: Number | None = Field(description="None, or a number from 0 to 1")
     flag_rate: Number | None = Field(description="None, or a share above 0 and under 1")
@@ -74,7 +79,7 @@ class FitOptions(BaseModel, frozen=True):
         """The limits, and what is to be kept low within them, unless the fit chooses otherwise."""
         usual_gap = MAX_GAP if self.max_flips is None else 1.0
         return Goal(
-            criterion=self.criterion,
+            criterion=self.criterion or "equalized_odds",
             max_gap=usual_gap if self.max_gap is None else self.max_gap,
             objective="error" if self.objective == "auto" else self.objective,
             flag_rate=self.flag_rate,
@@ -88,6 +93,30 @@ class FitOptions(BaseModel, frozen=True):
         """Whether the fit may take balanced error. A budget or a cost ratio leaves no choice."""
         return self.objective == "auto" and self.flag_rate is None and self.cost_ratio is None
 
+    def for_task(self, task: Task) -> Self:
+        """Refuse by name what does not apply to a task, and give its own defaults."""
+        if task == "binary":
+            return self
+        given = {name: getattr(self, name, None) for name in FOR_TWO_CLASSES}
+        given["teacher=mix"] = self.teacher == "mix" or None
+        refuse_options(task, **{self.spelt(name): value for name, value in given.items()})
+        if task == "multiclass":
+            if getattr(self, "score", None):
+                raise InputError("--score is one column, and so is not for many classes.")
+            objective = "error" if self.objective == "auto" else self.objective
+            return self.model_copy(update={"objective": objective})
+        if self.criterion not in (None, "demographic_parity"):
+            raise InputError(
+                f"The criterion {self.criterion} is for classes. A number takes demographic_parity."
+            )
+        if self.objective == "balanced_error":
+            raise InputError("The objective balanced_error is for classes, and not for a number.")
+        return self.model_copy(update={"criterion": "demographic_parity", "objective": "error"})
+
+    def spelt(self, name: str) -> str:
+        """Name an option as its user may have written it."""
+        return name
+
 
 class TeachOptions(FitOptions, frozen=True):
     """The options of `fairteach.teach`, whose docstring explains them."""
@@ -96,6 +125,7 @@ class TeachOptions(FitOptions, frozen=True):
     group: Names = Field(
         min_length=1, description="a column's name, a comparison such as 'age<=25', or a list"
     )
+    task: Task | None = Field(description="None, 'binary', 'multiclass' or 'regression'")
     favourable: Annotated[Whole, Field(ge=0, le=1)] | None = Field(description="None, 0 or 1")
     student: StudentName = Field(description="'logistic' or 'boosted_trees'")
     score: str | None = Field(description=COLUMN)
@@ -139,6 +169,10 @@ class TeachOptions(FitOptions, frozen=True):
             )
         return options
 
+    def spelt(self, name: str) -> str:
+        """Name an option in both spellings: that of Python, and that of the command."""
+        return f"{name} (--{name.replace('_', '-').replace('=', ' ')})"
+
     @property
     def chooses_split(self) -> bool:
         """Whether the fit may cross-fit unasked. Under `mix`, each fold would train a generator."""
@@ -147,7 +181,7 @@ class TeachOptions(FitOptions, frozen=True):
 
     @property
     def label_kind(self) -> TwoClasses:
-        """The kind of label. Where nothing turns on the favourable one, it may be left as 1."""
+        """The two classes, if there are two. Unless it matters, 1 may be left as favourable."""
         return TwoClasses(1 if self.favourable is None else self.favourable)
 
     @property
@@ -191,7 +225,8 @@ class EstimatorOptions(FitOptions, frozen=True):
         if by_custom.guessed:
             needs["flag_rate"] = self.flag_rate is not None
             needs["cost_ratio"] = self.cost_ratio is not None
-            needs[self.criterion] = criterion_named(self.criterion).depends_on_favourable
+            criterion = criterion_named(self.goal.criterion)
+            needs[criterion.name] = criterion.depends_on_favourable
         for name, is_needed in needs.items():
             if is_needed and self.pos_label is None:
                 raise InputError(
@@ -204,7 +239,7 @@ class EstimatorOptions(FitOptions, frozen=True):
 
     @field_validator("estimator")
     @classmethod
-    def _is_a_classifier(cls, value: Any) -> Any:
+    def _is_a_student(cls, value: Any) -> Any:
         scores = hasattr(value, "predict_proba") or hasattr(value, "decision_function")
         usable = scores and hasattr(value, "fit") and hasattr(value, "get_params")
         if value is not None and (isinstance(value, type) or not usable):
@@ -227,5 +262,27 @@ class EstimatorOptions(FitOptions, frozen=True):
     @classmethod
     def _is_one_value(cls, value: Any) -> Any:
         if not is_scalar(value):
+            raise ValueError
+        return value
+
+
+class RegressorOptions(EstimatorOptions, frozen=True):
+    """The parameters of `GFTRegressor`."""
+
+    estimator: Any = Field(description="None, or a regressor such as Ridge()")
+
+    @classmethod
+    def of(cls, parameters: Mapping[str, Any], owner: str) -> Self:
+        """Check the parameters. A regressor lacks those that are for classes."""
+        absent = dict.fromkeys([*FOR_TWO_CLASSES, "fixed"], None)
+        usual = {**absent, "objective": "auto", "teacher": "direct"}
+        return cls.checked(usual | dict(parameters), owner).for_task("regression")
+
+    @field_validator("estimator")
+    @classmethod
+    def _is_a_student(cls, value: Any) -> Any:
+        usable = all(hasattr(value, name) for name in ("fit", "predict", "get_params"))
+        is_classifier = hasattr(value, "predict_proba") or hasattr(value, "decision_function")
+        if value is not None and (isinstance(value, type) or is_classifier or not usable):
             raise ValueError
         return value

@@ -49,8 +49,8 @@ def explain(model: "Model", matrix: np.ndarray) -> pd.DataFrame:
 
     After those come the group, if the model sees it, and last the base.
     """
+    sign = 1 if model.two_classes.favourable == 1 else -1
     student = _with_arrays(model.student)
-    sign = 1 if model.kind.favourable == 1 else -1
     positions, columns = pd.factorize(pd.Index(model.sources))
     width = len(positions)
     to_columns = csr_array((np.full(width, sign), (np.arange(width), positions)))

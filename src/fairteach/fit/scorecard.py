@@ -57,13 +57,13 @@ class Scorecard:
     @classmethod
     def of(cls, model: "Model") -> Self:
         """Write a model in the user's units, or refuse one that is no linear rule."""
+        sign = 1 if model.two_classes.favourable == 1 else -1
         student = _linear_student(model)
         groups: dict[str | None, np.ndarray] = {None: np.empty(0)}
         if model.encoder.sees_group:
             names = [*model.groups, free_name("other", model.groups)]
             codes = np.append(np.arange(len(model.groups)), -1)
             groups = dict(zip(names, model.encoder.group_flags(codes), strict=True))
-        sign = 1 if model.kind.favourable == 1 else -1
         cards = {}
         for name, flags in groups.items():
             linear = for_group(student, flags)

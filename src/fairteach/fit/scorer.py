@@ -1,12 +1,14 @@
 """A scorer for scikit-learn's searches, which ranks a miss of the tolerance last."""
 
 import warnings
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
+from sklearn.metrics import accuracy_score, balanced_accuracy_score, r2_score
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRequest
 
@@ -14,10 +16,13 @@ from fairteach.data.frames import as_column, as_frame
 from fairteach.data.schema import Schema, table_of
 from fairteach.errors import InputError
 from fairteach.fit.classifier import GFTClassifier
-from fairteach.fit.options import EstimatorOptions, listed
+from fairteach.fit.estimator import TaughtEstimator
+from fairteach.fit.options import EstimatorOptions, RegressorOptions, listed
+from fairteach.fit.regressor import GFTRegressor
 from fairteach.fit.settings import Goal, ObjectiveName
 from fairteach.metrics import inputs
-from fairteach.metrics.criteria import CriterionName, criterion_named
+from fairteach.metrics.audit import audit
+from fairteach.metrics.criteria import CriterionName, Task, criterion_named
 from fairteach.metrics.gaps import ROUNDING, GroupRates, confusion_rates
 from fairteach.metrics.intervals import ALPHA
 from fairteach.metrics.labels import TwoClasses
@@ -41,6 +46,7 @@ def make_scorer(
     The parameters are those of `GFTClassifier`. One that is left out is taken from the
     `GFTClassifier` that is scored, which may end a `Pipeline`. For any other classifier, it has
     its default. Give here whatever the grid varies, so that one standard judges every candidate.
+    A regressor is scored by its R², from 0 up, in the place of accuracy.
 
     Parameters
     ----------
@@ -124,6 +130,14 @@ class Scorer:
     ) -> float:
         """Score a fitted classifier on some rows."""
         taught, transformers = _taught_part(estimator)
+        if _task_of(estimator) != "binary":
+            options = self._options_of_task(taught, _task_of(estimator))
+            self._warn_if_standard_changes(options.goal)
+            if sensitive_features is None:
+                sensitive_features = self._group_in(X, taught, transformers)
+            return _score_of_others(
+                options.goal, estimator, X, y, sensitive_features, sample_weight
+            )
         options = self._options(GFTClassifier() if taught is None else taught)
         goal = options.goal
         kind = options.label_kind(np.asarray(estimator.classes_))
@@ -161,9 +175,15 @@ class Scorer:
         arguments = ", ".join(f"{name}={value!r}" for name, value in self.parameters.items())
         return f"make_scorer({arguments})"
 
-    def _options(self, model: GFTClassifier) -> EstimatorOptions:
+    def _options(self, model: TaughtEstimator) -> EstimatorOptions:
         parameters = model.get_params(deep=False) | self.parameters
         return EstimatorOptions.checked(parameters, "make_scorer")
+
+    def _options_of_task(self, taught: TaughtEstimator | None, task: Task) -> EstimatorOptions:
+        if task == "multiclass":
+            return self._options(GFTClassifier() if taught is None else taught).for_task(task)
+        parameters = (GFTRegressor() if taught is None else taught).get_params(deep=False)
+        return RegressorOptions.of(parameters | self.parameters, "make_scorer")
 
     def _warn_if_standard_changes(self, goal: Goal) -> None:
         for name in ("max_gap", "criterion", "objective", "cost_ratio", "min_ratio"):
@@ -174,7 +194,7 @@ class Scorer:
                     stacklevel=3,
                 )
 
-    def _group_in(self, X: Any, taught: GFTClassifier | None, transformers: list[Any]) -> Any:
+    def _group_in(self, X: Any, taught: TaughtEstimator | None, transformers: list[Any]) -> Any:
         """Take the group's columns from X or, if the model names them, from what it is handed."""
         keys = listed(self.parameters.get("group_columns"))
         if not keys and taught is not None:
@@ -192,10 +212,16 @@ class Scorer:
         return frame.rename(columns=str)[[schema.name(key) for key in keys]].reset_index(drop=True)
 
 
-def _taught_part(estimator: Any) -> tuple[GFTClassifier | None, list[Any]]:
-    """Find a `GFTClassifier` within pipelines and searches, and the steps that come before it."""
+def _task_of(estimator: Any) -> Task:
+    if not hasattr(estimator, "classes_"):
+        return "regression"
+    return "multiclass" if len(estimator.classes_) > 2 else "binary"
+
+
+def _taught_part(estimator: Any) -> tuple[TaughtEstimator | None, list[Any]]:
+    """Find an estimator of ours within pipelines and searches, and the steps before it."""
     transformers = []
-    while not isinstance(estimator, GFTClassifier):
+    while not isinstance(estimator, TaughtEstimator):
         if isinstance(estimator, Pipeline):
             steps = [step for _, step in estimator.steps[:-1]]
             transformers += [step for step in steps if hasattr(step, "transform")]
@@ -205,6 +231,27 @@ def _taught_part(estimator: Any) -> tuple[GFTClassifier | None, list[Any]]:
         else:
             return None, []
     return estimator, transformers
+
+
+def _score_of_others(
+    goal: Goal, estimator: Any, X: Any, y: Any, sensitive_features: Any, sample_weight: Any
+) -> float:
+    """Score a model of many classes by its accuracy, or one of a number by its R²."""
+    prediction = estimator.predict(X)
+    measure = r2_score
+    if _task_of(estimator) == "multiclass":
+        measure = accuracy_score if goal.objective == "error" else balanced_accuracy_score
+    attributes = as_frame(sensitive_features, "sensitive_features").reset_index(drop=True)
+    rates = audit(
+        np.asarray(y),
+        prediction,
+        sensitive_features=attributes,
+        sample_weight=None if sample_weight is None else np.asarray(sample_weight),
+        task=_task_of(estimator),
+        draws=1,
+    ).rates
+    skill = max(measure(y, prediction, sample_weight=sample_weight), 0)  # R² has no floor
+    return skill - _penalty(rates, goal)
 
 
 def _sums(
@@ -229,12 +276,14 @@ def _sums(
     return sums.reshape(-1, 2, 2), squares.reshape(-1, 2, 2)
 
 
-def _penalty(rates: dict[str, GroupRates], goal: Goal) -> float:
+def _penalty(rates: Mapping[str, GroupRates], goal: Goal) -> float:
     """Charge for the excess over the limits, and for a miss that is beyond the fold's noise."""
     limits = []  # each says of any two groups: factor * a's rate - b's rate <= allowed
     if goal.limits_gap:
         names = criterion_named(goal.criterion).distinct_rates
-        limits += [(rates[name], 1.0, goal.max_gap) for name in names]
+        for rate in (rates[name] for name in names):
+            outcomes = range(rate.value.shape[1])
+            limits += [(rate.of_outcome(each), 1.0, goal.max_gap) for each in outcomes]
     if goal.min_ratio is not None:
         limits.append((rates["positive_rate"], goal.min_ratio, 0.0))
     if not limits:

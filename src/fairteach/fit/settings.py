@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from fairteach.errors import InputError
-from fairteach.metrics.criteria import SUMMED, Criterion, Objective
+from fairteach.metrics.criteria import SUMMED, Criterion, Objective, Task
 
 if TYPE_CHECKING:  # the command line reads this module, and must not wait for pandas
-    from fairteach.metrics.labels import LabelKind
+    from fairteach.metrics.labels import TwoClasses
 
 TeacherName = Literal["direct", "mix"]
 ObjectiveName = Literal["auto", Objective]
@@ -44,6 +44,16 @@ def make_classifier(name: str, l2: float, seed: int) -> Any:
     return HistGradientBoostingClassifier(
         max_iter=50, learning_rate=0.2, early_stopping=False, random_state=seed
     )
+
+
+def make_trees(task: Task, seed: int) -> Any:
+    """Make the boosted trees for many classes, or for a number. A rare class needs the ridge."""
+    from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+
+    trees = (
+        HistGradientBoostingRegressor if task == "regression" else HistGradientBoostingClassifier
+    )
+    return trees(max_iter=50, l2_regularization=10, early_stopping=False, random_state=seed)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,7 +111,7 @@ class Goal:
         """Give the same aim, flag rate and costs, with no limit on how the groups are treated."""
         return replace(self, max_gap=self.widest_gap, min_ratio=None, max_flips=None)
 
-    def oriented(self, label_kind: "LabelKind") -> Self:
+    def oriented(self, label_kind: "TwoClasses") -> Self:
         """Give the same goal for a teacher, which takes the favourable label as its 1."""
         return self if label_kind.favourable == label_kind.flagged else self.flipped()
 

@@ -17,8 +17,10 @@ from fairteach.errors import InputError
 from fairteach.fit.calibration import GivenScore, Monotone
 from fairteach.fit.model import Inputs, Model
 from fairteach.fit.monitoring import TrainingSummary
+from fairteach.fit.priced import PricedRule
 from fairteach.fit.students import ByGroup, LogisticStudent, PostProcessed, Scorer, SklearnStudent
 from fairteach.fit.trees import Trees, as_arrays
+from fairteach.metrics.kinds import LabelKind, ManyClasses, Number
 from fairteach.metrics.labels import TwoClasses
 
 MODEL_FILES = {DOCUMENT_FILE, ARRAYS_FILE}
@@ -32,6 +34,8 @@ OUTPUTS = [
 """The sets of files that a release has written into a model's folder, which may be replaced."""
 FOREIGN = "scikit-learn"
 """The kind of a student that arrays cannot hold. Only a pickle has one, beside the container."""
+PRICED = "priced"
+"""The kind of every student of many classes, or of a number."""
 PLAIN_NUMBER = r"-?(0|[1-9][0-9]*)(\.[0-9]*[1-9])?"
 OLD_LEARNING_RATE = 0.2  # of the trees in formats 1 and 2
 STUDENTS: dict[str, Any] = {"logistic": LogisticStudent, "boosted_trees": Trees}
@@ -55,26 +59,21 @@ def not_storable(classifier: Any) -> str:
     """Say why a model with this student cannot be saved, and what can be done instead."""
     return (
         f"A model folder holds no code, so it cannot hold a {type(classifier).__name__}. It takes "
-        "the default student, a LogisticRegression or a HistGradientBoostingClassifier. Pickle "
-        "the GFTClassifier instead, or mend your model's scores with teach(score=...)."
+        "the default student, scikit-learn's histogram boosting or, of two classes, a "
+        "LogisticRegression. Pickle the estimator instead, or mend your model's scores with "
+        "teach(score=...)."
     )
 
 
 def to_container(model: Model) -> tuple[Container, Any]:
     """Give a model's stored form and, if that cannot hold it, its scikit-learn classifier."""
-    student = model.student
-    base = student.base if isinstance(student, PostProcessed | ByGroup) else student
-    kind, arrays = (None, {}) if base is None else _student_arrays(base)
-    if isinstance(student, PostProcessed):
-        arrays["head"] = student.parameters
-    elif isinstance(student, ByGroup):
-        arrays["by_group"] = student.parameters
+    kind, arrays, foreign = _stored_student(model.student)
     document = {
         "format": FORMAT.current,
         "student": kind,
         "label": model.label,
-        "classes": list(model.kind.classes),
-        "favourable": model.kind.favourable,
+        "task": model.task,
+        **_stored_kind(model.kind),
         "inputs": TypeAdapter(Inputs).dump_python(model.inputs, mode="json"),
         "unconstrained": model.others,
         "columns": asdict(model.columns),
@@ -83,8 +82,35 @@ def to_container(model: Model) -> tuple[Container, Any]:
         "calibration": model.calibration and asdict(model.calibration),
         "training": model.training and asdict(model.training),
     }
-    foreign = base.classifier if kind == FOREIGN and isinstance(base, SklearnStudent) else None
     return Container(document, arrays), foreign
+
+
+def _stored_student(student: Scorer) -> tuple[str | None, Arrays, Any]:
+    if isinstance(student, PricedRule):
+        return PRICED, *student.to_arrays()
+    base = student.base if isinstance(student, PostProcessed | ByGroup) else student
+    kind, arrays = (None, {}) if base is None else _student_arrays(base)
+    if isinstance(student, PostProcessed):
+        arrays["head"] = student.parameters
+    elif isinstance(student, ByGroup):
+        arrays["by_group"] = student.parameters
+    foreign = base.classifier if kind == FOREIGN and isinstance(base, SklearnStudent) else None
+    return kind, arrays, foreign
+
+
+def _stored_kind(kind: LabelKind) -> dict[str, Any]:
+    if isinstance(kind, TwoClasses):
+        return {"classes": list(kind.classes), "favourable": kind.favourable}
+    return {name: list(values) for name, values in asdict(kind).items()}
+
+
+def _kind(document: dict[str, Any]) -> LabelKind:
+    if document["task"] == "regression":
+        return Number(tuple(document["thresholds"]))
+    classes = tuple(document["classes"])
+    if document["task"] == "multiclass":
+        return ManyClasses(classes)
+    return TwoClasses(document["favourable"], classes)
 
 
 def from_container(container: Container, foreign: Any = None) -> Model:
@@ -100,7 +126,7 @@ def from_container(container: Container, foreign: Any = None) -> Model:
             encoder=FeatureEncoder(**document["design"]),
             student=_student(document["student"], dict(container.arrays), foreign),
             others=document["unconstrained"],
-            kind=TwoClasses(document["favourable"], tuple(document["classes"])),
+            kind=_kind(document),
             given=TypeAdapter(GivenScore | None).validate_python(document["score"]),
             calibration=TypeAdapter(Monotone | None).validate_python(document["calibration"]),
             inputs=TypeAdapter(Inputs).validate_python(document["inputs"]),
@@ -111,6 +137,8 @@ def from_container(container: Container, foreign: Any = None) -> Model:
 
 def _student(kind: str | None, arrays: Arrays, foreign: Any) -> Scorer:
     """Rebuild a student, and the rule on top of it. A rule for each group may stand alone."""
+    if kind == PRICED:
+        return PricedRule.from_arrays(arrays, foreign)
     head = arrays.pop("head", None)
     by_group = arrays.pop("by_group", None)
     if kind is None and by_group is not None:
@@ -183,7 +211,9 @@ def _from_format_2(container: Container) -> Container:
         "compared": old["compared"],
     }
     absent = {"label": None, "favourable": 1, "score": None, "calibration": None}
-    document: dict[str, Any] = absent | old | {"classes": [0, 1], "inputs": inputs}
+    document: dict[str, Any] = (
+        absent | old | {"task": "binary", "classes": [0, 1], "inputs": inputs}
+    )
     if old.get("embedder"):
         inputs["embedded"] = {"file": old["embedder"] | {"content": "image"}}
         document["columns"] = {key: _as_parts_of_file(part) for key, part in old["columns"].items()}

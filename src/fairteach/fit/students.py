@@ -16,7 +16,8 @@ from scipy.special import expit, logit
 from fairteach.data.columns import FeatureEncoder
 from fairteach.data.table import Table, cell_sizes
 from fairteach.errors import InputError
-from fairteach.fit.settings import make_classifier
+from fairteach.fit.settings import make_classifier, make_trees
+from fairteach.metrics.criteria import Task
 
 SCORE_MARGIN = 1e-4  # a score nearer to 0 or 1 is taken to be this near
 MAX_NEWTON_STEPS = 100
@@ -101,10 +102,12 @@ class Student(Scorer, Protocol):
         """Return a copy that has learnt from the versions with the mix's weights."""
 
 
-def named_student(name: str, l2: float, seed: int) -> Student:
+def named_student(name: str, l2: float, seed: int, task: Task = "binary") -> Student:
     """Return the unfitted student that settings and the command line know by this name."""
     if name == "logistic":
         return LogisticStudent(l2=l2)
+    if task != "binary":
+        return SklearnStudent(make_trees(task, seed))
     return SklearnStudent(make_classifier(name, l2, seed))
 
 

@@ -26,9 +26,9 @@ class Trees:
     bias: np.ndarray
 
     @classmethod
-    def of(cls, fitted: Any) -> Self:
-        """Convert a `HistGradientBoostingClassifier` of two classes, on complete numeric rows."""
-        trees = [predictor.nodes for (predictor,) in fitted._predictors]
+    def of(cls, fitted: Any, output: int = 0) -> Self:
+        """Convert one output of scikit-learn's histogram boosting, on complete numeric rows."""
+        trees = [predictors[output].nodes for predictors in fitted._predictors]
         sizes = [len(tree) for tree in trees]
         nodes = np.concatenate(trees)
         roots = np.cumsum([0, *sizes[:-1]])
@@ -51,7 +51,7 @@ class Trees:
             left=left,
             right=right,
             value=value,
-            bias=fitted._baseline_prediction.ravel(),
+            bias=fitted._baseline_prediction.ravel()[[output]],
         )
 
     @property
@@ -61,6 +61,10 @@ class Trees:
 
     def scores(self, x: np.ndarray) -> np.ndarray:
         """Give each row's probability of label 1."""
+        return expit(self.logits(x))
+
+    def logits(self, x: np.ndarray) -> np.ndarray:
+        """Add up each row's leaves."""
         logits = np.empty(len(x))
         for first in range(0, len(x), ROWS_AT_ONCE):
             rows = x[first : first + ROWS_AT_ONCE]
@@ -71,7 +75,7 @@ class Trees:
             values[:, 0] += self.bias[0]
             # Unlike a sum, a running one has the same order of additions in a batch of any size.
             logits[first : first + ROWS_AT_ONCE] = values.cumsum(axis=1)[:, -1]
-        return expit(logits)
+        return logits
 
     def parts(self, x: np.ndarray) -> np.ndarray:
         """Credit each split's change in the mean log-odds to its feature, by [row, feature].

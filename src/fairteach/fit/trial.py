@@ -11,18 +11,22 @@ from fairteach.errors import InputError
 from fairteach.fit.basis import FEWER_FOLDS, FOLDS, MANY_VALUES, Progress
 from fairteach.fit.constraints import SAFETY_MARGIN
 from fairteach.fit.dataset import Dataset, read_dataset
+from fairteach.fit.dual_fitting import DualFit
 from fairteach.fit.fitting import Fit, fit_model
 from fairteach.fit.model import Model
 from fairteach.fit.options import TeachOptions
 from fairteach.fit.settings import L2, Goal
 from fairteach.fit.students import named_student
-from fairteach.fit.terms import Tally, Terms
+from fairteach.fit.terms import Tallies, Tally, Terms
 from fairteach.fit.unsplit import UnsplitData
 from fairteach.fit.verdict import reach_verdict
+from fairteach.flips.changes import Changes
+from fairteach.metrics.labels import TwoClasses
 
 TOLERANCES = {
     "direct": (0.01, 0.02, 0.03, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 1.0),
     "mix": (0.02, 0.05, 0.1, 0.2, 1.0),  # each costs a whole search
+    "dual": (0.02, 0.05, 0.1, 0.2, 1.0),  # of many classes and numbers, likewise
 }
 FIT_WORK = 4  # on the progress bar, where a further tolerance is 1
 SURE_ON = 0.09
@@ -36,12 +40,13 @@ class Trial:
 
     data: Dataset
     terms: Terms
-    taught: Fit
+    taught: Fit | DualFit
     """The fit that is stored: on the rows that are not held out or, with folds, on all."""
     rows: pd.DataFrame
-    """The held-out rows: `label`, `group`, `before`, `prediction`, `score` and `probability`.
+    """The held-out rows: `label`, `group`, `before`, and `prediction`.
 
-    With folds they have a `fold`, and where some are repeated a `unit`.
+    Two classes have `score` and `probability` too. With folds they have a `fold`, and where some
+    are repeated a `unit`.
     """
     score_before: pd.Series | None
     """On those rows. A baseline alone gives none."""
@@ -56,12 +61,24 @@ class Trial:
     orders: dict[int, list[str]]
     """By fold, the order of the columns under which a limit on flips was taught."""
 
+    @property
+    def named_rows(self) -> pd.DataFrame:
+        """The held-out rows, with the user's names for many classes."""
+        columns = ("label", "before", "prediction")
+        named = {name: self.terms.kind.named(self.rows[name].to_numpy()) for name in columns}
+        return self.rows.assign(**named)
+
+    @property
+    def changes(self) -> Changes:
+        """What counts as a change in a prediction, for every model."""
+        return Changes.of(self.terms.kind.task, self.rows["before"].to_numpy())
+
     def decide(
         self, names: list[str], features: pd.DataFrame, group: pd.Series
     ) -> dict[str, np.ndarray]:
         """Have these models decide on versions of held-out rows, each under its row's index."""
         fold = self.fold[features.index].to_numpy()
-        decisions = {name: np.empty(len(features), int) for name in names}
+        decisions = {name: np.empty(len(features), self.rows["prediction"].dtype) for name in names}
         for each in np.unique(fold):
             models = self.models[each]
             matrix = models["taught"].matrix(
@@ -86,7 +103,7 @@ class _Work:
     def on(cls, data: Dataset, options: TeachOptions, progress: Progress) -> "_Work":
         n_folds = int(data.fold.max())
         n_fits = n_folds + 1 if data.held_out == "folds" else 1
-        n_searches = n_folds * len(_other_tolerances(options))
+        n_searches = n_folds * len(_other_tolerances(options, data))
         return cls(progress, (n_fits + 1) * FIT_WORK + n_searches)  # the report is as one fit
 
     def start(self, stage: str, *_: int) -> None:
@@ -100,7 +117,7 @@ def run_trial(options: TeachOptions, unsplit: UnsplitData, progress: Progress) -
     settle the verdict, or if cross-fitting fails.
     """
 
-    def taught(n_folds: int) -> tuple[Dataset, Fit, _Work]:
+    def taught(n_folds: int) -> tuple[Dataset, Fit | DualFit, _Work]:
         data = read_dataset(unsplit, options, n_folds)
         work = _Work.on(data, options, progress)
         return data, _fit(options, data, data.training, work), work
@@ -122,26 +139,29 @@ def run_trial(options: TeachOptions, unsplit: UnsplitData, progress: Progress) -
         raise error
 
 
-def _terms(options: TeachOptions, data: Dataset, fit: Fit) -> Terms:
+def _terms(options: TeachOptions, data: Dataset, fit: Fit | DualFit) -> Terms:
     goal = replace(options.goal, objective=fit.objective)
-    return Terms(goal, fit.rows.groups, options.label_kind.favourable, data.label_words)
+    return Terms(goal, fit.rows.groups, data.label_kind, data.label_words)
 
 
-def training_tally(fit: Fit, max_gap: float | None = None) -> Tally:
+def training_tally(fit: Fit | DualFit, max_gap: float | None = None) -> Tally | Tallies:
     """Count a fit's predictions on its training rows, at its own tolerance or at another."""
+    if isinstance(fit, DualFit):
+        return fit.tally(max_gap)
     tally = Tally(fit.counts if max_gap is None else fit.counts_at(max_gap), fit.design_effects)
-    return tally if fit.model.kind.favourable else tally.flipped()
+    return tally if fit.model.two_classes.favourable else tally.flipped()
 
 
-def _settles(fit: Fit, terms: Terms) -> bool:
+def _settles(fit: Fit | DualFit, terms: Terms) -> bool:
     return reach_verdict(training_tally(fit).scaled(SURE_ON), terms).outcome != "cannot_tell"
 
 
-def _other_tolerances(options: TeachOptions) -> list[float]:
-    return sorted(set(TOLERANCES[options.teacher]) - {options.goal.max_gap})
+def _other_tolerances(options: TeachOptions, data: Dataset) -> list[float]:
+    teacher = options.teacher if data.label_kind.task == "binary" else "dual"
+    return sorted(set(TOLERANCES[teacher]) - {options.goal.max_gap})
 
 
-def _judged(options: TeachOptions, data: Dataset, stored: Fit, work: _Work) -> Trial:
+def _judged(options: TeachOptions, data: Dataset, stored: Fit | DualFit, work: _Work) -> Trial:
     terms = _terms(options, data, stored)
     own_cut_off = _has_own_cut_off(terms.goal, data, data.training)
     parts = []
@@ -155,11 +175,11 @@ def _judged(options: TeachOptions, data: Dataset, stored: Fit, work: _Work) -> T
             fit = _fit_without(fold, options, data, stored, work)
         before = fit.plain if data.score else fit.unlimited()
         models[fold] = {"plain": before, **fit.with_fewer_limits(), "taught": fit.model}
-        orders[fold] = fit.order
+        orders[fold] = list(fit.order)
         matrix = fit.model.matrix(data.features[held_out], data.group[held_out])
         rows = _predictions(data, held_out, before, fit.model, matrix, own_cut_off)
         parts.append(rows.assign(fold=fold) if data.held_out == "folds" else rows)
-        curve = _at_tolerances(fit, matrix, _other_tolerances(options), work)
+        curve = _at_tolerances(fit, matrix, _other_tolerances(options, data), work)
         curves.append(curve.set_axis(rows.index))
     work.progress("Writing the report", work.done, work.total)
 
@@ -171,8 +191,8 @@ def _judged(options: TeachOptions, data: Dataset, stored: Fit, work: _Work) -> T
     score_before = rows.pop("score_before") if "score_before" in rows else None
     folds = pd.Series(data.fold, data.label.index)[rows.index]
     source = data.take(data.training) if data.test else data
-    flagged = rows["prediction"].mean() if data.held_out == "folds" else None
-    stored.model = stored.model.remembering(source.features, source.group, source.training, flagged)
+    unseen = rows["prediction"].to_numpy() if data.held_out == "folds" else None
+    stored.model = stored.model.remembering(source.features, source.group, source.training, unseen)
     return Trial(
         data, terms, stored, rows, score_before, at_tolerance, own_cut_off, folds, models, orders
     )
@@ -180,33 +200,40 @@ def _judged(options: TeachOptions, data: Dataset, stored: Fit, work: _Work) -> T
 
 def _fit(
     options: TeachOptions, data: Dataset, training: np.ndarray, work: _Work, **settings: Any
-) -> Fit:
+) -> Fit | DualFit:
     work.start(f"Teaching on {training.sum():,} rows")
-    fit = fit_model(
-        data.features[training],
-        data.label[training],
-        data.group[training],
-        options.goal,
-        student=named_student(options.student, L2, options.seed),
-        sees_group=data.sees_group,
-        min_group=options.min_group,
-        seed=options.seed,
-        teacher=options.teacher,
-        score=data.score,
-        kinds=data.kinds,
-        label_kind=options.label_kind,
-        chooses_objective=options.chooses_objective,
-        fixed=data.fixed,
-        sampling=data.sampling.take(training),
-        progress=work.start,
-        **settings,
-    )
+    rows = (data.features[training], data.label[training], data.group[training])
+    settings |= {
+        "student": named_student(options.student, L2, options.seed, data.label_kind.task),
+        "sees_group": data.sees_group,
+        "min_group": options.min_group,
+        "kinds": data.kinds,
+        "label_kind": data.label_kind,
+        "sampling": data.sampling.take(training),
+    }
+    fit: Fit | DualFit
+    if isinstance(data.label_kind, TwoClasses):
+        fit = fit_model(
+            *rows,
+            options.goal,
+            seed=options.seed,
+            teacher=options.teacher,
+            score=data.score,
+            chooses_objective=options.chooses_objective,
+            fixed=data.fixed,
+            progress=work.start,
+            **settings,
+        )
+    else:
+        fit = DualFit(*rows, options.goal, **settings)
     fit.model = replace(fit.model.knowing(data.group), inputs=data.inputs, label=data.label_name)
     work.done += FIT_WORK
     return fit
 
 
-def _fit_without(fold: int, options: TeachOptions, data: Dataset, stored: Fit, work: _Work) -> Fit:
+def _fit_without(
+    fold: int, options: TeachOptions, data: Dataset, stored: Fit | DualFit, work: _Work
+) -> Fit | DualFit:
     """Teach a stand-in for the stored model: for its groups and objective, and at its aim.
 
     Fewer rows have larger standard errors, so the same aim is fewer of them under the tolerance.
@@ -222,9 +249,11 @@ def _fit_without(fold: int, options: TeachOptions, data: Dataset, stored: Fit, w
 
 
 def _has_own_cut_off(goal: Goal, data: Dataset, training: np.ndarray) -> bool:
-    """Say whether the user's score is a probability of label 1, with a goal that suits 0.5."""
+    """Say whether the user's score is a number's prediction, or a probability that suits 0.5."""
     if not data.score or data.deployed is not None:
         return False
+    if data.label_kind.task == "regression":
+        return True
     if goal.objective != "error" or goal.flag_rate or goal.cost_ratio:
         return False
     score = data.features[data.score][training]
@@ -252,17 +281,18 @@ def _predictions(
             "group": data.group[held_out],
             "before": decide(score_before) if data.deployed is None else data.deployed[held_out],
             "prediction": decide(score),
-            "score": score,
-            "probability": taught.probability(score),
         }
     )
+    if not isinstance(taught.kind, TwoClasses):
+        return rows
+    rows = rows.assign(score=score, probability=taught.probability(score))
     if data.deployed is None or data.score:
         rows["score_before"] = score_before
     return rows
 
 
 def _at_tolerances(
-    fit: Fit, matrix: np.ndarray, tolerances: list[float], work: _Work
+    fit: Fit | DualFit, matrix: np.ndarray, tolerances: list[float], work: _Work
 ) -> pd.DataFrame:
     predictions = {}
     for tolerance in tolerances:

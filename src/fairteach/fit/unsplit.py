@@ -17,12 +17,12 @@ from fairteach.data.reading import feature_names, open_table, path_of
 from fairteach.data.selection import (
     COMPARISON,
     ORDERS,
+    commonest,
     complete,
     constrained,
     groups_of,
     in_column_units,
     joint_names,
-    label_of,
     source_of,
 )
 from fairteach.data.settings import Layout
@@ -33,7 +33,9 @@ from fairteach.embeddings.embedder import Content, EmbeddedColumn
 from fairteach.errors import InputError
 from fairteach.fit.options import TeachOptions
 from fairteach.metrics.criteria import criterion_named
+from fairteach.metrics.kinds import LabelKind, ManyClasses, Number
 from fairteach.metrics.labels import is_positive_by_custom
+from fairteach.metrics.tasks import has_two_values, read_label, task_of, values_of
 
 BIRTH = r"(?i)birth|born|(^|[\W_])dob($|[\W_])"
 YEAR_FIRST = r"[0-9]{4}[-/_ ]?([QqHh][1-4]|[MmWw]?[0-9]{2})"  # periods that sort as text
@@ -46,6 +48,7 @@ class UnsplitData:
     raw: RawTable
     layout: Layout
     """It drops the identifiers and --time."""
+    kind: LabelKind
     label: pd.Series
     group: pd.Series
     baseline: str | None
@@ -80,7 +83,9 @@ def open_data(data: Any, options: TeachOptions) -> UnsplitData:
     contents = _contents(raw, options)
     baseline = options.baseline and in_column_units(raw, options.baseline)
     layout = _layout(raw, options)
-    _require_favourable(raw, options)
+    # What this copy finds of types and spellings is not kept, so held-out rows decide none.
+    whole = raw.fitted(raw.cells.index)
+    kind = _kind_of_label(whole, layout.label, options)
     score = options.score and _score_column(raw, options.score, layout)
     if score or raw.images:
         layout = replace(layout, features=[score or FILE])
@@ -89,18 +94,16 @@ def open_data(data: Any, options: TeachOptions) -> UnsplitData:
     if unused := [name for name in contents if name not in names or name in given]:
         raise InputError(f"`{unused[0]}` is given as a text, and has another role too.")
 
-    # What this copy finds of types and spellings is not kept, so held-out rows decide none.
-    whole = raw.fitted(raw.cells.index)
-    label = label_of(whole, layout.label).dropna().astype(int)
+    label = read_label(whole, layout.label, kind)
     group = joint_names(groups_of(whole, layout.groups))[label.index]
     time = complete(times_of(whole, options.time)[label.index]) if options.time else None
-    if contents:
-        constrained(label, group, layout.min_group)  # a fault need not wait for the embedder
+    if contents:  # a fault need not wait for the embedder
+        constrained(label if kind.task == "binary" else None, group, layout.min_group)
     embedded = {name: _embedding(raw, content, options) for name, content in contents.items()}
     vectors = [each.features(raw, name).loc[label.index] for name, each in embedded.items()]
 
     kept = [*contents, *given, *filter(None, [score]), *map(raw.name, options.categorical)]
-    repeats = repeats_of(whole, layout, kept)
+    repeats = repeats_of(whole, layout, label, kept)
     if raw.images:
         repeats = with_equal_images(repeats, vectors[0])
     path = path_of(data)
@@ -108,6 +111,7 @@ def open_data(data: Any, options: TeachOptions) -> UnsplitData:
     return UnsplitData(
         raw=raw,
         layout=replace(layout, drop=[*layout.drop, *repeats.identifiers]),
+        kind=kind,
         label=label,
         group=group,
         baseline=baseline,
@@ -191,11 +195,26 @@ def _contents(raw: RawTable, options: TeachOptions) -> dict[str, Content]:
     return contents
 
 
+def _kind_of_label(raw: RawTable, label: str, options: TeachOptions) -> LabelKind:
+    """Find the kind of label, and refuse the options that do not apply to it."""
+    task = options.task or task_of(raw, label)
+    options.for_task(task)
+    if task == "binary":
+        _require_favourable(raw, options)
+        return options.label_kind
+    values = values_of(raw, label, task).dropna()
+    if has_two_values(values) and (task == "multiclass" or values.nunique() < 2):
+        raise InputError(
+            f"`{values.name}` has too few values for the task {task}. {commonest(values)}"
+        )
+    return Number() if task == "regression" else ManyClasses.of([values])
+
+
 def _require_favourable(raw: RawTable, options: TeachOptions) -> None:
     """Refuse to guess the favourable outcome where the result turns on it."""
     if options.favourable is not None:
         return
-    criterion = criterion_named(options.criterion)
+    criterion = criterion_named(options.goal.criterion)
     if options.min_ratio is not None:
         limit = "A least ratio"
     elif criterion.depends_on_favourable and not _is_customary(raw, options.label):

@@ -1,6 +1,6 @@
 """A student that reads the user's columns itself: a `Pipeline`, or a model that is fitted already.
 
-Its score becomes one more column, which `direct` mends like any other model's.
+Its score becomes one more column, or one for each of many classes, and is then mended.
 """
 
 from collections.abc import Callable, Hashable
@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 from sklearn.compose import ColumnTransformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
@@ -16,7 +17,10 @@ from sklearn.pipeline import Pipeline
 from fairteach.data.schema import Schema
 from fairteach.errors import InputError
 from fairteach.fit.basis import FOLDS
+from fairteach.fit.priced import outputs_of
 from fairteach.fit.students import SklearnStudent
+from fairteach.metrics.kinds import LabelKind, ManyClasses
+from fairteach.metrics.labels import TwoClasses
 from fairteach.metrics.sampling import Sampling
 
 SCORE = "(the student's score)"
@@ -24,10 +28,11 @@ SCORE = "(the student's score)"
 
 @dataclass(frozen=True)
 class UserModel:
-    """A classifier that gets X as the user gave it, and the columns of X that it reads."""
+    """A student that gets X as the user gave it, and the columns of X that it reads."""
 
     student: SklearnStudent
     schema: Schema
+    kind: LabelKind
     columns: list[Hashable]
     stand_ins: pd.DataFrame
     """One row of the columns that hold a hidden group. The classifier gets it for every row.
@@ -40,6 +45,7 @@ class UserModel:
         cls,
         student: SklearnStudent,
         schema: Schema,
+        kind: LabelKind,
         X: pd.DataFrame,
         y: np.ndarray,
         hidden: list[str],
@@ -58,7 +64,7 @@ class UserModel:
         for position, name in enumerate(schema.names):
             if str(name) in hidden:
                 stand_ins[name] = X.iloc[:, position].mode().head(1)
-        unfitted = cls(student, schema, _columns_of(classifier, schema, hidden), stand_ins)
+        unfitted = cls(student, schema, kind, _columns_of(classifier, schema, hidden), stand_ins)
         try:
             return replace(unfitted, student=student.fit_rows(unfitted._its_part(X), y, weight))
         except (ValueError, TypeError):
@@ -71,9 +77,21 @@ class UserModel:
         """What a pickle holds of it, which names no class of ours."""
         return self.student.classifier, self.columns, self.stand_ins
 
+    @property
+    def names(self) -> list[str]:
+        """The features that hold its outputs."""
+        if isinstance(self.kind, ManyClasses):
+            return [f"(the student's score of {name})" for name in self.kind.classes]
+        return [SCORE]
+
     def scores(self, X: pd.DataFrame) -> np.ndarray:
         """Score rows that have the fitted columns, in order."""
-        return self.student.scores(self._its_part(X)).astype(float)
+        return self._outputs(self.student, self._its_part(X))
+
+    def _outputs(self, student: SklearnStudent, part: Any) -> np.ndarray:
+        if isinstance(self.kind, TwoClasses):
+            return student.scores(part).astype(float)
+        return outputs_of(student.classifier, part, self.kind.classes)
 
     def cross_fitted(
         self, X: pd.DataFrame, y: np.ndarray, group: pd.Series | None, sampling: Sampling
@@ -92,13 +110,14 @@ class UserModel:
             copies[fold] = self.student.fit_rows(part, y[seen], sampling.take(seen).weight)
 
         def score(rows: pd.DataFrame) -> np.ndarray:
-            scores = np.empty(len(rows))
+            is_binary = isinstance(self.kind, TwoClasses)
+            scores = np.empty(len(rows) if is_binary else (len(rows), len(self.names)))
             fold_of_row = folds[rows.index]
             for fold in np.unique(fold_of_row):
                 held_out = fold_of_row == fold
                 try:
                     part = self._its_part(rows[held_out].reset_index(drop=True))
-                    scores[held_out] = copies[fold].scores(part)
+                    scores[held_out] = self._outputs(copies[fold], part)
                 except ValueError as error:
                     raise InputError(
                         "The student cannot score rows that it has not seen, as cross-fitting "
@@ -115,6 +134,8 @@ class UserModel:
         for name, value in self.stand_ins.items():
             X[name] = value.repeat(len(X)).set_axis(X.index)
         X = X[self.columns]
+        if self.schema.flat and not is_numeric_dtype(X.iloc[:, 0]):
+            return X.iloc[:, 0]
         classifier = self.student.classifier
         is_frozen = isinstance(classifier, FrozenEstimator)
         if not self.schema.named or (is_frozen and not hasattr(classifier, "feature_names_in_")):

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 
 from fairteach.fit.drift import Drift
-from fairteach.fit.terms import ONE_SIDED, Tally, Terms, gap_interval
+from fairteach.fit.terms import ONE_SIDED, Tallies, Tally, Terms, gap_interval
 from fairteach.metrics.gaps import Gap, GroupRates
 from fairteach.metrics.intervals import Interval, critical_value, ratio_intervals, wilson_interval
 
@@ -197,13 +197,13 @@ def as_bound(interval: Interval) -> Interval:
 
 
 def reach_verdict(
-    tally: Tally, terms: Terms, gap: Gap | None = None, own: Tally | None = None
+    tally: Tally | Tallies, terms: Terms, gap: Gap | None = None, own: Tally | Tallies | None = None
 ) -> Verdict:
     """Check each limit of the goal.
 
     Parameters
     ----------
-    tally : Tally
+    tally : Tally or Tallies
         The predictions.
     terms : Terms
         What the model was asked for.
@@ -214,18 +214,24 @@ def reach_verdict(
         tighter than those allow.
     """
     goal = terms.goal
+    ratio = budget = None
+    if isinstance(tally, Tally) and not isinstance(own, Tallies):
+        if goal.min_ratio is not None:
+            ratio = _check_ratio(tally, own, goal.min_ratio, terms)
+        if goal.flag_rate is not None:
+            budget = _check_budget(tally, goal.flag_rate)
     return Verdict(
         gap=_check_gap(tally, terms, gap or Gap(terms.gap(tally), 0, 0)),
-        ratio=None if goal.min_ratio is None else _check_ratio(tally, own, goal.min_ratio, terms),
-        budget=None if goal.flag_rate is None else _check_budget(tally, goal.flag_rate),
-        nearly_constant=terms.kind.nearly_constant(tally.counts, goal.flag_rate),
-        rows_left_out=int(tally.counts[len(terms.constrained) :].sum()),
+        ratio=ratio,
+        budget=budget,
+        nearly_constant=terms.is_nearly_constant(tally),
+        rows_left_out=int(tally.sizes[len(terms.constrained) :].sum()),
     )
 
 
-def _check_gap(tally: Tally, terms: Terms, gap: Gap) -> GapCheck:
+def _check_gap(tally: Tally | Tallies, terms: Terms, gap: Gap) -> GapCheck:
     limit = terms.goal.max_gap
-    n_rows = tally.counts.sum()
+    n_rows = tally.sizes.sum()
     rates = terms.rates(tally, draws=1000)
     each_rate = wilson_interval(rates.value * rates.size, rates.size, ONE_SIDED)
     shown = ((each_rate.high - each_rate.low) / 2 <= limit).all(1)
@@ -247,7 +253,7 @@ def _check_gap(tally: Tally, terms: Terms, gap: Gap) -> GapCheck:
     if no_gap_bound > limit:
         group, rate = divmod(int(variance.argmax()), variance.shape[1])
         size = round(rates.size[group, rate])
-        shortage = Shortage(terms.constrained[group], terms.compared[rate], size)
+        shortage = Shortage(terms.constrained[group], rates.outcomes[rate], size)
         reachable = math.ceil(100 * max(no_gap_bound, gap.difference.high)) / 100
         check = replace(check, shortage=shortage, reachable=reachable if reachable < 1 else None)
     if check.outcome == "not_met" or limit == 0:

@@ -21,9 +21,11 @@ from fairteach.data.spelling import TEXT
 from fairteach.errors import InputError, ShiftWarning
 from fairteach.flips.cells import with_vectors
 from fairteach.flips.generators import File
-from fairteach.flips.result import FlipTest, count_flips
+from fairteach.flips.result import FlipTest, count_changes, count_flips
 from fairteach.flips.sequential import SequentialGenerator
 from fairteach.flips.versions import People, all_versions, fit_generator
+from fairteach.metrics.criteria import Task
+from fairteach.metrics.inputs import refuse_options, require_task, task_among
 from fairteach.metrics.labels import LabelNames, binary_labels
 
 
@@ -36,6 +38,8 @@ def flip_test(
     order: Sequence[Hashable] = (),
     generator: SequentialGenerator | File | None = None,
     pos_label: Any = None,
+    task: Task | None = None,
+    min_change: float | None = None,
     random_state: Any = None,
 ) -> FlipTest:
     """Count the decisions of a model that would change, had the person been in another group.
@@ -47,7 +51,7 @@ def flip_test(
     Parameters
     ----------
     predict : callable
-        From a table like X, with the same columns and types, to one of two labels for each row.
+        From a table like X, with the same columns and types, to a label or a number for each row.
         It is called once, and should not be random. A pandas result is matched by its index.
     X : frame or array
         The people, with their group and without the outcome. The generator learns from these rows.
@@ -64,6 +68,11 @@ def flip_test(
         The decision that `to_positive` in `by_group` leads to. None takes 1, true or yes. Of other
         labels, such as `approved` and `denied`, none is guessed: the two directions are then NaN.
         No other figure depends on it.
+    task : {"binary", "multiclass", "regression"}, optional
+        What the predictions are. It is needed for a few whole numbers, and for scores from 0 to 1.
+    min_change : float, optional
+        How far a number must move in order to flip. By default it is about a tenth of the standard
+        deviation of the predictions.
     random_state : int, RandomState or None, default=None
         Fixes the noise of the counterfactuals. None is 0.
 
@@ -86,6 +95,7 @@ def flip_test(
     """
     if not callable(predict):
         raise InputError("predict must be a function, such as `model.predict`.")
+    require_task(task)
     frame = table_of(X, min_rows=2).reset_index(drop=True)
     group_columns = _as_list(group_columns)
     if not group_columns:
@@ -108,7 +118,13 @@ def flip_test(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ShiftWarning)  # the rows were moved on purpose
         answers = predict(_in_container_of(X, lines, has_names=schema.named))
-    result = _count_with_labels(versions.key, _in_order(answers, lines.index), pos_label)
+    decisions = _in_order(answers, lines.index)
+    task = task or task_among({"y_pred": decisions})
+    if task == "binary" and min_change is None:
+        result = _count_with_labels(versions.key, decisions, pos_label)
+    else:
+        refuse_options(task, pos_label=pos_label)
+        result = count_changes(versions.key, decisions, task, min_change)
     if len(schema.groups) == 1:
         group = spelt_as(people.group, generator.groups)
         result = _with_group_values(result, group, usual_values(people.cells[schema.groups[0]]))

@@ -4,13 +4,16 @@ A move is one row put into one other group. It flips if the model then decides o
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from fairteach.data.table import Table
+from fairteach.flips.changes import DECISIONS, Changes
+from fairteach.metrics.criteria import Task
+from fairteach.metrics.inputs import classes_or_numbers
 from fairteach.metrics.intervals import Interval, wilson_interval
 
 if TYPE_CHECKING:  # what only counts flips need not wait for scikit-learn
@@ -32,7 +35,8 @@ MAX_SEPARATION_AUC = 0.95
 class FlipTest:
     """The result of a flip test.
 
-    A move is one row put into one other group. It flips if the decision changes.
+    A move is one row put into one other group. It flips if the decision changes or, for a number,
+    moves by more than `min_change`.
 
     Attributes
     ----------
@@ -47,12 +51,13 @@ class FlipTest:
     column_only : float
         The share that flips if only the group's columns are changed. It misses every proxy.
     floor : float
-        The share of flips that the groups' different rates of positive decisions imply.
+        The share of flips that the groups' different predictions imply.
     by_group : pandas.DataFrame
         One row for each pair of groups, indexed by `from` and `to`. It has the number of `rows`,
         `rate` with `low` and `high`, the shares that flip `to_positive` and `to_negative` with
         their intervals, `column_only`, `floor`, and the AUCs `realism` and `separation`. The
-        two directions are NaN if it is not known which decision is the positive one.
+        two directions are NaN if it is not known which decision is the positive one. For a number
+        they are a rise and a fall, and `mean_change` is after minus before.
     rows : pandas.DataFrame
         One row for each move: `row` (a position in X), `from`, `to`, the decisions `before` and
         `after`, and `flipped`.
@@ -67,6 +72,10 @@ class FlipTest:
     generator : SequentialGenerator or None
         What made the counterfactuals. `generator.save(path)` keeps it. It is None if the
         decisions were read from a file.
+    task : {"binary", "multiclass", "regression"}
+        What the predictions were taken to be.
+    min_change : float
+        How far a number must move in order to flip.
     """
 
     rate: float
@@ -80,9 +89,11 @@ class FlipTest:
     warnings: list[str]
     notes: list[str] = field(default_factory=list)
     generator: "SequentialGenerator | None" = field(default=None, repr=False)
+    task: Task = "binary"
+    min_change: float = 0.0
 
 
-def count_flips(key: pd.DataFrame, decisions: np.ndarray) -> FlipTest:
+def count_flips(key: pd.DataFrame, decisions: np.ndarray, changes: Changes = DECISIONS) -> FlipTest:
     """Count the flips among a model's decisions on all versions of some rows.
 
     Parameters
@@ -90,9 +101,11 @@ def count_flips(key: pd.DataFrame, decisions: np.ndarray) -> FlipTest:
     key : pandas.DataFrame
         Says which version of which row each line is, as `AllVersions.key` does.
     decisions : numpy.ndarray
-        0 or 1 for each line of the key.
+        For each line of the key: 0 or 1, a position among the classes, or a number.
+    changes : Changes
+        What counts as a flip.
     """
-    lines = key.assign(after=decisions).reset_index(drop=True)
+    lines = key.assign(after=decisions * 1).reset_index(drop=True)
     real = lines[lines["version"] == REAL]
     moves = lines[lines["version"] == MOVED].reset_index(drop=True)
     group_only = lines[lines["version"] == GROUP_ONLY]
@@ -100,22 +113,23 @@ def count_flips(key: pd.DataFrame, decisions: np.ndarray) -> FlipTest:
 
     before = moves["row"].map(real.set_index("row")["after"])
     after_group_only = moves[["row", "to"]].merge(group_only, how="left")["after"]
+    flipped = changes.flips(before, moves["after"])
     moves = moves.assign(
         before=before,
-        flipped=before != moves["after"],
-        to_positive=before < moves["after"],
-        to_negative=before > moves["after"],
-        column_only=before != after_group_only,
-        floor=_floors(moves, real["from"], real["after"]),
+        flipped=flipped,
+        to_positive=flipped & (before < moves["after"]),
+        to_negative=flipped & (before > moves["after"]),
+        column_only=changes.flips(before, after_group_only),
     )
+    moves = moves.join(changes.floors(moves))
     moves["generator_error"] = _generator_errors(moves)
     # A person's moves are not independent, so the interval counts people and not moves.
     rate = _flip_interval(moves["flipped"].mean(), len(real), moves["generator_error"].mean())
-    least = _unexplained_floor(moves)
+    least = _unexplained_floor(moves, either_way=changes.task != "regression")
     failed = bool(rate.high < least.low)
     if not failed:
         rate = _reaching_floor(rate, least, moves["generator_error"].mean())
-    by_group = _by_group(moves)
+    by_group = _by_group(moves, changes.task)
     return FlipTest(
         rate=float(rate.value),
         interval=(float(rate.low), float(rate.high)),
@@ -124,9 +138,23 @@ def count_flips(key: pd.DataFrame, decisions: np.ndarray) -> FlipTest:
         floor=float(moves["floor"].mean()),
         by_group=by_group,
         rows=moves[["row", "from", "to", "before", "after", "flipped"]],
-        columns=_undone_by_column(moves, partly_moved),
+        columns=_undone_by_column(moves, partly_moved, changes),
         warnings=[*([_failure(rate, least)] if failed else []), *_warnings(by_group)],
+        task=changes.task,
+        min_change=changes.min_change,
     )
+
+
+def count_changes(
+    key: pd.DataFrame, predictions: pd.Series, task: Task, min_change: float | None
+) -> FlipTest:
+    """Count the flips among predictions as the model spells them: classes, or numbers."""
+    kind, encoded = classes_or_numbers({"The prediction": predictions}, task)
+    (values,) = encoded.values()
+    changes = Changes.of(task, values[(key["version"] == REAL).to_numpy()], min_change)
+    result = count_flips(key, values, changes)
+    named = {name: kind.named(result.rows[name].to_numpy()) for name in ("before", "after")}
+    return replace(result, rows=result.rows.assign(**named))
 
 
 def flipped_share(before: np.ndarray, after: np.ndarray) -> np.ndarray:
@@ -187,13 +215,8 @@ def flip_floor(group: pd.Series, decisions: pd.Series) -> float:
     moves = pairs[pairs["from"] != pairs["to"]]
     if moves.empty:
         return 0.0
-    return float(_floors(moves, group, decisions).mean())
-
-
-def _floors(moves: pd.DataFrame, group: pd.Series, decisions: pd.Series) -> pd.Series:
-    """Give each move the difference between its two groups' rates of positive decisions."""
-    positive_rate = decisions.groupby(group, observed=True).mean()
-    return (moves["to"].map(positive_rate) - moves["from"].map(positive_rate)).abs()
+    share = decisions.groupby(group, observed=True).mean()
+    return float((moves["to"].map(share) - moves["from"].map(share)).abs().mean())
 
 
 def _generator_errors(moves: pd.DataFrame) -> np.ndarray:
@@ -201,13 +224,14 @@ def _generator_errors(moves: pd.DataFrame) -> np.ndarray:
 
     A generator carries one group's rows onto another's, as its sample of them showed them. So it
     knows how many must cross the model's boundary only as well as that sample tells the difference
-    between the two groups' shares of positive decisions.
+    between the two groups' shares of the event that tells them apart.
     """
-    groups = moves.groupby("from")
-    learnt = groups["learnt"].first()
-    _, low, high = wilson_interval(groups["before"].mean() * learnt, learnt)
+    pairs = moves.groupby(["from", "to"])
+    learnt = pairs["learnt"].first()
+    _, low, high = wilson_interval(pairs["hit"].mean() * learnt, learnt)
     margin = pd.Series((high - low) / 2, learnt.index)
-    return np.hypot(moves["from"].map(margin), moves["to"].map(margin)).to_numpy()
+    both = np.hypot(margin.to_numpy(), margin.loc[learnt.index.swaplevel()].to_numpy())
+    return both[pairs.ngroup()]
 
 
 def _flip_interval(rate: Any, n_people: Any, generator_error: Any) -> Interval:
@@ -218,25 +242,26 @@ def _flip_interval(rate: Any, n_people: Any, generator_error: Any) -> Interval:
     return Interval(rate, np.maximum(rate - below, 0), np.minimum(rate + above, 1))
 
 
-def _unexplained_floor(moves: pd.DataFrame) -> Interval:
+def _unexplained_floor(moves: pd.DataFrame, either_way: bool) -> Interval:
     """Give the floor that is left where the groups are weighted to have the same fixed columns.
 
     Its margin is the mean of the pairs' margins, so chance differences between many groups do not
-    add up to a floor.
+    add up to a floor. Unless the event counts `either_way`, weights that turn it round leave none.
     """
     weighted = moves.assign(
-        positive=moves["weight"] * moves["before"], square=moves["weight"] ** 2, rows=1
+        positive=moves["weight"] * moves["hit"], square=moves["weight"] ** 2, rows=1
     )
     sums = weighted.groupby(["from", "to"])[
-        ["rows", "before", "weight", "positive", "square"]
+        ["rows", "hit", "is_higher", "weight", "positive", "square"]
     ].sum()
     reverse = sums.loc[sums.index.swaplevel()]
     effective_rows = reverse["weight"] ** 2 / reverse["square"]  # Kish's
-    origin = wilson_interval(sums["before"], sums["rows"])
+    origin = wilson_interval(sums["hit"], sums["rows"])
     target = wilson_interval(
         reverse["positive"] / reverse["weight"] * effective_rows, effective_rows
     )
-    floor = np.average(np.abs(origin.value - target.value), weights=sums["rows"])
+    lead = (origin.value - target.value) * np.where(sums["is_higher"], 1, -1)
+    floor = np.average(np.abs(lead) if either_way else lead.clip(0), weights=sums["rows"])
     margins = np.hypot(origin.high - origin.low, target.high - target.low) / 2
     margin = np.average(margins, weights=sums["rows"])
     return Interval(floor, floor - margin, floor + margin)
@@ -255,7 +280,7 @@ def _reaching_floor(rate: Interval, floor: Interval, generator_error: float) -> 
 
 def _failure(rate: Interval, floor: Interval) -> str:
     return (
-        f"The flip test failed. The groups' shares of positive decisions mean that at least "
+        f"The flip test failed. The groups' different predictions mean that at least "
         f"{floor.low:.1%} must flip, and the counterfactuals flip at most {rate.high:.1%}. So the "
         "model reads something that tells the group, and that was not moved: perhaps an "
         "identifier, free text, codes that few rows share, or many slight differences. Give more "
@@ -263,7 +288,7 @@ def _failure(rate: Interval, floor: Interval) -> str:
     )
 
 
-def _by_group(moves: pd.DataFrame) -> pd.DataFrame:
+def _by_group(moves: pd.DataFrame, task: Task) -> pd.DataFrame:
     """Summarise the moves from each group to each other."""
     pairs = moves.groupby(["from", "to"])
     sizes = pairs.size()
@@ -274,10 +299,16 @@ def _by_group(moves: pd.DataFrame) -> pd.DataFrame:
     for direction in ("to_positive", "to_negative"):
         names = [direction, f"{direction}_low", f"{direction}_high"]
         table[names] = np.column_stack(_flip_interval(pairs[direction].mean(), sizes, errors))
+        if task == "multiclass":
+            table[names] = np.nan
+    if task == "regression":
+        table["mean_change"] = pairs["after"].mean() - pairs["before"].mean()
     return table.join(pairs[["column_only", "floor", "realism", "separation"]].mean())
 
 
-def _undone_by_column(moves: pd.DataFrame, partly_moved: pd.DataFrame) -> pd.Series:
+def _undone_by_column(
+    moves: pd.DataFrame, partly_moved: pd.DataFrame, changes: Changes
+) -> pd.Series:
     """Give the share of the sampled flips that is undone if one column keeps its real value.
 
     Each sampled move has one line that keeps the group, where `kept` is empty, and one for each
@@ -286,7 +317,7 @@ def _undone_by_column(moves: pd.DataFrame, partly_moved: pd.DataFrame) -> pd.Ser
     flips = moves.loc[moves["flipped"], ["row", "to", "before"]]
     lines = partly_moved.merge(flips)
     n_sampled_flips = (lines["kept"] == "").sum()
-    is_undone = lines["after"] == lines["before"]
+    is_undone = ~changes.flips(lines["before"], lines["after"])
     n_undone = is_undone.groupby(lines["kept"]).sum().rename({"": THE_GROUP})
     shares = (n_undone / n_sampled_flips).sort_values(ascending=False, kind="stable")
     return shares.rename_axis("column").rename("undone")

@@ -281,7 +281,7 @@ class MixFit(Fit):
         )
         self.suits = "student"
         self._weights = taught.mix
-        self.mix = taught.mix[:, lesson.untrained.kind.orient(np.arange(2))]
+        self.mix = taught.mix[:, lesson.kind.orient(np.arange(2))]
 
     def at(self, max_gap: float) -> Model:
         with threadpool_limits(1):

@@ -1,107 +1,30 @@
-"""The classifier audit: each group's rates, and the gap in every criterion."""
+"""The audit of a model's predictions: each group's rates, and the gap in every criterion."""
 
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fairteach.data.frames import as_column, as_frame
-from fairteach.data.groups import Typo, typo_notes
+from fairteach.data.groups import typo_notes
 from fairteach.data.selection import name_of
 from fairteach.errors import InputError
 from fairteach.metrics import inputs
-from fairteach.metrics.criteria import CONFUSION_RATES, CRITERIA, RATES
+from fairteach.metrics.audit_result import Audit, compared_among
+from fairteach.metrics.criteria import CONFUSION_RATES, CRITERIA, RATES, Task
 from fairteach.metrics.gaps import (
-    Difference,
     GroupRates,
     beyond_chance,
     confusion_rates,
-    least_ratio,
+    figures_of,
     measure_gaps,
-    meets_four_fifths,
 )
-from fairteach.metrics.intervals import Interval
-from fairteach.metrics.labels import LabelNames
-from fairteach.metrics.periods import Change, Drift, find_drift, find_shift, periods_of
+from fairteach.metrics.kinds import LabelKind
+from fairteach.metrics.labels import BINARY, LabelNames
+from fairteach.metrics.periods import find_drift, find_shift, periods_of
 from fairteach.metrics.rows import AuditedRows, confusion_columns
-
-
-@dataclass(frozen=True)
-class Audit:
-    """The result of `audit`."""
-
-    by_group: pd.DataFrame
-    """Each group's confusion matrix and rates."""
-    gaps: pd.DataFrame
-    """Each criterion's difference between the groups, its 95 % interval, ratio and noise floor."""
-    notes: list[str]
-    """What was assumed, and why any value is undefined. Such a value is NaN."""
-    beyond_chance: dict[str, Difference] = field(default_factory=dict)
-    """By rate, two groups that differ even after allowing for every rate and pair of groups."""
-    pos_label: Any = 1
-    """The positive label, which is also the favourable outcome."""
-    assumed: bool = True
-    """Whether that was left to custom."""
-    rates: Mapping[str, GroupRates] = field(default_factory=dict, repr=False)
-    """The rates behind the gaps, with their noise. They are those of the `compared` groups."""
-    typos: Mapping[Hashable, Typo] = field(default_factory=dict)
-    """The tiny groups whose names nearly are those of large ones. They set no gap."""
-    attributes: Mapping[str, "Audit"] = field(default_factory=dict, repr=False)
-    """With `each`, the audit of every attribute alone."""
-    periods: Mapping[str, "Audit"] = field(default_factory=dict, repr=False)
-    """With `over`, the audit of every period, in order."""
-    drift: Mapping[str, Drift] = field(default_factory=dict)
-    """By rate, two groups whose difference changes over the periods, beyond chance."""
-    shift: Change | None = None
-    """A change beyond chance in the positive rate of all groups together."""
-
-    @property
-    def verdict(self) -> Literal["unequal", "not_demonstrated"]:
-        """Whether some groups differ beyond chance: overall, by one attribute or in some period."""
-        parts = [*self.attributes.values(), *self.periods.values()]
-        if self.beyond_chance or self.drift or any(part.verdict == "unequal" for part in parts):
-            return "unequal"
-        return "not_demonstrated"
-
-    @property
-    def by_period(self) -> pd.DataFrame:
-        """Every period's `by_group`, indexed by period and group. It is empty without `over`."""
-        return _stacked({name: period.by_group for name, period in self.periods.items()})
-
-    @property
-    def gaps_by_period(self) -> pd.DataFrame:
-        """Every period's `gaps`, indexed by period and criterion. It is empty without `over`."""
-        return _stacked({name: period.gaps for name, period in self.periods.items()})
-
-    def gap(self, criterion: str) -> Interval:
-        """Return one criterion's difference between the groups, with its interval."""
-        return Interval(*self.gaps.loc[[criterion], ["difference", "low", "high"]].iloc[0].tolist())
-
-    @property
-    def compared(self) -> pd.DataFrame:
-        """The rows of `by_group` that the gaps are measured on: all but the likely typos."""
-        return self.by_group[_is_compared(self.by_group.index, self.typos)]
-
-    @property
-    def unfavourable_ratio(self) -> float:
-        """The ratio of the four-fifths rule, were the other outcome the favourable one."""
-        return float(least_ratio(1 - self.rates["positive_rate"].value))
-
-    @property
-    def four_fifths(self) -> bool | None:
-        """Whether each group gets the favourable outcome at least 0.8 times as often as any.
-
-        It is None if nobody gets it, or if the answer turns on a `pos_label` that was not given.
-        """
-        ratio = self.gaps["ratio"]["demographic_parity"]
-        if np.isnan(ratio):
-            return None
-        is_met = meets_four_fifths(ratio)
-        if not self.assumed or np.isnan(self.unfavourable_ratio):
-            return is_met
-        return is_met if is_met == meets_four_fifths(self.unfavourable_ratio) else None
 
 
 def audit(
@@ -115,10 +38,11 @@ def audit(
     pos_label: Any = None,
     over: Any = None,
     each: bool = False,
+    task: Task | None = None,
     draws: int = 1000,
     random_state: int | None = 0,
 ) -> Audit:
-    """Measure how differently a binary classifier treats some groups.
+    """Measure how differently a classifier or a regressor treats some groups.
 
     Inputs may be lists, arrays, tensors, or pandas, polars or Arrow objects. Rows are matched by
     position, and pandas indexes must agree.
@@ -149,6 +73,9 @@ def audit(
         36 periods, of 200 rows on average. Labels and pandas periods are kept as they are.
     each : bool, default False
         Whether to audit each column of `sensitive_features` alone too.
+    task : {"binary", "multiclass", "regression"}, optional
+        The kind of label. It is needed for a few whole numbers, which could be classes or amounts.
+        Only "binary" takes `y_score`, `given` and `pos_label`.
     draws : int, default 1000
         The number of shuffles behind the noise floors.
     random_state : int or None, default 0
@@ -163,7 +90,8 @@ def audit(
         `gaps_by_period` are those tables for each period, `drift` names the gaps that change
         beyond chance, and `shift` such a change in the positive rate. With `each`, `attributes`
         has an `Audit` for each column. `verdict` is "unequal" if groups differ beyond chance in
-        any of these, and otherwise "not_demonstrated".
+        any of these, and otherwise "not_demonstrated". With many classes, `by_class` has the
+        rates of each.
 
     Raises
     ------
@@ -179,7 +107,9 @@ def audit(
 
     Demographic parity has r_a = P(Ŷ = 1 | A = a), and equalized odds the two rates
     P(Ŷ = 1 | Y = y, A = a). `low` and `high` bound the true difference with 95 % confidence. The
-    noise floor is the difference that shuffled groups of the same sizes show.
+    noise floor is the difference that shuffled groups of the same sizes show. Many classes have
+    those rates for each class against the rest. A number has r_a = P(Ŷ > t | A = a) for each t,
+    whose largest difference is the Kolmogorov distance, and its means.
 
     Examples
     --------
@@ -196,6 +126,7 @@ def audit(
         raise InputError("y_pred is needed. With no true labels, call audit(None, y_pred, ...).")
     if sensitive_features is None:
         raise InputError("sensitive_features must give each row's group, and is None.")
+    inputs.require_task(task)
     if draws < 1:
         raise InputError("draws must be at least 1.")
     columns = inputs.aligned(
@@ -208,12 +139,21 @@ def audit(
         over=(over, as_column),
     )
     outcomes = {name: column for name, column in columns.items() if name in ("y_true", "y_pred")}
-    labels = inputs.labels_of(outcomes, pos_label)
+    task = task or inputs.task_among(outcomes)
+    labels = None
+    kind: LabelKind = BINARY
+    if task == "binary":
+        labels = inputs.labels_of(outcomes, pos_label)
+        encoded = {name: labels.encode(column) for name, column in outcomes.items()}
+    else:
+        inputs.refuse_options(task, y_score=y_score, given=given, pos_label=pos_label)
+        kind, encoded = inputs.classes_or_numbers(outcomes, task)
     attributes = columns["sensitive_features"]
     with_scores = y_true is not None and y_score is not None
     rows = AuditedRows(
-        prediction=labels.encode(outcomes["y_pred"]),
-        label=None if y_true is None else labels.encode(outcomes["y_true"]),
+        kind=kind,
+        prediction=encoded["y_pred"],
+        label=encoded.get("y_true"),
         score=inputs.numbers(columns["y_score"], "y_score") if with_scores else None,
         stratum=None if given is None else inputs.factorise(columns["given"], "stratum")[0],
         weight=None if sample_weight is None else inputs.weights(columns["sample_weight"]),
@@ -241,7 +181,7 @@ def audit(
         result.notes.extend(inputs.merge_notes(columns["given"]))
     if sample_weight is not None:
         result.notes.append("All but the count of rows is weighted. A weight of 2 is not two rows.")
-    if pos_label is None:
+    if labels and pos_label is None:
         result.notes.append(
             f"`{labels.positive}` is assumed to be the positive label and the favourable outcome. "
             "pos_label changes that."
@@ -255,7 +195,8 @@ class _Auditor:
 
     rows: AuditedRows
     period: pd.Categorical | None
-    labels: LabelNames
+    labels: LabelNames | None
+    """Only a binary task has them."""
     assumed: bool
     draws: int
     random_state: int | None
@@ -264,9 +205,9 @@ class _Auditor:
         """Compare the combinations of these attributes, as one of so many `looks` at the rows."""
         group, groups = inputs.factorise(attributes)
         typos = inputs.typos_among(groups, group)
-        is_compared = _is_compared(groups, typos)
+        is_compared = compared_among(groups, typos)
         rng = np.random.default_rng(self.random_state)
-        rates, columns = self.rows.measure(group, len(groups), self.draws, rng)
+        rates, columns = self.rows.measure(group, is_compared, self.draws, rng)
         table = pd.DataFrame(columns, groups)
         result = self._compare(table, rates, is_compared)
         result.notes.extend(inputs.merge_notes(attributes))
@@ -290,15 +231,15 @@ class _Auditor:
         """Audit each period, among the groups that have rows in it."""
         names = list(period.categories)
         groups = result.by_group.index
-        is_compared = _is_compared(groups, result.typos)
+        is_compared = compared_among(groups, result.typos)
         periods = {}
         rates_by_period = {}
         n_incomplete = 0
         for code, name in enumerate(names):
             within = period.codes == code
             rows = self.rows.take(within)
-            rates, columns = rows.measure(group[within], len(groups), self.draws, rng)
-            rates_by_period[name] = _among(rates, is_compared)
+            rates, columns = rows.measure(group[within], is_compared, self.draws, rng)
+            rates_by_period[name] = figures_of(_among(rates, is_compared))
             present = is_compared & (columns["count"] > 0)
             n_incomplete += (present != is_compared).any()
             kept = present if present.sum() > 1 else is_compared  # one group's gaps are undefined
@@ -309,17 +250,20 @@ class _Auditor:
             result.notes.append(
                 f"In {n_incomplete} of the periods, some group has no row and is left out."
             )
-        return replace(
-            result,
-            periods=periods,
-            drift=find_drift(rates_by_period, groups[is_compared], looks),
-            shift=find_shift(self.rows.positive_rate_by(period.codes, len(names)), names),
-        )
+        drift = find_drift(rates_by_period, groups[is_compared], looks)
+        shift = None
+        if self.labels:
+            shift = find_shift(self.rows.positive_rate_by(period.codes, len(names)), names)
+        return replace(result, periods=periods, drift=drift, shift=shift)
 
     def _compare(
         self, table: pd.DataFrame, rates: dict[str, GroupRates], kept: np.ndarray, looks: int = 1
     ) -> Audit:
         rates = _among(rates, kept)
+        if self.labels is None:
+            notes = _notes_on_absent_classes(rates, table.index[kept])
+            result = _compare(table[kept], rates, notes, looks)
+            return replace(result, pos_label=None, assumed=False, task=self.rows.kind.task)
         negative = self.labels.negative
         positive = self.labels.positive
         notes = _notes_on_undefined_rates(rates, table.index[kept], negative, positive)
@@ -342,14 +286,6 @@ def _as_one_of(result: Audit, looks: int) -> Audit:
     if looks == 1:
         return result
     return replace(result, beyond_chance=beyond_chance(result.rates, result.compared.index, looks))
-
-
-def _stacked(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
-    return pd.concat(tables, names=["period"]) if tables else pd.DataFrame()
-
-
-def _is_compared(groups: pd.Index, typos: Mapping[Hashable, Typo]) -> np.ndarray:
-    return np.array([group not in typos for group in groups])
 
 
 def _among(rates: Mapping[str, GroupRates], kept: np.ndarray) -> dict[str, GroupRates]:
@@ -376,11 +312,30 @@ def _notes_on_undefined_rates(
     return notes
 
 
+def _notes_on_absent_classes(rates: Mapping[str, GroupRates], groups: pd.Index) -> list[str]:
+    notes = []
+    for name, rows in [("tpr", "with label"), ("precision", "that is predicted")]:
+        if name not in rates:
+            continue
+        undefined = np.isnan(rates[name].value)
+        for group, lacks in zip(groups, undefined & ~undefined.all(0), strict=True):
+            if lacks.any():
+                classes = " or ".join(np.array(rates[name].outcomes)[lacks])
+                notes.append(
+                    f"Group `{name_of(group)}` has no row {rows} {classes}, so its {name} of that "
+                    "and every gap that needs it are undefined."
+                )
+    return notes
+
+
 def _compare(
     by_group: pd.DataFrame, rates: dict[str, GroupRates], notes: list[str], looks: int = 1
 ) -> Audit:
     differences = beyond_chance(rates, by_group.index, looks)
     gaps = measure_gaps(rates, differences, looks)
+    if "mean_prediction" in rates:  # a ratio of two tails, or of signed errors, says nothing
+        without_ratio = gaps.index.isin(["demographic_parity", "mean_error"])
+        gaps.loc[without_ratio, ["ratio", "relative"]] = np.nan
     return Audit(by_group, gaps, notes + _notes_on_gaps(gaps, rates), differences, rates=rates)
 
 
@@ -394,7 +349,9 @@ def _notes_on_gaps(gaps: pd.DataFrame, rates: Mapping[str, GroupRates]) -> list[
                 f"In {n_incomplete} strata of {criterion}, some group has no row and is left out."
             )
     difference = gaps["difference"].to_numpy()
-    if (np.isnan(gaps["ratio"].to_numpy()) & ~np.isnan(difference)).any():
+    if "mean_prediction" in rates:
+        notes.append("Only means that are not negative have a ratio, and the mean error has none.")
+    elif (np.isnan(gaps["ratio"].to_numpy()) & ~np.isnan(difference)).any():
         notes.append("A ratio is undefined where every group's rate is 0, or a mean is negative.")
     masked = (gaps["low"].to_numpy() > 0) & (difference <= gaps["noise_floor_95"].to_numpy())
     if masked.any():

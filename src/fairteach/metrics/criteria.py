@@ -67,7 +67,12 @@ RATES: dict[str, Rate] = {
     "by_score": Rate("share of positives at one score", by_stratum=True),
     "mean_score_positive": Rate("mean score of the positives", is_share=False),
     "mean_score_negative": Rate("mean score of the negatives", is_share=False),
+    "mean_prediction": Rate("mean prediction", is_share=False),
+    "mean_error": Rate("mean error", is_share=False),
+    "mean_absolute_error": Rate("mean absolute error", is_share=False),
 }
+MEANS = ("mean_prediction", "mean_error", "mean_absolute_error")
+"""The rates of a prediction that is a number. An error is the prediction minus the label."""
 LABELS_BEHIND = {"tpr": [1], "fpr": [0], "positive_rate": [0, 1]}
 """The rates that a teacher can limit. Each is the share predicted 1 of the rows of these labels."""
 
@@ -213,6 +218,27 @@ CRITERIA = _by_name(
         "calibration", "sufficiency", ("by_score",), "share of positives at each score"
     ),
     FairnessCriterion("accuracy_equality", "other", ("accuracy",), "accuracy"),
+    FairnessCriterion(
+        "mean_prediction",
+        "independence",
+        ("mean_prediction",),
+        "mean prediction",
+        spoken_name="equal means",
+    ),
+    FairnessCriterion(
+        "mean_error",
+        "other",
+        ("mean_error",),
+        "mean of prediction minus label",
+        spoken_name="equal bias",
+    ),
+    FairnessCriterion(
+        "mean_absolute_error",
+        "other",
+        ("mean_absolute_error",),
+        "mean size of the error",
+        spoken_name="equal sizes of error",
+    ),
 )
 SYNONYMS = {
     "statistical_parity": "demographic_parity",
@@ -230,6 +256,27 @@ SUMMED: Final = "summed_odds"
 def criterion_named(name: str) -> FairnessCriterion:
     """Look up the criterion of a goal, which may be `SUMMED`."""
     return CRITERIA["equalized_odds_sum" if name == SUMMED else name]
+
+
+def figure_name(rate: str, outcome: str) -> str:
+    """Name a rate of one outcome among several, as in `tpr[Sales]`."""
+    return f"{rate}[{outcome}]" if outcome else rate
+
+
+def rate_of(figure: str) -> str:
+    """Give the key of `RATES` in a figure's name."""
+    return figure.partition("[")[0]
+
+
+def outcome_of(figure: str) -> str:
+    """Give the outcome in a figure's name. It is empty where there is only one."""
+    return figure.partition("[")[2].removesuffix("]")
+
+
+def figure_in_words(figure: str) -> str:
+    """Name a figure in a sentence."""
+    words = RATES[rate_of(figure)].words
+    return f"{words} of `{outcome_of(figure)}`" if outcome_of(figure) else words
 
 
 def compared_rates() -> list[str]:
@@ -250,6 +297,7 @@ else:
     CriterionName = Literal[*TEACHABLE]
     Criterion = Literal[*STRATA]
 Objective = Literal["error", "balanced_error"]
+Task = Literal["binary", "multiclass", "regression"]
 
 
 def confusion(

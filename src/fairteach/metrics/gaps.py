@@ -8,7 +8,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import betaincinv, ndtr, ndtri, stdtrit
 
-from fairteach.metrics.criteria import CONFUSION_RATES, CRITERIA, RATES, compared_rates
+from fairteach.metrics.criteria import (
+    CONFUSION_RATES,
+    CRITERIA,
+    RATES,
+    compared_rates,
+    figure_name,
+    rate_of,
+)
 from fairteach.metrics.intervals import ALPHA, Interval, Z, critical_value
 
 ROUNDING = 1e-12
@@ -30,6 +37,8 @@ class GroupRates:
     """Only means have one. That of a share follows from its value and size."""
     largest: float = 1.0
     """No two values can differ by more."""
+    outcomes: tuple[str, ...] = ()
+    """Where the strata are classes or thresholds, their names."""
 
     @classmethod
     def of_counts(
@@ -90,6 +99,30 @@ class GroupRates:
         """For each stratum, whether two groups or more have rows in it."""
         return (~np.isnan(self.value)).sum(0) >= 2
 
+    @property
+    def is_complete(self) -> bool:
+        """Whether every group has a rate in each stratum in which any has one."""
+        defined = ~np.isnan(self.value)
+        return bool(defined.any() and (defined.all(0) == defined.any(0)).all())
+
+    def figure(self, name: str, stratum: int) -> str:
+        """Name one stratum of the rate that has this name."""
+        return figure_name(name, self.outcomes[stratum] if self.outcomes else "")
+
+    def of_outcome(self, stratum: int) -> Self:
+        """Keep the shares of one outcome."""
+        kept = (..., [stratum])
+        return type(self)(self.value[kept], self.size[kept], self.by_chance[kept])
+
+    def as_distribution(self, draws: int, rng: np.random.Generator) -> Self:
+        """Take the strata for rising thresholds, whose shares move together in a sample."""
+        rows = np.nan_to_num(self.size.min(1).clip(1).round()).astype(int)
+        above = rows @ np.nan_to_num(self.value) / rows.sum()
+        between = -np.diff(above, prepend=1, append=0).clip(max=0)
+        drawn = rng.multinomial(rows, between / between.sum(), (draws, len(rows)))
+        below = drawn.cumsum(-1)[..., :-1] / np.where(rows > 0, rows, np.nan)[:, None]
+        return replace(self, by_chance=1 - below)
+
     def among(self, kept: np.ndarray) -> Self:
         """Keep the groups that a mask marks."""
         return replace(
@@ -138,14 +171,17 @@ class GroupRates:
 def confusion_rates(
     sums: np.ndarray, squares: np.ndarray, draws: int, rng: np.random.Generator
 ) -> dict[str, GroupRates]:
-    """Make every rate of the confusion matrix from sums by [group, label, prediction]."""
+    """Make every rate of the confusion matrix from sums by [group, label, prediction].
+
+    With many classes, the sums are by [group, class, label, prediction], each against the rest.
+    """
     rates = {}
     for name, rate in CONFUSION_RATES.items():
         if rate.complement_of is None:
             miss_or_hit = np.column_stack([rate.below - rate.above, rate.above])
             rates[name] = GroupRates.of_counts(
-                sums.reshape(-1, 1, 4) @ miss_or_hit,
-                squares.reshape(-1, 1, 4) @ miss_or_hit,
+                sums.reshape(len(sums), -1, 4) @ miss_or_hit,
+                squares.reshape(len(sums), -1, 4) @ miss_or_hit,
                 draws,
                 rng,
             )
@@ -153,6 +189,19 @@ def confusion_rates(
         if rate.complement_of is not None:
             rates[name] = rates[rate.complement_of].complement()
     return rates
+
+
+def figures_of(rates: Mapping[str, GroupRates]) -> dict[str, GroupRates]:
+    """Give each rate that is one figure for a group, and those of classes class by class."""
+    figures = {}
+    for name, rate in rates.items():
+        if RATES[name].by_stratum or (name == "positive_rate" and "mean_prediction" in rates):
+            continue  # a number's thresholds differ from one audit to the next
+        if not rate.outcomes:
+            figures[name] = rate
+        for stratum in range(len(rate.outcomes)):
+            figures[rate.figure(name, stratum)] = rate.of_outcome(stratum)
+    return figures
 
 
 def spread(rates: np.ndarray) -> np.ndarray:
@@ -198,7 +247,7 @@ def beyond_chance(
     """Find, for each rate, the pair of groups with the largest sure difference, if there is one.
 
     If all groups are alike, there is a 5 % chance at most that any rate has one, in any of so
-    many `looks` at the rows.
+    many `looks` at the rows. The key names the class or the threshold, where there are several.
     """
     tested = [name for name in compared_rates() if name in rates and rates[name].comparable.any()]
     differences = {}
@@ -213,7 +262,8 @@ def beyond_chance(
         by_chance = np.abs(rate.by_chance[:, a, stratum] - rate.by_chance[:, b, stratum])
         floor = float(np.quantile(by_chance, 1 - ALPHA))
         if higher - lower > floor + ROUNDING:
-            differences[name] = Difference(groups[a], groups[b], higher, lower, floor)
+            figure = rate.figure(name, int(stratum))
+            differences[figure] = Difference(groups[a], groups[b], higher, lower, floor)
     return differences
 
 
@@ -225,6 +275,8 @@ def measure_gaps(
     gaps: dict[tuple[frozenset[str], bool], Gap] = {}  # criteria with the same rates share one
     for name, criterion in CRITERIA.items():
         if not set(criterion.rates) <= set(rates):
+            continue
+        if criterion.summed and rates[criterion.rates[0]].outcomes:
             continue
         key = (frozenset(criterion.distinct_rates), criterion.summed)
         if key not in gaps:
@@ -266,7 +318,7 @@ def measure_gap(
     if RATES[names[0]].by_stratum:
         defined = bool(comparable.any())
     else:
-        defined = not any(np.isnan(part.value).any() for part in parts)
+        defined = all(part.is_complete for part in parts)
     if not defined:
         return Gap(Interval(np.nan), np.nan, np.nan)
 
@@ -275,7 +327,7 @@ def measure_gap(
     spreads = spread(shuffled[..., comparable])
     by_chance = spreads.sum(-1) if summed else spreads.max(-1)
     floor_95 = float(np.quantile(by_chance, 1 - ALPHA))
-    if difference.value <= floor_95 + ROUNDING and not set(names) & set(sure):
+    if difference.value <= floor_95 + ROUNDING and not set(names) & set(map(rate_of, sure)):
         difference = difference._replace(low=0.0)
     return Gap(difference, float(by_chance.mean()), floor_95)
 
@@ -316,10 +368,8 @@ def against_reference(
     others = np.arange(len(groups)) != reference
     z = -ndtri(ALPHA / 2 / others.sum())
     tables = {}
-    for name in compared_rates():
-        if name not in rates or RATES[name].by_stratum:
-            continue
-        rate = rates[name]
+    compared = {name: rates[name] for name in compared_rates() if name in rates}
+    for name, rate in figures_of(compared).items():
         value = rate.value[:, 0]
         base = value[reference]
         differences = rate.differences(z)

@@ -1,7 +1,7 @@
 """The checks that the audits make of what they are given."""
 
 from collections.abc import Callable, Hashable, Mapping
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,10 @@ from fairteach.data.groups import Typo, likely_typos, typo_notes, usual_values
 from fairteach.data.selection import MAX_GROUPS, name_of
 from fairteach.data.typer import RawTable
 from fairteach.errors import InputError
-from fairteach.metrics.labels import LabelNames, binary_labels
+from fairteach.metrics.criteria import Task
+from fairteach.metrics.kinds import ManyClasses, Number
+from fairteach.metrics.labels import LabelNames, binary_labels, spelling_of
+from fairteach.metrics.tasks import has_two_values, task_of
 
 
 def require_aligned(**inputs: Any) -> None:
@@ -72,6 +75,47 @@ def labels_of(columns: Mapping[str, pd.Series], pos_label: Any) -> LabelNames:
             "positive, favourable one."
         )
     return labels
+
+
+def require_task(task: Task | None) -> None:
+    """Refuse a task that is given, and is none of ours."""
+    if task not in (None, *get_args(Task)):
+        raise InputError(f"task must be one of {', '.join(get_args(Task))}, and is {task!r}.")
+
+
+def task_among(columns: Mapping[str, pd.Series]) -> Task:
+    """Find the task from the predictions, `y_pred`, and the true labels, `y_true`, if given."""
+    if has_two_values(next(iter(columns.values()))):
+        return "binary"
+    table = pd.DataFrame({name: each.reset_index(drop=True) for name, each in columns.items()})
+    return task_of(RawTable.of_frame(table), "y_true" if "y_true" in columns else None, "y_pred")
+
+
+def classes_or_numbers(
+    columns: Mapping[str, pd.Series], task: Task
+) -> tuple[ManyClasses | Number, dict[str, np.ndarray]]:
+    """Read true labels and predictions as numbers, or as positions among their classes."""
+    if task == "regression":
+        return Number(), {name: numbers(column, name) for name, column in columns.items()}
+    for name, column in columns.items():
+        if column.isna().any():
+            raise InputError(f"{name} is missing in row {column.isna().argmax() + 1}.")
+    kind = ManyClasses.of(column.rename(name) for name, column in columns.items())
+    if not set.intersection(*(set(map(spelling_of, each.unique())) for each in columns.values())):
+        labels, predictions = (each.iloc[0] for each in columns.values())
+        raise InputError(
+            f"No prediction is one of the labels: they are such as `{predictions}`, and the labels "
+            f"such as `{labels}`. Spell them alike."
+        )
+    return kind, {name: kind.encode(column).to_numpy(int) for name, column in columns.items()}
+
+
+def refuse_options(task: Task, **options: Any) -> None:
+    """Refuse, by name, any of these options that is given. They are for two classes."""
+    kind = "many classes" if task == "multiclass" else "a number"
+    for name, value in options.items():
+        if value is not None and task != "binary":
+            raise InputError(f"{name} is for a label of two classes, and not for {kind}.")
 
 
 def factorise(frame: pd.DataFrame, what: str = "group") -> tuple[np.ndarray, pd.Index]:

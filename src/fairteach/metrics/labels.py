@@ -1,8 +1,8 @@
-"""The kind of a label: all that teaching and judging know about there being two classes.
+"""A label of two classes: all that teaching and judging know about it. `kinds` has the others.
 
 A criterion says that some outcome's mean is equal across groups in each stratum. The kind of label
 supplies the strata, the outcome, the decision and the loss, and it alone knows which label is the
-favourable one. Another kind, such as many classes or a number, is a class with these methods.
+favourable one.
 """
 
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ import pandas as pd
 
 from fairteach.data.spelling import BOOLEANS
 from fairteach.errors import InputError
-from fairteach.metrics.criteria import STRATA, Criterion, Objective, confusion, error_rate
+from fairteach.metrics.criteria import STRATA, Criterion, Objective, Task, confusion, error_rate
 
 Values = TypeVar("Values", np.ndarray, pd.Series)
 USUAL_LABELS = [("0", "1"), ("-1", "1"), ("no", "yes"), ("n", "y"), ("negative", "positive")]
@@ -33,6 +33,8 @@ class TwoClasses:
     flagged: int = field(default=1, compare=False)
     """The label that a budget and a cost ratio speak of. It matters only while teaching."""
 
+    task: ClassVar[Task] = "binary"
+    outcome_names: ClassVar = ("1",)
     n_levels: ClassVar[int] = 2
     """The number of cells that the label divides a group into."""
 
@@ -58,6 +60,10 @@ class TwoClasses:
     def decide_scores(self, scores: np.ndarray) -> np.ndarray:
         """Predict 0 or 1 from scores between 0 and 1."""
         return (scores > 0.5).astype(int)
+
+    def outcomes(self, values: np.ndarray) -> np.ndarray:
+        """Give labels or predictions by [row, outcome]. There is one outcome: being 1."""
+        return values[:, None] == 1
 
     def strata(self, criterion: Criterion) -> np.ndarray:
         """Mark, by [stratum, level], the labels of the rows among which groups are compared."""
@@ -120,8 +126,6 @@ class TwoClasses:
         return bool(counts.sum((0, 1)).min() < expected / 4)
 
 
-LabelKind = TwoClasses
-"""Every kind of label."""
 BINARY = TwoClasses()
 
 
@@ -137,7 +141,7 @@ class LabelNames:
     def encode(self, column: pd.Series) -> np.ndarray:
         """Give 1 for the positive label, and 0 for the other."""
         codes, values = pd.factorize(column)
-        is_positive = [_spelling(value) == _spelling(self.positive) for value in values]
+        is_positive = [spelling_of(value) == spelling_of(self.positive) for value in values]
         return np.array(is_positive, np.intp)[codes]
 
 
@@ -150,17 +154,17 @@ def binary_labels(columns: Mapping[str, pd.Series], pos_label: Any = None) -> La
     labels = _distinct_labels(columns)
     customary = [pair[1] for pair in USUAL_LABELS if set(labels) <= set(pair)]
     if pos_label is not None:
-        if _spelling(pos_label) not in labels and len(labels) == 2:
+        if spelling_of(pos_label) not in labels and len(labels) == 2:
             listed = " and ".join(f"`{value}`" for value in labels.values())
             raise InputError(f"pos_label is `{pos_label}`, but the labels are {listed}.")
-        positive = labels.pop(_spelling(pos_label), pos_label)
+        positive = labels.pop(spelling_of(pos_label), pos_label)
     elif customary:
         if_absent = 1 if customary[0] == "1" else customary[0]
         positive = labels.pop(customary[0], if_absent)
     else:
         has_text = any(isinstance(value, str) for value in labels.values())
         last = max(labels.values(), key=str if has_text else float)
-        positive = labels.pop(_spelling(last))
+        positive = labels.pop(spelling_of(last))
     negative = next(iter(labels.values()), None)
     return LabelNames(negative, positive, guessed=pos_label is None and not customary)
 
@@ -168,8 +172,8 @@ def binary_labels(columns: Mapping[str, pd.Series], pos_label: Any = None) -> La
 def is_positive_by_custom(label: Any) -> bool | None:
     """Say whether a label is like 1 and yes, or like 0 and no. Of `denied`, custom says nothing."""
     for negative, positive in USUAL_LABELS:
-        if _spelling(label) in (negative, positive):
-            return _spelling(label) == positive
+        if spelling_of(label) in (negative, positive):
+            return spelling_of(label) == positive
     return None
 
 
@@ -181,7 +185,7 @@ def _distinct_labels(columns: Mapping[str, pd.Series]) -> dict[str, Any]:
         if missing.any():
             raise InputError(f"{name} is missing in row {missing.argmax() + 1}.")
         for value in column.unique()[:100].tolist():
-            labels.setdefault(_spelling(value), value)
+            labels.setdefault(spelling_of(value), value)
             if len(labels) > 2:
                 first, second = sorted(list(labels)[:2])
                 raise InputError(
@@ -192,7 +196,8 @@ def _distinct_labels(columns: Mapping[str, pd.Series]) -> dict[str, Any]:
     return labels
 
 
-def _spelling(label: Any) -> str:
+def spelling_of(label: Any) -> str:
+    """Reduce a label to what its spellings share, so that 1, 1.0 and True are one."""
     if isinstance(label, float | np.floating | Decimal) and label in (-1, 0, 1):
         label = int(label)  # rounding gives -0.0, and a database 1.00
     text = str(label).strip().casefold()

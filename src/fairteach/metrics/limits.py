@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from fairteach.metrics.audit import Audit
+from fairteach.metrics.audit_result import Audit
 from fairteach.metrics.gaps import ROUNDING
 from fairteach.metrics.intervals import Interval
 

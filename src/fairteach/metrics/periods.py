@@ -1,7 +1,7 @@
 """An audit over time: the period of each row, and what changes between the periods."""
 
 import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,8 @@ from fairteach.data.selection import complete
 from fairteach.data.spelling import as_text
 from fairteach.data.typer import RawTable
 from fairteach.errors import InputError
-from fairteach.metrics.gaps import GroupRates
+from fairteach.metrics.criteria import MEANS, rate_of
+from fairteach.metrics.gaps import ROUNDING, GroupRates
 from fairteach.metrics.intervals import critical_value
 
 UNITS = {
@@ -32,7 +33,12 @@ MONTH = re.compile(
 )
 """The number of the group that matches is that of the month."""
 WATCHED_RATES = ("positive_rate", "tpr", "fpr")
-"""The rates in which drift is looked for."""
+"""The shares in which drift is looked for. Of a number, it is looked for in the `MEANS`."""
+
+
+def watched_among(figures: Collection[str]) -> list[str]:
+    """Pick the figures of the `WATCHED_RATES` and of the `MEANS`, in that order."""
+    return [name for rate in (*WATCHED_RATES, *MEANS) for name in figures if rate_of(name) == rate]
 
 
 def periods_of(column: pd.Series) -> pd.Categorical:
@@ -150,7 +156,7 @@ def find_drift(
     in any of so many `looks` at the rows.
     """
     names = list(by_period)
-    watched = [rate for rate in WATCHED_RATES if rate in by_period[names[0]]]
+    watched = watched_among(by_period[names[0]])
     critical = critical_value(len(groups), looks * len(watched) * len(_stretches(len(names))))
     a, b = np.triu_indices(len(groups), 1)
     drifts = {}
@@ -181,6 +187,8 @@ class _Surest(NamedTuple):
 
 def _variance(shares: GroupRates) -> np.ndarray:
     """Give each share's variance, with one more hit and one more miss so that none is 0."""
+    if shares.standard_error is not None:
+        return shares.standard_error**2
     smoothed = (shares.value * shares.size + 1) / (shares.size + 2)
     return smoothed * (1 - smoothed) / shares.size
 
@@ -205,7 +213,8 @@ def _surest_change(
 
     within, variance_within = pooled(stretches)
     elsewhere, variance_elsewhere = pooled(1 - stretches)
-    z = np.nan_to_num(np.abs(within - elsewhere) / np.sqrt(variance_within + variance_elsewhere))
+    standard_error = np.sqrt(variance_within + variance_elsewhere).clip(ROUNDING)
+    z = np.nan_to_num(np.abs(within - elsewhere) / standard_error)
     best = np.unravel_index(z.argmax(), z.shape)
     first, last = np.flatnonzero(stretches[best[1]])[[0, -1]]
     change = Change(names[first], names[last], float(within[best]), float(elsewhere[best]))

@@ -1,15 +1,18 @@
 """The rows of a classifier audit, and the rates that each group has in them."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from fairteach.metrics.calibration import at_equal_scores
 from fairteach.metrics.criteria import CONFUSION_RATES
-from fairteach.metrics.gaps import GroupRates, confusion_rates
+from fairteach.metrics.gaps import GroupRates, confusion_rates, figures_of
+from fairteach.metrics.kinds import LabelKind, ManyClasses, Number
+from fairteach.metrics.labels import BINARY
 
 SCORE_BINS = 10
+CLASS_RATES = ("base_rate", "positive_rate", "tpr", "fpr", "precision")
 
 
 class Measured(NamedTuple):
@@ -21,8 +24,9 @@ class Measured(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class AuditedRows:
-    """What an audit was given for each row, but for its group. Outcomes are 0 and 1."""
+    """What an audit was given for each row, but for its group."""
 
+    kind: LabelKind = BINARY
     prediction: np.ndarray
     label: np.ndarray | None = None
     score: np.ndarray | None = None
@@ -32,15 +36,23 @@ class AuditedRows:
     def take(self, rows: np.ndarray) -> Self:
         """Keep the rows that a mask marks."""
         arrays = {each.name: getattr(self, each.name) for each in fields(self)}
-        given = {name: array[rows] for name, array in arrays.items() if array is not None}
-        return type(self)(**given)
+        given = {name: each[rows] for name, each in arrays.items() if isinstance(each, np.ndarray)}
+        return replace(self, **given)
 
     def measure(
-        self, group: np.ndarray, n_groups: int, draws: int, rng: np.random.Generator
+        self, group: np.ndarray, is_compared: np.ndarray, draws: int, rng: np.random.Generator
     ) -> Measured:
         """Measure every rate that these rows allow, with so many shuffles of the groups."""
-        sample = _Sample(group, n_groups, self.weight, draws, rng)
-        columns = {"count": np.bincount(group, minlength=n_groups)}
+        sample = _Sample(group, len(is_compared), self.weight, draws, rng)
+        columns = {"count": np.bincount(group, minlength=sample.n_groups)}
+        if isinstance(self.kind, ManyClasses | Number):
+            if isinstance(self.kind, ManyClasses):
+                rates = self._of_classes(sample, self.kind)
+            else:
+                rates = self._of_numbers(sample, np.where(is_compared[group], group, -1))
+            figures = {name: rate.value[:, 0] for name, rate in figures_of(rates).items()}
+            return Measured(rates, columns | figures)
+
         if self.label is None:
             rates = {"positive_rate": sample.shares(self.prediction)}
             columns["positive_rate"] = rates["positive_rate"].value[:, 0]
@@ -56,10 +68,43 @@ class AuditedRows:
             rates["given"] = sample.shares(self.prediction, self.stratum)
         return Measured(rates, columns)
 
+    def _of_classes(self, sample: "_Sample", kind: ManyClasses) -> dict[str, GroupRates]:
+        """Measure each class against the rest."""
+        label = self.prediction if self.label is None else self.label
+        pairs = zip(kind.outcomes(self.prediction).T, kind.outcomes(label).T, strict=True)
+        by_class = [sample.sums(predicted, is_of, n_strata=2) for predicted, is_of in pairs]
+        sums, squares = np.stack(by_class, axis=2)
+        every_rate = confusion_rates(sums, squares, sample.draws, sample.rng)
+        names = ["positive_rate"] if self.label is None else CLASS_RATES
+        rates = {name: replace(every_rate[name], outcomes=kind.outcome_names) for name in names}
+        if self.label is not None:
+            rates["accuracy"] = sample.shares(self.label == self.prediction)
+        return rates
+
+    def _of_numbers(self, sample: "_Sample", compared: np.ndarray) -> dict[str, GroupRates]:
+        """Measure the share above each threshold, and the means."""
+        kind = Number.cut_for(self.prediction, compared, self.weight)
+        by_threshold = [sample.sums(above, 0, 1) for above in kind.outcomes(self.prediction).T]
+        sums, squares = np.concatenate(by_threshold, axis=2)
+        shares = GroupRates.of_counts(sums, squares, 1, sample.rng)
+        shares = shares.as_distribution(sample.draws, sample.rng)
+        rates = {"positive_rate": replace(shares, outcomes=kind.outcome_names)}
+        for name, values in amounts(self.label, self.prediction).items():
+            rates[name] = sample.means(values)
+        return rates
+
     def positive_rate_by(self, part: np.ndarray, n_parts: int) -> GroupRates:
         """Measure the positive rate of all groups together, in each part of the rows."""
         unused = np.random.default_rng(0)  # no noise floor is read from it
         return _Sample(part.astype(int), n_parts, self.weight, 1, unused).shares(self.prediction)
+
+
+def amounts(label: np.ndarray | None, prediction: np.ndarray) -> dict[str, np.ndarray]:
+    """Give what each of the `MEANS` of a number averages."""
+    if label is None:
+        return {"mean_prediction": prediction}
+    error = prediction - label
+    return {"mean_prediction": prediction, "mean_error": error, "mean_absolute_error": abs(error)}
 
 
 def score_bins(score: np.ndarray) -> np.ndarray:
@@ -96,6 +141,11 @@ class _Sample:
         """Measure each group's share of hits in each stratum."""
         sums, squares = self.sums(hit, stratum, int(np.max(stratum)) + 1)
         return GroupRates.of_counts(sums, squares, self.draws, self.rng)
+
+    def means(self, values: np.ndarray) -> GroupRates:
+        """Measure each group's mean."""
+        weight = np.ones(len(values)) if self.weight is None else self.weight
+        return GroupRates.of_means(values, weight, self.group, self.n_groups, self.draws, self.rng)
 
 
 def confusion_columns(sums: np.ndarray, rates: dict[str, GroupRates]) -> dict[str, np.ndarray]:

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from fairteach.data.selection import name_of
-from fairteach.metrics.audit import Audit
-from fairteach.metrics.criteria import CRITERIA, RATES
+from fairteach.metrics.audit_result import Audit
+from fairteach.metrics.criteria import CRITERIA, MEANS, Task, figure_in_words
 from fairteach.metrics.gaps import ROUNDING, Difference, least_ratio, meets_four_fifths
 from fairteach.metrics.intervals import ALPHA, Interval
 from fairteach.metrics.limits import LimitCheck
@@ -25,6 +25,7 @@ from fairteach.report.audit_summary import (
     broken_limits,
     criterion_of,
     first_screen,
+    is_share,
     leading_part,
     named_parts,
     quoted,
@@ -32,7 +33,7 @@ from fairteach.report.audit_summary import (
 )
 from fairteach.report.blocks import Block, Bullets, Note, Paragraph, TextTable
 from fairteach.report.render import Report, Section
-from fairteach.report.text import number, percent
+from fairteach.report.text import amount, in_units, number, percent
 
 ABBREVIATIONS = ("tp", "fp", "fn", "tn", "tpr", "tnr", "fpr", "fnr", "npv")
 HEADINGS = {
@@ -51,6 +52,11 @@ FAMILIES = {
     "other": "Equal accuracy can hide errors of different kinds.",
 }
 """The caption of each family of criteria."""
+COMPARED_IN = {
+    "multiclass": "Each class is taken against the rest, and the largest difference counts. ",
+    "regression": "The positive rate is the share above a value, at the value where groups differ "
+    "most: the Kolmogorov distance. Means are in the label's units. ",
+}
 
 
 class Reference(NamedTuple):
@@ -122,7 +128,7 @@ def _detail_sections(result: Audit, wording: Wording, with_figure: bool) -> list
     sections = [
         Section("All findings", [Bullets(classifier_summary(result)), *figure]),
         *_group_sections(result, wording),
-        *_criterion_sections(result.gaps),
+        *_criterion_sections(result.gaps, result.task),
     ]
     return [replace(section, detail=True) for section in sections]
 
@@ -168,7 +174,7 @@ def _limit_blocks(checks: Sequence[LimitCheck]) -> list[Block]:
 def classifier_summary(result: Audit) -> list[str]:
     """Say which differences are beyond chance, and whether the four-fifths rule is met."""
     if result.beyond_chance:
-        rates = ", ".join(RATES[rate].words for rate in result.beyond_chance)
+        rates = ", ".join(map(figure_in_words, result.beyond_chance))
         sentences = [f"Differences beyond chance: {rates}."]
         sentences += [_difference(rate, pair) for rate, pair in result.beyond_chance.items()]
         return sentences + _four_fifths(result)
@@ -186,24 +192,26 @@ def classifier_summary(result: Audit) -> list[str]:
 
 def _difference(rate: str, pair: Difference) -> str:
     distance = pair.higher_rate - pair.lower_rate
-    if RATES[rate].is_share:
+    if is_share(rate):
         higher = percent(pair.higher_rate)
         lower = percent(pair.lower_rate)
         apart = f"{100 * distance:.1f} points"
         floor = f"{100 * pair.noise_floor_95:.1f}"
     else:
-        higher = f"{pair.higher_rate:.3g}"
-        lower = f"{pair.lower_rate:.3g}"
-        apart = f"{distance:.3g}"
-        floor = f"{pair.noise_floor_95:.3g}"
+        higher = amount(pair.higher_rate)
+        lower = amount(pair.lower_rate)
+        apart = amount(distance)
+        floor = amount(pair.noise_floor_95)
     return (
-        f"The {RATES[rate].words} is {higher} for {quoted(pair.higher)} and {lower} for "
+        f"The {figure_in_words(rate)} is {higher} for {quoted(pair.higher)} and {lower} for "
         f"{quoted(pair.lower)}, which breaks {criterion_of(rate).words}. "
         f"That is {apart} apart, and these two groups' noise floor is {floor}."
     )
 
 
 def _four_fifths(result: Audit) -> list[str]:
+    if result.task != "binary":
+        return []
     shares = result.compared["positive_rate"]
     ratio = result.gaps["ratio"]["demographic_parity"]
     outcome = f"the favourable outcome, `{result.pos_label}`"
@@ -256,12 +264,17 @@ def group_table(by_group: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
     cells = {"Group": [name_of(group) for group in by_group.index]}
     for name in columns:
         heading = HEADINGS.get(name, name.replace("_", " ").capitalize())
-        cells[heading] = [in_cell(value) for value in by_group[name]]
+        cells[heading] = list(map(amount if name in MEANS else in_cell, by_group[name]))
     return pd.DataFrame(cells)
 
 
 def _group_sections(result: Audit, wording: Wording) -> list[Section]:
     groups = result.by_group
+    if result.task == "regression":
+        means = group_table(groups, ["count", *filter(groups.__contains__, MEANS)])
+        return [Section("Groups", [TextTable(means, "An error is prediction minus label.")])]
+    if result.task == "multiclass":
+        return _class_sections(result)
     caption = f"The positive rate is the share that is {wording.decision}."
     if "tp" not in groups:
         counts = group_table(groups, ["count", "positive_rate"])
@@ -291,25 +304,44 @@ def _group_sections(result: Audit, wording: Wording) -> list[Section]:
     return sections
 
 
-def _criterion_sections(gaps: pd.DataFrame) -> list[Section]:
-    sections = []
+def _class_sections(result: Audit) -> list[Section]:
+    overall = [name for name in ("count", "accuracy") if name in result.by_group]
+    tables = {
+        name: group_table(rates.droplevel("class"), list(rates))
+        for name, rates in result.by_class.groupby("class", sort=False)
+    }
+    classes = pd.concat(tables, names=["Class"]).reset_index("Class")
+    caption = (
+        "Each class against the rest. The positive rate is the share that is predicted it, the "
+        "base rate the share that has it, and TPR its recall."
+    )
+    return [
+        Section("Groups", [TextTable(group_table(result.by_group, overall))]),
+        Section("Classes", [TextTable(classes, caption)]),
+    ]
+
+
+def _criterion_sections(gaps: pd.DataFrame, task: Task) -> list[Section]:
+    sections: list[Section] = []
     for family, caption in FAMILIES.items():
         rows = []
         for name, gap in gaps[gaps["family"] == family].to_dict("index").items():
-            floor = in_cell(gap["noise_floor"])
+            written = amount if name in MEANS else in_cell
+            floor = written(gap["noise_floor"])
             if not np.isnan(gap["noise_floor_95"]):
-                floor += f" ({gap['noise_floor_95']:.3f})"
+                floor += f" ({written(gap['noise_floor_95'])})"
             rows.append(
                 {
                     "Criterion": name,
                     "Compares": CRITERIA[str(name)].compares,
-                    "Difference": str(Interval.of(gap)),
+                    "Difference": (in_units if name in MEANS else str)(Interval.of(gap)),
                     "Ratio": in_cell(gap["ratio"]),
                     "Noise floor": floor,
                 }
             )
         if rows:
-            table = TextTable(pd.DataFrame(rows), caption, wide_columns=["Compares"])
+            about = "" if sections else COMPARED_IN.get(task, "")
+            table = TextTable(pd.DataFrame(rows), about + caption, wide_columns=["Compares"])
             sections.append(Section(family.capitalize(), [table]))
     return sections
 
@@ -317,11 +349,11 @@ def _criterion_sections(gaps: pd.DataFrame) -> list[Section]:
 def _reference_table(reference: Reference) -> TextTable:
     rows = [
         {
-            "Rate": RATES[rate].words,
+            "Rate": figure_in_words(rate).replace("`", ""),
             "Group": name_of(group),
-            "Difference": str(Interval.of(row)),
+            "Difference": (in_units if rate in MEANS else str)(Interval.of(row)),
             "Ratio": in_cell(row["ratio"]),
-            "Noise floor": in_cell(row["noise_floor_95"]),
+            "Noise floor": (amount if rate in MEANS else in_cell)(row["noise_floor_95"]),
         }
         for rate, table in reference.tables.items()
         for group, row in table.iterrows()
@@ -352,7 +384,9 @@ def _data(
 ) -> dict[str, Any]:
     """Return what `fairteach audit --json` prints."""
     data = _audit_data(result)
-    data["favourable"] = {"outcome": str(result.pos_label), "assumed": result.assumed}
+    data["task"] = result.task
+    if result.task == "binary":
+        data["favourable"] = {"outcome": str(result.pos_label), "assumed": result.assumed}
     if checks:
         data["limits"] = [_limit_data(check) for check in checks]
     if reference:

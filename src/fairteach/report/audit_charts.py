@@ -8,12 +8,13 @@ from typing import Literal
 import numpy as np
 
 from fairteach.data.selection import name_of
-from fairteach.metrics.audit import Audit
-from fairteach.metrics.criteria import CRITERIA
+from fairteach.metrics.audit_result import Audit
+from fairteach.metrics.criteria import CRITERIA, figure_in_words, outcome_of, rate_of
+from fairteach.metrics.gaps import figures_of
 from fairteach.metrics.intervals import Interval, Z
-from fairteach.metrics.periods import WATCHED_RATES
+from fairteach.metrics.periods import watched_among
 from fairteach.report import charts
-from fairteach.report.audit_summary import Wording, leading_rate
+from fairteach.report.audit_summary import Wording, is_share, leading_rate
 from fairteach.report.blocks import Block, Paragraph, Picture
 from fairteach.report.charts import Band, Line, Mark, NameAxis, NumberAxis, Panel, Points
 from fairteach.report.render import TEMPLATES
@@ -27,6 +28,7 @@ STYLES: dict[str, tuple[str, Literal["dot", "square", "ring"]]] = {
     "positive_rate": (charts.BLACK, "dot"),
     "tpr": (charts.BLUE, "square"),
     "fpr": (charts.RED, "ring"),
+    "mean_prediction": (charts.BLACK, "dot"),
 }
 
 
@@ -111,38 +113,57 @@ def groups_figure(audits: Mapping[str, Audit], wording: Wording) -> list[Block]:
     """Show the watched rates of the groups of some audits, whose keys come before their names."""
     most = max(MAX_ROWS // len(audits), 2)
     drawn = {name: _drawn(result, most) for name, result in audits.items()}
+    first = next(iter(audits.values()))
+    if first.task == "regression":
+        figures = ["mean_prediction"]
+        description = "Each group's mean prediction"
+    else:  # of many classes, the one in which the groups differ most
+        leading = leading_rate(first)
+        watched = watched_among(first.by_group.columns)
+        figures = [name for name in watched if outcome_of(name) == outcome_of(leading)]
+        description = f"The share of each group that is {wording.decision_in(leading)}"
     picture = Picture(
-        partial(_draw_groups, audits, drawn, wording),
-        f"The share of each group that is {wording.decision.replace('`', '')}",
+        partial(_draw_groups, audits, drawn, figures, wording),
+        description.replace("`", ""),
+        half=True,
     )
     n_groups = sum(len(result.compared) for result in audits.values())
     return _with_caption(picture, sum(map(len, drawn.values())), n_groups)
 
 
 def _draw_groups(
-    audits: Mapping[str, Audit], drawn: Mapping[str, list[int]], wording: Wording
+    audits: Mapping[str, Audit],
+    drawn: Mapping[str, list[int]],
+    figures: list[str],
+    wording: Wording,
 ) -> str:
+    are_shares = is_share(figures[0])
+    bounds = (0, 1) if are_shares else (-np.inf, np.inf)
     names = []
     shares: dict[str, list[Interval]] = {}
     for attribute, result in audits.items():
+        rates = figures_of(result.rates)
         for position in drawn[attribute]:
             name = name_of(result.compared.index[position])
             is_plain = not attribute or name.removeprefix("not ") == attribute  # as `age<=25` is
             names.append(name if is_plain else f"{attribute}: {name}")
-            for rate in filter(result.rates.__contains__, WATCHED_RATES):
-                value = result.rates[rate].value[position, 0]
-                below, above = (margin[position, 0] for margin in result.rates[rate].margins(Z))
-                share = Interval(value, value - below, value + above).within(0, 1)
+            for rate in figures:
+                value = rates[rate].value[position, 0]
+                below, above = (margin[position, 0] for margin in rates[rate].margins(Z))
+                share = Interval(value, value - below, value + above).within(*bounds)
                 shares.setdefault(rate, []).append(share)
     marks = []
     for order, (rate, intervals) in enumerate(shares.items()):
-        colour, shape = STYLES[rate]
+        colour, shape = STYLES[rate_of(rate)]
         places = np.arange(len(names)) + 0.13 * (order - (len(shares) - 1) / 2)
         label = _plain(f"of {wording.rows_behind(rate)}") if len(shares) > 1 else ""
         values = Interval(*np.transpose(intervals))
         marks.append(Points(values, places, shape, label=label, colour=colour))
-    x = NumberAxis("Lines are 95 % intervals", percent=True, with_zero=True, bounds=(0, 1))
-    panel = Panel(marks, x, _plain(wording.decision))
+    x = NumberAxis(
+        "Lines are 95 % intervals", percent=are_shares, with_zero=are_shares, bounds=bounds
+    )
+    title = wording.decision_in(figures[0]) if are_shares else figure_in_words(figures[0])
+    panel = Panel(marks, x, _plain(title))
     return NarrowChart(panel, NameAxis(names, name_width=NAME_WIDTH)).to_svg()
 
 
@@ -150,8 +171,12 @@ def periods_figure(result: Audit, wording: Wording) -> list[Block]:
     """Show each group's leading rate by period. The periods of a drift are shaded."""
     rate = leading_rate(result)
     drawn = _drawn(result, MAX_LINES)
-    title = _plain(f"{wording.decision}, of {wording.rows_behind(rate)}")
-    picture = Picture(partial(_draw_periods, result, rate, drawn, title), f"{title}, by period")
+    title = _plain(figure_in_words(rate))
+    if is_share(rate):
+        title = _plain(f"{wording.decision_in(rate)}, of {wording.rows_behind(rate)}")
+    picture = Picture(
+        partial(_draw_periods, result, rate, drawn, title), f"{title}, by period", half=True
+    )
     return _with_caption(picture, len(drawn), len(result.compared))
 
 
@@ -165,14 +190,16 @@ def _draw_periods(result: Audit, rate: str, drawn: list[int], title: str) -> str
     for colour, group in zip(charts.GROUP_COLOURS, result.compared.index[drawn], strict=False):
         values = [period.by_group[rate].get(group, np.nan) for period in result.periods.values()]
         marks.append(Line(range(len(names)), values, label=name_of(group), colour=colour))
-    y = NumberAxis(percent=True, with_zero=True, bounds=(0, 1))
+    y = NumberAxis(percent=True, with_zero=True, bounds=(0, 1)) if is_share(rate) else NumberAxis()
     return NarrowChart(Panel(marks, NameAxis(names), title), y).to_svg()
 
 
 def gap_figure(result: Audit, criterion: str, limit: float | None) -> Picture:
     """Show one criterion's gap in each period, with its interval and any limit."""
     title = f"Gap in {CRITERIA[criterion].words}"
-    return Picture(partial(_draw_gap, result, criterion, limit, title), f"{title}, by period")
+    return Picture(
+        partial(_draw_gap, result, criterion, limit, title), f"{title}, by period", half=True
+    )
 
 
 def _draw_gap(result: Audit, criterion: str, limit: float | None, title: str) -> str:

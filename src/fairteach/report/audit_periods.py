@@ -5,12 +5,18 @@ from collections.abc import Sequence
 import pandas as pd
 
 from fairteach.data.selection import name_of
-from fairteach.metrics.audit import Audit
-from fairteach.metrics.criteria import CRITERIA, RATES
+from fairteach.metrics.audit_result import Audit
+from fairteach.metrics.criteria import CRITERIA, RATES, outcome_of, rate_of
 from fairteach.metrics.limits import LimitCheck
-from fairteach.metrics.periods import WATCHED_RATES
+from fairteach.metrics.periods import watched_among
 from fairteach.report import audit_charts
-from fairteach.report.audit_summary import Wording, drift_sentence, leading_part, named_parts
+from fairteach.report.audit_summary import (
+    Wording,
+    drift_sentence,
+    leading_part,
+    leading_rate,
+    named_parts,
+)
 from fairteach.report.blocks import Block, Bullets, TextTable
 from fairteach.report.render import Section
 from fairteach.report.text import listed, number
@@ -71,7 +77,8 @@ def _gap_table(result: Audit, criteria: list[str]) -> TextTable:
         row = {"Period": name, "Rows": _rows_in(period)}
         for criterion in criteria:
             row[CRITERIA[criterion].words.capitalize()] = str(period.gap(criterion))
-        row["Four-fifths ratio"] = number(period.gaps["ratio"]["demographic_parity"], 3)
+        if result.task == "binary":
+            row["Four-fifths ratio"] = number(period.gaps["ratio"]["demographic_parity"], 3)
         rows.append(row)
     caption = (
         "Each gap has its 95 % interval, whose lower end allows for all the periods. A group with "
@@ -81,13 +88,18 @@ def _gap_table(result: Audit, criteria: list[str]) -> TextTable:
 
 
 def _rate_table(result: Audit, wording: Wording) -> TextTable:
-    rates = [rate for rate in WATCHED_RATES if rate in result.rates]
+    leading = leading_rate(result)  # of many classes, only its class is shown
+    watched = watched_among(result.by_group.columns)
+    rates = [rate for rate in watched if outcome_of(rate) == outcome_of(leading)]
     rows = []
     for name, period in result.periods.items():
         for group, values in period.by_group.to_dict("index").items():
             row = {"Period": name, "Group": name_of(group), "Rows": f"{values['count']:,}"}
             for rate in rates:
-                row[RATES[rate].words.capitalize()] = number(values[rate], 3)
+                row[RATES[rate_of(rate)].words.capitalize()] = number(values[rate], 3)
             rows.append(row)
+    if result.task == "regression":
+        return TextTable(pd.DataFrame(rows))
     behind = listed([f"of {wording.rows_behind(rate)}" for rate in rates])
-    return TextTable(pd.DataFrame(rows), f"The share that is {wording.decision}, {behind}.")
+    caption = f"The share that is {wording.decision_in(leading)}, {behind}."
+    return TextTable(pd.DataFrame(rows), caption)

@@ -1,19 +1,26 @@
 """The first screen of a classifier audit: the verdict, the figures behind it, and what to do."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from fairteach.data.selection import name_of
-from fairteach.metrics.audit import Audit
-from fairteach.metrics.criteria import CRITERIA, RATES, FairnessCriterion
+from fairteach.metrics.audit_result import Audit
+from fairteach.metrics.criteria import (
+    CRITERIA,
+    RATES,
+    FairnessCriterion,
+    figure_in_words,
+    outcome_of,
+    rate_of,
+)
 from fairteach.metrics.gaps import Difference, meets_four_fifths
 from fairteach.metrics.limits import LimitCheck
-from fairteach.metrics.periods import WATCHED_RATES, Change, Drift
+from fairteach.metrics.periods import WATCHED_RATES, Change, Drift, watched_among
 from fairteach.report.blocks import Block, Bullets, Headline, Note
-from fairteach.report.text import listed, number, percent
+from fairteach.report.text import amount, listed, number, percent
 
 MAX_NAMED = 3  # groups, periods or criteria in one sentence
 TOGETHER = "intersections"
@@ -46,9 +53,16 @@ class Wording:
         fails = f"rows without `{name}`"
         return cls(decision, holds, fails) if favourable else cls(decision, fails, holds)
 
-    def rows_behind(self, rate: str) -> str:
-        """Name the rows of which one of `WATCHED_RATES` is a share."""
-        return {"positive_rate": "all rows", "tpr": self.positives, "fpr": self.negatives}[rate]
+    def decision_in(self, figure: str) -> str:
+        """Say what the rows that a figure counts are predicted."""
+        return f"predicted `{outcome_of(figure)}`" if outcome_of(figure) else self.decision
+
+    def rows_behind(self, figure: str) -> str:
+        """Name the rows of which a figure of the `WATCHED_RATES` is a share."""
+        rows = {"positive_rate": "all rows", "tpr": self.positives, "fpr": self.negatives}
+        if outcome := outcome_of(figure):
+            rows |= {"tpr": f"rows with `{outcome}`", "fpr": f"rows without `{outcome}`"}
+        return rows[rate_of(figure)]
 
 
 def first_screen(result: Audit, wording: Wording, checks: Sequence[LimitCheck]) -> list[Block]:
@@ -87,15 +101,22 @@ def leading_part(result: Audit) -> str:
 
 
 def leading_rate(result: Audit) -> str:
-    """Name the watched rate that drifts most or else differs most, or else the positive rate."""
+    """Name the watched figure that drifts most or else differs most, or else the first."""
     if result.drift:
         return max(result.drift, key=lambda rate: _size(result.drift[rate].change))
-    sure = [rate for rate in WATCHED_RATES if rate in result.beyond_chance]
-    return max(sure, key=lambda rate: _apart(result.beyond_chance[rate]), default="positive_rate")
+    watched = watched_among(result.by_group.columns)
+    sure = [rate for rate in watched if rate in result.beyond_chance]
+    return max(sure, key=lambda rate: _apart(result.beyond_chance[rate]), default=watched[0])
 
 
-def criterion_of(rate: str) -> FairnessCriterion:
-    """Find the narrowest criterion that a difference in this rate breaks."""
+def is_share(figure: str) -> bool:
+    """Say whether a figure is a share of rows, and no mean in the user's units."""
+    return RATES[rate_of(figure)].is_share
+
+
+def criterion_of(figure: str) -> FairnessCriterion:
+    """Find the narrowest criterion that a difference in this figure breaks."""
+    rate = rate_of(figure)
     broken = [criterion for criterion in CRITERIA.values() if rate in criterion.distinct_rates]
     return min(broken, key=lambda criterion: len(criterion.rates))
 
@@ -173,12 +194,23 @@ def broken_limits(checks: Sequence[LimitCheck]) -> list[str]:
 
 
 def _compared(rate: str, pair: Difference, wording: Wording) -> str:
-    """Say, as a clause, how two groups differ in one of the watched rates."""
+    """Say, as a clause, how two groups differ in a figure."""
+    if rate_of(rate) not in WATCHED_RATES:
+        return (
+            f"the {figure_in_words(rate)} is {amount(pair.higher_rate)} in group "
+            f"{quoted(pair.higher)} and {amount(pair.lower_rate)} in {quoted(pair.lower)}"
+        )
     return (
         f"of {wording.rows_behind(rate)}, {percent(pair.higher_rate)} in group "
         f"{quoted(pair.higher)} and {percent(pair.lower_rate)} in {quoted(pair.lower)} are "
-        f"{wording.decision}"
+        f"{wording.decision_in(rate)}"
     )
+
+
+def _widest(figures: list[str], sure: Mapping[str, Difference]) -> str:
+    """Pick the share that differs most, or else the first mean."""
+    shares = filter(is_share, figures)
+    return max(shares, key=lambda rate: _apart(sure[rate]), default=figures[0])
 
 
 def _differences(result: Audit, wording: Wording, in_brief: bool) -> list[str]:
@@ -186,29 +218,21 @@ def _differences(result: Audit, wording: Wording, in_brief: bool) -> list[str]:
     sure = result.beyond_chance
     if not sure:
         return [f"Over all rows, {_possible_gap(result)}."]
-    watched = [rate for rate in WATCHED_RATES if rate in sure]
-    if in_brief and watched:
-        watched = [max(watched, key=lambda rate: _apart(sure[rate]))]
+    shown = watched_among(sure) or [next(iter(sure))]
+    if in_brief:
+        shown = [_widest(shown, sure)]
     sentences = [
         f"{criterion_of(rate).words.capitalize()}: {_compared(rate, sure[rate], wording)}."
-        for rate in watched
+        for rate in shown
     ]
-    others = [rate for rate in sure if rate not in watched]
-    if not watched:
-        first, *others = others
-        pair = sure[first]
-        sentences.append(
-            f"{criterion_of(first).words.capitalize()}: the {RATES[first].words} is "
-            f"{pair.higher_rate:.3g} in group {quoted(pair.higher)} and {pair.lower_rate:.3g} in "
-            f"{quoted(pair.lower)}."
-        )
+    others = [rate for rate in sure if rate not in shown]
     if others and not in_brief:
         sentences.append(f"Also unequal in {_criteria(others)}.")
     return sentences
 
 
 def _criteria(rates: Iterable[str]) -> str:
-    shares_first = sorted(rates, key=lambda rate: not RATES[rate].is_share)
+    shares_first = sorted(rates, key=lambda rate: not is_share(rate))
     return some([criterion_of(rate).words for rate in shares_first])
 
 
@@ -227,9 +251,8 @@ def _possible_gap(result: Audit) -> str:
 def _attribute(name: str, part: Audit, wording: Wording) -> str:
     """Give one attribute's largest difference, and whether it fails the four-fifths rule."""
     sure = part.beyond_chance
-    watched = [rate for rate in WATCHED_RATES if rate in sure]
-    if watched:
-        rate = max(watched, key=lambda rate: _apart(sure[rate]))
+    if watched := watched_among(sure):
+        rate = _widest(watched, sure)
         finding = _compared(rate, sure[rate], wording)
     elif sure:
         finding = f"unequal in {_criteria(sure)}"
@@ -295,9 +318,15 @@ def _changes(result: Audit, wording: Wording) -> list[str]:
 def drift_sentence(rate: str, drift: Drift, result: Audit, wording: Wording) -> str:
     """Say when two groups' difference in a rate changes, and by how much."""
     within, elsewhere = _when(drift.change, result)
+    if not is_share(rate):
+        return (
+            f"The gap drifts: the {figure_in_words(rate)} of {quoted(drift.group)} minus that of "
+            f"{quoted(drift.other)} is {amount(drift.change.within)} {within}, against "
+            f"{amount(drift.change.elsewhere)} {elsewhere}."
+        )
     return (
         f"The gap drifts: of {wording.rows_behind(rate)}, {quoted(drift.group)} is "
-        f"{wording.decision} {_more_or_less(drift.change.within)} often than "
+        f"{wording.decision_in(rate)} {_more_or_less(drift.change.within)} often than "
         f"{quoted(drift.other)} {within}, against {_more_or_less(drift.change.elsewhere)} "
         f"{elsewhere}."
     )
@@ -323,21 +352,22 @@ def _actions(result: Audit, wording: Wording) -> list[str]:
         for name, part in parts.items()
         if part.four_fifths is None and not np.isnan(part.gaps["ratio"]["demographic_parity"])
     ]
-    if undecided:
+    if undecided and result.task == "binary":
         by_name = f" by {listed(undecided)}" if result.attributes else ""
         actions.append(
             f"The four-fifths rule has no verdict{by_name} until you say whether being "
             f"{wording.decision} is good for a person: give --favourable 1, or 0."
         )
-    shares = result.compared["positive_rate"]
+    shares = result.compared.get("positive_rate")
     undefined = result.gaps.index[result.gaps["difference"].isna()]
-    if (shares == 0).all() or (shares == 1).all():
+    if shares is not None and ((shares == 0).all() or (shares == 1).all()):
         who = "Every" if shares.all() else "No"
         actions.append(f"{who} row is {wording.decision}. Check the prediction.")
     elif len(undefined):
-        lacking = [
-            quoted(group) for group in result.compared.index[result.compared.isna().any(axis=1)]
-        ]
+        figures = result.compared
+        if result.task == "multiclass":  # a class that no group has leaves no gap undefined
+            figures = figures.dropna(axis=1, how="all")
+        lacking = [quoted(group) for group in figures.index[figures.isna().any(axis=1)]]
         between = f" between {TOGETHER}" if result.attributes else ""
         actions.append(
             f"Undefined{between}: {some([CRITERIA[name].words for name in undefined], 1)}, for "

@@ -23,9 +23,20 @@ from fairteach.report.blocks import (
     Span,
     TextTable,
 )
-from fairteach.report.charts import BLACK, RED, Bars, NameAxis, NumberAxis, Panel, Points, shortened
+from fairteach.report.charts import (
+    BLACK,
+    BLUE,
+    RED,
+    Bars,
+    Mark,
+    NameAxis,
+    NumberAxis,
+    Panel,
+    Points,
+    shortened,
+)
 from fairteach.report.render import Report, Section
-from fairteach.report.text import number, percent
+from fairteach.report.text import amount, number, percent
 
 MAX_LISTED_FLIPS = 1000  # on the page
 MAX_NAMED_COLUMNS = 8
@@ -87,11 +98,9 @@ def flip_report(result: FlipTest, file_name: str, prediction: str) -> Report:
     opening = [Section("", [_introduction(prediction)], only="page"), answer]
     details = [realism, notes]
     if not result.failed:
-        opening.append(Section("", _figure(result.by_group, prediction), only="page"))
+        opening.append(Section("", _figure(result, prediction), only="page"))
         details = [
-            Section(
-                "By group and direction", [Paragraph(_floor(result)), _group_table(result.by_group)]
-            ),
+            Section("By group and direction", [Paragraph(_floor(result)), _group_table(result)]),
             Section("Which columns carried it", _column_table(result.columns)),
             Section("Who flips", _list_of_flips(result), only="page"),
             *details,
@@ -136,15 +145,19 @@ def _answer(result: FlipTest, prediction: str) -> list[Block]:
 def _explanations(result: FlipTest, prediction: str) -> list[str]:
     """Say between which groups the rate is highest, and which columns carry it."""
     sentences = []
+    if result.task == "regression":
+        sentences.append(
+            f"A change is a move of over {result.min_change:g}. --min-change sets that."
+        )
     if result.interval[0] == 0 and result.column_only == 0:
         sentences.append("That decisions depend on the group is not demonstrated.")
     if result.rate > 0:
         pair = result.by_group.reset_index().nlargest(1, "rate").iloc[0]
-        sentences.append(
-            f"Flips are commonest from `{pair['from']}` to `{pair['to']}`: "
-            f"{percent(pair['to_positive'])} would gain `{prediction}`, and "
-            f"{percent(pair['to_negative'])} would lose it."
+        how = ", and ".join(
+            f"{percent(pair[column])} would {words}"
+            for column, words in _directions(result, f"`{prediction}`").items()
         )
+        sentences.append(f"Flips are commonest from `{pair['from']}` to `{pair['to']}`: {how}.")
     carriers = result.columns[result.columns >= 0.1].head(3)
     if len(carriers):
         columns = ", ".join(f"`{name}` ({100 * share:.0f} %)" for name, share in carriers.items())
@@ -153,17 +166,28 @@ def _explanations(result: FlipTest, prediction: str) -> list[str]:
     return sentences
 
 
+def _directions(result: FlipTest, prediction: str) -> dict[str, str]:
+    """Say what the people do whom some columns of `by_group` count. Together they are all flips."""
+    if result.task == "multiclass":
+        return {"rate": "get another class"}
+    if result.task == "regression":
+        return {"to_positive": f"get a higher {prediction}", "to_negative": "get a lower one"}
+    return {"to_positive": f"gain {prediction}", "to_negative": "lose it"}
+
+
 def _floor(result: FlipTest) -> str:
     return (
-        f"The floor, which is how far the groups' shares of positive decisions differ, is "
+        f"The floor, which is how far the groups' shares of each prediction differ, is "
         f"{percent(result.floor)}. Chance and fixed columns may account for some of it."
     )
 
 
-def _figure(by_group: pd.DataFrame, prediction: str) -> list[Block]:
+def _figure(result: FlipTest, prediction: str) -> list[Block]:
+    by_group = result.by_group
     picture = Picture(
-        partial(_draw, by_group, prediction),
+        partial(_draw, by_group, _directions(result, prediction)),
         "The share of decisions that flip, for each move from one group to another",
+        half=True,
     )
     if len(by_group) <= MAX_DRAWN_PAIRS:
         return [picture]
@@ -171,9 +195,9 @@ def _figure(by_group: pd.DataFrame, prediction: str) -> list[Block]:
     return [picture, Paragraph(caption)]
 
 
-def _group_table(by_group: pd.DataFrame) -> TextTable:
+def _group_table(result: FlipTest) -> TextTable:
     rows = []
-    for (origin, target), pair in by_group.to_dict("index").items():
+    for (origin, target), pair in result.by_group.to_dict("index").items():
         flips = Interval.of(pair, "rate")
         to_positive = Interval.of(pair, "to_positive", "to_positive_")
         to_negative = Interval.of(pair, "to_negative", "to_negative_")
@@ -191,11 +215,17 @@ def _group_table(by_group: pd.DataFrame) -> TextTable:
         )
     caption = (
         "Column only: the flips if nothing but the group's column changes, which misses every "
-        "proxy. Floor: the two groups' difference in positive decisions; counterfactuals that "
+        "proxy. Floor: the two groups' difference in predictions; counterfactuals that "
         "match the new group cannot flip fewer, unless fixed columns explain the difference. The "
         "95 % intervals cover the choice of people, and the generator's error."
     )
-    return TextTable(pd.DataFrame(rows), caption)
+    table = pd.DataFrame(rows)
+    if result.task == "multiclass":
+        table = table.drop(columns=["To positive %", "To negative %"])
+    if result.task == "regression":
+        table = table.rename(columns={"To positive %": "Up %", "To negative %": "Down %"})
+        table["Mean change"] = list(map(amount, result.by_group["mean_change"]))
+    return TextTable(table, caption)
 
 
 def _realism_table(by_group: pd.DataFrame) -> TextTable:
@@ -245,16 +275,17 @@ def _flips(result: FlipTest) -> pd.DataFrame:
     return result.rows[result.rows["flipped"]].drop(columns="flipped")
 
 
-def _draw(by_group: pd.DataFrame, prediction: str) -> str:
+def _draw(by_group: pd.DataFrame, directions: dict[str, str]) -> str:
     """Draw a bar of flips for each pair of groups, with its interval."""
     pairs = by_group.nlargest(MAX_DRAWN_PAIRS, "rate").sort_index()
     places = np.arange(len(pairs))
-    gained = pairs["to_positive"]
-    marks = [
-        Bars(gained, places, label=f"Would gain {prediction}"),
-        Bars(pairs["to_negative"], places, start=gained, label="Would lose it", colour=RED),
-        Points(Interval.of(pairs, "rate"), places, "none", label="95 % interval", colour=BLACK),
-    ]
+    marks: list[Mark] = []
+    start = np.zeros(len(pairs))
+    for (column, words), colour in zip(directions.items(), [BLUE, RED], strict=False):
+        marks.append(Bars(pairs[column], places, start, label=f"Would {words}", colour=colour))
+        start = start + pairs[column].to_numpy()
+    rate = Interval.of(pairs, "rate")
+    marks.append(Points(rate, places, "none", label="95 % interval", colour=BLACK))
     x = NumberAxis("Decisions that flip", percent=True, with_zero=True, bounds=(0, 1))
     moves = [_move_label(origin, target) for origin, target in pairs.index]
     return NarrowChart(Panel(marks, x), NameAxis(moves, name_width=np.inf)).to_svg()
@@ -270,6 +301,8 @@ def _move_label(origin: object, target: object) -> str:
 def _data(result: FlipTest) -> dict[str, Any]:
     """Give what `--json` prints."""
     return {
+        "task": result.task,
+        "min_change": result.min_change,
         "rate": result.rate,
         "interval": result.interval,
         "failed": result.failed,

@@ -9,6 +9,8 @@ from functools import partial
 from importlib.metadata import version
 
 from fairteach.fit.assessment import Assessment
+from fairteach.fit.evidence import BeforeAndAfter
+from fairteach.metrics.criteria import figure_name
 from fairteach.report import teach_answer as answer
 from fairteach.report import teach_figures as figures
 from fairteach.report import teach_flips
@@ -53,6 +55,12 @@ def section(make: SectionMaker) -> SectionMaker:
     return make
 
 
+def binary_section(make: SectionMaker) -> SectionMaker:
+    """Add a section that only a label of two classes has."""
+    nothing = Section("", [])
+    return section(lambda each: make(each) if each.comparison.terms.is_binary else nothing)
+
+
 def _limits(assessment: Assessment) -> list[str]:
     lines = answer.limits(assessment.comparison, assessment.setup.n_unjudged)
     return [*lines, *teach_flips.summary(assessment)]
@@ -68,23 +76,36 @@ def verdict(assessment: Assessment) -> Section:
     return Section("", [headline, *advice, *map(Paragraph, _limits(assessment))])
 
 
+def _pictured(comparison: BeforeAndAfter) -> dict[str, str]:
+    """Choose and describe the figures to draw. Of many classes, it is where the gap was, and is."""
+    terms = comparison.terms
+    rates = sorted(terms.compared, reverse=True)
+    if terms.kind.task == "regression":
+        means = ("mean_prediction", "mean_absolute_error")
+        return {rate: f"Each group's {rate.replace('_', ' ')}" for rate in means}
+    if terms.kind.task == "multiclass":
+        widest = filter(None, [comparison.before.widest, comparison.after.widest])
+        commonest = terms.kind.outcome_names[int(comparison.constant_prediction)]
+        rates = [each.rate for each in widest] or [figure_name("positive_rate", commonest)]
+    elif terms.goal.min_ratio and "positive_rate" not in rates:
+        rates = [*rates, "positive_rate"] if terms.goal.limits_gap else ["positive_rate"]
+    return {
+        rate: f"Each group's share of {sentences.rows_behind(rate, terms)} that is predicted "
+        + sentences.predicted(rate, terms)
+        for rate in rates
+    }
+
+
 @section
 def first_screen(assessment: Assessment) -> Section:
     """Show each group before and after, the cost, and whether the model sees the group."""
     setup = assessment.setup
     comparison = assessment.comparison
-    terms = comparison.terms
-    rates = sorted(terms.compared, reverse=True)
-    if terms.goal.min_ratio and "positive_rate" not in rates:
-        rates = [*rates, "positive_rate"] if terms.goal.limits_gap else ["positive_rate"]
     pictures = [
         Picture(
-            partial(figures.rate, assessment, rate),
-            f"Each group's share of {sentences.rows_behind(rate, terms)} that is predicted "
-            f"`{terms.label_words[terms.favourable]}`, before and after teaching",
-            half=True,
+            partial(figures.rate, assessment, rate), f"{what}, before and after teaching", half=True
         )
-        for rate in rates
+        for rate, what in _pictured(comparison).items()
     ]
     use = answer.use_of_group(setup)
     if setup.sees_group:
@@ -132,12 +153,11 @@ def goal(assessment: Assessment) -> Section:
     setup = assessment.setup
     comparison = assessment.comparison
     terms = comparison.terms
-    paragraphs = [
-        f"The model ({setup.student}) predicts `{terms.label_words[1]}`, which is to flag a row. "
-        + sentences.goal(terms),
-        " ".join([*sentences.objective(assessment), sentences.favourable(setup, terms)]),
-        sentences.split(setup, comparison.n_rows),
-    ]
+    paragraphs = [f"{sentences.what_it_predicts(setup, terms)} {sentences.goal(terms)}"]
+    if terms.is_binary:
+        chosen = [*sentences.objective(assessment), sentences.favourable(setup, terms)]
+        paragraphs.append(" ".join(chosen))
+    paragraphs.append(sentences.split(setup, comparison.n_rows))
     return Section("What was asked, and how it was judged", [*map(Paragraph, paragraphs)], True)
 
 
@@ -147,9 +167,9 @@ def before_and_after(assessment: Assessment) -> Section:
     setup = assessment.setup
     comparison = assessment.comparison
     blocks: list[Block] = [
-        Paragraph(sentences.model_before(setup)),
+        Paragraph(sentences.model_before(setup, comparison.terms)),
         tables.models(comparison, setup.before_is_yours),
-        Bullets([*sentences.gaps_and_cost(comparison), sentences.ranking(comparison)]),
+        Bullets([*sentences.gaps_and_cost(comparison), *sentences.ranking(comparison)]),
         *map(Paragraph, sentences.small_groups(assessment.verdict.gap)),
     ]
     return Section("Before and after", blocks, detail=True)
@@ -179,6 +199,15 @@ def other_tolerances(assessment: Assessment) -> Section:
 
 
 @section
+def each_group(assessment: Assessment) -> Section:
+    """Show each group's figures, of many classes or of a number."""
+    if assessment.comparison.terms.is_binary:
+        return Section("", [])
+    withheld = map(Paragraph, sentences.withheld(assessment.withheld))
+    return Section("Each group", [tables.by_outcome(assessment.comparison), *withheld], detail=True)
+
+
+@binary_section
 def who_gained(assessment: Assessment) -> Section:
     """Show how each group's rates changed."""
     comparison = assessment.comparison
@@ -196,7 +225,7 @@ def who_gained(assessment: Assessment) -> Section:
     return Section("Who gained and who lost", blocks, detail=True)
 
 
-@section
+@binary_section
 def against_reference(assessment: Assessment) -> Section:
     """Set each group against the reference."""
     comparison = assessment.comparison
@@ -204,7 +233,7 @@ def against_reference(assessment: Assessment) -> Section:
     return Section(title, [tables.ratios(comparison)], detail=True)
 
 
-@section
+@binary_section
 def calibration(assessment: Assessment) -> Section:
     """Show how well the probability matches each group's labels."""
     terms = assessment.comparison.terms
@@ -225,7 +254,7 @@ def calibration(assessment: Assessment) -> Section:
     return Section("The score and the probability", blocks, detail=True)
 
 
-@section
+@binary_section
 def other_cut_offs(assessment: Assessment) -> Section:
     """Show the gap at other cut-offs."""
     text = Paragraph(
@@ -241,7 +270,9 @@ def other_cut_offs(assessment: Assessment) -> Section:
 @section
 def reliance(assessment: Assessment) -> Section:
     """Show the columns that the model relies on, unless they were embedded."""
-    blocks = [tables.reliance(assessment.reliance)] if assessment.reliance else []
+    blocks = (
+        [tables.reliance(assessment.reliance, assessment.min_change)] if assessment.reliance else []
+    )
     return Section("What the model relies on", blocks, detail=True)
 
 
@@ -264,6 +295,15 @@ def teaching(assessment: Assessment) -> Section:
 
 
 def _teacher(assessment: Assessment) -> list[Block]:
+    if not assessment.comparison.terms.is_binary:
+        text = (
+            "The teacher was `direct`. It puts a price on each prediction in each group, and the "
+            "model picks the one whose expected error and price are least together. It leaves a "
+            "margin for chance, and does not chase differences that few rows could explain."
+        )
+        if not assessment.setup.sees_group:
+            text += " The model never sees the group, so it estimates that from the other columns."
+        return [Paragraph(text)]
     if assessment.mix is None:
         start = "your score" if assessment.setup.score else "the plain model"
         text = (

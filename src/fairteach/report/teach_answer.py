@@ -17,6 +17,12 @@ OUTCOMES = {"met": "met", "not_met": "not met", "cannot_tell": "not demonstrated
 
 def meaning_of_gap(terms: Terms) -> str:
     """Define the gap in the label's own words."""
+    if terms.kind.task == "regression":
+        return "the largest difference between groups in the share that is predicted above a value"
+    if terms.kind.task == "multiclass":
+        among = {1: ", among the rows that have it", 2: ", among rows with it, or without it"}
+        rows = "" if terms.compared == ["positive_rate"] else among[len(terms.compared)]
+        return f"the largest difference between groups in how often a class is predicted{rows}"
     rows = ", among rows with the same outcome"
     if len(terms.compared) == 1:
         rows = f", among the {rows_behind(terms.compared[0], terms)}"
@@ -168,6 +174,8 @@ def choices(assessment: Assessment) -> list[str]:
     """Name what was chosen for the user, where the result turns on it."""
     setup = assessment.setup
     terms = assessment.comparison.terms
+    if not terms.is_binary:
+        return [sentences.what_it_predicts(setup, terms)]
     lines = sentences.objective(assessment) if terms.goal.objective != "error" else []
     if setup.favourable_assumed and terms.criterion.depends_on_favourable:
         lines.append(sentences.favourable(setup, terms))

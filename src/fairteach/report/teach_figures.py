@@ -5,8 +5,8 @@ from itertools import cycle
 import numpy as np
 
 from fairteach.fit.assessment import Assessment
-from fairteach.fit.evidence import Performance
-from fairteach.metrics.criteria import LABELS_BEHIND
+from fairteach.fit.performance import Performance
+from fairteach.metrics.criteria import MEANS, RATES
 from fairteach.metrics.intervals import Interval
 from fairteach.report.charts import (
     BLUE,
@@ -22,11 +22,12 @@ from fairteach.report.charts import (
     Panel,
     Points,
 )
+from fairteach.report.teach_sentences import predicted, rows_behind
 from fairteach.report.teach_tables import error_title
 
 
 def rate(assessment: Assessment, name: str) -> str:
-    """Draw each constrained group's share of favourable predictions in one rate's rows."""
+    """Draw a figure of each constrained group, before and after: a share, or a mean."""
     terms = assessment.comparison.terms
     groups = terms.constrained
     places = np.arange(len(groups))
@@ -44,10 +45,13 @@ def rate(assessment: Assessment, name: str) -> str:
         Points(favoured(assessment.before), places - 0.15, "ring", label=before, colour=GREY),
         Points(favoured(assessment.after), places + 0.15, label="After teaching", colour=BLUE),
     ]
-    labels = LABELS_BEHIND[name]
-    title = f"Rows with {terms.label_words[labels[0]]}" if len(labels) == 1 else "All rows"
-    predicted = f"Predicted {terms.label_words[terms.favourable]}"
-    panel = Panel(marks, NumberAxis(predicted, percent=True, bounds=(0, 1)), title)
+    if name in MEANS:
+        panel = Panel(marks, NumberAxis(assessment.setup.label), RATES[name].words.capitalize())
+    else:
+        rows = rows_behind(name, terms).replace("`", "").removeprefix("rows")
+        axis_title = f"Predicted {predicted(name, terms)[1:-1]}"
+        x = NumberAxis(axis_title, percent=True, bounds=(0, 1))
+        panel = Panel(marks, x, f"Rows{rows}" if rows else "All rows")
     return Chart([panel], NameAxis(groups, name_width=130), HALF_WIDTH).to_svg()
 
 

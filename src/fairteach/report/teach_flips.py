@@ -47,15 +47,17 @@ def findings(assessment: Assessment) -> list[str]:
         return [f"There is no flip test, as {rates}. See `fairteach counterfactuals`."]
     if rates.after.failed:
         return [
-            f"The flip test failed: the groups' different shares of flags imply about "
+            f"The flip test failed: the groups' different predictions imply about "
             f"{percent(rates.after.floor)} of flips, and the counterfactuals show far fewer. They "
             "miss something that the model reads."
         ]
     sentences = [
         f"In a flip test, {_share(rates)}. Changing only the group changes "
-        f"{percent(rates.after.column_only)}, and the groups' different shares of flags imply "
+        f"{percent(rates.after.column_only)}, and the groups' different predictions imply "
         f"{percent(rates.after.floor)}."
     ]
+    if assessment.min_change:
+        sentences.append(f"A change is a move of over {assessment.min_change:g}.")
     if rates.by_limits:
         sentences += [_second_reading(rates.reversed_order), _cost(assessment, rates.by_limits)]
     return sentences

@@ -4,9 +4,12 @@ from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from typing import Any
 
+import numpy as np
+
 from fairteach.fit.assessment import Assessment
-from fairteach.fit.evidence import BeforeAndAfter, Performance, WidestRate
+from fairteach.fit.evidence import BeforeAndAfter
 from fairteach.fit.flip_evidence import FlipRate, FlipRates
+from fairteach.fit.performance import Performance, WidestRate
 from fairteach.fit.verdict import Check, Verdict
 from fairteach.metrics.intervals import Interval
 
@@ -14,6 +17,7 @@ from fairteach.metrics.intervals import Interval
 def report_json(assessment: Assessment) -> dict[str, Any]:
     """Lay out all that is known of a taught model. `Report.to_json` writes NaN as null."""
     setup = assessment.setup
+    terms = assessment.comparison.terms
     comparison = comparison_json(assessment.comparison)
     for name, count in assessment.withheld.items():
         comparison["by_group"][name] = {"constrained": False, "count": count}
@@ -43,7 +47,7 @@ def report_json(assessment: Assessment) -> dict[str, Any]:
         "baseline": setup.baseline,
         "score": setup.score,
         "own_cut_off": setup.own_cut_off,
-        "label_words": assessment.comparison.terms.label_words,
+        "label_words": terms.label_words if terms.is_binary else terms.kind.classes,
         "held_out": setup.held_out,
         "folds": setup.folds,
         "test": setup.test,
@@ -72,16 +76,13 @@ def comparison_json(comparison: BeforeAndAfter) -> dict[str, Any]:
     """Lay out what the predictions before and after show."""
     terms = comparison.terms
     by_group = {
-        name: {
-            "constrained": group.constrained,
-            "count": group.count,
-            "positives": group.positives,
-            **_plain(group.rates),
-        }
+        name: {"constrained": group.constrained, "count": group.count, **_rates(comparison, name)}
         for name, group in comparison.by_group.items()
     }
+    guess = terms.kind.named(np.array([comparison.constant_prediction])).item()
     return {
         "verdict": comparison.verdict.outcome,
+        "task": terms.kind.task,
         "criterion": terms.goal.criterion,
         "objective": terms.goal.objective,
         "measure": terms.measure,
@@ -90,16 +91,26 @@ def comparison_json(comparison: BeforeAndAfter) -> dict[str, Any]:
         "max_flips": terms.goal.max_flips,
         "flag_rate": terms.goal.flag_rate,
         "cost_ratio": terms.goal.cost_ratio,
-        "favourable": terms.favourable,
+        "favourable": terms.favourable if terms.is_binary else None,
         "before": _judged_model(comparison.before, comparison.verdict_before),
         "after": _judged_model(comparison.after, comparison.verdict),
-        "constant": {**_model(comparison.constant), "predicts": comparison.constant_prediction},
+        "constant": {**_model(comparison.constant), "predicts": guess},
         "change": _plain(comparison.change),
         "by_group": by_group,
         "levelling": _plain(comparison.levelling),
         "reference": comparison.reference,
         "ratios": _plain(comparison.ratios),
     }
+
+
+def _rates(comparison: BeforeAndAfter, name: str) -> dict[str, Any]:
+    group = comparison.by_group[name]
+    if comparison.terms.is_binary:
+        return {"positives": group.positives, **_plain(group.rates)}
+    before = comparison.before.rates[name]
+    after = comparison.after.rates[name]
+    shared = [figure for figure in after if figure in before]
+    return {each: _plain({"before": before[each], "after": after[each]}) for each in shared}
 
 
 def _model(model: Performance) -> dict[str, Any]:

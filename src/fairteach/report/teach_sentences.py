@@ -5,17 +5,37 @@ from collections.abc import Mapping, Sequence
 from fairteach.data.columns import MIN_ROWS
 from fairteach.fit.assessment import Assessment, TeachingSetup
 from fairteach.fit.diagnostics import CutOff, GroupCalibration
-from fairteach.fit.evidence import BeforeAndAfter, GroupChange, GroupMove, Levelling, Performance
+from fairteach.fit.evidence import BeforeAndAfter, GroupChange, GroupMove, Levelling
+from fairteach.fit.performance import Performance
 from fairteach.fit.terms import Terms
 from fairteach.fit.verdict import GapCheck, as_bound
-from fairteach.metrics.criteria import LABELS_BEHIND
+from fairteach.metrics.criteria import LABELS_BEHIND, outcome_of, rate_of
 from fairteach.report.text import listed, percent
 
 
 def rows_behind(rate: str, terms: Terms) -> str:
     """Say what a rate is a share of, such as "rows with `y=yes`"."""
-    labels = LABELS_BEHIND[rate]
-    return f"rows with `{terms.label_words[labels[0]]}`" if len(labels) == 1 else "rows"
+    labels = LABELS_BEHIND[rate_of(rate)]
+    if len(labels) > 1:
+        return "rows"
+    if outcome_of(rate):
+        return f"rows {'with' if labels == [1] else 'without'} `{outcome_of(rate)}`"
+    return f"rows with `{terms.label_words[labels[0]]}`"
+
+
+def predicted(rate: str, terms: Terms) -> str:
+    """Name the prediction whose share a figure shows: the favourable one, or the figure's own."""
+    return f"`{outcome_of(rate) or terms.label_words[terms.favourable]}`"
+
+
+def what_it_predicts(setup: TeachingSetup, terms: Terms) -> str:
+    """Say what the model is, and what it predicts."""
+    what = {
+        "binary": f"`{terms.label_words[1]}`, which is to flag a row",
+        "multiclass": f"`{setup.label}`, which has {len(terms.kind.classes)} classes",
+        "regression": f"`{setup.label}`, which is a number",
+    }
+    return f"The model ({setup.student}) predicts {what[terms.kind.task]}."
 
 
 def error_name(terms: Terms) -> str:
@@ -85,13 +105,15 @@ def split(setup: TeachingSetup, n_held_out: int) -> str:
     )
 
 
-def model_before(setup: TeachingSetup) -> str:
+def model_before(setup: TeachingSetup, terms: Terms) -> str:
     """Say what the taught model is compared with."""
     flattery = "If your model learnt from rows of this file, they flatter it."
     if setup.baseline:
         return f"Before is the deployed model, as given by `{setup.baseline}`. {flattery}"
     if not setup.score:
         return "Before is the same student, taught in the same way with no limit on the groups."
+    if setup.own_cut_off and terms.kind.task == "regression":
+        return f"Before is your score `{setup.score}`, as it is. {flattery}"
     if setup.own_cut_off:
         rule = f"Before is your score `{setup.score}`, flagged above 0.5."
     else:
@@ -116,12 +138,14 @@ def favourable(setup: TeachingSetup, terms: Terms) -> str:
     return f"{choice} {criterion.words.capitalize()} is asked for among {rows}."
 
 
-def ranking(comparison: BeforeAndAfter) -> str:
-    """Say how well the scores rank the rows."""
+def ranking(comparison: BeforeAndAfter) -> list[str]:
+    """Say how well the scores rank the rows, if the label has two classes."""
+    if comparison.after.auc is None:
+        return []
     sentence = f"The AUC of the taught score is {comparison.after.auc}"
     if comparison.before.auc is not None:
         sentence += f", against {comparison.before.auc} before"
-    return f"{sentence}."
+    return [f"{sentence}."]
 
 
 def gaps_and_cost(comparison: BeforeAndAfter) -> list[str]:
@@ -137,10 +161,11 @@ def _gap(when: str, model: Performance, terms: Terms) -> str:
     if model.gap.value == 0:
         return f"{when} teaching, the constrained groups have the same rates: the gap is 0."
     rate, highest, lowest = model.widest
+    decided = "flagged" if terms.is_binary else f"predicted {predicted(rate, terms)}"
     chance = "beyond" if model.gap.value > model.noise_floor_95 else "within"
     finding = (
         f"{when} teaching, {percent(model.rates[highest][rate].value)} of the "
-        f"{rows_behind(rate, terms)} are flagged in `{highest}`, and "
+        f"{rows_behind(rate, terms)} are {decided} in `{highest}`, and "
         f"{percent(model.rates[lowest][rate].value)} in "
         f"`{lowest}`. That gap of {model.gap.value:.3f} is {chance} its noise floor "
         f"({model.noise_floor:.3f} on average, 95th percentile {model.noise_floor_95:.3f})."
@@ -204,8 +229,8 @@ def who_gained(comparison: BeforeAndAfter) -> list[str]:
         if not group.count:
             continue
         flagged = group.rates["positive_rate"]
-        before = terms.kind.orient(flagged.before.value)
-        after = terms.kind.orient(flagged.after.value)
+        before = terms.two_classes.orient(flagged.before.value)
+        after = terms.two_classes.orient(flagged.after.value)
         lines.append(
             f"`{name}` {_gain(group, terms)}. `{terms.label_words[terms.favourable]}` is "
             f"predicted for {percent(after)} of it, against {percent(before)} before."
@@ -265,8 +290,8 @@ def cut_off_warnings(cut_offs: Sequence[CutOff]) -> list[str]:
     worst = max(unfair, key=lambda each: each.gap.low)
     return [
         "The score was made fair only at its own cut-off of 0.5. At one that flags "
-        f"{worst.flag_rate:.0%} of the rows, the gap is {worst.gap}. Do not rank by it or move the "
-        "cut-off: teach again with --flag-rate."
+        f"{worst.flag_rate:.0%} of the rows, the gap is {as_bound(worst.gap)}. Do not rank by it "
+        "or move the cut-off: teach again with --flag-rate."
     ]
 
 

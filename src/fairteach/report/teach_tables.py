@@ -1,20 +1,22 @@
 """The tables in the report of `fairteach teach`."""
 
 from collections.abc import Mapping, Sequence
+from itertools import product
 
 import pandas as pd
 
 from fairteach.fit.assessment import Reliance
 from fairteach.fit.diagnostics import CutOff, GroupCalibration
 from fairteach.fit.drift import Drift
-from fairteach.fit.evidence import BeforeAndAfter, Performance
+from fairteach.fit.evidence import BeforeAndAfter
+from fairteach.fit.performance import Performance
 from fairteach.fit.terms import Terms
 from fairteach.fit.verdict import as_bound
-from fairteach.metrics.criteria import LABELS_BEHIND, RATES, difference_in
+from fairteach.metrics.criteria import LABELS_BEHIND, MEANS, RATES, difference_in, figure_name
 from fairteach.metrics.gaps import FOUR_FIFTHS
 from fairteach.metrics.intervals import Interval
 from fairteach.report.blocks import TextTable
-from fairteach.report.text import number
+from fairteach.report.text import in_units, number
 
 EXAMPLE_COLUMNS = 7
 RELIED_ON_COLUMNS = 10
@@ -66,6 +68,8 @@ def models(comparison: BeforeAndAfter, before_is_yours: bool = False) -> TextTab
         _model_row("Constant", comparison.constant, marks=[], intervals=False),
     ]
     frame = _without_empty_notes(pd.DataFrame(rows).fillna(""))
+    if not comparison.terms.is_binary:
+        frame = frame.drop(columns="Flagged %")
     return TextTable(frame, _models_caption(comparison))
 
 
@@ -104,12 +108,22 @@ def _models_caption(comparison: BeforeAndAfter) -> str:
     gap = terms.criterion.gap_in_words
     if terms.criterion.depends_on_favourable and not terms.favourable:
         gap = f"{difference_in(terms.compared)}, as `{terms.label_words[0]}` is favourable"
+    error = "Balanced error is the mean of the errors on the two labels."
+    if terms.is_binary:
+        guess = f"`{terms.label_words[int(comparison.constant_prediction)]}`, the better guess"
+    elif terms.kind.classes:
+        gap += " of any class"
+        error = "Balanced error is the mean of the errors on each class."
+        guess = f"`{terms.kind.classes[int(comparison.constant_prediction)]}`, the commonest"
+    else:
+        gap = "the Kolmogorov distance between two groups' predictions"
+        error = "The unexplained variance is the squared error over the label's variance: 1 - R²."
+        guess = "the mean"
     caption = (
         f"Held-out rows, with 95 % intervals. The gap is {gap}, and its upper end is the "
-        "one-sided 95 % bound of the verdict. Balanced error is the mean of the "
-        "errors on the two labels. The noise floor is the mean (and 95th percentile) of the gap "
-        "that a perfectly fair model shows by chance. The constant model always predicts "
-        f"`{terms.label_words[comparison.constant_prediction]}`, the better guess in training."
+        f"one-sided 95 % bound of the verdict. {error} The noise floor is the mean (and 95th "
+        "percentile) of the gap that a perfectly fair model shows by chance. The constant model "
+        f"always predicts {guess} in training."
     )
     if terms.goal.cost_ratio:
         caption += (
@@ -148,6 +162,27 @@ def rates(comparison: BeforeAndAfter) -> TextTable:
         f"`{negative}`, and the positive rate the share of all."
     )
     return TextTable(pd.DataFrame(rows), caption)
+
+
+def by_outcome(comparison: BeforeAndAfter) -> TextTable:
+    """Tabulate each group's rates in each of many classes, or the means of a number."""
+    classes = comparison.terms.kind.outcome_names if comparison.terms.kind.classes else [""]
+    models = {"Before": comparison.before, "After": comparison.after}
+    rows = []
+    for outcome, (name, group), when in product(classes, comparison.by_group.items(), models):
+        figures = models[when].rates[name]
+        row = {"Class": outcome} if outcome else {}
+        row["Group"] = name if group.constrained else f"{name} (not constrained)"
+        row |= {"Rows": f"{group.count:,}", "Model": when}
+        for rate in LABELS_BEHIND if outcome else MEANS:
+            figure = figures[figure_name(rate, outcome)]
+            title = RATES[rate].words.capitalize()
+            row |= {f"{title} %": _in_percent(figure)} if outcome else {title: in_units(figure)}
+        rows.append(row)
+    meaning = (
+        "Each class is against the rest." if classes[0] else "An error is prediction minus label."
+    )
+    return TextTable(pd.DataFrame(rows), f"Held-out rows, with 95 % intervals. {meaning}")
 
 
 def ratios(comparison: BeforeAndAfter) -> TextTable:
@@ -212,13 +247,15 @@ def cut_offs(tried: Sequence[CutOff], terms: Terms) -> TextTable:
     return TextTable(_without_empty_notes(pd.DataFrame(rows)), caption)
 
 
-def reliance(importance: Reliance) -> TextTable:
+def reliance(importance: Reliance, min_change: float) -> TextTable:
     """Tabulate the columns that the model relies on most."""
     rows = [(name, f"{100 * share:.1f}") for name, share in importance.changed.items()]
     caption = (
         f"The share of the stored model's predictions on {importance.rows:,} rows that change when "
         "one column is shuffled. A column may stand in for the group without that showing here."
     )
+    if min_change:
+        caption += f" A change is a move of over {min_change:g}."
     if len(rows) > RELIED_ON_COLUMNS:
         caption += f" report.json has the other {len(rows) - RELIED_ON_COLUMNS} columns."
     frame = pd.DataFrame(rows[:RELIED_ON_COLUMNS], columns=["Column", "Predictions changed %"])

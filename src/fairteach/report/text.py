@@ -35,6 +35,19 @@ def number(value: float, digits: int, sign: str = "") -> str:
     return "undefined" if np.isnan(value) else f"{value:{sign}.{digits}f}"
 
 
+def amount(value: float) -> str:
+    """Write a number in the user's units: whole from 100 up, and else with three digits."""
+    if np.isnan(value):
+        return "undefined"
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def in_units(mean: Interval) -> str:
+    """Write an amount with its interval, if it has one."""
+    value, low, high = map(amount, mean)
+    return f"{value} ({low} to {high})" if mean.bounded else value
+
+
 def percent(share: float) -> str:
     """Write a share as in "12.3 %"."""
     return f"{100 * share:.1f} %"
