@@ -101,7 +101,7 @@ def test_held_out_rows_choose_nothing(teach, tmp_path):
     def model():
         stored = json.loads((tmp_path / "model" / DOCUMENT_FILE).read_text())
         training = stored["training"]  # for monitoring, these three take in held-out rows
-        del training["flagged_unseen"], training["sketch"]["whole"], training["sketch"]["repeated"]
+        del training["shares_unseen"], training["sketch"]["whole"], training["sketch"]["repeated"]
         del stored["checksum"]
         return stored, (tmp_path / "model" / ARRAYS_FILE).read_bytes()
 

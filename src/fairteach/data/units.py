@@ -120,7 +120,8 @@ def joined(*keys: np.ndarray) -> np.ndarray:
     n_rows = len(keys[0])
     rows = np.concatenate([np.flatnonzero(key >= 0) for key in keys])
     firsts = np.concatenate([_first_with_key(key)[key >= 0] for key in keys])
-    links = coo_array((np.ones(len(rows), bool), (rows, firsts)), (n_rows, n_rows))
+    ends = (rows.astype(np.int32), firsts.astype(np.int32))  # SciPy's graphs count in 32 bits
+    links = coo_array((np.ones(len(rows), bool), ends), (n_rows, n_rows))
     return connected_components(links, directed=False)[1].astype(np.intp)
 
 

@@ -105,10 +105,10 @@ def _stored_kind(kind: LabelKind) -> dict[str, Any]:
 
 
 def _kind(document: dict[str, Any]) -> LabelKind:
-    if document["task"] == "regression":
+    if document.get("task") == "regression":
         return Number(tuple(document["thresholds"]))
     classes = tuple(document["classes"])
-    if document["task"] == "multiclass":
+    if document.get("task") == "multiclass":
         return ManyClasses(classes)
     return TwoClasses(document["favourable"], classes)
 
@@ -211,9 +211,7 @@ def _from_format_2(container: Container) -> Container:
         "compared": old["compared"],
     }
     absent = {"label": None, "favourable": 1, "score": None, "calibration": None}
-    document: dict[str, Any] = (
-        absent | old | {"task": "binary", "classes": [0, 1], "inputs": inputs}
-    )
+    document: dict[str, Any] = absent | old | {"classes": [0, 1], "inputs": inputs}
     if old.get("embedder"):
         inputs["embedded"] = {"file": old["embedder"] | {"content": "image"}}
         document["columns"] = {key: _as_parts_of_file(part) for key, part in old["columns"].items()}
