@@ -15,7 +15,7 @@ from tiny_models import WORDS, language_model, text_model
 from fairteach.egt.settings import METHODS, SELECTED, SPECIALISTS
 from fairteach.pipeline.runtime.fingerprints import step_settings, used_code
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("egt")]
+pytestmark = [pytest.mark.long, pytest.mark.slow, pytest.mark.xdist_group("egt")]
 TAUGHT = {"steps": 60, "learning_rate": 0.03, "continued_rate": 0.003}
 
 

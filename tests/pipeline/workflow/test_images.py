@@ -15,7 +15,7 @@ from fairteach.pipeline.data.causal_models import draw, write_archive
 from fairteach.pipeline.runtime.snakemake_internals import record_of
 from fairteach.training.device import CPU
 
-pytestmark = pytest.mark.xdist_group("images")
+pytestmark = [pytest.mark.long, pytest.mark.xdist_group("images")]
 NETWORKS = taught_methods(images=True)
 PRIVATE = "private/drawn-images"
 
