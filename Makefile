@@ -4,7 +4,7 @@ UV := .uv/bin/uv
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: all quick paper publish confirm generated dag test test-fast test-external lint benchmarks install
+.PHONY: all quick paper publish confirm generated dag test test-fast test-long test-external lint benchmarks install
 .DELETE_ON_ERROR:
 
 all: $(READY)
@@ -33,9 +33,12 @@ dag: $(READY)
 	$(BIN)/fairteach run adult --rulegraph | dot -Tsvg > docs/dag-tables.svg
 	$(BIN)/fairteach run celeba --rulegraph | dot -Tsvg > docs/dag-images.svg
 
-test test-fast test-external: export OMP_NUM_THREADS = 1
+test test-fast test-long test-external: export OMP_NUM_THREADS = 1
 test: $(READY)
-	$(BIN)/pytest --numprocesses 3 --dist loadgroup -m "not external" $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup -m "not external and not long" $(ARGS)
+
+test-long: $(READY)
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup -m long $(ARGS)
 
 test-external: $(READY)
 	$(BIN)/pytest --numprocesses 3 -m external $(ARGS)

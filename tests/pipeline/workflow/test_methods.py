@@ -2,10 +2,13 @@ import re
 import zlib
 
 import pandas as pd
+import pytest
 from project import jobs
 from ruamel.yaml import YAML
 
 from fairteach.pipeline.project import ROOT
+
+pytestmark = pytest.mark.long
 
 
 def test_the_example_of_the_docs_and_a_file_join_the_table_and_the_frontier(project):

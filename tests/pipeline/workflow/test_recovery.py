@@ -9,6 +9,8 @@ from functools import partial
 import pandas as pd
 import pytest
 
+pytestmark = pytest.mark.long
+
 PLUG = """
 import json, pathlib, sys
 here = pathlib.Path(__file__).parent
