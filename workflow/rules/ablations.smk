@@ -3,7 +3,7 @@
 
 def ablation_predictions(w):
     names = [f"{name}/" for name in ABLATIONS if name != setting(w, "criterion")]
-    return every(rules.predict.output, scored="predictions", ablation=names)(w)
+    return every(rules.predict.output, ablation=names)(w)
 
 
 NEW_GENERATORS = [f"{name}/" for name in ABLATIONS if changes(name, "counterfactuals")]
@@ -35,7 +35,7 @@ rule egt_tables:
     input:
         treatments=every(rules.treatment.output, ablation=["", "egt/"]),
         plain=rules.gather.output.predictions,
-        egt=every(rules.predict.output, scored="predictions", ablation="egt/"),
+        egt=every(rules.predict.output, ablation="egt/"),
         about=rules.tables.output.about,
     output:
         treatment_csv="tables/{dataset}-treatment.csv",

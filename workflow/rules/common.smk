@@ -20,7 +20,7 @@ if (SOURCE / "fairteach").is_dir():
         filter(None, [str(SOURCE), os.environ.get("PYTHONPATH")])
     )
 
-from fairteach.baselines.registry import METHODS, taught_methods
+from fairteach.baselines.registry import ENSEMBLE_METHODS, METHODS, taught_methods
 from fairteach.baselines.plugins import Resources as Request  # Snakemake has a `Resources`
 from fairteach.data.folder import folder_hash
 from fairteach.data.settings import PARTS

@@ -11,7 +11,7 @@ rule gather:
     input:
         **{part: parts(part) for part in PARTS},
         by_seed=lambda w: [
-            *every(rules.predict.output, scored="predictions")(w),
+            *every(rules.predict.output)(w),
             *method_predictions(w, "methods"),
         ],
         quality=every(rules.quality.output.quality),

@@ -36,11 +36,10 @@ def is_fitted(w):
 
 
 def method_inputs(w):
-    """On images, a peer learns from Base1's scores of the validation images."""
+    """On images, a peer learns from the cross-fitted scores that direct teaching learns from."""
     folder = f"data/{w.dataset}/{w.seed}"
     if on_images(w):
-        known = f"{folder}/validation-predictions.parquet"
-        return {"known": known, "test": f"{folder}/predictions.parquet"}
+        return {part: f"{folder}/scores/{part}.parquet" for part in ("known", "test")}
     files = {"test": f"{folder}/test.parquet"}
     if is_fitted(w):
         files["known"] = f"{folder}/known.parquet"

@@ -16,7 +16,7 @@ def with_frontier():
 
 
 def trained_models(w):
-    networks = every(STUDENT, method=IMAGE_METHODS)(w) if on_images(w) else []
+    networks = every(STUDENT, method=[*IMAGE_METHODS, *ENSEMBLE_METHODS])(w) if on_images(w) else []
     phases = every(rules.generator.output, phase=PHASES)(w)
     return [*phases, *every(TEACHER, method=teachers_of(w))(w), *networks]
 

@@ -6,7 +6,7 @@ FEATURES = "private/{dataset}-images/{ablation}features/{part}.parquet"
 
 
 def taught_by(kind):
-    return [name for name, method in METHODS.items() if method.teacher == kind]
+    return [name for name, method in IMAGE_METHODS.items() if method.teacher == kind]
 
 
 def teachers_of(w):
@@ -29,9 +29,11 @@ def teaches_networks(w):
     return on_images(w) and is_policy(w) and P.images.route == "full"
 
 
-def trains_networks(w):
-    """Other teachers of images calibrate their head by networks, unless they are as published."""
-    return teaches_networks(w) or (on_images(w) and not METHODS[w.method].as_published)
+def is_calibrated(w):
+    """Other teachers of images teach their network's last layer again, unless as published."""
+    method = METHODS[w.method]
+    has_stand_in = method.teacher and not teaches_networks(w)
+    return bool(has_stand_in and not method.as_published and P.images.calibrations)
 
 
 def linear_rows(w):
@@ -49,49 +51,55 @@ def linear_rows(w):
 
 
 def teacher_inputs(w):
-    files = {} if teaches_networks(w) else linear_rows(w)
-    if trains_networks(w):
-        files["train_images"] = rows(w, "train", moved=not METHODS[w.method].real_only)
-        files["validation_images"] = rows(w, "validation")
-    return files
+    if not teaches_networks(w):
+        return linear_rows(w)
+    return {"train_images": rows(w, "train", moved=True), "validation_images": rows(w, "validation")}
 
 
 def network_settings(w):
     """A teacher that trains no network is not given their settings, nor rerun for them."""
-    if not trains_networks(w):
-        return {}
-    names = ["student", "mirror", "hardware"]
     if not teaches_networks(w):
-        names.append("calibrations")
-    return {"networks": {name: setting(w, name) for name in names}}
+        return {}
+    return {"networks": {name: setting(w, name) for name in ("student", "mirror", "hardware")}}
+
+
+def pixel_scale(w):
+    return f"{folder(P.owner_of(name_of(w)), 'data')}/pixels/scale.json"
 
 
 def student_inputs(w):
     method = METHODS[w.method]
-    train = rows(w, "train", moved=not method.real_only)
-    return {
-        "train": train,
+    files = {
+        "train": rows(w, "train", moved=not method.real_only),
         "teacher": [TEACHER.format(**w)] if method.teacher else [],
-        "scale": f"{folder(P.owner_of(name_of(w)), 'data')}/pixels/scale.json",
+        "scale": pixel_scale(w),
     }
+    if is_calibrated(w):
+        files["validation"] = rows(w, "validation")
+    return files
+
+
+def calibration_settings(w):
+    if not is_calibrated(w):
+        return {}
+    names = ["calibrations", "head_rows", "goal", "gft", "gft_tuned", "l2"]
+    return {"calibration": {name: setting(w, name) for name in names}}
 
 
 def students(w):
     """On a table, a teacher's file holds its student, and the fixed mixes share one."""
     if w.ablation:
         methods = ["gft_tuned"]
-    elif w.scored == "validation-predictions":
-        methods = ["real"]
     elif on_images(w):
-        methods = list(IMAGE_METHODS)
+        methods = [*IMAGE_METHODS, *ENSEMBLE_METHODS]
     else:
         methods = ["fixed_mixes", *teachers_of(w)]
     return expand(STUDENT if on_images(w) else TEACHER, method=methods, **w)
 
 
 def flip_test_rows(w):
-    """Only the plain run's test predictions get a flip test."""
-    return {"examined": examiner(w)} if w.scored == "predictions" and not w.ablation else {}
+    """Only the plain run's predictions get a flip test."""
+    return {} if w.ablation else {"examined": examiner(w)}
 
 
 rule features:
@@ -124,7 +132,7 @@ rule gft:
         method=any_of(taught_by("policy")),
     priority: 1
     resources:
-        **needs(mem_mb=2000, minutes=60, network=trains_networks),
+        **needs(mem_mb=2000, minutes=60, network=teaches_networks),
     params:
         **step(teacher_step, network_settings),
     shell:
@@ -137,7 +145,7 @@ use rule gft as mix_students with:
     group:
         on_tables("mixes")
     resources:
-        **needs(mem_mb=2000, minutes=10, network=trains_networks),
+        **needs(mem_mb=2000, minutes=10),
 
 
 rule student:
@@ -154,7 +162,7 @@ rule student:
     resources:
         **needs(mem_mb=2000, minutes=30, network=True),
     params:
-        **step("students.teach_network"),
+        **step("students.teach_network", calibration_settings),
     shell:
         STEP
 
@@ -162,14 +170,12 @@ rule student:
 rule predict:
     input:
         unpack(flip_test_rows),
-        rows=lambda w: rows(w, "test" if w.scored == "predictions" else "validation"),
+        rows=lambda w: rows(w, "test"),
         models=students,
     output:
-        predictions="data/{dataset}/{seed}/{ablation}{scored}.parquet",
+        predictions="data/{dataset}/{seed}/{ablation}predictions.parquet",
     log:
-        "logs/{dataset}/{seed}/{ablation}{scored}.log",
-    wildcard_constraints:
-        scored="predictions|validation-predictions",
+        "logs/{dataset}/{seed}/{ablation}predictions.log",
     group:
         on_tables("score")
     threads: P.threads

@@ -34,6 +34,8 @@ class Method:
     aids: tuple[str, ...] = ()
     """What it has of `direct`: its safety margin below the tolerance, and its smoothed error."""
     images_only: bool = False
+    on_ensemble: bool = False
+    """Whether on images it is a linear rule on the scores of cross-fitted networks."""
     real_only: bool = False
     """Whether it does without counterfactuals."""
     in_claims: str | None = None
@@ -97,6 +99,16 @@ METHODS = {
         in_claims="tuned reweighing",
         mark=("#7B3294", "P"),
     ),
+    "reweighing_ensemble": Method(
+        "Reweighing, tuned, on the ensemble",
+        "By the same search, on the scores that direct teaching gets, and with its safety margin.",
+        teacher="search",
+        images_only=True,
+        on_ensemble=True,
+        real_only=True,
+        in_claims="tuned reweighing on the ensemble",
+        mark=("#40004B", "P"),
+    ),
     "reductions": Method(
         "Reductions",
         "As a random choice among classifiers that together meet a constraint (fairlearn).",
@@ -120,14 +132,14 @@ METHODS = {
     ),
     "thresholds": Method(
         "Thresholds",
-        "From Base1, with a partly random threshold for each group (fairlearn).",
+        "From a plain score, with a partly random threshold for each group (fairlearn).",
         peer=True,
         in_claims="thresholds",
         mark=("#E69F00", "X"),
     ),
     "relaxed_thresholds": Method(
         "Relaxed thresholds",
-        "From Base1, with the most accurate random thresholds that keep the gap within max_gap.",
+        "From a plain score, with the most accurate random thresholds within max_gap.",
         peer=True,
         in_claims="relaxed thresholds",
         mark=("#56B4E9", "s"),
@@ -169,11 +181,13 @@ METHODS = {
         "Direct teaching",
         "By our teacher that uses no generator: it finds the best fair linear rule on real rows.",
         teacher="direct",
+        on_ensemble=True,
         real_only=True,
         in_claims="direct teaching",
         mark=("#B2182B", "*"),
     ),
 }
+ENSEMBLE_METHODS = [name for name, method in METHODS.items() if method.on_ensemble]
 
 
 def taught_methods(*, images: bool) -> dict[str, Method]:
@@ -185,7 +199,7 @@ def taught_methods(*, images: bool) -> dict[str, Method]:
     for name, method in METHODS.items():
         is_taught = method.mix or method.teacher in ("policy", "search")
         on_tables = not method.peer and not method.images_only
-        if is_taught and (images or on_tables):
+        if is_taught and not method.on_ensemble and (images or on_tables):
             taught[name] = method
     return taught
 

@@ -207,6 +207,14 @@ class NetworkSettings(SgdSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
+class EnsembleSettings:
+    """The cross-fitted networks of direct teaching on images. Each is otherwise as a student."""
+
+    folds: Annotated[int, Field(ge=2)]
+    epochs: PositiveInt
+
+
+@dataclass(frozen=True, kw_only=True)
 class PairedSettings:
     """The first noise and learning rate of the paired estimator of Eq. 10."""
 

@@ -363,13 +363,6 @@ def read_images(files: list[Path], compute: Compute) -> tuple[Table, Pixels]:
     return Table.read(files[0]), Pixels.read(files[1], compute.device)
 
 
-def read_images_of(chosen: Path, files: list[Path], compute: Compute) -> Pixels:
-    """Read those of one part's images whose rows are in the table `chosen`, in its order."""
-    rows, images = read_images(files, compute)
-    positions = rows.features.index.get_indexer(Table.read(chosen).features.index)
-    return Pixels(images.bytes[torch.tensor(positions, device=compute.device)])
-
-
 def read_image_versions(
     files: list[Path], compute: Compute, *, mirror: bool = False
 ) -> ImageVersions:

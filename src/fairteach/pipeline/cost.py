@@ -66,7 +66,7 @@ def teachers_networks(method: Method, images: Images) -> int:
     """Count the networks that a method's teacher trains for one seed, before the last one."""
     if method.teacher == "policy" and images.route == "full":
         return images.gft.published.episodes if method.as_published else images.gft.episodes
-    return images.calibrations if method.teacher and not method.as_published else 0
+    return 0
 
 
 def jobs(images: Images, n_images: int, generators: int) -> list[GpuJob]:
@@ -74,6 +74,8 @@ def jobs(images: Images, n_images: int, generators: int) -> list[GpuJob]:
     epoch = images.generator.steps(n_images) * images.generator.batch_size
     seeds = len(images.seeds)
     course = n_images * images.student.epochs
+    folds = images.ensemble.folds
+    member_course = n_images * (folds - 1) // folds * images.ensemble.epochs
     debias = images.debias
     taught = n_images * debias.teaching_epochs
     biased = {MIX: n_images * debias.pretraining_epochs + taught, POLICY: taught}
@@ -88,8 +90,9 @@ def jobs(images: Images, n_images: int, generators: int) -> list[GpuJob]:
             "the generator's phase c", generators, {"generator": epoch * images.finetune.epochs}
         ),
         GpuJob("a level of Figure 3", len(images.bias_levels), biased),
+        GpuJob("a member of the ensemble", seeds * folds, {MIX: member_course}),
         # Three parts' counterfactuals, the judge, its verdict, and the head's features.
-        GpuJob("a guide, a measurement or predictions", generators + 6 + 2 * seeds, {}),
+        GpuJob("a guide, a measurement or predictions", generators + 6 + 3 * seeds, {}),
     ]
     for name, method in taught_methods(images=True).items():
         kind = POLICY if method.teacher == "policy" else MIX

@@ -99,7 +99,8 @@ class PipelineStudent:
         require("torch", "A network of the pipeline")
         import torch
 
-        from fairteach.gft.students import predict, read_network
+        from fairteach.gft.ensemble import read_student
+        from fairteach.gft.students import predict
         from fairteach.training.device import Compute
         from fairteach.training.tensors import CHUNK, Pixels
 
@@ -109,7 +110,7 @@ class PipelineStudent:
         compute = Compute.choose("auto")
         rows = pd.RangeIndex(len(images))
         images.check(rows)
-        network = read_network(self.path, compute)
+        network = read_student(self.path, compute)
         logits = []
         for first in rows[::CHUNK]:
             chunk = rows[first : first + CHUNK]

@@ -34,7 +34,6 @@ CHUNK = 512  # rows whose logits for a whole generation stay in the processor's 
 ELITE = 0.2  # the share of a generation that the next is drawn around
 INERTIA = 0.4  # the share of the search's covariance that a generation keeps
 MAX_LOG_WEIGHT = 6  # either way
-STEP_COST = 0.02  # error charged for each unit of `distance` from a calibrated mix
 
 FittedStudent = TypeVar("FittedStudent", bound=Student, covariant=True)
 
@@ -63,8 +62,7 @@ def search(
     l2: float,
     seed: int,
     swap: bool = True,
-    offsets: np.ndarray | None = None,
-    near: np.ndarray | None = None,
+    held_out: Versions | None = None,
     spare_small: bool = False,
 ) -> SearchResult[LogisticStudent]:
     """Find the mix whose logistic student has the least error within the goal's tolerance.
@@ -83,11 +81,8 @@ def search(
         The seed of the search's draws.
     swap : bool
         If false, only real rows get weight.
-    offsets : ndarray [group, label], optional
-        These are added to every student's logits.
-    near : ndarray [group, label, version], optional
-        The mix at which `offsets` were measured. The search starts there, and trusts them less the
-        further it goes.
+    held_out : Versions, optional
+        The rows on which students are judged, if not those that they learn from.
     spare_small : bool
         If true, no group is held closer to another than a small group's noise.
 
@@ -96,22 +91,17 @@ def search(
     SearchResult
         The best mix. It may miss the tolerance: ask its `meets`.
     """
-    row_offsets = None if offsets is None else offsets[versions.group, versions.label]
     logistic = MixedLogistic(versions, l2)
-    scorer = MixScorer(versions, row_offsets)
+    scorer = MixScorer(held_out or versions)
     sizes = versions.cell_sizes
     plain = plain_mix(sizes, goal.objective)
 
     def mix_penalty(mixes: np.ndarray) -> np.ndarray:
         # The variance of the rows' weights is charged for, since uneven weights waste rows.
         squares = (mixes.sum(3) - plain.sum(2)) ** 2 * sizes
-        unevenness = settings.evenness * squares.sum((1, 2)) / sizes.sum()
-        if near is None:
-            return unevenness
-        return unevenness + STEP_COST * distance(mixes, near, sizes)
+        return settings.evenness * squares.sum((1, 2)) / sizes.sum()
 
-    start = plain if near is None else near
-    method = CrossEntropyMethod(logistic, scorer, start, mix_penalty, goal, seed, swap, spare_small)
+    method = CrossEntropyMethod(logistic, scorer, plain, mix_penalty, goal, seed, swap, spare_small)
     return method.search(settings)
 
 

@@ -95,8 +95,7 @@ class Teacher(ABC):
     history : dict of ndarray
         By episode: the `error` and `gap` on the validation rows; the reward's terms `fit` and
         `reward_gap` on all `rows`; λ as `fairness_weight`; and the `choices`, by [group, label,
-        version]. Every `reward` is at the mean λ, so that episodes can be compared. `offsets` are
-        those of the latest calibration, if any.
+        version]. Every `reward` is at the mean λ, so that episodes can be compared.
     """
 
     def __init__(
@@ -118,7 +117,6 @@ class Teacher(ABC):
         self.history: Arrays = {name: np.zeros(settings.episodes) for name in BY_EPISODE}
         shape = (settings.episodes, rows.n_groups, 2, rows.n_groups)
         self.history["choices"] = np.zeros(shape, np.int64)
-        self.history["offsets"] = np.zeros((rows.n_groups, 2))
 
     @abstractmethod
     def _teach(self, policy: nn.Sequential, rng: np.random.Generator) -> tuple[Outcome, np.ndarray]:
@@ -151,7 +149,7 @@ class Teacher(ABC):
         rows = self.rows
         history = self.history
         settings = self.settings
-        predictions = logit + history["offsets"][rows.group, rows.label] > 0
+        predictions = logit > 0
 
         validation_counts = self._confusion(predictions, self.validation)
         history["error"][episode] = error_rate(validation_counts)

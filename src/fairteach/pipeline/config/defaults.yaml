@@ -104,7 +104,7 @@ logistic: # the student of `gft_tuned` and of every baseline, in the tables
   l2: 1.0 # 1/C in scikit-learn
 
 images: # for image data sets, in place of the sections above; docs/images.md has more
-  seeds: [0, 1, 2] # or the `seeds` above, if you give those. All share one generator.
+  seeds: [0, 1, 2, 3, 4] # or the `seeds` above, if you give those. All share one generator.
   side: 64 # pixels; a multiple of 32
   precision: auto # bf16 where the device has it natively | bf16 | fp32
   compile: false # torch.compile. It takes a while to start, so it pays in long runs only.
@@ -174,9 +174,12 @@ images: # for image data sets, in place of the sections above; docs/images.md ha
     one_cycle: true
     momentum: 0.9
     weight_decay: 0.002 # of SGD
+  ensemble: # the networks of direct teaching, which are otherwise as the student
+    folds: 3 # Each network is blind to one of these parts of the training images.
+    epochs: 5 # passes over the other parts
   route: fast # `gft` learns on a linear head over frozen features | full: on whole networks
   head_rows: 40000 # the most images whose features the head learns from
-  calibrations: 1 # networks that a teacher on the head trains, to correct the head by them
+  calibrations: 1 # times that a teacher on the head teaches its network's last layer again; the best is kept
   gft:
     estimator: paired
     episodes: 500

@@ -20,6 +20,7 @@ quick:
     independent_judge: {train_images: 150, test_images: 60}
     judge: {epochs: 1}
     student: {epochs: 1}
+    ensemble: {epochs: 2}
     gft: {episodes: 120, published: {episodes: 60}}
     gft_tuned: {generations: 15}
     debias: {pretraining_epochs: 1}
@@ -79,6 +80,7 @@ paper:
     judge: {epochs: 10}
     student:
       {network: vgg16, epochs: 20, learning_rate: 0.1, decay_at: [0.5, 0.75], one_cycle: false, weight_decay: 0.0}
+    ensemble: {epochs: 20}
     route: full
     debias: {pretraining_epochs: 20, teaching_epochs: 20, checks: 40}
 

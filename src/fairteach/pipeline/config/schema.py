@@ -22,6 +22,7 @@ from fairteach.fit.settings import FrontierStudent
 from fairteach.gft.settings import (
     AdversarySettings,
     DebiasSettings,
+    EnsembleSettings,
     FinetuneSettings,
     GeneratorSettings,
     ImageGeneratorSettings,
@@ -188,6 +189,7 @@ class Images(SettingsGroup):
     independent_judge: JudgeSettings
     judge: NetworkSettings
     student: NetworkSettings
+    ensemble: EnsembleSettings
     route: Literal["fast", "full"]
     head_rows: int = Field(ge=100)
     calibrations: int = Field(ge=0)
@@ -252,7 +254,7 @@ class Params(SettingsGroup):
                 )
         for name, method in self.methods.items():
             shipped = METHODS.get(name)
-            if shipped and shipped.mix and method.scores_only:
+            if shipped and (shipped.mix or shipped.on_ensemble) and method.scores_only:
                 raise ValueError(f"`{name}` has its own network on images. Remove `scores_only`")
             if shipped and not (shipped.peer or shipped.teacher == "direct"):
                 raise ValueError(f"`{name}` is a method of ours. Give yours another name")

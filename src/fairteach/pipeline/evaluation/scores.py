@@ -13,9 +13,8 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import logit
 
-from fairteach.baselines.registry import METHODS, PLAIN
+from fairteach.baselines.registry import METHODS
 from fairteach.data.table import Table
 from fairteach.flips.result import flip_floor
 from fairteach.metrics.audit import audit_counts
@@ -53,14 +52,6 @@ def write_runs(path: Path, rows: Table, seed: int, runs: Runs) -> None:
     frame = pd.concat(frames) if frames else pd.DataFrame(columns=COLUMNS)
     frame = frame.astype({"prediction": np.int64, "score": float})
     frame[[*COLUMNS, *frame.columns.drop(COLUMNS)]].to_parquet(path, index=False)
-
-
-def read_logits(path: Path) -> Table:
-    """Read the rows of a file of predictions, with Base1's logit as their one feature."""
-    predictions = pd.read_parquet(path)
-    rows = predictions[predictions["method"] == PLAIN].set_index("row")
-    features = logit(rows[["score"]].clip(1e-15, 1 - 1e-15))
-    return Table.of(features, rows["label"], rows["group"])
 
 
 def as_columns(interval: Interval, value: str = "difference", prefix: str = "") -> dict[str, float]:

@@ -157,7 +157,8 @@ class About:
         fast = "GFT and the tuned mixes" if self.images["route"] == "fast" else "The tuned mixes"
         words = (
             f"The student is {network}, taught for {epochs}. {fast} take the fast route: they "
-            "learn on a linear head over frozen features, then teach the whole network."
+            "learn on a linear head over frozen features, then teach the whole network. Direct "
+            "teaching, reweighing on the ensemble and the thresholds share cross-fitted networks."
         )
         if self.has_intervals:
             words += " Intervals cover both the seeds and the choice of test images."

@@ -58,6 +58,7 @@ def dataset_settings(params: Params, name: str) -> Tree:
         "table_tolerances": table_tolerances(params, name),
         "paper": entry["paper"] if is_odds else {},
         "images": _image_sizes(params) if dataset.images else None,
+        "on_images": bool(dataset.images),
         "criterion": criterion,
         "objective": dataset.objective,
         "goal": {
@@ -120,7 +121,7 @@ def table_tolerances(params: Params, dataset: str) -> dict[str, str]:
     entry = params.datasets[dataset]
     max_gap = f"{entry.max_gap:g}"
     gft = params.images.gft if entry.images else params.gft
-    words = {name: max_gap for name, method in METHODS.items() if method.teacher == "search"}
+    words = {name: max_gap for name, method in METHODS.items() if method.teacher}
     words["gft"] = max_gap if gft.fairness_weight == "auto" else f"λ {gft.fairness_weight:g}"
     words["gft_published"] = f"λ {gft.published.fairness_weight:g}"
     for name, method in params.methods_of(dataset).items():
@@ -167,7 +168,6 @@ def method_settings(params: Params, dataset: str, name: str, purpose: str) -> Tr
         "spec": {field.name: getattr(method, field.name) for field in fields(MethodSettings)},
         "students": students,
         "points": _points(params, entry, name, purpose),
-        "on_scores": bool(entry.images),
     }
 
 

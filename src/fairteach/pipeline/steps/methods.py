@@ -1,7 +1,6 @@
 """The steps that fit a method and predict at once: those under `methods:`, and the frontier's."""
 
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, get_args
 
@@ -23,7 +22,7 @@ from fairteach.gft.mix.refitting import MixSearch
 from fairteach.gft.settings import RefitSettings, SearchSettings
 from fairteach.gft.stored import read_encoded_versions, read_versions
 from fairteach.metrics.criteria import Criterion, Objective
-from fairteach.pipeline.evaluation.scores import Runs, read_logits, write_runs
+from fairteach.pipeline.evaluation.scores import Runs, write_runs
 from fairteach.pipeline.runtime.versioning import SOURCES, require_dvc_can_see, watch_sources
 
 FLAGS = ["random", "needs_group"]
@@ -41,22 +40,21 @@ def run_method(
     purpose: str,
     l2: float,
     seed: int,
-    on_scores: bool,
+    on_images: bool,
     home: str,
     predictions: Path,
     examined: Path | None = None,
 ) -> None:
     """Fit an estimator under `methods:`, and predict with it. Storing it would take pickle.
 
-    A class that takes no `estimator` is its own student, and counts as `spec.student`. With
-    `on_scores`, the two files hold predictions, and Base1's logit is the one feature.
+    A class that takes no `estimator` is its own student, and counts as `spec.student`.
+    `on_images`, the two files hold the ensemble's scores, and its logit is the one feature.
     """
     sys.path.append(home)
     watch_sources(Path(home))
     method_class = plugins.load_class(spec)
-    read: Callable[[Path], Table] = read_logits if on_scores else Table.read
-    known_table = read(known)
-    test_table = read(test)
+    known_table = Table.read(known)
+    test_table = Table.read(test)
     aids = set(vars(method_class).get("aids", ()))
     points = [point for point in points if set(point.aids) <= aids]
     changes = [_parameters_at(point, spec) for point in points]
@@ -68,8 +66,8 @@ def run_method(
         if purpose == "frontier" and is_own_student and base != spec.student:
             continue
         encoder = FeatureEncoder.fit(known_table, sees_group=sees_group)
-        known_rows = _method_rows(known_table, encoder, on_scores)
-        test_rows = _method_rows(test_table, encoder, on_scores)
+        known_rows = _method_rows(known_table, encoder, on_images)
+        test_rows = _method_rows(test_table, encoder, on_images)
         offered = {
             "estimator": make_classifier(base, l2, seed),
             "our_student": named_student(base, l2, seed),
@@ -109,9 +107,9 @@ def _parameters_at(point: Point, spec: MethodSettings) -> dict[str, Any]:
     return parameters
 
 
-def _method_rows(table: Table, encoder: FeatureEncoder, on_scores: bool) -> MethodRows:
-    if on_scores:
-        return MethodRows(table.features.to_numpy(), table)
+def _method_rows(table: Table, encoder: FeatureEncoder, on_images: bool) -> MethodRows:
+    if on_images:
+        return MethodRows(table.features[["score"]].to_numpy(), table)
     return MethodRows(encoder.matrix(table.features, table.group), table)
 
 

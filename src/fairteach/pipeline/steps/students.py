@@ -5,22 +5,28 @@ import json
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from pydantic import TypeAdapter
 from scipy.special import expit
+from torch import nn
 
 from fairteach.baselines.fixed_mixes import biased
 from fairteach.baselines.registry import METHODS
 from fairteach.data.columns import FeatureEncoder
 from fairteach.data.storage import read_details, read_model
 from fairteach.data.table import Table
-from fairteach.fit.settings import Goal
-from fairteach.fit.students import Versions, logits
+from fairteach.fit.students import logits
 from fairteach.flips.result import flip_shares, flipped_share
-from fairteach.gft.calibration import Calibration
+from fairteach.gft.calibration import (
+    CalibrationSettings,
+    LastLayer,
+    by_policy_again,
+    by_search_again,
+    calibrate,
+)
+from fairteach.gft.ensemble import read_student
 from fairteach.gft.policy.engines import by_policy
 from fairteach.gft.policy.estimators import make_policy
 from fairteach.gft.settings import DebiasSettings, NetworkSettings
@@ -35,7 +41,6 @@ from fairteach.gft.students import (
     predict,
     read_image_versions,
     read_images,
-    read_images_of,
     read_network,
     train_epochs,
     train_in_stages,
@@ -57,29 +62,6 @@ class WholeNetworks:
     student: NetworkSettings
     mirror: bool
     hardware: Hardware
-    calibrations: int = 0
-
-    @classmethod
-    def of(
-        cls,
-        settings: dict[str, Any] | None,
-        train: list[Path] | None,
-        validation: list[Path] | None,
-    ) -> Self:
-        """Check and join what a teacher's step was given."""
-        fields = {**(settings or {}), "train": train, "validation": validation}
-        return TypeAdapter(cls).validate_python(fields)
-
-    def calibration(
-        self, head: Versions, head_validation: Path, goal: Goal, seed: int
-    ) -> Calibration:
-        """Prepare to correct a linear head, whose validation rows are in `head_validation`."""
-        compute = self.hardware.choose()
-        train = read_image_versions(self.train, compute, mirror=self.mirror)
-        validation = read_images_of(head_validation, self.validation, compute)
-        return Calibration(
-            self.calibrations, head, train, validation, self.student, goal, compute, seed
-        )
 
 
 def freeze_features(
@@ -127,13 +109,24 @@ def teach_network(
     seed: int,
     checkpointer: Checkpointer,
     model: Path,
+    validation: list[Path] | None = None,
+    calibration: CalibrationSettings | None = None,
 ) -> None:
-    """Teach a new network by one method."""
+    """Teach a new network by one method. With a `calibration`, teach its last layer again."""
     compute = hardware.choose()
     versions = read_image_versions(train, compute, mirror=mirror)
-    learner = NetworkStudent(new_network(student.network, versions.real, seed), student, compute)
+    network = new_network(student.network, versions.real, seed)
+    learner = NetworkStudent(network, student, compute)
     steps = _steps_of(method, teacher, learner, versions, criterion)
     train_epochs(learner, steps, np.arange(len(versions)), seed, checkpointer)
+    if calibration and validation:
+        held_out = read_images(validation, compute)
+        last = LastLayer.of(network, versions, held_out, calibration.head_rows, compute)
+        if METHODS[method].teacher == "policy":
+            reteach = by_policy_again(_read_policy(teacher[0], versions.n_groups), calibration)
+        else:
+            reteach = by_search_again(calibration, swap=not METHODS[method].real_only)
+        calibrate(last, reteach, calibration, seed)
     details = {"method": method, "crop": crop, "scale": json.loads(scale.read_text())}
     write_network(model, learner, student.network, versions.real.side, **details)
 
@@ -149,12 +142,16 @@ def _steps_of(
     mix = METHODS[method].mix
     if mix:
         return by_mix(student, versions, mix(versions.cell_sizes))
-    arrays, _ = read_model(teacher[0])
     if METHODS[method].teacher == "search":
-        return by_mix(student, versions, arrays["mix"])
-    policy = make_policy(versions.n_groups, hidden=len(arrays["policy/0.bias"]))
+        return by_mix(student, versions, read_model(teacher[0])[0]["mix"])
+    return by_policy(student, versions, _read_policy(teacher[0], versions.n_groups), criterion)
+
+
+def _read_policy(path: Path, n_groups: int) -> nn.Sequential:
+    arrays, _ = read_model(path)
+    policy = make_policy(n_groups, hidden=len(arrays["policy/0.bias"]))
     load_arrays({"policy": policy}, arrays)
-    return by_policy(student, versions, policy, criterion)
+    return policy
 
 
 def debias_network(
@@ -256,7 +253,7 @@ def _network_run(
     path: Path, rows: list[Path], examined: Path | None, compute: Compute
 ) -> dict[str, Any]:
     method = read_details(path)["method"]
-    network = read_network(path, compute)
+    network = read_student(path, compute)
     _, images = read_images(rows, compute)
     run = _run(method, predict(network, images, compute)[:, 0].astype(float))
     # Images have one generator, which can examine only the students that did not learn from it.

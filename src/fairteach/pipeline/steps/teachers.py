@@ -1,12 +1,14 @@
 """The steps that train the teachers: the paper's policy, and our search for a mix.
 
 On a table a teacher's file holds its logistic student too. On images a teacher learns on frozen
-features, which are a table like any other, and `networks` says how whole networks correct it.
+features, which are a table like any other, unless it is given whole `networks` to teach.
 A search on a table needs no torch, so what does is imported where it is used.
 """
 
 from pathlib import Path
 from typing import Any
+
+from pydantic import TypeAdapter
 
 from fairteach.baselines.registry import METHODS, taught_methods
 from fairteach.data.storage import write_model
@@ -49,9 +51,8 @@ def learn_policy(
     """Train the paper's teacher.
 
     It teaches a linear student on the `known` rows: the training part, then the validation part.
-    With `networks`, these calibrate that student. With no `known` rows, it teaches the networks.
+    With no `known` rows, it teaches whole `networks`.
     """
-    from fairteach.gft.calibration import CalibratedTeacher
     from fairteach.gft.policy.teacher import LinearTeacher, NetworkTeacher
     from fairteach.gft.students import read_image_versions, read_images
     from fairteach.pipeline.steps.students import WholeNetworks
@@ -59,7 +60,8 @@ def learn_policy(
 
     settings = gft.as_published() if METHODS[method].as_published else gft
     if known is None:
-        whole = WholeNetworks.of(networks, train_images, validation_images)
+        images = {"train": train_images, "validation": validation_images}
+        whole = TypeAdapter(WholeNetworks).validate_python(images | (networks or {}))
         compute = whole.hardware.choose()
         train = read_image_versions(whole.train, compute, mirror=whole.mirror)
         validation = read_images(whole.validation, compute)
@@ -71,12 +73,7 @@ def learn_policy(
         return
 
     versions, encoder = read_encoded_versions(known, counterfactuals, sees_group=sees_group)
-    teacher: LinearTeacher | CalibratedTeacher
-    if networks:
-        whole = WholeNetworks.of(networks, train_images, validation_images)
-        teacher = CalibratedTeacher(whole.calibration(versions, known[1], goal, seed), settings)
-    else:
-        teacher = LinearTeacher(versions, len(Table.read(known[1])), settings, goal, seed)
+    teacher = LinearTeacher(versions, len(Table.read(known[1])), settings, goal, seed)
     teacher.learn(checkpointer)
     write_students(model, {method: teacher.student}, encoder, teacher.state())
 
@@ -89,23 +86,13 @@ def search_mix(
     sees_group: bool,
     method: str,
     ablation: str | None,
+    on_images: bool,
     seed: int,
     model: Path,
     counterfactuals: Path | None = None,
-    train_images: list[Path] | None = None,
-    validation_images: list[Path] | None = None,
-    networks: dict[str, Any] | None = None,
 ) -> None:
-    """Search for the best mix, and keep its linear student. Any `networks` calibrate that."""
+    """Search for the best mix, and keep its linear student."""
     versions, encoder = read_encoded_versions(known, counterfactuals, sees_group=sees_group)
     swap = not (METHODS[method].real_only or ablation == "real_only")
-    if networks:
-        from fairteach.gft.calibration import calibrated_search
-        from fairteach.pipeline.steps.students import WholeNetworks
-
-        whole = WholeNetworks.of(networks, train_images, validation_images)
-        calibration = whole.calibration(versions, known[1], goal, seed)
-        best = calibrated_search(calibration, gft_tuned, l2=l2, swap=swap)
-    else:
-        best = search(versions, goal, gft_tuned, l2=l2, seed=seed, swap=swap, spare_small=True)
+    best = search(versions, goal, gft_tuned, l2=l2, seed=seed, swap=swap, spare_small=not on_images)
     write_mix(model, method, best, goal, encoder)
