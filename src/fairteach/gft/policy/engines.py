@@ -141,7 +141,7 @@ class KernelEngine:
             self.group,
             self.strata,
             self.summed,
-            draws.batches,
+            draws.batches.astype(np.uint32),  # a signed index is checked for wrapping around
             draws.order,
             draws.uniforms,
             np.array(self.settings.epoch_rates, np.float32),
@@ -219,9 +219,10 @@ def compile_episode(slots: int, features: int, groups: int, hidden: int) -> Call
                 row = batches[b, i]
                 known[b, 0, i] = label[row]
                 known[b, 1 + group[row], i] = ONE
-                for k in range(groups):
-                    for j in range(features):
-                        x[b, k, j, i] = versions[row, k, j]
+            for k in range(groups):
+                for j in range(features):
+                    for i in range(slots):  # innermost, so that the rows are fetched together
+                        x[b, k, j, i] = versions[batches[b, i], k, j]
 
         theta = student.copy()
         velocity = np.zeros(features + 1, F32)
@@ -288,17 +289,18 @@ def compile_episode(slots: int, features: int, groups: int, hidden: int) -> Call
                     state[gap_line, i] = gap
 
                 # The policy's logits.
-                for k in range(groups):
-                    for i in range(slots):
-                        pi[k, i] = b2[k]
                 for n in range(hidden):
                     for i in range(slots):
                         total = b1[n]
                         for s in range(states):
                             total += w1[n, s] * state[s, i]
                         h[n, i] = max(total, ZERO)
-                        for k in range(groups):
-                            pi[k, i] += w2[k, n] * h[n, i]
+                for k in range(groups):
+                    for i in range(slots):
+                        total = b2[k]
+                        for n in range(hidden):
+                            total += w2[k, n] * h[n, i]
+                        pi[k, i] = total
 
                 # A one-hot action from their softmax. `d_logit` is ∂ log π(action) / ∂ logits.
                 for i in range(slots):
@@ -309,15 +311,19 @@ def compile_episode(slots: int, features: int, groups: int, hidden: int) -> Call
                     for k in range(groups):
                         pi[k, i] = exp_minus(top - pi[k, i])
                         total += pi[k, i]
+                    for k in range(groups):
+                        pi[k, i] /= total
+                for i in range(slots):
                     left = uniforms[epoch, step, i]
                     unchosen = ONE
                     for k in range(groups):
-                        p = pi[k, i] / total
-                        left -= p
+                        left -= pi[k, i]
                         chosen = unchosen if (left < 0) | (k == groups - 1) else ZERO
                         unchosen -= chosen
                         action[k, i] = chosen
-                        d_logit[k, i] = chosen - p
+                for k in range(groups):
+                    for i in range(slots):
+                        d_logit[k, i] = action[k, i] - pi[k, i]
 
                 # Back through the policy. The last line of each layer is its bias.
                 for n in range(hidden if scored else 0):
