@@ -23,10 +23,10 @@ from fairteach.gft.policy.teacher import LinearTeacher, target_gap
 from fairteach.gft.settings import SearchSettings, TeacherSettings
 from fairteach.gft.students import FEATURES, ImageVersions, predict, predict_versions
 from fairteach.metrics.criteria import confusion, error_rate, gap
-from fairteach.training.device import Compute
+from fairteach.training.device import Compute, seed_for
 from fairteach.training.tensors import Pixels
 
-LEAST_SPREAD = 1e-3  # added to a feature's standard deviation, since a dead unit has none
+LEAST_SPREAD = 0.01  # of the widest feature's, so that a nearly dead unit is not magnified
 log = logging.getLogger(__name__)
 
 
@@ -73,6 +73,7 @@ class LastLayer:
         to_features = _standardiser(inputs, weights).to(compute.device)
         features = nn.Sequential(body, to_features)
 
+        seed_for(compute.device, 0)  # for mirroring, also after a job has resumed
         chosen = np.sort(np.random.default_rng(0).permutation(len(train))[:max_rows])
         of_train = predict_versions(features, train, chosen, compute).transpose(1, 0, 2)
         of_validation = predict(features, images, compute)[:, None].repeat(train.n_groups, 1)
@@ -119,7 +120,8 @@ def _standardiser(inputs: np.ndarray, weights: np.ndarray) -> nn.Linear:
 
         _, _, components = randomized_svd(inputs - centre, FEATURES - 1, random_state=0)
         axes = np.vstack([weights, components])
-    axes /= (inputs @ axes.T).std(0)[:, None] + LEAST_SPREAD
+    spreads = (inputs @ axes.T).std(0)
+    axes /= spreads.clip(LEAST_SPREAD * (spreads.max() or 1))[:, None]
     linear = nn.Linear(len(centre), len(axes))
     linear.load_state_dict({"weight": torch.tensor(axes), "bias": torch.tensor(-axes @ centre)})
     return linear
