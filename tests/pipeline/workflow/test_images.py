@@ -9,7 +9,7 @@ from helpers import fairteach
 from project import Project, jobs
 from safetensors.numpy import load_file, save
 
-from fairteach.baselines.registry import taught_methods
+from fairteach.baselines.registry import ENSEMBLE_METHODS, taught_methods
 from fairteach.gft.students import predict, read_images, read_network
 from fairteach.pipeline.data.causal_models import draw, write_archive
 from fairteach.pipeline.runtime.snakemake_internals import record_of
@@ -61,9 +61,12 @@ def test_the_generator_changes_the_group_and_keeps_the_label(drawn):
 
 def test_teaching_lowers_the_gap(drawn):
     table = pd.read_csv(drawn.results / "tables/drawn.csv", index_col="method")
-    assert set(table.index) == {*NETWORKS, "thresholds", "relaxed_thresholds"}
-    assert table["gap"]["gft_tuned"] < table["gap"]["real"] / 2
-    assert table["error"]["gft_tuned"] < 0.19
+    assert set(table.index) == {*NETWORKS, *ENSEMBLE_METHODS, "thresholds", "relaxed_thresholds"}
+    taught = table.loc[["gft_tuned", *ENSEMBLE_METHODS]]
+    assert (taught["gap"] < table["gap"]["real"] / 2).all()
+    assert (taught["error"] < 0.19).all()
+    claims = pd.read_csv(drawn.results / "tables/drawn-claims.csv").query("method == 'direct'")
+    assert "Less error than tuned reweighing on the ensemble" in set(claims["claim"])
 
     curves = pd.read_csv(drawn.results / "tables/drawn-debias.csv")
     worst = curves.query("level == 0.98 and method == 'gft_tuned'")["gap"]
@@ -123,6 +126,7 @@ def test_what_reruns(drawn, tmp_path):
 
     planned = project.planned("drawn", "--config", "seeds=[0,1]")
     assert planned["student"] == len(NETWORKS)
+    assert planned["member"] == 3
     assert not {"crop", "image_classifier", "debias", "generator"} & set(planned)
 
     project.set(images__route="full")
@@ -196,10 +200,12 @@ def test_a_backbone_in_a_folder_is_taken_and_counts_by_its_content(empty):
     assert empty.planned("fetch_critic") == {"fetch_critic": 1}
 
 
-def test_predict_applies_a_student_to_new_images(drawn, tmp_path):
-    student, out = drawn.results / "models/drawn/0/students/gft.safetensors", tmp_path / "p.csv"
+@pytest.mark.parametrize("method", ["gft", "direct"])
+def test_predict_applies_a_student_to_new_images(drawn, tmp_path, method):
+    student = drawn.results / f"models/drawn/0/students/{method}.safetensors"
+    out = tmp_path / "p.csv"
     ran = fairteach("predict", student, drawn.folder / "data/my images", "--out", out)
     assert ran.exit_code == 0, ran.output
-    ours = pd.read_parquet(drawn.results / "predictions/drawn.parquet").query("method == 'gft'")
+    ours = pd.read_parquet(drawn.results / "predictions/drawn.parquet").query("method == @method")
     scores = pd.read_csv(out, index_col="file")["score"][[f"{row:05}.png" for row in ours["row"]]]
     np.testing.assert_allclose(scores, ours["score"], atol=0.03)  # the pipeline may use bf16

@@ -35,6 +35,7 @@ quick:
 gpu:
   skip: [celeba_smiling, simulated, drawn]
   images:
+    seeds: [0, 1, 2]
     side: 128
     mem_mb: 32000
     minutes: 240
@@ -68,6 +69,7 @@ paper:
   finetune: {epochs: 60, learning_rate: 0.0001}
   gft: {episodes: 500, student: {epochs: 20}}
   images:
+    seeds: [0, 1, 2]
     side: 128
     mem_mb: 32000
     minutes: 1440
