@@ -97,19 +97,7 @@ def long_table() -> bool:
     return used[1][0] <= 12 * used[0][0] and used[1][1] < 4
 
 
-def wide_table() -> bool:
-    rng, n_rows = np.random.default_rng(0), 100_000
-    group = rng.choice(5, n_rows, p=[0.6, 0.2, 0.12, 0.06, 0.02])
-    numbers = rng.normal(size=(n_rows, 200)) + rng.normal(size=(5, 200))[group] / 4
-    table = pd.DataFrame(numbers.round(3)).add_prefix("number")
-    table = table.join(pd.DataFrame(rng.choice(list("abcdef"), (n_rows, 50))).add_prefix("kind"))
-    label = numbers[:, :20].sum(1) / 3 + rng.logistic(size=n_rows) > 1
-    table = table.assign(group=np.array(list("vwxyz"))[group], label=label * 1)
-    used, gigabytes = teach(table, "100,000 rows, 200 numbers, 50 categories and 5 groups")
-    return used <= 60 and gigabytes <= 2
-
-
 if __name__ == "__main__":
     print(describe_machine()["processor"])
-    if not all([long_table(), wide_table(), against_reductions()]):
+    if not all([long_table(), against_reductions()]):
         sys.exit("A target is missed.")

@@ -140,7 +140,7 @@ def _type_of_numbers(counts: pd.Series, spellings: pd.Index, mark: str) -> Typin
     fractions = bool((np.abs(digits.astype(float)) <= 1).all())
     has_unit = percent or not counts.index.equals(spellings)
     pair = [] if has_unit else spelling.merged_codes(digits)
-    marked = spellings[spelling.is_number(spellings) & spellings.str.contains("[.,]")]
+    marked = spelling.with_mark(spellings)
     numbers = ColumnType(
         "numbers",
         codes=bool(pair),

@@ -23,6 +23,7 @@ MAX_CATEGORIES = 40
 MIN_ROWS = 5  # of a category, and of each value of a flag for missing
 OFF_SCALE = 10  # times beyond the usual sizes of a column's numbers
 MIN_FOR_SIZES = 50  # rows
+BLOCK_ROWS = 1000  # that are turned from columns into rows at once, within the cache
 OTHER = "(other)"
 IDENTIFIER_NAME = r"(?i:(^|[\W_])(id|nbr|key))$|[a-z](Id|ID)$"
 
@@ -136,13 +137,13 @@ class Columns:
             if isinstance(use, Numbers):
                 values = features[name].to_numpy(float)
                 missing = np.isnan(values)
-                prepared[name] = np.where(missing, use.median, values)
+                prepared[name] = np.where(missing, use.median, values) if missing.any() else values
                 if use.flag:
                     prepared[use.flag] = pd.array(["no", "yes"], TEXT).take(missing.astype(int))
             else:
                 codes, taken = _categories_of(features[name], use)
                 prepared[name] = pd.array(taken, TEXT).take(codes)
-        return pd.DataFrame(prepared, features.index)
+        return pd.DataFrame(prepared, features.index, copy=False)
 
     def describe(self, features: pd.DataFrame) -> dict[str, str]:
         """Say in words how each of the training rows' features is used."""
@@ -185,30 +186,37 @@ def _by_meaning(known: tuple[str, ...]) -> dict[str, str]:
 
 def _use_of_numbers(values: pd.Series, names: pd.Index, kind: Kind) -> Numbers | str:
     """Give how the column is used, or else why it is not."""
-    present = values.dropna()
+    present = np.sort(values.to_numpy())[: values.count()]
     flag = f"{values.name} is missing"
-    flagged = min(len(present), values.isna().sum()) >= MIN_ROWS and flag not in names
-    if present.nunique() < 2 and not flagged:
+    flagged = min(len(present), len(values) - len(present)) >= MIN_ROWS and flag not in names
+    varies = len(present) > 0 and present[0] < present[-1]
+    if not varies and not flagged:
         return "constant"
-    whole = kind == "number" and (present % 1 == 0).all()
-    if whole and len(present) >= 50 and _numbers_the_rows(present):
+    if kind == "number" and _numbers_the_rows(present, str(values.name)):
         return "an identifier"
-    spread = present.std()
-    least = _impersonal(present.min(), present, spread, np.floor)
-    greatest = _impersonal(present.max(), present, spread, np.ceil)
-    middle_half = present.quantile(0.75) - present.quantile(0.25)
-    median = _impersonal(present.median(), present, middle_half / 100, np.round)
+    spread = present.std(ddof=1)
+    least = _impersonal(present[0], present, spread, np.floor)
+    greatest = _impersonal(present[-1], present, spread, np.ceil)
+    lower, middle, upper = _quantiles(present, [0.25, 0.5, 0.75])
+    median = _impersonal(middle, present, (upper - lower) / 100, np.round)
     sizes = None if kind == "date" else _usual_sizes(present)
     return Numbers(median, flag if flagged else None, kind, (least, greatest), sizes)
 
 
-def _usual_sizes(values: pd.Series) -> tuple[float, float] | None:
+def _quantiles(ordered: np.ndarray, shares: list[float]) -> np.ndarray:
+    """Interpolate between values that are sorted already."""
+    positions = np.multiply(shares, len(ordered) - 1)
+    below = ordered[np.floor(positions).astype(int)]
+    above = ordered[np.ceil(positions).astype(int)]
+    return below + (above - below) * (positions % 1)
+
+
+def _usual_sizes(values: np.ndarray) -> tuple[float, float] | None:
     """Bound nine in ten of the absolute values besides 0, to one significant digit."""
-    sizes = np.abs(values.to_numpy())
-    sizes = sizes[sizes > 0]
+    sizes = np.sort(np.abs(values[values != 0]))
     if len(sizes) < MIN_FOR_SIZES:
         return None
-    smallest, largest = np.quantile(sizes, [0.05, 0.95])
+    smallest, largest = _quantiles(sizes, [0.05, 0.95])
     return float(f"{smallest:.0e}"), float(f"{largest:.0e}")
 
 
@@ -218,7 +226,7 @@ def _lesser_categories(values: pd.Series, kept: list[str]) -> list[str]:
 
 
 def _impersonal(
-    value: float, values: pd.Series, width: float, to_whole: Callable[[float], float]
+    value: float, values: np.ndarray, width: float, to_whole: Callable[[float], float]
 ) -> float:
     """Round a value that few rows share, to the power of ten below `width`. A model stores it."""
     if (values == value).sum() >= MIN_ROWS or not 0 < width < np.inf:
@@ -227,11 +235,11 @@ def _impersonal(
     return float(f"{to_whole(value / 10.0**exponent):.0f}e{exponent}")
 
 
-def _numbers_the_rows(values: pd.Series) -> bool:
-    """Say whether whole numbers are distinct, and either dense or called an ID."""
-    if not values.is_unique:
+def _numbers_the_rows(ordered: np.ndarray, name: str) -> bool:
+    """Say whether there are many whole numbers, all distinct, and either dense or called an ID."""
+    if len(ordered) < 50 or not np.diff(ordered).all() or (ordered != ordered.round()).any():
         return False
-    return bool(re.search(IDENTIFIER_NAME, str(values.name)) or np.ptp(values) < 2 * len(values))
+    return bool(re.search(IDENTIFIER_NAME, name) or np.ptp(ordered) < 2 * len(ordered))
 
 
 def _use_of_text(values: pd.Series) -> list[str] | str:
@@ -248,9 +256,11 @@ def _use_of_text(values: pd.Series) -> list[str] | str:
 
 def _describe_numbers(values: pd.Series, use: Numbers) -> str:
     words = "Numbers." if use.kind == "number" else "Numbers of days."
-    n_distinct = values.nunique(dropna=False)
-    if use.kind == "number" and 2 < n_distinct <= 12 and (values.dropna() % 1 == 0).all():
-        words += f" Only {n_distinct} whole ones: if they are codes, use --categorical."
+    numbers = values.to_numpy()
+    if use.kind == "number" and np.array_equal(numbers, numbers.round(), equal_nan=True):
+        n_distinct = values.nunique(dropna=False)
+        if 2 < n_distinct <= 12:
+            words += f" Only {n_distinct} whole ones: if they are codes, use --categorical."
     if values.isna().any():
         words += f" The median, {use.shown(use.median)}, stands in where one is missing."
     return words
@@ -304,11 +314,15 @@ class FeatureEncoder:
 
     def matrix(self, features: pd.DataFrame, group: np.ndarray) -> np.ndarray:
         """Encode rows, given their groups' positions."""
-        numbers = [
-            (features[name].to_numpy() - mean) / self.scale[name]
-            for name, mean in self.mean.items()
-        ]
         flags = [one_hot(features[name], known) for name, known in self.categories.items()]
         if self.sees_group:
             flags.append(self.group_flags(group))
-        return np.column_stack([*numbers, *flags]).astype(float, copy=False)
+        numbers = [features[name].to_numpy(float) for name in self.mean]
+        n_numbers = len(numbers)
+        matrix = np.empty((len(features), n_numbers + sum(part.shape[1] for part in flags)))
+        for first in range(0, len(matrix), BLOCK_ROWS):
+            block = slice(first, first + BLOCK_ROWS)
+            matrix[block] = np.vstack([part[block].T for part in [*numbers, *flags]]).T
+        matrix[:, :n_numbers] -= list(self.mean.values())
+        matrix[:, :n_numbers] /= [self.scale[name] for name in self.mean]
+        return matrix

@@ -9,13 +9,16 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import chain, islice, tee
 
 import clevercsv
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 from bs4 import UnicodeDammit
+from pyarrow import csv as arrow_csv
 
 from fairteach.data.settings import HEAD, Dialect, Limits
 from fairteach.data.spelling import TEXT
@@ -28,13 +31,21 @@ FOREIGN_WORD = re.compile(rb"(?<![A-Za-z\x80-\xff])([\x80-\xff])\1*+[\x80-\xff]+
 """The bytes of a word with no Latin letter, as other scripts are made of. `€€` is none."""
 LONG_LINE = 2**24  # characters: too many to split into cells first and count afterwards
 CELLS_AT_ONCE = 500_000  # as Python's strings, which take six times the memory of Arrow's
+LARGE_TEXT = 2**20  # characters
+ARROW_BLOCK = 2**24  # bytes
 MAX_COPIES = 20  # that joins leave of one column. With more, the header is itself a row of data.
 
 
-def text_rows(
-    content: bytes, dialect: Dialect, usual: Dialect, limits: Limits, notes: list[str]
-) -> tuple[Iterator[Row], str]:
-    """Split delimited text into rows.
+def read_text(
+    content: bytes,
+    dialect: Dialect,
+    usual: Dialect,
+    limits: Limits,
+    notes: list[str],
+    *,
+    every_row: bool,
+) -> tuple[pd.DataFrame, str]:
+    """Split delimited text into cells, as `frame_of_rows` has them.
 
     Parameters
     ----------
@@ -48,11 +59,13 @@ def text_rows(
         A larger table is refused before it takes up memory.
     notes : list of str
         Gets a note on how the file was read.
+    every_row : bool
+        Whether empty rows below the header stay.
 
     Returns
     -------
-    rows : iterator of list of str
-        With their cells as they are written.
+    cells : DataFrame
+        As they are written.
     separator : str
     """
     text, encoding = _decode(content, dialect.encoding, usual.encoding or WESTERN)
@@ -69,7 +82,40 @@ def text_rows(
     separator_name = SEPARATOR_NAMES.get(separator, f"`{separator}`")
     notes.append(f"Read as {encoding} text, with {separator_name} between cells.")
     limits.require(cells=text.count(separator))
-    return _parse_rows(text, separator, limits), separator
+    rows = _parse_rows(text, separator, limits)
+    body = partial(_plain_body, text, separator) if len(text) > LARGE_TEXT else None
+    return frame_of_rows(rows, dialect, notes, every_row=every_row, body=body), separator
+
+
+def _plain_body(text: str, separator: str, n_above: int, width: int) -> pd.DataFrame | None:
+    """Split the rows below the first `n_above` with Arrow, which is several times as fast.
+
+    Arrow is lenient where we are strict, so this gives None for a body with a quote, an empty row
+    or a row of another width.
+    """
+    above = list(islice(LINE.finditer(text), n_above))
+    start = above[-1].end() if above else 0
+    is_row_by_line = all(line[0].count('"') % 2 == 0 for line in above)
+    if not is_row_by_line or text.find('"', start) >= 0 or separator not in SEPARATOR_NAMES:
+        return None
+    names = [str(position) for position in range(width)]
+    try:
+        table = arrow_csv.read_csv(
+            pa.BufferReader(text[start:].encode()),
+            arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=ARROW_BLOCK),
+            arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+        )
+    except (pa.ArrowInvalid, UnicodeError):
+        return None
+    pa.default_memory_pool().release_unused()
+    cells = pd.DataFrame(dict(enumerate(map(TEXT.__from_arrow__, table.columns))))
+    filled = np.zeros(len(cells), bool)
+    for _, column in cells.items():
+        filled |= (column.str.strip() != "").to_numpy()
+        if filled.all():
+            return cells
+    return None
 
 
 def _decode(content: bytes, encoding: str | None, usual: str) -> tuple[str, str]:
@@ -148,13 +194,18 @@ def _split_lines(text: str, separator: str, limits: Limits) -> Iterator[str]:
 
 
 def frame_of_rows(
-    rows: Iterator[Row], dialect: Dialect, notes: list[str], *, every_row: bool = False
+    rows: Iterator[Row],
+    dialect: Dialect,
+    notes: list[str],
+    *,
+    every_row: bool = False,
+    body: Callable[[int, int], pd.DataFrame | None] | None = None,
 ) -> pd.DataFrame:
     """Make a frame of text from the rows of a file or a sheet.
 
     The names come from the header, or from `dialect`. A column with no name is called by its
     position, and is left out if it is empty too. Empty rows are left out, but with `every_row`
-    those below the header stay.
+    those below the header stay. `body` may give the cells below so many rows, of such a width.
     """
     rows, ahead = tee(rows)
     head = list(islice(filter(_is_filled, ahead), HEAD))
@@ -168,12 +219,16 @@ def frame_of_rows(
         if n_titles:
             notes.append(f"Left out {n_titles} title rows above the header.")
         names = head[n_titles]
-        next(islice(filter(_is_filled, rows), n_titles, None))  # moves past the header
+        filled = (number for number, row in enumerate(rows, 1) if _is_filled(row))
+        n_above = next(islice(filled, n_titles, None))  # moves past the header
     else:
+        n_above = 0
         names = dialect.header or [""] * usual_width
 
-    rows = _with_empty_rows(rows, len(names)) if every_row else filter(_is_filled, rows)
-    cells = _to_frame(_require_width(rows, len(names)), len(names))
+    cells = body(n_above, len(names)) if body else None
+    if cells is None:
+        rows = _with_empty_rows(rows, len(names)) if every_row else filter(_is_filled, rows)
+        cells = _to_frame(_require_width(rows, len(names)), len(names))
     kept = {}
     for position, name in enumerate(names):
         if name.strip():

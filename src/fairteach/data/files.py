@@ -151,11 +151,18 @@ def _parse(
         rows = sheet_rows(content, dialect, usual, limits, notes, percent=percent)
         cells = delimited.frame_of_rows(rows, dialect, notes, every_row=every_row)
     else:
-        rows, separator = delimited.text_rows(content, dialect, usual, limits, notes)
-        cells = delimited.frame_of_rows(rows, dialect, notes, every_row=every_row)
-    stripped = cells.apply(lambda column: column.str.strip()).fillna("")
+        cells, separator = delimited.read_text(
+            content, dialect, usual, limits, notes, every_row=every_row
+        )
+    stripped = cells.apply(_stripped).fillna("")
     raw = RawTable(stripped, dialect, separator, notes, has_nulls=kind != "text")
     return raw, _as_arrow(cells)
+
+
+def _stripped(column: pd.Series) -> pd.Series:
+    stripped = column.str.strip()
+    is_same = stripped.array.nbytes == column.array.nbytes
+    return column if is_same else stripped  # which then takes no more memory
 
 
 def _filled_rows(raw: RawTable, name: str) -> np.ndarray:
@@ -172,7 +179,8 @@ def _filled_rows(raw: RawTable, name: str) -> np.ndarray:
 
 def _tidied(raw: RawTable, filled: np.ndarray) -> RawTable:
     """Number the filled rows, leave out totals, and give each column a name of its own."""
-    cells = raw.cells[filled].reset_index(drop=True).rename_axis("row")
+    cells = raw.cells if filled.all() else raw.cells[filled]
+    cells = cells.reset_index(drop=True).rename_axis("row")
     cells = delimited.with_distinct_names(cells, raw.notes)
     if rows := totals_rows(cells):
         listed = ", ".join(str(row + 1) for row in rows[:10])

@@ -31,7 +31,7 @@ MAX_EXPANSION = 200  # of a large .npz file, as a multiple of its own size
 
 
 class ImageSource(ABC):
-    """Numbered images that are read one at a time. This is all that an embedder needs."""
+    """Numbered images, which several threads may read at once. An embedder needs no more."""
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -44,9 +44,9 @@ class ImageSource(ABC):
         """Return what a message calls an image."""
         return f"Image {row + 1}"
 
-    def open(self, row: int) -> Image.Image:
+    def open(self, row: int, least_side: int | None = None) -> Image.Image:
         """Decode an image as `open_image` does, on the scale that all of these images share."""
-        return self.decode(row, self.scale)
+        return self.decode(row, self.scale, least_side)
 
     @cached_property
     def scale(self) -> PixelScale:
@@ -57,11 +57,13 @@ class ImageSource(ABC):
         """Give the same images, read on a model's scale. None is for a model that stores none."""
         return _ScaledImages(self, scale)
 
-    def decode(self, row: int, scale: PixelScale | None) -> Image.Image:
+    def decode(
+        self, row: int, scale: PixelScale | None, least_side: int | None = None
+    ) -> Image.Image:
         """Decode an image on a given scale, and name it if that fails."""
         content = self.read(row)
         with self._naming(row):
-            return open_image(content, scale)
+            return open_image(content, scale, least_side)
 
     def is_deep(self, row: int) -> bool:
         """Tell from its header whether an image has over 8 bits."""
@@ -131,8 +133,8 @@ class _ScaledImages(ImageSource):
     def describe(self, row: int) -> str:
         return self.images.describe(row)
 
-    def open(self, row: int) -> Image.Image:
-        return self.images.decode(row, self.given_scale)
+    def open(self, row: int, least_side: int | None = None) -> Image.Image:
+        return self.images.decode(row, self.given_scale, least_side)
 
     def check(self, rows: Iterable[int]) -> None:
         self.images.check(rows)
@@ -263,7 +265,9 @@ class ImageArray(ImageSource):
             layout += self.pixels.dtype.str
         return layout.encode() + self.pixels[row].tobytes()
 
-    def decode(self, row: int, scale: PixelScale | None) -> Image.Image:
+    def decode(
+        self, row: int, scale: PixelScale | None, least_side: int | None = None
+    ) -> Image.Image:
         pixels = self.pixels[row]
         if self.is_deep(row):
             with self._naming(row):

@@ -141,7 +141,9 @@ def _scaled_by_itself(values: np.ndarray) -> np.ndarray:
     return _scaled(values, white)
 
 
-def open_image(content: bytes, scale: PixelScale | None = None) -> Image.Image:
+def open_image(
+    content: bytes, scale: PixelScale | None = None, least_side: int | None = None
+) -> Image.Image:
     """Decode an image: upright, in RGB of 8 bits, and on grey where it is transparent.
 
     Parameters
@@ -150,6 +152,8 @@ def open_image(content: bytes, scale: PixelScale | None = None) -> Image.Image:
         The content of a file in any format that Pillow reads.
     scale : PixelScale, optional
         The scale of a deep image. Without one, it is taken to hold fractions, bytes or 16 bits.
+    least_side : int, optional
+        A JPEG is decoded at a half, a quarter or an eighth, if it stays this wide and high.
 
     Raises
     ------
@@ -157,6 +161,8 @@ def open_image(content: bytes, scale: PixelScale | None = None) -> Image.Image:
         With the cause as a clause, such as "is damaged", to put behind the file's name.
     """
     with _decoding(content) as image:
+        if least_side:
+            image.draft(None, (least_side, least_side))
         if _is_deep_grey(image):
             values = np.asarray(_upright(image))
             grey = scale.to_bytes(values) if scale else _scaled_by_itself(values)

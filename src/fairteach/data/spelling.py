@@ -6,6 +6,8 @@ import unicodedata
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from fairteach.errors import InputError
 
@@ -35,6 +37,7 @@ NUMBERS = {
     ",": NUMBER.format(decimal=",", thousands="."),
 }
 """The pattern of a number, by its decimal mark."""
+PLAIN_NUMBER = r"-?[0-9]+(\.[0-9]+)?"
 OTHER_MARK = {".": ",", ",": "."}
 
 DAY = np.timedelta64(1, "D")
@@ -72,7 +75,10 @@ def meaning(text: str) -> str:
 
 def as_text(values: pd.Series) -> pd.Series:
     """Spell values as text. The code 2 is `2`, even where a missing value has made it 2.0."""
-    return values.astype(TEXT).str.replace(WHOLE_FLOAT.pattern, r"\1", regex=True)
+    text = values.astype(TEXT)
+    if not text.str.endswith(".0").any():
+        return text
+    return text.str.replace(WHOLE_FLOAT.pattern, r"\1", regex=True)
 
 
 def without_point(text: str) -> str:
@@ -126,19 +132,33 @@ def as_numerals(spellings: pd.Index) -> pd.Index:
 
 def is_number(spellings: pd.Index) -> np.ndarray:
     """Mark the bare spellings that are numbers with either decimal mark."""
-    return spellings.str.fullmatch(f"({NUMBERS['.']}|{NUMBERS[',']})")
+    return _fullmatch(spellings, f"{NUMBERS['.']}|{NUMBERS[',']}")
+
+
+def _fullmatch(spellings: pd.Index, pattern: str) -> np.ndarray:
+    """Match as pandas does, but without its parsing of the pattern in Python for each call."""
+    text = pa.array(spellings.astype(TEXT).array)
+    return np.asarray(pc.match_substring_regex(text, f"^(?:{pattern})$").fill_null(False))
+
+
+def with_mark(spellings: pd.Index) -> pd.Index:
+    """Select the bare spellings that are numbers, and have a point or a comma."""
+    marked = spellings[~_fullmatch(spellings, "[^.,]*")]
+    return marked[is_number(marked)]
 
 
 def digits_of(spellings: pd.Index, mark: str) -> pd.Index:
     """Write bare spellings as Python writes numbers. What is no number with that mark is NaN."""
-    digits = spellings.where(spellings.str.fullmatch(NUMBERS[mark]))
+    if mark == "." and _fullmatch(spellings, PLAIN_NUMBER).all():
+        return spellings
+    digits = spellings.where(_fullmatch(spellings, NUMBERS[mark]))
     return digits.str.replace(f"[^0-9{mark}eE+-]", "", regex=True).str.replace(",", ".")
 
 
 def sure_marks(spellings: pd.Index) -> list[str]:
     """List the decimal marks without which some value is no number, the most needed first."""
-    with_point = spellings.str.fullmatch(NUMBERS["."])
-    with_comma = spellings.str.fullmatch(NUMBERS[","])
+    with_point = _fullmatch(spellings, NUMBERS["."])
+    with_comma = _fullmatch(spellings, NUMBERS[","])
     needed = {".": (with_point & ~with_comma).sum(), ",": (with_comma & ~with_point).sum()}
     marks = [mark for mark in needed if needed[mark]]
     return sorted(marks, key=lambda mark: -needed[mark])
@@ -163,7 +183,7 @@ def merged_codes(digits: pd.Index) -> list[str]:
 
 def is_date(spellings: pd.Index) -> np.ndarray:
     """Mark the spellings that have the shape of a date, whether or not there is such a day."""
-    return spellings.str.upper().str.fullmatch(f"({YEAR_FIRST}|{YEAR_LAST}|{NAMED_MONTH})")
+    return _fullmatch(spellings.str.upper(), f"{YEAR_FIRST}|{YEAR_LAST}|{NAMED_MONTH}")
 
 
 def year_last(spellings: pd.Index) -> pd.Index:

@@ -59,7 +59,7 @@ def _numbers_and_text(cells: pd.DataFrame) -> pd.DataFrame:
 def _find_subtotals(cells: pd.DataFrame) -> list[int]:
     """Find the rows that one column labels as totals, if another column bears all of them out."""
     for name in cells.columns[~_holds_numbers(cells)]:
-        if not cells[name].str.contains(TOTAL, case=False).any():  # which is quicker
+        if not pd.Index(cells[name].unique()).str.contains(TOTAL, case=False).any():  # quicker
             continue
         positions = np.flatnonzero(cells[name].str.fullmatch(TOTAL_LABEL))
         if not 0 < len(positions) <= min(MAX_SUBTOTALS, len(cells) / 2):

@@ -216,7 +216,8 @@ class RawTable:
         if name not in self.types or self.types[name].kind == "text":
             values = self._words(name)
         elif cells.dtype == TEXT:
-            values = self._present(name, MISSING + NO_NUMBER)
+            codes, _ = self._coded(name, MISSING + NO_NUMBER)
+            return self._deciding(pd.Series(codes < 0, cells.index))
         elif self.dialect.na and type_name(cells) == "numbers":
             values = self._typed(name, "numbers")
         else:
@@ -240,7 +241,13 @@ class RawTable:
         return [name for name in self.cells if plain_name(name) == plain_wanted]
 
     def _deciding(self, values: pd.Series) -> pd.Series:
-        return values if self.training is None else values.loc[self.training]
+        """Select the deciding rows of a whole column."""
+        return values if self.training is None else values.iloc[self._deciding_positions]
+
+    @cached_property
+    def _deciding_positions(self) -> np.ndarray:
+        rows = self.cells.index
+        return rows.get_indexer(rows if self.training is None else self.training)
 
     def _find_type(self, name: str) -> Typing:
         if name in map(self.name, self.dialect.categorical):
@@ -248,7 +255,10 @@ class RawTable:
         cells = self.cells[name]
         if cells.dtype != TEXT:
             return type_of_values(self._deciding(cells).dropna())
-        counts = self._deciding(self._present(name, MISSING + NO_NUMBER)).value_counts()
+        codes, distinct = self._coded(name, MISSING + NO_NUMBER)
+        n_rows = np.bincount(codes[self._deciding_positions] + 1, minlength=len(distinct) + 1)[1:]
+        by_frequency = np.argsort(-n_rows, kind="stable")[: np.count_nonzero(n_rows)]
+        counts = pd.Series(n_rows[by_frequency], distinct[by_frequency])
         is_chosen = self.text_is_chosen and counts.sum() == (self._deciding(cells) != "").sum()
         return type_of_text(
             counts, lambda numbers: self._decimal_mark(name, numbers) or ".", is_chosen=is_chosen
@@ -269,15 +279,37 @@ class RawTable:
 
     def _present(self, name: str, usual_words: list[str] = MISSING) -> pd.Series:
         """Give a column as text, with NaN for what is missing."""
-        no_value = self.types[name].no_value if name in self.types else ()
+        codes, _ = self._coded(name, usual_words)
         values = written(self.cells[name])
+        return values.mask(codes < 0) if (codes < 0).any() else values
+
+    def _coded(self, name: str, usual_words: list[str]) -> tuple[np.ndarray, pd.Index]:
+        """Give each row's position among a column's distinct texts, or -1 for what is missing."""
+        no_value = self.types[name].no_value if name in self.types else ()
         words = words_for_missing(usual_words, self.dialect.na, no_value)
-        missing = values.str.lower().isin(words).to_numpy()
+        codes, distinct = self._factorized(name)
+        missing = distinct.str.lower().isin(words)
         if not missing.any():
             self._remark_missing(name, {})
-            return values
-        self._remark_missing(name, values[missing].value_counts().to_dict())
-        return values.mask(missing)
+            return codes, distinct
+        counts = pd.Series(np.bincount(codes), distinct)[missing]
+        self._remark_missing(name, counts.sort_values(ascending=False, kind="stable").to_dict())
+        return np.where(missing, -1, np.cumsum(~missing) - 1)[codes], distinct[~missing]
+
+    def _factorized(self, name: str) -> tuple[np.ndarray, pd.Index]:
+        """Number a column's texts. It is asked for often, so that is kept unless they are many."""
+        cells = self.cells[name]
+        known = self._numbered.get(name)
+        if known and known[0] is cells.array:  # or the column has been replaced
+            return known[1:]
+        codes, distinct = pd.factorize(written(cells))
+        if len(distinct) < np.iinfo(np.int16).max:
+            self._numbered[name] = (cells.array, codes.astype(np.int16), distinct)
+        return codes, distinct
+
+    @cached_property
+    def _numbered(self) -> dict[str, tuple[object, np.ndarray, pd.Index]]:
+        return {}
 
     def _remark_missing(self, name: str, counts: dict[Any, int]) -> None:
         taken = []
@@ -305,11 +337,10 @@ class RawTable:
         return values
 
     def _parsed_numbers(self, name: str) -> pd.Series:
-        values = self._present(name, MISSING + NO_NUMBER)
-        codes, distinct = pd.factorize(values)
+        values = self.cells[name]
+        codes, distinct = self._coded(name, MISSING + NO_NUMBER)
         spellings = spelling.as_numerals(distinct)
-        deciding_codes = self._deciding(pd.Series(codes, values.index))
-        deciding = np.isin(np.arange(len(spellings)), deciding_codes)
+        deciding = np.isin(np.arange(len(spellings)), codes[self._deciding_positions])
         mark = self._decimal_mark(name, spellings[deciding])
         if mark is None:  # no deciding row has a mark, so any reading suits them
             mark = self._decimal_mark(name, spellings) or "."
@@ -329,7 +360,7 @@ class RawTable:
         percent = distinct.str.endswith("%")
         if percent.any() and (numbers[~percent] != 0).any():
             raise InputError(f"Column `{name}` has numbers with % and without. Write all one way.")
-        has_sign = values.str.endswith("%").to_numpy(bool)
+        has_sign = np.append(percent, False)[codes]
         return self._in_known_unit(name, expanded(numbers, codes, values), has_sign)
 
     def _in_known_unit(self, name: str, numbers: pd.Series, percent: np.ndarray) -> pd.Series:
@@ -353,11 +384,10 @@ class RawTable:
 
     def _decimal_mark(self, name: str, spellings: pd.Index) -> str | None:
         """Let the column decide if it can, and then the rest of the table. 1,234 alone does not."""
-        marked = spellings[spellings.str.contains("[.,]")]
-        marked = marked[spelling.is_number(marked)]
+        marked = spelling.with_mark(spellings)
         if marked.empty:
             return self.dialect.decimal
-        only_points = not marked.str.contains(",").any()
+        only_points = not marked.str.contains(",", regex=False).any()
         if only_points and self.separator is None:
             return "."
         if self.dialect.decimal:

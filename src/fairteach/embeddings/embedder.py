@@ -10,10 +10,11 @@ import re
 import sqlite3
 import time
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
@@ -62,7 +63,7 @@ class Embedding(NamedTuple):
     unreadable: bool = False
 
 
-EmbedRows = Callable[[list[int]], list[Embedding]]
+EmbedRows = Callable[[list[int]], Generator[Embedding, None, None]]
 
 
 @dataclass(frozen=True)
@@ -141,7 +142,7 @@ class Embedder:
         return self.images(images.on_scale(images.scale))
 
     def images(self, images: ImageSource) -> np.ndarray:
-        """Embed images. Only one at a time is held at its own size.
+        """Embed images. Only a few at a time are held at their own size.
 
         Returns
         -------
@@ -151,7 +152,7 @@ class Embedder:
             raise InputError(f"`{self.name}` adds n-grams, which only texts have.")
         rows = range(len(images))
         keys = [_digest(images.read(row)) for row in _with_progress(rows, "Reading images")]
-        embeddings = self._embed("image", keys, rows, partial(self._load_for_images, images))
+        embeddings = self._embed("image", keys, rows, partial(self._embed_images, images))
         return np.stack([embedding.vector for embedding in embeddings])
 
     def texts(self, texts: Sequence[str], notes: list[str] | None = None) -> np.ndarray:
@@ -173,7 +174,7 @@ class Embedder:
         texts = [text.strip().encode(errors="replace").decode() for text in texts]  # no surrogates
         keys = [_digest(text.encode()) for text in texts]
         by_length = sorted(range(len(texts)), key=lambda row: len(texts[row]))  # less padding
-        embeddings = self._embed("text", keys, by_length, partial(self._load_for_texts, texts))
+        embeddings = self._embed("text", keys, by_length, partial(self._embed_texts, texts))
         vectors = np.stack([embedding.vector for embedding in embeddings])
         empty = [row for row, text in enumerate(texts, 1) if not text]
         if notes is not None and empty:
@@ -196,27 +197,32 @@ class Embedder:
         if notes is not None and rows:
             notes.append(fault)
 
-    def _load_for_images(self, images: ImageSource, missing: list[int]) -> EmbedRows:
+    def _embed_images(
+        self, images: ImageSource, rows: list[int]
+    ) -> Generator[Embedding, None, None]:
         require("pretrained", "Embedding images")
-        images.check(missing)  # before the import, which takes seconds
+        images.check(rows)  # before the import, which takes seconds
         from fairteach.embeddings.models import ImageModel
 
-        model = ImageModel.load(self)
-        return lambda rows: [Embedding(vector) for vector in model(map(images.open, rows))]
+        with closing(ImageModel.load(self).embed(images, rows)) as vectors:
+            yield from map(Embedding, vectors)
 
-    def _load_for_texts(self, texts: Sequence[str], missing: list[int]) -> EmbedRows:
+    def _embed_texts(
+        self, texts: Sequence[str], rows: list[int]
+    ) -> Generator[Embedding, None, None]:
         require("pretrained", "Embedding texts")
         from fairteach.embeddings.models import TextModel
 
         model = TextModel.load(self)
-        return lambda rows: model([texts[row] for row in rows])
+        for start in range(0, len(rows), BATCH_SIZE):
+            yield from model([texts[row] for row in rows[start : start + BATCH_SIZE]])
 
     def _embed(
         self,
         kind: str,
         keys: list[bytes],
         order: Sequence[int],
-        load_model: Callable[[list[int]], EmbedRows],
+        embed_rows: EmbedRows,
     ) -> list[Embedding]:
         """Return each key's embedding. Rows that the cache lacks are embedded first, in `order`."""
         if not keys:
@@ -228,12 +234,11 @@ class Embedder:
         # Rows with the same content have one key, and are embedded once.
         row_of_key = {keys[row]: row for row in order if keys[row] not in known}
         missing = list(row_of_key.values())
-        if missing:
-            embed_rows = load_model(missing)
+        with closing(embed_rows(missing)) as made:  # no model is loaded unless one is asked for
             starts = range(0, len(missing), BATCH_SIZE)
             for start in _with_progress(starts, f"Embedding {kind}s"):
                 batch = missing[start : start + BATCH_SIZE]
-                embeddings = embed_rows(batch)
+                embeddings = list(islice(made, len(batch)))
                 if not all(np.isfinite(embedding.vector).all() for embedding in embeddings):
                     raise InputError(f"`{self.name}` gives numbers that are not finite.")
                 by_key = dict(zip([keys[row] for row in batch], embeddings, strict=True))

@@ -6,7 +6,9 @@ pooled by the mean.
 
 import inspect
 import math
-from collections.abc import Callable, Iterable, Sequence
+import warnings
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from itertools import takewhile
@@ -21,6 +23,7 @@ from torch import Tensor
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
+from fairteach.data.images import ImageSource
 from fairteach.embeddings.embedder import BATCH_SIZE, Embedder, Embedding
 from fairteach.embeddings.weights import (
     SAFELY,
@@ -35,12 +38,15 @@ from fairteach.training.device import choose_device
 Preprocess = Callable[[Image.Image], Tensor]
 Forward = Callable[[Tensor], Tensor]
 MAX_ASPECT = 16  # a strip would take gigabytes, once its short side is scaled up
+DECODED_SIDES = 3  # a large image is decoded at no less than this many times the network's side
+MAX_DECODERS = 8  # each holds one image at its decoded size
+GPU_BATCH_SIZE = 64
 USUAL_TOKENS = 512  # the most that a model reads, unless it was trained on sentences of more
 
 
 @dataclass(frozen=True)
 class ImageModel:
-    """A loaded model of images. Call it with a batch of them to get a row of numbers for each."""
+    """A loaded model of images, which gives a row of numbers for each."""
 
     preprocess: Preprocess
     forward: Forward
@@ -58,20 +64,41 @@ class ImageModel:
             model._try_out()
         return model
 
-    def __call__(self, images: Iterable[Image.Image]) -> np.ndarray:
-        batch = torch.stack([self.preprocess(_limit_aspect(image)) for image in images])
+    def __call__(self, prepared: Sequence[Tensor]) -> np.ndarray:
         with full_precision():
-            batch = batch.to(self.device, memory_format=torch.channels_last)
+            batch = torch.stack(list(prepared)).to(self.device, memory_format=torch.channels_last)
             return self.forward(batch).cpu().numpy()
+
+    def embed(self, images: ImageSource, rows: list[int]) -> Generator[np.ndarray, None, None]:
+        """Yield these images' embeddings. Threads decode one batch ahead of the network."""
+        least_side = DECODED_SIDES * max(self.preprocess(_test_image()).shape[1:])
+        size = GPU_BATCH_SIZE if self.device.type == "cuda" else BATCH_SIZE
+        batches = [rows[start : start + size] for start in range(0, len(rows), size)]
+
+        def prepare(row: int) -> Tensor:
+            return self.preprocess(_limit_aspect(images.open(row, least_side)))
+
+        # Decoders swap the process's warning filters. This puts them back, once all threads end.
+        n_threads = min(torch.get_num_threads(), MAX_DECODERS)
+        with warnings.catch_warnings(), ThreadPoolExecutor(n_threads) as pool:
+            ahead = pool.map(prepare, batches[0])
+            for next_batch in [*batches[1:], []]:
+                prepared = list(ahead)
+                ahead = pool.map(prepare, next_batch)
+                yield from self(prepared)
 
     def _try_out(self) -> None:
         """Refuse a model whose images cannot be batched, or whose output is random."""
-        square = Image.radial_gradient("L").convert("RGB")
-        if self.preprocess(square).shape != self.preprocess(square.resize((256, 128))).shape:
+        square = self.preprocess(_test_image())
+        if square.shape != self.preprocess(_test_image().resize((256, 128))).shape:
             raise ValueError("it takes each image at its own shape, and not at one size.")
         first, second = self([square, square])
         if not np.allclose(first, second, rtol=1e-3, atol=1e-3):
             raise ValueError("it gives other numbers for the same image each time.")
+
+
+def _test_image() -> Image.Image:
+    return Image.radial_gradient("L").convert("RGB")
 
 
 def _limit_aspect(image: Image.Image) -> Image.Image:

@@ -19,6 +19,7 @@ from fairteach.metrics.criteria import STRATA, gap, positive_rates
 from fairteach.metrics.labels import BINARY
 
 GIVEAWAY = 0.95  # the AUC from which one column is suspected of giving the label away
+SUSPECT_ROWS = 500  # of each label, which put an AUC within 0.05
 MIN_BAND = 20  # rows. Fewer may lie apart from the others by chance.
 LEAST_SKILL = 0.05  # a plain model with less has none to lose
 COPY = 0.95  # the share of wrong guesses that one column must save about another, to tell it
@@ -86,8 +87,8 @@ def giveaways(rows: Table, score: str | None) -> Iterator[str]:
     """
     label = pd.Series(rows.label, rows.features.index)
     in_vector = vectors_among(rows.features.columns)
-    aucs = {str(name): _auc_alone(values, label) for name, values in rows.features.items()}
-    n_telling = Counter(in_vector[name] for name in in_vector if aucs[name] >= GIVEAWAY)
+    aucs = {name: _auc_alone(rows.features[name], label) for name in _suspects(rows)}
+    n_telling = Counter(in_vector.get(name) for name in aucs if aucs[name] >= GIVEAWAY)
     for name, auc in aucs.items():
         if name in in_vector and (name.endswith("]") or n_telling[in_vector[name]] > 1):
             continue
@@ -102,6 +103,16 @@ def giveaways(rows: Table, score: str | None) -> Iterator[str]:
                 "from them, what is taught here will not hold on new rows. Use rows that it has "
                 "not seen."
             )
+
+
+def _suspects(rows: Table) -> list[str]:
+    """Name the columns that could be giveaways, by a sample of each label's rows."""
+    order = np.random.default_rng(0).permutation(len(rows))
+    by_label = [order[rows.label[order] == label][:SUSPECT_ROWS] for label in (0, 1)]
+    sample = rows.take(np.concatenate(by_label))
+    label = pd.Series(sample.label, sample.features.index)
+    columns = sample.features.items()
+    return [str(name) for name, values in columns if _auc_alone(values, label) >= GIVEAWAY - 0.1]
 
 
 def _auc_alone(values: pd.Series, label: pd.Series) -> float:

@@ -334,7 +334,8 @@ def fit_model(
     label = label_kind.orient(label)
     given, columns, prepared = _prepare(features, kinds, score)
     is_constrained = group.isin(names)
-    rows = Table.of(prepared[is_constrained], label[is_constrained], group[is_constrained])
+    of_constrained = prepared if is_constrained.all() else prepared[is_constrained]
+    rows = Table.of(of_constrained, label[is_constrained], group[is_constrained])
     encoder = FeatureEncoder.fit(rows, sees_group=sees_group)
     cautions.require_within_limits(rows, encoder, teacher)
     untrained = Model(columns, encoder, student, kind=label_kind, given=given).knowing(group)

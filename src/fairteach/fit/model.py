@@ -300,7 +300,7 @@ class Model:
 
         `unseen` are the predictions of fits that had not seen the rows.
         """
-        summary = TrainingSummary.of(self, self.matrix(features, group), learnt, unseen)
+        summary = TrainingSummary.of(self, features, group, learnt, unseen)
         return replace(self, training=summary)
 
     def matrix(self, features: pd.DataFrame, group: pd.Series | None) -> np.ndarray:

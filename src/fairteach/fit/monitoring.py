@@ -22,6 +22,7 @@ SHIFT_FACTOR = 1.5  # and so has a rare decision that becomes this much rarer or
 MAX_CAUSES = 3
 MIN_CAUSE = 0.2  # of the largest cause's part in a shift
 EXPLAINED_ROWS = 2000  # of a batch, to find the causes
+ENCODED_AT_ONCE = 25_000  # rows
 
 ROWS_PER_SUM = 25  # of a sketch, so that no sum tells of one row
 MIN_SUMS = 16  # with fewer, their noise cannot be estimated
@@ -49,9 +50,8 @@ class Sketch:
     """The share of the rows that have a twin, which is also how often a new row has one."""
 
     @classmethod
-    def of(cls, model: "Model", matrix: np.ndarray, learnt: np.ndarray) -> Self:
-        """Sketch the encoded rows of the user's data."""
-        hashes = _row_hashes(model, matrix)
+    def of(cls, hashes: np.ndarray, learnt: np.ndarray) -> Self:
+        """Sketch the rows of the user's data, from their hashes."""
         repeated = float(pd.Index(hashes).duplicated(keep=False).mean())
         size = min(int(learnt.sum()) // ROWS_PER_SUM, MAX_SUMS)
         sums = _signed_sums(hashes[learnt], size).tolist() if size >= MIN_SUMS else []
@@ -73,17 +73,32 @@ class TrainingSummary:
 
     @classmethod
     def of(
-        cls, model: "Model", matrix: np.ndarray, learnt: np.ndarray, unseen: np.ndarray | None
+        cls,
+        model: "Model",
+        features: pd.DataFrame,
+        group: pd.Series | None,
+        learnt: np.ndarray,
+        unseen: np.ndarray | None,
     ) -> Self:
-        """Summarise the encoded rows of the user's data. `learnt` marks those that taught."""
+        """Summarise the rows of the user's data. `learnt` marks those that taught."""
         n_rows = int(learnt.sum())
-        decisions = model.kind.decide_scores(model.matrix_scores(matrix))
+        scores = []
+        sums = []
+        hashes = []
+        for first in range(0, len(features), ENCODED_AT_ONCE):
+            rows = slice(first, first + ENCODED_AT_ONCE)
+            matrix = model.matrix(features.iloc[rows], None if group is None else group.iloc[rows])
+            scores.append(model.matrix_scores(matrix))
+            sums.append(learnt[rows] @ matrix)
+            hashes.append(_row_hashes(model, matrix))
+        decisions = model.kind.decide_scores(np.concatenate(scores))
         if unseen is None:
             unseen = decisions if learnt.all() else decisions[~learnt]
         shares = model.kind.outcomes(decisions[learnt]).mean(0).tolist()
         shares_unseen = model.kind.outcomes(unseen).mean(0).tolist()
-        means = learnt @ matrix / n_rows
-        return cls(n_rows, shares, shares_unseen, means.tolist(), Sketch.of(model, matrix, learnt))
+        means = np.sum(sums, axis=0) / n_rows
+        sketch = Sketch.of(np.concatenate(hashes), learnt)
+        return cls(n_rows, shares, shares_unseen, means.tolist(), sketch)
 
 
 def shift(model: "Model", matrix: np.ndarray, scores: np.ndarray) -> list[str]:

@@ -14,6 +14,9 @@ then sets λ to max(0, λ + PENALTY g) and narrows the sigmoid. `step` is the ch
 the start, on whitened columns. Where ties defeat the smoothed search, exact counts then choose a
 cut-off for each group. A limit on flips adds one more term of the same form.
 
+On a table of many columns, a round moves only along the gradients of the error and of the cells'
+rates. Whitening makes these nearly all that matters, and the table is then read twice in a round.
+
 One logit decides between two classes, so this search is theirs alone. The rows and the constraints
 serve any kind of label.
 """
@@ -35,6 +38,7 @@ REPAIRS = 4  # the most rounds that are added while the true rates break a const
 DAMPING = 1e-4  # added to each variance before whitening
 NEAREST_CUTS = 32  # how many cut-offs are tried for a group
 TINY = 1e-12  # stands in for the size of an empty cell
+MANY_COLUMNS = 100  # with more, a round moves in a subspace, if that is a quarter as wide
 SWEEPS = 3  # how often each pair of groups moves its cut-offs
 
 
@@ -166,6 +170,10 @@ class RuleSearch:
     ) -> np.ndarray:
         """Run one round: go on from `step` to where the augmented Lagrangian is least."""
         row_costs = self.row_costs[regime.error]
+        if not flips and len(step) > max(MANY_COLUMNS, 4 * (self.sizes.size + 2)):
+            axes = self._steepest_axes(step, width, row_costs)
+            narrow = self._along(axes)
+            return axes @ narrow._minimise(step @ axes, width, regime, limits, multipliers)
         sizes = self.sizes.ravel().clip(TINY)
 
         def lagrangian(step: np.ndarray) -> tuple[float, np.ndarray]:
@@ -192,6 +200,23 @@ class RuleSearch:
 
         options = {"maxiter": LBFGS_STEPS, "maxfun": 2 * LBFGS_STEPS, "ftol": 1e-7}
         return minimize(lagrangian, step, method="L-BFGS-B", jac=True, options=options).x
+
+    def _steepest_axes(self, step: np.ndarray, width: float, row_costs: np.ndarray) -> np.ndarray:
+        """Return orthonormal steps that span `step` and the gradients of error and rates."""
+        slopes = 1 - np.tanh(self._logits(self._rule_at(step) / (2 * width))) ** 2
+        in_cell = self.cell == np.flatnonzero(self.sizes)[:, None]
+        gradients = (np.vstack([row_costs, in_cell * self.weight]) * slopes) @ self.x
+        axes, _ = np.linalg.qr(np.vstack([gradients @ self.whitening, step]).T)
+        return axes
+
+    def _along(self, axes: np.ndarray) -> Self:
+        """Return the same search on few columns: one for each axis, and then the start's logit."""
+        to_rule = np.column_stack([self.whitening @ axes, self.start])
+        search = copy(self)
+        search.x = (to_rule.T.astype(np.float32) @ self.x.T).T
+        search.whitening, start = np.split(np.eye(to_rule.shape[1]), [-1], axis=1)
+        search.start = start.ravel()
+        return search
 
     def _with_best_cutoffs(self, rule: np.ndarray, goal: Goal, safety_margin: float) -> np.ndarray:
         """Move each group's own weight to the cut-off with the least error plus violation.

@@ -21,6 +21,8 @@ from fairteach.metrics.criteria import Task
 
 SCORE_MARGIN = 1e-4  # a score nearer to 0 or 1 is taken to be this near
 MAX_NEWTON_STEPS = 100
+WIDE_HESSIAN = 100  # columns
+BLOCK_ROWS = 2000  # that are copied at once, so that a large table is never there twice
 MIXES_AT_ONCE = 32  # since a wide table's Hessians are large
 
 
@@ -235,7 +237,10 @@ def distinct_rows(x: np.ndarray, weight: np.ndarray | None = None) -> tuple[np.n
     # A random projection tells rows apart, and is much faster to sort than they are.
     key = x @ np.random.default_rng(0).standard_normal(x.shape[1])
     _, first, positions = np.unique(key, return_index=True, return_inverse=True)
-    with_bias = np.pad(x[first], [(0, 0), (0, 1)], constant_values=1)
+    with_bias = np.ones((len(first), x.shape[1] + 1), x.dtype)
+    for start in range(0, len(first), BLOCK_ROWS):
+        block = slice(start, start + BLOCK_ROWS)
+        with_bias[block, :-1] = x[first[block]]
     return with_bias, np.bincount(positions, weight).astype(float)
 
 
@@ -332,6 +337,16 @@ class MixedLogistic:
             losses.append(-repeats @ np.log(likelihood))
             residuals = -sign * (repeats * (1 - likelihood))
             gradients.append(residuals @ x)
-            scaled = x * np.sqrt(repeats * likelihood * (1 - likelihood))[:, None]
-            hessians.append(scaled.T @ scaled)
+            spreads = np.sqrt(repeats * likelihood * (1 - likelihood))
+            hessians.append(self._hessian(x, spreads))
         return Expansion(parameters, np.array(losses), np.array(gradients), np.array(hessians))
+
+    def _hessian(self, x: np.ndarray, spreads: np.ndarray) -> np.ndarray:
+        """Sum it block by block. A wide one is in float32, whose rounding a ridge of 1 covers."""
+        dtype = np.float32 if x.shape[1] > WIDE_HESSIAN and self.l2 >= 1 else np.float64
+        hessian = np.zeros((x.shape[1], x.shape[1]))
+        for first in range(0, len(x), BLOCK_ROWS):
+            block = slice(first, first + BLOCK_ROWS)
+            scaled = np.multiply(x[block], spreads[block, None], dtype=dtype)
+            hessian += scaled.T @ scaled
+        return hessian

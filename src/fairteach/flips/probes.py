@@ -1,6 +1,7 @@
 """Probes of a table's counterfactuals: classifiers that took no part in making them.
 
 They tell whether the rows look real, whether the groups overlap, and what fixed columns explain.
+Each imports what it needs of scikit-learn, which takes a second that most runs of `teach` can save.
 """
 
 from collections.abc import Sequence
@@ -10,15 +11,10 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 from scipy.special import ndtri
-from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import StratifiedKFold, cross_val_predict, cross_val_score
-from sklearn.preprocessing import PolynomialFeatures
 
 from fairteach.data.columns import MIN_ROWS, Columns
 from fairteach.data.table import Table, categories, numeric_columns
 from fairteach.errors import InputError
-from fairteach.metrics.regression import logistic_regression
 
 MIN_PROBE_ROWS = 20  # of each class that a probe learns to tell apart
 MAX_PROBE_ROWS = 2000
@@ -70,6 +66,10 @@ def _first_of_each_group(rows: Table, order: np.ndarray, n_rows: int) -> np.ndar
 
 def _pairwise_auc(X: pd.DataFrame, y: np.ndarray, n_classes: int) -> np.ndarray:
     """Give [class, class]: how well boosted trees tell two classes apart. 0.5 is not at all."""
+    from sklearn.ensemble import HistGradientBoostingClassifier
+    from sklearn.metrics import roc_auc_score
+    from sklearn.model_selection import cross_val_predict
+
     aucs = np.full((n_classes, n_classes), np.nan)
     classes = np.flatnonzero(np.bincount(y, minlength=n_classes) >= MIN_PROBE_ROWS)
     if len(classes) < 2:
@@ -95,6 +95,10 @@ def group_probabilities(rows: Table, order: np.ndarray) -> np.ndarray:
     It learns from the first rows of each group in `order`. So a group's column is right only up
     to a constant factor.
     """
+    from sklearn.preprocessing import PolynomialFeatures
+
+    from fairteach.metrics.regression import logistic_regression
+
     x = np.column_stack([_as_terms(column, rows) for _, column in rows.features.items()])
     if x.shape[1] <= MAX_MULTIPLIED:  # the groups' spreads and correlations may differ too
         x = PolynomialFeatures(include_bias=False).fit_transform(x)
@@ -120,6 +124,9 @@ def _as_terms(column: pd.Series, rows: Table) -> np.ndarray:
 
 def probe_auc(x: pd.DataFrame, y: np.ndarray, seed: int) -> float:
     """Return the cross-validated AUC of boosted trees for `y`, or NaN with too few rows."""
+    from sklearn.ensemble import HistGradientBoostingClassifier
+    from sklearn.model_selection import StratifiedKFold, cross_val_score
+
     if min(y.sum(), (~y).sum()) < FOLDS:
         return np.nan
     x = x.astype(dict.fromkeys(categories(x), "category"))
@@ -140,7 +147,9 @@ def measure(
     """
     realism = _group_aucs(rows, versions, seed)
     leakage = [np.nan] * rows.n_groups
-    if codes is not None:
+    if all(version is codes for version in versions):  # the rows, unchanged, for both
+        leakage = realism
+    elif codes is not None:
         leakage = _group_aucs(rows, [codes] * rows.n_groups, seed)
 
     lines = []

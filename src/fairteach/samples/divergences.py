@@ -10,6 +10,7 @@ the last two are FID and KID.
 
 import warnings
 from collections.abc import Callable, Iterator
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -42,8 +43,8 @@ MAX_RAW_ALONE = 64
 RECALL_QUERIES = 3000
 """A mean recall takes subsamples until so many real samples were looked up."""
 MAX_RECALL_DRAWS = 20
-KERNEL_BLOCK = 512
-"""The rows of a kernel matrix that are held at once."""
+KERNEL_BLOCK = 256
+"""The side of the square of a kernel matrix that is held at once, within the cache."""
 VARIANCE_FACTORS = {"js": 1, "tv": 1.5, "kl": 2, "reverse_kl": 2, "precision": 3, "recall": 3}
 """The classifier and the balls are fitted to a sample too, which adds variance. The factors are set
 by simulating a perfect generator in one dimension, where the balls vary most."""
@@ -249,7 +250,7 @@ def _in_support(queries: np.ndarray, support: np.ndarray) -> np.ndarray:
         return (block <= radii).any(axis=1)
 
     blocks = pairwise_distances_chunked(
-        queries, support, reduce_func=in_some_ball, working_memory=64
+        queries, support, reduce_func=in_some_ball, working_memory=4
     )
     return np.concatenate(list(blocks))
 
@@ -280,19 +281,31 @@ def kernel_distance(real: np.ndarray, generated: np.ndarray) -> Measurement:
     generated = generated.astype(float)
     value = 0.0
     variance = 0.0
-    for side, other_side in [(real, generated), (generated, real)]:
+    for side, sums_across in zip([real, generated], _kernel_sums(real, generated), strict=True):
         with_itself = ((side**2).mean(axis=1) + 1) ** 3
-        within = (_kernel_sums(side, side) - with_itself) / (len(side) - 1)
-        across = _kernel_sums(side, other_side) / len(other_side)
+        within = (_kernel_sums(side, side)[0] - with_itself) / (len(side) - 1)
+        across = sums_across / (len(real) + len(generated) - len(side))
         value += (within - across).mean()
         variance += 4 * (within - across).var(ddof=1) / len(side)
     return Measurement(float(value), float(np.sqrt(variance)))
 
 
-def _kernel_sums(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """For each row of `x`, add up the kernel over the rows of `y`."""
-    sums = []
-    for start in range(0, len(x), KERNEL_BLOCK):
-        base = x[start : start + KERNEL_BLOCK] @ y.T / x.shape[1] + 1
-        sums.append(np.einsum("ij,ij,ij->i", base, base, base))  # each row's sum of cubes
-    return np.concatenate(sums)
+def _kernel_sums(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Add up the kernel over `y` for each row of `x`, and over `x` for each row of `y`."""
+    left = np.column_stack([x / x.shape[1], np.ones(len(x))])
+    right = np.column_stack([y, np.ones(len(y))])
+    of_x = np.zeros(len(x))
+    of_y = np.zeros(len(y))
+    for first, second in product(range(0, len(x), KERNEL_BLOCK), range(0, len(y), KERNEL_BLOCK)):
+        if x is y and second < first:  # its mirror image has been counted
+            continue
+        rows = slice(first, first + KERNEL_BLOCK)
+        columns = slice(second, second + KERNEL_BLOCK)
+        base = left[rows] @ right[columns].T
+        kernel = base * base * base
+        of_x[rows] += kernel.sum(axis=1)
+        if x is not y:
+            of_y[columns] += kernel.sum(axis=0)
+        elif second > first:
+            of_x[columns] += kernel.sum(axis=0)
+    return of_x, of_x if x is y else of_y

@@ -32,7 +32,11 @@ LIBRARIES = [
     "torch",
     "sklearn.ensemble",
     "fairlearn.reductions",
+    "fairlearn.postprocessing",
     "numba",
+    "clevercsv",
+    "bs4",
+    "requests",
     "matplotlib.figure",
 ]
 
@@ -126,6 +130,7 @@ def _serve() -> None:
         importlib.import_module(library)
     torch = sys.modules["torch"]
     torch.optim.SGD([torch.zeros(1)])  # the first optimiser imports the compiler
+    sys.modules["numba"].njit(lambda: 0)()  # and the first function numba's implementations
     gc.freeze()
     gc.enable()
     _Server(address, _Step).serve_forever()
