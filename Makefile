@@ -4,7 +4,7 @@ UV := .uv/bin/uv
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: all quick paper publish confirm generated dag test test-fast test-long test-external lint benchmarks install
+.PHONY: all quick paper publish confirm generated docs dag test test-fast test-long test-external lint benchmarks install
 .DELETE_ON_ERROR:
 
 all: $(READY)
@@ -27,6 +27,9 @@ confirm: $(READY)
 
 generated: $(READY)
 	$(BIN)/python scripts/generate.py
+
+docs: $(READY)
+	$(BIN)/mkdocs build --strict
 
 dag: $(READY)
 	dot -Tsvg docs/method.dot > docs/method.svg

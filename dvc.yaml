@@ -1,4 +1,4 @@
-# Snakemake owns the DAG and DVC owns versions, so there is one stage. docs/dvc.md says why.
+# Snakemake owns the DAG and DVC owns versions, so there is one stage. docs/pipeline.md says why.
 stages:
   pipeline:
     cmd:

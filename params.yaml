@@ -23,7 +23,7 @@ methods: # Ours always run, and `{}` changes nothing in one. Add your own: docs/
   thresholds: {}
   relaxed_thresholds: {}
 
-datasets: # docs/configuration.md lists the keys of an entry
+datasets: # docs/settings.md lists the keys of an entry
   adult:
     title: Adult
     source:

@@ -1,4 +1,4 @@
-"""Write the files that follow from the source: params.yaml, docs/settings.md and docs/api.md."""
+"""Write the files that follow from the source: params.yaml, and the manual's reference pages."""
 
 import inspect
 import json
@@ -6,42 +6,105 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+import typer
+
 import fairteach
 from fairteach.api.teach import TeachResult
+from fairteach.baselines import plugins
+from fairteach.cli import app
+from fairteach.data import settings
 from fairteach.fit.evidence import Performance
 from fairteach.fit.model import Model
 from fairteach.fit.verdict import Verdict
+from fairteach.flips.result import FlipTest
+from fairteach.metrics.audit_result import Audit
 from fairteach.metrics.intervals import Interval
+from fairteach.pipeline.config import schema as config_schema
 from fairteach.pipeline.config.loading import DEFAULTS, PRESETS, read_yaml, template
 from fairteach.pipeline.config.schema import Params
 from fairteach.pipeline.project import ROOT
+from fairteach.samples.selection import Selection
+from fairteach.samples.verdict import SampleAudit
 
 API_HEADER = "# Python API\n\n`make generated` writes this page from the docstrings.\n"
 EXPORTS = list(dict.fromkeys(["teach", "load", *fairteach.__all__]))
-RESULTS = [TeachResult, Model, Verdict, Performance, Interval]
+RESULTS = [
+    TeachResult,
+    Model,
+    Verdict,
+    Performance,
+    Interval,
+    Audit,
+    SampleAudit,
+    Selection,
+    FlipTest,
+]
 METHODS = ["fit", "predict", "predict_proba", "decision_function", "explain", "save"]
 DOCSTRING_SECTION = re.compile(r"(?m)^(\w[\w ]*)\n-{3,}\n")
 LIST_SECTIONS = ("Parameters", "Attributes", "Returns", "Raises", "Warns")
 
+COMMANDS_HEADER = """\
+# Commands
+
+`make generated` writes this page from the commands' `--help`. Bad input exits with 2, and a broken
+limit with 1. The reader's notes go to standard error.
+"""
 SETTINGS_HEADER = """\
 # Settings
 
 This page lists every key of `params.yaml`. Your file needs only those that you change:
-`gft.student.epochs` is `gft: {student: {epochs: 20}}` there. [Configuration](configuration.md) says
+`gft.student.epochs` is `gft: {student: {epochs: 20}}` there. [The pipeline](pipeline.md) says
 how the file, the presets and `--config` combine. A default is that of the preset `default`, and
 those of the other presets follow it. `make generated` writes this page from the schema and
-[defaults.yaml](../src/fairteach/pipeline/config/defaults.yaml).
+`defaults.yaml`.
 """
 ENTRY_SECTIONS = {
-    "methods": "The keys of an entry. [Methods](methods.md) explains each. Ours are {names}.",
-    "datasets": "The keys of an entry. [Configuration](configuration.md#data-sets) and "
-    "[Images](images.md#your-own-images) explain each. Ours are {names}.",
+    "methods": "The keys of [an entry](methods.md). Ours are {names}.",
+    "datasets": "The keys of [an entry](pipeline.md#data-sets). Ours are {names}.",
+}
+ENTRY_PARTS = {
+    "resources": plugins.Resources,
+    "source": config_schema.SourceSettings,
+    "download": settings.Download,
+    "layout": settings.Layout,
+    "images": settings.ImageLayout,
 }
 YAML_KEY = re.compile(r"( *)(\w+):.*?(?: # (.*))?")
 SCHEMA = Params.model_json_schema()
 TYPE_WORDS = {"boolean": "`true` / `false`", "string": "text", "object": "mapping"}
 BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
 Tree = dict[str, Any]
+
+
+def commands_page() -> str:
+    """Give each command's help as Markdown, and the options for reading once, at the end."""
+    parts = [COMMANDS_HEADER]
+    reading = {}
+    heading = _row("Option", "Meaning", "Default") + "|---|---|---|\n"
+    for name, command in typer.main.get_command(app).commands.items():
+        shared = [each for each in command.params if each.rich_help_panel]
+        own = [each for each in command.params if not each.rich_help_panel]
+        reading |= {each.name: _option_row(each) for each in shared}
+        parts += [f"## `{name}`\n", f"{command.help}\n", heading + "".join(map(_option_row, own))]
+        if shared:
+            parts.append("It also takes the options for [reading the file](#reading-the-file).\n")
+    parts += ["## Reading the file\n", heading + "".join(reading.values())]
+    return "\n".join(parts)
+
+
+def _option_row(option: Any) -> str:
+    spelling = option.metavar
+    if option.param_type_name == "option":
+        takes = "" if option.is_flag else option.metavar or " / ".join(_choices(option))
+        spelling = f"{option.opts[0]} {takes}".strip()
+    default = "" if option.default is None or option.default is False else option.default
+    return _row(f"`{spelling}`", option.help or "", "required" if option.required else str(default))
+
+
+def _choices(option: Any) -> list[str]:
+    """Read them from the option's line of help, which lists them within brackets."""
+    spelling, _ = option.get_help_record(typer.Context(typer.main.get_command(app)))
+    return re.findall(r"\w+|[.,]", spelling.partition(" ")[2])
 
 
 def api_page() -> str:
@@ -101,21 +164,18 @@ def settings_page() -> str:
             if _at(preset, key) not in (None, default):
                 values.append(f"{name}: {_code(_at(preset, key))}")
         cells = [f"`{key}`", _takes(schema), "<br>".join(values)]
-        if section not in ENTRY_SECTIONS:
-            cells.append(_meaning(key, comments))
-        rows.append(_row(*cells))
+        meaning = _entry_meaning(key) if section in ENTRY_SECTIONS else _meaning(key, comments)
+        rows.append(_row(*cells, meaning))
 
     parts = [SETTINGS_HEADER]
     for section, rows in sections.items():
         parts.append(f"## `{section}`\n" if section else "## The run\n")
-        columns = ["Key", "Takes", "Default"]
+        columns = ["Key", "Takes", "Default", "Meaning"]
         if section in ENTRY_SECTIONS:
             names = ", ".join(f"`{name}`" for name in defaults[section])
             parts.append(ENTRY_SECTIONS[section].format(names=names) + "\n")
-        else:
-            columns.append("Meaning")
-            if section in comments:
-                parts.append(_sentence(comments[section]) + "\n")
+        elif section in comments:
+            parts.append(_sentence(comments[section]) + "\n")
         parts.append(_row(*columns) + "|---" * len(columns) + "|\n" + "".join(rows))
         if section == "methods":
             parts.append(f"Ours have these defaults:\n\n```yaml\n{_shipped_methods()}\n```\n")
@@ -196,6 +256,19 @@ def _meaning(key: str, comments: dict[str, str]) -> str:
     return next((comments[name] for name in (key, *counterparts) if name in comments), "")
 
 
+def _entry_meaning(key: str) -> str:
+    """Give the docstring under an entry's field, in the class that holds it or in a base."""
+    *_, parent, name = key.split(".")
+    of_entry = plugins.MethodEntry if key.startswith("methods.") else config_schema.DatasetSettings
+    for cls in ENTRY_PARTS.get(parent, of_entry).__mro__:
+        if not cls.__module__.startswith("fairteach"):
+            continue
+        match = re.search(rf'(?ms)^    {name}: [^\n]*\n    """(.*?)"""', inspect.getsource(cls))
+        if match:
+            return " ".join(match[1].split())
+    return ""
+
+
 def _at(tree: Any, key: str, missing: Any = None) -> Any:
     for name in key.split("."):
         if not isinstance(tree, dict) or name not in tree:
@@ -217,10 +290,11 @@ def _row(*cells: str) -> str:
 
 
 def main() -> None:
-    """Write the three files."""
+    """Write the four files."""
     (ROOT / "params.yaml").write_text(template(), encoding="utf-8")
     (ROOT / "docs" / "settings.md").write_text(settings_page(), encoding="utf-8")
     (ROOT / "docs" / "api.md").write_text(api_page(), encoding="utf-8")
+    (ROOT / "docs" / "commands.md").write_text(commands_page(), encoding="utf-8")
 
 
 if __name__ == "__main__":

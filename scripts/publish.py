@@ -10,12 +10,21 @@ import shutil
 import sys
 from pathlib import Path
 
+import pandas as pd
+
 from fairteach.pipeline.config.loading import load
 from fairteach.pipeline.project import ROOT
 
 PUBLISHED = ROOT / "results" / "published"
 FOLDERS = ("tables", "figures", "counterfactuals", "frontier", "provenance")
 EXPERIMENTS = {"adult": "diffusion", "celeba": "celeba_diffusion", "captions": "language"}
+HEADLINE_DATA = {"adult": "Adult, by sex", "compas": "COMPAS, by race", "celeba": "CelebA, by sex"}
+HEADLINE_METHODS = {
+    "real": "No teaching",
+    "thresholds": "fairlearn's thresholds",
+    "gft": "The paper's teacher",
+    "direct": "Direct teaching, our default",
+}
 EXCERPT = re.compile(r"(<!-- published: (\S+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
@@ -32,6 +41,19 @@ def with_current_tables(page: str) -> str:
         return start + (PUBLISHED / file).read_text(encoding="utf-8") + end
 
     return EXCERPT.sub(excerpt, page)
+
+
+def headline() -> str:
+    """Give the README's table: a few methods' error and gap, from the published tables."""
+    columns = {}
+    for name, title in HEADLINE_DATA.items():
+        table = pd.read_csv(PUBLISHED / "tables" / f"{name}.csv", index_col="method")
+        chosen = table.loc[list(HEADLINE_METHODS)]
+        columns[title] = chosen["error"].map("{:.1%} / ".format) + chosen["gap"].map(
+            "{:.2f}".format
+        )
+    frame = pd.DataFrame(columns).rename(index=HEADLINE_METHODS).rename_axis("Error / gap")
+    return frame.to_markdown() + "\n"
 
 
 def belongs(file: str, target: str, built: list[str]) -> bool:
@@ -61,6 +83,7 @@ def main() -> None:
         if "confirm" in targets:
             for path in (results / "confirm" / folder).glob("*"):
                 shutil.copyfile(path, PUBLISHED / folder / f"confirm-{path.name}")
+    (PUBLISHED / "tables" / "headline.md").write_text(headline(), encoding="utf-8")
     for page in pages():
         page.write_text(with_current_tables(page.read_text(encoding="utf-8")), encoding="utf-8")
     print("Published. Check that the text around the tables in docs/results.md still fits them.")

@@ -1,8 +1,9 @@
 import importlib
-import json
 import re
 import runpy
 import shlex
+import subprocess
+import sys
 from functools import reduce
 
 import nbformat
@@ -37,9 +38,14 @@ def test_links_to_a_heading_find_it(page):
         assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
-def test_the_api_page_is_that_of_the_docstrings():
-    written = runpy.run_path(str(ROOT / "scripts" / "generate.py"))["api_page"]()
-    assert (ROOT / "docs" / "api.md").read_text() == written
+@pytest.mark.parametrize("name", ["api", "commands"])
+def test_a_generated_page_is_that_of_the_source(name):
+    written = runpy.run_path(str(ROOT / "scripts" / "generate.py"))[f"{name}_page"]()
+    assert (ROOT / "docs" / f"{name}.md").read_text() == written
+
+
+def test_the_headline_is_that_of_the_published_tables():
+    assert (ROOT / "results/published/tables/headline.md").read_text() == publish["headline"]()
 
 
 def test_the_method_page_names_code_that_exists():
@@ -55,21 +61,13 @@ def test_notebooks_are_committed_without_outputs(path):
     assert not any(cell.get("outputs") for cell in nbformat.read(path, as_version=4).cells)
 
 
-@pytest.mark.parametrize("number", range(2))
-def test_the_examples_on_the_audits_page_run(number):
-    exec(examples("docs/audits.md", "python")[number], names := {})
-    assert len(names["found"].gaps)
+def test_the_example_on_the_audits_page_runs():
+    exec(examples("docs/audits.md", "python")[0], names := {})
+    assert names["found"].by_group["tpr"].tolist() == [0.5, 1]
 
 
-def test_the_training_loop_of_the_docs_lowers_the_loss():
-    exec(examples("docs/egt.md", "python")[0], names := {})
-    assert names["losses"].mean() < 0.7
-
-
-def test_the_readmes_flip_test_is_five_lines_and_sees_a_proxy():
-    source = examples("README.md", "python")[1]
-    assert len(source.splitlines()) == 5
-    exec(source, names := {})
+def test_the_flip_tests_example_sees_a_proxy():
+    exec(examples("docs/flip-test.md", "python")[0], names := {})
     assert names["result"].column_only == 0
     assert names["result"].rate > 0.4
 
@@ -86,20 +84,34 @@ def examples(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.S)
 
 
+def assert_reads_as(printed, shown):
+    """The words must be the same. Another processor may move a number a little."""
+    number = r"\d[\d,]*(?:\.\d+)?"
+    assert re.sub(number, "0", printed).split() == re.sub(number, "0", shown).split()
+    actual, expected = (
+        [float(each.replace(",", "")) for each in re.findall(number, text)]
+        for text in (printed, shown)
+    )
+    assert actual == pytest.approx(expected, rel=0.02, abs=0.004)
+
+
 @pytest.mark.slow
-def test_the_readmes_session_and_its_python_run(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    for line in examples("README.md", "sh")[1].splitlines():
-        program, *arguments = shlex.split(line)
-        if program == "python":
-            exec(arguments[1], {})
-        else:
-            assert fairteach(*arguments).exit_code == 0
-    report = json.loads((tmp_path / "model/report.json").read_text())
-    assert report["verdict"] == "met"
-    assert report["after"]["gap"]["value"] < report["before"]["gap"]["value"] / 2
+def test_the_readmes_python_prints_what_it_shows(capsys):
     exec(examples("README.md", "python")[0], {})
-    assert f"{report['after']['gap']['value']:.3f}" in capsys.readouterr().out
+    assert_reads_as(capsys.readouterr().out, examples("README.md", "text")[0])
+
+
+@pytest.mark.external
+def test_the_tutorial_prints_what_it_shows(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    _, *download = shlex.split(examples("docs/tutorial.md", "sh")[0])
+    subprocess.run([sys.executable, *download], check=True)
+    subprocess.run([sys.executable, "-c", examples("docs/tutorial.md", "python")[0]], check=True)
+    for step in examples("docs/tutorial.md", "console"):
+        command, _, shown = step.partition("\n")
+        ran = fairteach(*shlex.split(command)[2:])
+        assert ran.exit_code == 0
+        assert_reads_as(ran.output, shown)
 
 
 @pytest.mark.slow

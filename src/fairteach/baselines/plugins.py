@@ -27,10 +27,14 @@ class MethodSettings:
     """The part of an entry that decides what the method predicts."""
 
     estimator: str | None = None
+    """`package.module:Class`, installed or beside `params.yaml`."""
     parameters: dict[str, Any] = field(default_factory=dict)
+    """Further arguments of the class."""
     tolerance: str | None = None
-    """The name of the parameter that trades error for gap."""
+    """The argument that trades error for gap. In the tables it is the data set's `max_gap`, unless
+    `parameters` has it."""
     student: StudentName = "logistic"
+    """The frontier's panel for a method that is its own student."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,8 +42,11 @@ class Resources:
     """What a job asks of a cluster."""
 
     mem_mb: PositiveInt = 2000
+    """The memory that it first asks of a cluster."""
     minutes: PositiveInt = 30
+    """And the time."""
     gpu: Annotated[int, Field(ge=0)] = 0
+    """And the GPUs."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,11 +54,18 @@ class MethodEntry(MethodSettings):
     """A whole entry under `methods:` in params.yaml."""
 
     predictions: str | None = None
+    """A file, in place of `estimator`."""
     title: str | None = None
+    """Its name in tables and figures."""
     tolerances: Annotated[list[float], Field(min_length=1)] | None = None
+    """The values of `tolerance` on the frontier, in place of `frontier.tolerances`."""
     datasets: list[str] | None = None
+    """Those to run on, if not all. `[]` turns the method off."""
     frontier: bool = True
+    """Whether it is on the frontier."""
     scores_only: bool = False
+    """Whether an `estimator` runs on images too. Its one feature there is the ensemble's
+    cross-fitted logit."""
     resources: Resources = field(default_factory=Resources)
 
     def __post_init__(self) -> None:

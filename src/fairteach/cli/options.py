@@ -24,7 +24,9 @@ Groups = Annotated[
         help="A column, or a comparison such as 'age<=25'. Repeat it for intersections.",
     ),
 ]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")]
+AsJson = Annotated[
+    bool, typer.Option("--json", help='Print JSON. Undefined is null, and infinite "inf".')
+]
 Verbose = Annotated[bool, typer.Option("--verbose", help="Print the detail too.")]
 Out = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write an HTML report.")]
 Label = Annotated[
@@ -63,8 +65,8 @@ def _reading(name: str, help: str, metavar: str | None = None) -> Any:
     return typer.Option(name, help=help, metavar=metavar, rich_help_panel="Reading the file")
 
 
-NA_HELP = "What is missing, besides an empty cell, in place of NA, ? and so on."
-SHEET_HELP = "A workbook's sheet, by name or by position from 1."
+NA_HELP = "What is missing, besides an empty cell, in place of NA, ? and so on. '' is nothing else."
+SHEET_HELP = "A workbook's sheet, by name, or by position from 1 among the visible ones."
 READING = {
     "sep": Annotated[str | None, _reading("--sep", "The character between cells, or tab.", "CHAR")],
     "no_header": Annotated[bool, _reading("--no-header", "The columns are then c1, c2, ...")],

@@ -58,7 +58,9 @@ def teach(
     ] = None,
     flag_rate: Annotated[
         float | None,
-        typer.Option(metavar="R", help="The share to predict 1: a budget, or an approval rate."),
+        typer.Option(
+            metavar="R", help="The share to predict 1: a budget. Equal scores get one decision."
+        ),
     ] = None,
     cost_ratio: Annotated[
         float | None, typer.Option(metavar="C", help="What a miss costs, in false alarms.")
@@ -78,7 +80,10 @@ def teach(
     fixed: Fixed = None,
     teacher: Annotated[
         TeacherName,
-        typer.Option(help="direct finds the rule itself; mix weighs counterfactuals."),
+        typer.Option(
+            help="direct finds the rule itself. mix weighs counterfactuals, and takes no --score, "
+            "--flag-rate, --cost-ratio, --min-ratio or --max-flips."
+        ),
     ] = "direct",
     student: Annotated[StudentName, typer.Option(help="The kind of model.")] = "logistic",
     score: Annotated[
@@ -89,7 +94,13 @@ def teach(
         bool, typer.Option("--hide-group", help="The model never sees the group.")
     ] = False,
     min_group: Annotated[
-        int, typer.Option(min=1, metavar="N", help="A smaller group is reported, not constrained.")
+        int,
+        typer.Option(
+            min=1,
+            metavar="N",
+            help="A group with under N rows, or N / 6 of a label, is learnt from and reported, "
+            "but is not constrained. Nor are rows with no group.",
+        ),
     ] = MIN_GROUP,
     drop: Drop = None,
     text: Annotated[
@@ -125,7 +136,8 @@ def teach(
         int, typer.Option(min=0, max=2**32 - 1, metavar="N", help="Fixes the split and training.")
     ] = 0,
     examples: Annotated[
-        bool, typer.Option("--examples", help="Show a few real rows in the report.")
+        bool,
+        typer.Option("--examples", help="Show real rows in the report. Do not deploy it then."),
     ] = False,
     embed: Embed = None,
     rows: Annotated[

@@ -62,11 +62,11 @@ class FlipTest:
         One row for each move: `row` (a position in X), `from`, `to`, the decisions `before` and
         `after`, and `flipped`.
     columns : pandas.Series
-        For each column, the share of a sample of the flips that is undone if that column alone
-        keeps its real value. The largest comes first.
+        For each column, the share of the flips among up to 3,000 moves that is undone if that
+        column alone keeps its real value. The largest comes first.
     warnings : list of str
-        Reasons to doubt the result: that it failed, groups that hardly overlap, or moved rows
-        that look unreal.
+        Reasons to doubt the result: that it failed, groups that hardly overlap (a `separation`
+        above 0.95), or moved rows that look unreal (a `realism` above 0.75).
     notes : list of str
         Which columns moved and in which order, and which rows were left out.
     generator : SequentialGenerator or None

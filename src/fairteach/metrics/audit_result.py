@@ -16,32 +16,53 @@ from fairteach.metrics.periods import Change, Drift
 
 @dataclass(frozen=True)
 class Audit:
-    """The result of `audit`."""
+    """The result of `audit`.
+
+    Attributes
+    ----------
+    verdict : {"unequal", "not_demonstrated"}
+        Whether some groups differ beyond chance: overall, by one attribute or in some period.
+    by_group, by_class : DataFrame
+        Each group's confusion matrix and rates; for many classes, the rates of each class.
+    gaps : DataFrame
+        For each criterion: the `difference`, highest group minus lowest, with its 95 % interval
+        from `low` to `high`; the `ratio`, lowest over highest; `relative`, highest over lowest
+        minus 1; and `noise_floor` and `noise_floor_95`, the mean and the 95th percentile of the
+        difference with the groups shuffled. `difference` and `relative` are the least ε of the
+        lecture's additive and multiplicative relaxations.
+    four_fifths : bool or None
+        Whether each group gets the favourable outcome at least 0.8 times as often as any.
+    notes : list of str
+        What was assumed, and why any value is undefined. Such a value is NaN.
+    beyond_chance : dict
+        By rate, two groups that differ even after allowing for every rate and pair of groups.
+    pos_label, assumed
+        The positive label, which is also the favourable one; and whether that was left to custom.
+    rates : mapping
+        The rates behind the gaps, with their noise.
+    typos : mapping
+        The tiny groups whose names nearly are those of large ones. They set no gap.
+    attributes, periods : mapping of Audit
+        With `each`, the audit of every attribute alone. With `over`, that of every period, whose
+        tables `by_period` and `gaps_by_period` stack.
+    drift : mapping
+        By rate, two groups whose difference changes over the periods beyond chance, and when.
+    shift : Change or None
+        Such a change in the positive rate of all groups together, in a binary task.
+    """
 
     by_group: pd.DataFrame
-    """Each group's confusion matrix and rates."""
     gaps: pd.DataFrame
-    """Each criterion's difference between the groups, its 95 % interval, ratio and noise floor."""
     notes: list[str]
-    """What was assumed, and why any value is undefined. Such a value is NaN."""
     beyond_chance: dict[str, Difference] = field(default_factory=dict)
-    """By rate, two groups that differ even after allowing for every rate and pair of groups."""
     pos_label: Any = 1
-    """The positive label, which is also the favourable outcome."""
     assumed: bool = True
-    """Whether that was left to custom."""
     rates: Mapping[str, GroupRates] = field(default_factory=dict, repr=False)
-    """The rates behind the gaps, with their noise. They are those of the `compared` groups."""
     typos: Mapping[Hashable, Typo] = field(default_factory=dict)
-    """The tiny groups whose names nearly are those of large ones. They set no gap."""
     attributes: Mapping[str, "Audit"] = field(default_factory=dict, repr=False)
-    """With `each`, the audit of every attribute alone."""
     periods: Mapping[str, "Audit"] = field(default_factory=dict, repr=False)
-    """With `over`, the audit of every period, in order."""
     drift: Mapping[str, Drift] = field(default_factory=dict)
-    """By rate, two groups whose difference changes over the periods, beyond chance."""
     shift: Change | None = None
-    """A change beyond chance in the positive rate of all groups together, in a binary task."""
     task: Task = "binary"
 
     @property

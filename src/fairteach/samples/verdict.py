@@ -54,8 +54,11 @@ class SampleAudit:
     Attributes
     ----------
     verdict : str
-        The first of these that holds: "unequal", "equally poor", "poor for some", "copies",
-        "shares differ", "columns differ", "too few samples" and "fine".
+        The first of these that holds. "unequal": some delta is beyond chance. "equally poor" or
+        "poor for some": the samples of all groups, or of some, can be told from real ones.
+        "copies": more repeat real ones than real ones repeat each other. "shares differ" or
+        "columns differ": only those do. "too few samples": a group has under 30. "fine": no fault
+        was shown at this size.
     worst_group : hashable or None
         The group that is served worst, if one is shown to be.
     by_group : DataFrame
@@ -67,8 +70,9 @@ class SampleAudit:
         A row for each measure, with the largest difference of two groups, `delta`, and its `low`,
         `high`, `floor` and `p_value`. The row `extended` covers all four divergences.
     shares : DataFrame
-        A row for each criterion on the groups' shares: `ego`, `mgo`, `choi_teo`, `tan` and
-        `zameshina`. Each has a `value`, `low`, `high`, `floor` and `p_value`.
+        A row for each criterion on the groups' shares: `ego`, the largest share minus the
+        smallest; `mgo`, the largest miss of a real share; `choi_teo`, `tan` and `zameshina`.
+        Each has a `value`, `low`, `high`, `floor` and `p_value`.
     size : int
         The samples of each group and side that were compared.
     notes : list of str

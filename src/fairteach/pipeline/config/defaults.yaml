@@ -9,7 +9,7 @@ device: auto # for networks. auto: a GPU for data sets with `gpu: true` | cuda: 
 deterministic: false # true: a GPU gives the same result every time, and may be slower
 threads: 1 # for a job that trains or runs a network. More can change a result's last digits.
 checkpoint_seconds: 30 # how often a long step saves its progress
-max_minutes: null # the most that a job asks of a cluster. Unset, retries grow to a day
+max_minutes: null # the most that a job or a group asks of a cluster. Unset, retries grow to a day, or keep a larger first request
 max_mem_mb: null # likewise. Unset, retries grow to 64000
 warm_start: true # on Linux, local jobs fork from a process that has the libraries imported
 download_folder: null # a folder that already holds the raw files; it is tried first
@@ -339,7 +339,7 @@ methods: # direct teaching and the peers, on tables. Add your own: docs/methods.
     scores_only: true
     tolerances: [0.0, 0.008, 0.015, 0.022, 0.03, 0.037, 0.044, 0.055, 0.065, 0.08, 0.11, 0.15]
 
-datasets: # docs/configuration.md lists the keys of an entry
+datasets: # docs/settings.md lists the keys of an entry
   adult:
     title: Adult
     source:

@@ -64,24 +64,36 @@ class SourceSettings(SettingsGroup):
 
     download: Download | None = None
     file: str | None = None
+    """A table, which is read as `teach` reads it."""
     simulate: int | None = Field(None, ge=100)
+    """The number of rows to simulate."""
     folder: str | None = None
+    """A folder or zip file of images, with a CSV file that names them."""
     draw: int | None = Field(None, ge=100)
+    """The number of images to draw."""
     images_of: Name | None = None
+    """Another data set, whose parts and cropped images this one takes. `table`, `part`, `crop` and
+    `subset_of` belong to that one, and the two are skipped together."""
 
 
 class DatasetSettings(SettingsGroup):
     """An entry under `datasets`: a table with its `layout`, or `images`."""
 
     title: str | None = None
+    """Its name in tables and figures."""
     source: SourceSettings
     layout: Layout | None = None
     images: ImageLayout | None = None
     summed_gap: bool = False
+    """Whether the two differences of equalized odds are added, in place of the larger."""
     max_gap: float = Field(0.05, ge=0, le=1)
+    """The tolerance of the teachers, and of relaxed thresholds."""
     objective: Objective = "error"
+    """What they minimise."""
     gpu: bool = False
+    """Whether its networks train on a GPU, when `device` is `auto`."""
     paper: dict[str, tuple[float, float]] = {}
+    """Published error in per cent, and gap, by method, to show beside ours."""
 
     @model_validator(mode="after")
     def _table_or_images(self) -> Self:
