@@ -180,3 +180,15 @@ def test_an_unclear_npz_file_is_refused(arrays, message, tmp_path):
         np.savez(tmp_path / "a.npz", **arrays)
     with pytest.raises(InputError, match=message):
         read_arrays(tmp_path / "a.npz")
+
+
+def test_a_large_jpeg_is_decoded_smaller_and_upright_and_never_below_the_least_side():
+    photo = Image.linear_gradient("L").resize((1600, 1200)).convert("RGB")
+    turned = photo.getexif()
+    turned[0x0112] = 6
+    photo.save(file := io.BytesIO(), "JPEG", exif=turned)
+    whole = open_image(file.getvalue())
+    small = open_image(file.getvalue(), least_side=200)
+    assert (whole.size, small.size) == ((1200, 1600), (300, 400))
+    np.testing.assert_allclose(small, whole.reduce(4), atol=2)
+    assert open_image(file.getvalue(), least_side=601).size == whole.size

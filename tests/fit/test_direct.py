@@ -135,3 +135,20 @@ def test_a_wide_head_is_judged_on_rows_that_it_has_not_seen():
     true = np.mean(flags_of(rule, new) != new_label)
     assert estimated == pytest.approx(true, abs=0.04)
     assert np.mean(flags_of(rule, x) != label) < estimated - 0.05
+
+
+@pytest.mark.parametrize("flags", [True, False])
+def test_on_many_columns_the_narrow_search_is_as_good_as_the_full_one(monkeypatch, flags):
+    x, label, group = people(6000, 0, flags=flags, noise_columns=110)
+    new_x, new_label, new_group = people(40_000, 1, flags=flags, noise_columns=110)
+
+    def on_new_rows():
+        flagged = flags_of(DirectTeacher(LogisticStudent(), x, label, group, GOAL).teach(), new_x)
+        return (flagged != new_label).mean(), gap_of(GOAL.criterion, new_label, flagged, new_group)
+
+    error, gap = on_new_rows()
+    monkeypatch.setattr("fairteach.fit.rule.MANY_COLUMNS", 1000)
+    full_error, full_gap = on_new_rows()
+    assert (error, gap) != (full_error, full_gap)
+    assert error <= full_error + 0.003
+    assert gap <= max(GOAL.max_gap, full_gap)

@@ -95,8 +95,10 @@ def _plain_body(text: str, separator: str, n_above: int, width: int) -> pd.DataF
     """
     above = list(islice(LINE.finditer(text), n_above))
     start = above[-1].end() if above else 0
-    is_row_by_line = all(line[0].count('"') % 2 == 0 for line in above)
-    if not is_row_by_line or text.find('"', start) >= 0 or separator not in SEPARATOR_NAMES:
+    if text.find('"', start) >= 0 or text.startswith("\ufeff", start):  # which Arrow would drop
+        return None
+    rows_above = csv.reader((line[0] for line in above), delimiter=separator)
+    if separator not in SEPARATOR_NAMES or len(list(rows_above)) < n_above:  # a cell of two lines
         return None
     names = [str(position) for position in range(width)]
     try:

@@ -105,7 +105,9 @@ class TaughtEstimator(BaseEstimator):
                 **shared,
                 **of_groups,
             )
-            model, self.objective_, notes_of_fit = dual.model, dual.objective, dual.warnings
+            model = dual.model
+            self.objective_ = dual.objective
+            notes_of_fit = dual.warnings
             self.gap_ = np.nan if group is None else dual.terms.gap(dual.tally()).value
         elif group is None:
             model, self.objective_, notes_of_fit = fit_without_group(
@@ -134,7 +136,9 @@ class TaughtEstimator(BaseEstimator):
                 **shared,
                 **of_groups,
             )
-            model, self.objective_, notes_of_fit = fit.model, fit.objective, fit.warnings
+            model = fit.model
+            self.objective_ = fit.objective
+            notes_of_fit = fit.warnings
             self.gap_ = float(gap(fit.counts, options.goal.criterion))
 
         model = replace(model, inputs=Inputs(Reading.of(raw), schema.groups), label=label_name)

@@ -130,11 +130,12 @@ class Scorer:
     ) -> float:
         """Score a fitted classifier on some rows."""
         taught, transformers = _taught_part(estimator)
-        if _task_of(estimator) != "binary":
-            options = self._options_of_task(taught, _task_of(estimator))
+        if sensitive_features is None:
+            sensitive_features = self._group_in(X, taught, transformers)
+        task = _task_of(estimator)
+        if task != "binary":
+            options = self._options_of_task(taught, task)
             self._warn_if_standard_changes(options.goal)
-            if sensitive_features is None:
-                sensitive_features = self._group_in(X, taught, transformers)
             return _score_of_others(
                 options.goal, estimator, X, y, sensitive_features, sample_weight
             )
@@ -146,8 +147,6 @@ class Scorer:
             objective = taught.objective_
         self._warn_if_standard_changes(goal)
 
-        if sensitive_features is None:
-            sensitive_features = self._group_in(X, taught, transformers)
         sums, squares = _sums(kind, y, estimator.predict(X), sensitive_features, sample_weight)
         flagged_is_one = sums if kind.flagged == 1 else sums[:, ::-1, ::-1]
         error = float(kind.loss(flagged_is_one, objective, goal.cost_ratio))
