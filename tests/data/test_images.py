@@ -186,7 +186,7 @@ def test_a_large_jpeg_is_decoded_smaller_and_upright_and_never_below_the_least_s
     photo = Image.linear_gradient("L").resize((1600, 1200)).convert("RGB")
     turned = photo.getexif()
     turned[0x0112] = 6
-    photo.save(file := io.BytesIO(), "JPEG", exif=turned)
+    photo.save(file := BytesIO(), "JPEG", exif=turned)
     whole = open_image(file.getvalue())
     small = open_image(file.getvalue(), least_side=200)
     assert (whole.size, small.size) == ((1200, 1600), (300, 400))
