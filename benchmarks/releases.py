@@ -22,11 +22,11 @@ from fairteach.data.storage import describe_machine
 HERE = Path(__file__).resolve().parents[1]
 TEACH = ["--label", "label", "--group", "group", "--out", "model"]
 EMBED = """
-import sys, time
+import sys
 from pathlib import Path
+from {module} import ImageSet
 from fairteach.embeddings.embedder import IMAGE_MODEL, Embedder
-embedder = Embedder.open(IMAGE_MODEL)
-embedder.image_files(sorted(Path(sys.argv[1]).iterdir())[: int(sys.argv[2])])
+Embedder.open(IMAGE_MODEL).images(ImageSet.of(Path(sys.argv[1])))
 """
 
 
@@ -104,7 +104,10 @@ def photos(data: Path) -> Callable[[Path], Cost]:
         Image.fromarray(pixels).save(folder / f"{number}.jpg", quality=90)
 
     def measure(checkout: Path) -> Cost:
-        one, many = (cost(checkout, "-c", EMBED, folder, count) for count in ("1", "61"))
+        module = "fairteach.data.images" + ("" if checkout == HERE else ".image_set")
+        program = EMBED.format(module=module)
+        one = cost(checkout, "-c", program, folder / "0.jpg")
+        many = cost(checkout, "-c", program, folder)
         return Cost(many.seconds - one.seconds, many.gigabytes)
 
     return measure

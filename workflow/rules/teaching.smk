@@ -53,7 +53,10 @@ def linear_rows(w):
 def teacher_inputs(w):
     if not teaches_networks(w):
         return linear_rows(w)
-    return {"train_images": rows(w, "train", moved=True), "validation_images": rows(w, "validation")}
+    return {
+        "train_images": rows(w, "train", moved=True),
+        "validation_images": rows(w, "validation"),
+    }
 
 
 def network_settings(w):
