@@ -66,7 +66,7 @@ rule ensemble_student:
         dataset=IMAGES,
         method=any_of(ENSEMBLE_METHODS),
     resources:
-        **needs(mem_mb=4000, minutes=10),
+        **needs(mem_mb=P.images.mem_mb, minutes=10),
     params:
         **step("ensembles.teach_rule"),
     shell:

@@ -4,6 +4,7 @@ import hashlib
 import lzma
 import os
 import re
+import threading
 import zipfile
 import zlib
 from collections import defaultdict
@@ -20,6 +21,7 @@ from fairteach.errors import InputError
 MAX_MEMBER = 2**28  # the bytes to which one file of an archive may expand
 UTF8_FLAG = 0x800  # of a member of a zip file
 LAST_DOS_LETTER = 0xA5  # the accented letters of code page 437 end before those of Windows begin
+ONE_READER = threading.Lock()  # of zip files: in early Python 3.12, two threads misread one
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, ValueError)
 UNALIGNED = re.compile(r"(^|/)img_celeba/[0-9]{6}\.jpg$")
 """CelebA's original pictures, which have the same names as the aligned ones."""
@@ -238,5 +240,5 @@ def _read_member(archive: zipfile.ZipFile, path: str) -> bytes:
             f"{path} in {archive.filename} expands to more than the limit of "
             f"{MAX_MEMBER // 2**20} MB. Unpack the archive, or remove that file."
         )
-    with archive.open(path) as member:
+    with ONE_READER, archive.open(path) as member:
         return member.read(MAX_MEMBER)

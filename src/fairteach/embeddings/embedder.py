@@ -50,7 +50,7 @@ MIN_UNREADABLE = 10
 MIN_UNREADABLE_SHARE = 0.05
 """A model is refused if it cannot read so many texts, and this share. Fewer are odd rows."""
 CACHE_VARIABLE = "FAIRTEACH_CACHE"
-CACHE_VERSION = "2"  # of how content becomes an embedding. A change leaves older caches unused.
+CACHE_VERSION = "3"  # of how content becomes an embedding. A change leaves older caches unused.
 SOUND_FILE_ERRORS = ("SQLITE_BUSY", "SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY")
 """What SQLite says of a cache that it cannot use just now, and that is worth keeping."""
 PROGRESS_SECONDS = 10  # between two lines of progress, where no bar can be drawn
