@@ -151,4 +151,4 @@ def test_on_many_columns_the_narrow_search_is_as_good_as_the_full_one(monkeypatc
     full_error, full_gap = on_new_rows()
     assert (error, gap) != (full_error, full_gap)
     assert error <= full_error + 0.003
-    assert gap <= max(GOAL.max_gap, full_gap)
+    assert gap <= full_gap + 0.005

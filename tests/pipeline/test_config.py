@@ -75,7 +75,7 @@ def test_the_paper_preset_is_the_appendix():
 
 
 def test_the_users_seeds_hold_for_images_too(load_text):
-    assert load_text("").seeds_of("celeba") == [0, 1, 2]
+    assert load_text("").seeds_of("celeba") == [0, 1, 2, 3, 4]
     assert load_text("seeds: [7]\nimages: {seeds: null}").seeds_of("celeba") == [7]
     assert load_text("seeds: [7]\nimages: {seeds: [8]}").seeds_of("celeba") == [8]
 

@@ -99,10 +99,10 @@ def test_a_new_export_or_another_log_line_reruns_nothing():
     assert [name for name in used if name.endswith(("HOMES", "LOG_LINE"))] == []
 
 
-def test_the_kernel_counts_for_the_policy_alone():
+def test_the_kernel_counts_only_for_the_policy_and_its_calibration():
     kernel = "fairteach.gft.policy.engines.exp_minus"
     users = [step for step in all_steps() if kernel in used_by(step)]
-    assert users == ["teachers.learn_policy"]
+    assert users == ["students.teach_network", "teachers.learn_policy"]
 
 
 LIBRARY = {
