@@ -161,8 +161,7 @@ def _parse(
 
 def _stripped(column: pd.Series) -> pd.Series:
     stripped = column.str.strip()
-    is_same = stripped.array.nbytes == column.array.nbytes
-    return column if is_same else stripped  # which then takes no more memory
+    return column if stripped.equals(column) else stripped  # so that one copy is kept
 
 
 def _filled_rows(raw: RawTable, name: str) -> np.ndarray:
