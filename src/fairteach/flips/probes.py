@@ -4,6 +4,7 @@ They tell whether the rows look real, whether the groups overlap, and what fixed
 Each imports what it needs of scikit-learn, which takes a second that most runs of `teach` can save.
 """
 
+import math
 from collections.abc import Sequence
 from itertools import combinations
 
@@ -21,6 +22,7 @@ MAX_PROBE_ROWS = 2000
 MAX_WEIGHING_ROWS = 20_000
 MAX_MULTIPLIED = 12  # terms
 FOLDS = 5  # of the probes in the tables of a generator's quality
+JUDGED_ROWS = 2000  # once those folds have held out this many, the others are not run
 
 
 def probe(
@@ -131,8 +133,9 @@ def probe_auc(x: pd.DataFrame, y: np.ndarray, seed: int) -> float:
         return np.nan
     x = x.astype(dict.fromkeys(categories(x), "category"))
     judge = HistGradientBoostingClassifier(max_iter=40, random_state=seed)
-    folds = StratifiedKFold(FOLDS, shuffle=True, random_state=seed)
-    return float(cross_val_score(judge, x, y, cv=folds, scoring="roc_auc").mean())
+    folds = list(StratifiedKFold(FOLDS, shuffle=True, random_state=seed).split(x, y))
+    needed = math.ceil(FOLDS * JUDGED_ROWS / len(y))
+    return float(cross_val_score(judge, x, y, cv=folds[:needed], scoring="roc_auc").mean())
 
 
 def measure(

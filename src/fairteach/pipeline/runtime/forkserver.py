@@ -1,7 +1,7 @@
 """A process that imports the libraries once, and forks for each step of a local run.
 
-On a table, importing them takes a job longer than its work does. None of our own modules is kept,
-so a step runs the code that is on disk, in the environment of the command that asked for it.
+On a table, importing them takes a job longer than its work does. Our own modules are kept only
+while they are as on disk. A step runs in the environment of the command that asked for it.
 """
 
 import gc
@@ -25,19 +25,20 @@ LONGEST_SOCKET_PLACE = 70
 """In bytes. A socket's whole path may have 103 on macOS, and 107 on Linux."""
 THREADS = ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"]
 """The order of a sum, and so a result, depends on the threads."""
-LIBRARIES = [
-    "pandas",
-    "pydantic.type_adapter",
+PRELOADED = [
+    "pyarrow.dataset",
     "pyarrow.parquet",
-    "torch",
     "sklearn.ensemble",
     "fairlearn.reductions",
     "fairlearn.postprocessing",
-    "numba",
-    "clevercsv",
-    "bs4",
-    "requests",
-    "matplotlib.figure",
+    "fairteach.gft.policy.teacher",
+    "fairteach.pipeline.runtime.runner",
+    "fairteach.pipeline.steps.data",
+    "fairteach.pipeline.steps.flips",
+    "fairteach.pipeline.steps.generator",
+    "fairteach.pipeline.steps.methods",
+    "fairteach.pipeline.steps.quality",
+    "fairteach.pipeline.steps.teachers",
 ]
 
 
@@ -83,6 +84,8 @@ def hand_over() -> None:
 class _Step(socketserver.StreamRequestHandler):
     """Runs one command in a forked process, with the output and environment of its caller."""
 
+    preloaded_code: object
+
     def handle(self) -> None:
         _, descriptors, _, _ = socket.recv_fds(self.request, 1, 2)
         for number, descriptor in enumerate(descriptors, 1):
@@ -92,8 +95,9 @@ class _Step(socketserver.StreamRequestHandler):
         os.chdir(folder)
         os.environ.clear()
         os.environ.update(environment)
-        for name in [name for name in sys.modules if name.partition(".")[0] == "fairteach"]:
-            del sys.modules[name]
+        if _code_on_disk() != self.preloaded_code:
+            for name in [name for name in sys.modules if name.partition(".")[0] == "fairteach"]:
+                del sys.modules[name]
         failed = True
         with suppress(SystemExit):
             runpy.run_module("fairteach.pipeline", run_name="__main__")
@@ -104,6 +108,13 @@ class _Step(socketserver.StreamRequestHandler):
 
 class _Server(socketserver.ForkingMixIn, socketserver.UnixStreamServer):
     max_children = request_queue_size = 1024
+
+
+def _code_on_disk() -> object:
+    """Tell where Python looks for the package, and when each of its files last changed."""
+    package = Path(__file__).parents[2]
+    files = [*package.rglob("*.py"), *package.rglob("*.yaml")]
+    return sys.path[1:], {path: path.stat().st_ctime_ns for path in files}
 
 
 def _exit_after(wait: Callable[[], object]) -> None:
@@ -126,8 +137,9 @@ def _serve() -> None:
 
     _exit_after(caller_is_gone)
     gc.disable()
-    for library in LIBRARIES:
-        importlib.import_module(library)
+    _Step.preloaded_code = _code_on_disk()
+    for module in PRELOADED:
+        importlib.import_module(module)
     torch = sys.modules["torch"]
     torch.optim.SGD([torch.zeros(1)])  # the first optimiser imports the compiler
     sys.modules["numba"].njit(lambda: 0)()  # and the first function numba's implementations
