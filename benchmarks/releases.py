@@ -1,9 +1,11 @@
 """This code beside an earlier release, in CPU seconds and peak memory.
 
 `python benchmarks/releases.py CHECKOUT [PART ...]`, where CHECKOUT holds that release, as after
-`git worktree add ../earlier 89e81fa`. Both run in this environment. `make` needs Adult and COMPAS.
+`git worktree add ../earlier 89e81fa`. Both run in this environment, to which you must add that
+release's `pooch`. `make` needs Adult and COMPAS.
 """
 
+import compileall
 import os
 import subprocess
 import sys
@@ -21,6 +23,13 @@ from fairteach.data.storage import describe_machine
 
 HERE = Path(__file__).resolve().parents[1]
 TEACH = ["--label", "label", "--group", "group", "--out", "model"]
+# A process inherits its parent's peak memory, so a small one starts what is measured.
+LAUNCHER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2**20)
+"""
 EMBED = """
 import sys
 from pathlib import Path
@@ -40,14 +49,9 @@ def cost(checkout: Path, *arguments: str | Path, folder: Path | None = None) -> 
     with tempfile.TemporaryDirectory() as scratch:
         settings = {"PYTHONPATH": str(checkout / "src"), "FAIRTEACH_CACHE": scratch}
         environment = os.environ | settings | {"OMP_NUM_THREADS": "1"}
-        command = [sys.executable, *arguments]
-        process = subprocess.Popen(
-            command, cwd=folder or scratch, env=environment, stdout=subprocess.DEVNULL
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{command} failed in {checkout}.")
-    return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2**20)
+        command = [sys.executable, "-c", LAUNCHER, sys.executable, *arguments]
+        usage = subprocess.check_output(command, cwd=folder or scratch, env=environment)
+    return Cost(*map(float, usage.split()))
 
 
 def teach(checkout: Path, file: Path) -> Cost:
@@ -133,6 +137,8 @@ if __name__ == "__main__":
     if len(sys.argv) < 2:
         sys.exit(__doc__)
     print(describe_machine()["processor"])
+    for source in (Path(sys.argv[1], "src"), HERE / "src"):
+        compileall.compile_dir(source, quiet=1)
     for name in sys.argv[2:] or PARTS:
         with tempfile.TemporaryDirectory() as folder:
             measure = PARTS[name](Path(folder))

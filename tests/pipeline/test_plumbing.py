@@ -127,6 +127,20 @@ def test_the_fork_server_gets_an_address_that_fits_under_a_long_tmpdir(long_tmpd
         listener.bind(f"{os.environ[forkserver.ADDRESS]}2")
 
 
+def test_the_fork_server_notices_an_edit_and_another_copy_of_the_package(tmp_path, monkeypatch):
+    module = tmp_path / "pipeline" / "runtime" / "forkserver.py"
+    module.parent.mkdir(parents=True)
+    module.touch()
+    monkeypatch.setattr(forkserver, "__file__", str(module))
+    preloaded = forkserver._code_on_disk()
+    assert forkserver._code_on_disk() == preloaded
+    (tmp_path / "defaults.yaml").write_text("seeds: [0]")
+    edited = forkserver._code_on_disk()
+    assert edited != preloaded
+    monkeypatch.setattr(sys, "path", [*sys.path, "elsewhere"])
+    assert forkserver._code_on_disk() != edited
+
+
 def test_images_whose_data_set_was_removed_are_still_kept_from_dvc(tmp_path):
     for name in ("removed", "adult"):
         (tmp_path / f"private/{name}-images").mkdir(parents=True)

@@ -137,7 +137,7 @@ def _look_like_codes(spellings: pd.Index) -> bool:
 def _type_of_numbers(counts: pd.Series, spellings: pd.Index, mark: str) -> Typing:
     digits = spelling.digits_of(spellings, mark).dropna()
     percent = bool(counts.index.str.endswith("%").any())
-    fractions = bool((np.abs(digits.astype(float)) <= 1).all())
+    fractions = bool((np.abs(spelling.parse_digits(digits)) <= 1).all())
     has_unit = percent or not counts.index.equals(spellings)
     pair = [] if has_unit else spelling.merged_codes(digits)
     marked = spelling.with_mark(spellings)

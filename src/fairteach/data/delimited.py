@@ -103,7 +103,7 @@ def _plain_body(text: str, separator: str, n_above: int, width: int) -> pd.DataF
     names = [str(position) for position in range(width)]
     try:
         table = arrow_csv.read_csv(
-            pa.BufferReader(text[start:].encode()),
+            pa.BufferReader(pa.py_buffer(text.encode()).slice(len(text[:start].encode()))),
             arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=ARROW_BLOCK),
             arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
             arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),

@@ -155,6 +155,12 @@ def digits_of(spellings: pd.Index, mark: str) -> pd.Index:
     return digits.str.replace(f"[^0-9{mark}eE+-]", "", regex=True).str.replace(",", ".")
 
 
+def parse_digits(digits: pd.Index) -> np.ndarray:
+    """Turn what `digits_of` gave into floats."""
+    unsigned = pc.utf8_ltrim(pa.array(digits.astype(TEXT).array), "+")
+    return np.array(unsigned.cast(pa.float64()))
+
+
 def sure_marks(spellings: pd.Index) -> list[str]:
     """List the decimal marks without which some value is no number, the most needed first."""
     with_point = _fullmatch(spellings, NUMBERS["."])

@@ -91,7 +91,9 @@ def categories(features: pd.DataFrame) -> dict[str, list[str]]:
 
 def one_hot(column: pd.Series, known: list[str]) -> np.ndarray:
     """Give one column for each known value. An unknown value is all zeros."""
-    return pd.Index(known).get_indexer(pd.Index(column))[:, None] == np.arange(len(known))
+    codes, distinct = pd.factorize(column, use_na_sentinel=False)
+    positions = pd.Index(known).get_indexer(pd.Index(distinct))
+    return positions[codes][:, None] == np.arange(len(known))
 
 
 def assign_parts(n_rows: int, settings: SplitSettings, seed: int) -> np.ndarray:

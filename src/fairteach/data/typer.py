@@ -349,7 +349,7 @@ class RawTable:
         if mark == ",":
             self.remarks[name]["decimal"] = "The comma is its decimal mark."
 
-        numbers = spelling.digits_of(spellings, mark).astype(float).to_numpy()
+        numbers = spelling.parse_digits(spelling.digits_of(spellings, mark))
         strays = ~(np.abs(numbers) < LARGEST)
         if strays.any():
             raise InputError(

@@ -115,35 +115,36 @@ class RuleSearch:
     ) -> np.ndarray:
         """Return the first rule whose true rates meet the goal, or else the nearest miss."""
         rule = self.start
+        logits = self._logits(rule)
         step = np.zeros(len(rule))
         multipliers: np.ndarray | float = 0.0
         misses: list[np.ndarray] = []
         losses: list[float] = []
         repair_widths = regime.widths[-1:] * REPAIRS
         for n_rounds, width in enumerate(regime.widths + repair_widths, start=1):
-            smoothed = self._smoothed_rates(rule, width)
+            smoothed = self._smoothed_rates(logits, width)
             limits = self._constraints(goal, smoothed, safety_margin)
             if misses:  # the smoothed rates must make up for what the true ones differ by
-                shift = limits.matrix @ (self._true_rates(rule) - smoothed).ravel()
+                shift = limits.matrix @ (self._true_rates(logits) - smoothed).ravel()
                 limits = limits._replace(bound=limits.bound - shift)
             if flips and n_rounds > 2:
-                flips.calibrate(rule, self._logits(rule), width)
+                flips.calibrate(rule, logits, width)
 
             step = self._minimise(step, width, regime, limits, multipliers, flips)
             rule = self._rule_at(step)
+            logits = self._logits(rule)
             if flips:
-                flips.end_round(rule, self._logits(rule), width)
-            multipliers = _updated(multipliers, limits, self._smoothed_rates(rule, width))
+                flips.end_round(rule, logits, width)
+            multipliers = _updated(multipliers, limits, self._smoothed_rates(logits, width))
             if n_rounds < len(regime.widths):
                 continue
 
-            candidate = at_budget(
-                rule, self._logits(rule), goal.flag_rate, self.rows.sampling.weight
-            )
-            rates = self._true_rates(candidate)
+            candidate = at_budget(rule, logits, goal.flag_rate, self.rows.sampling.weight)
+            final_logits = logits if candidate is rule else self._logits(candidate)
+            rates = self._true_rates(final_logits)
             violation = self._constraints(goal, rates, safety_margin).violation(rates)
             if flips:
-                violation += flips.violation(candidate, self._logits(candidate))
+                violation += flips.violation(candidate, final_logits)
             if not violation:
                 return candidate
             misses.append(candidate)
@@ -227,7 +228,7 @@ class RuleSearch:
         if not rows.shows_group:
             return rule
         logits = self._logits(rule)
-        rates = self._true_rates(rule)
+        rates = self._true_rates(logits)
         limits = self._constraints(goal, rates, safety_margin)
         choices = [
             _nearest_cuts(logits[members], rows.label[members], self.weight[members])
@@ -261,11 +262,11 @@ class RuleSearch:
     def _logits(self, rule: np.ndarray) -> np.ndarray:
         return self.x @ rule.astype(np.float32)
 
-    def _true_rates(self, rule: np.ndarray) -> np.ndarray:
-        return self._cell_means(self.rows.kind.decide(self._logits(rule)))
+    def _true_rates(self, logits: np.ndarray) -> np.ndarray:
+        return self._cell_means(self.rows.kind.decide(logits))
 
-    def _smoothed_rates(self, rule: np.ndarray, width: float) -> np.ndarray:
-        return self._cell_means(np.tanh(self._logits(rule) / (2 * width)) / 2 + 0.5)
+    def _smoothed_rates(self, logits: np.ndarray, width: float) -> np.ndarray:
+        return self._cell_means(np.tanh(logits / (2 * width)) / 2 + 0.5)
 
     def _cell_means(self, values: np.ndarray) -> np.ndarray:
         """Average the rows' values by [group, label]. An empty cell has a mean of 0."""

@@ -193,9 +193,11 @@ def _candidates(x: np.ndarray, raw_columns: pd.DataFrame | None, seed: int) -> I
             yield _Candidate(PairCounts(), levels)
 
     if len(x) >= MIN_FOR_NETWORK:
+        batch_size = int(np.clip(len(x) // 20, 200, 500))  # with the rate, so it finds as much
         network = MLPClassifier(
             hidden_layer_sizes=(64,),
-            learning_rate_init=0.01,
+            batch_size=batch_size,
+            learning_rate_init=0.01 * (batch_size / 200),
             alpha=0.003,
             max_iter=30,
             random_state=seed,
@@ -247,10 +249,10 @@ def _in_support(queries: np.ndarray, support: np.ndarray) -> np.ndarray:
     radii = distances[:, -1] + 1e-4  # a repeat is in its ball, however the distance rounds
 
     def in_some_ball(block: np.ndarray, _start: int) -> np.ndarray:
-        return (block <= radii).any(axis=1)
+        return (block <= radii**2).any(axis=1)
 
     blocks = pairwise_distances_chunked(
-        queries, support, reduce_func=in_some_ball, working_memory=4
+        queries, support, reduce_func=in_some_ball, working_memory=4, squared=True
     )
     return np.concatenate(list(blocks))
 

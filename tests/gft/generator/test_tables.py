@@ -7,7 +7,7 @@ import torch
 from helpers import Interrupt, simulated_table, true_versions
 
 from fairteach.errors import InputError
-from fairteach.flips.probes import measure
+from fairteach.flips.probes import measure, probe_auc
 from fairteach.gft.generator.tables import NeuralGenerator
 from fairteach.gft.generator.training import Trainer
 from fairteach.gft.settings import TableAdditions, TableWeights
@@ -145,3 +145,12 @@ def test_egt_fine_tuning_presses_on_the_worst_group(params, mode):
         return moved[rows.group == 0].mean()
 
     assert incomes(mode) > incomes("none") + 1
+
+
+@pytest.mark.parametrize("n_rows", [1900, 12_000])
+def test_a_probe_finds_the_auc_of_a_known_shift_with_all_folds_or_one(n_rows):
+    rng = np.random.default_rng(0)
+    y = rng.random(n_rows) < 0.5
+    x = pd.DataFrame({"x": rng.normal(size=n_rows) + y})
+    best_possible = 0.760  # Φ(1 / √2)
+    assert probe_auc(x, y, 0) == pytest.approx(best_possible, abs=0.035)
