@@ -14,6 +14,7 @@ theme:
   name: material
   font: false
   features: [navigation.sections, content.code.copy]
+extra_css: [site.css]
 
 markdown_extensions:
   - tables
@@ -24,8 +25,8 @@ markdown_extensions:
       slugify: !!python/object/apply:pymdownx.slugs.slugify {kwds: {case: lower}} # as GitHub does
 
 nav:
-  - index.md
-  - tutorial.md
+  - Overview: index.md
+  - Tutorial: tutorial.md
   - How to:
       - criteria.md
       - own-data.md

@@ -11,7 +11,9 @@ from fairteach.errors import require
 from fairteach.pipeline.project import create_project, run_workflow
 
 
-def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The project's folder.")],
+) -> None:
     """Write a commented params.yaml to edit, and what DVC needs. No file is overwritten."""
     with plain_errors():
         require("pipeline", "`fairteach init`")
