@@ -28,7 +28,7 @@ student = make_pipeline(CountVectorizer(), LogisticRegression())
 taught = GFTClassifier(student, max_gap=0.1).fit(texts, urgent, sensitive_features=office)
 plain = student.fit(texts, urgent)
 
-texts, urgent, office = tickets(6000, seed=1)
+texts, urgent, office = tickets(6000, seed=1)  # on so few, a gap is off by about 0.02
 gaps = {}
 for name, model in {"plain": plain, "taught": taught}.items():
     found = audit(urgent, model.predict(texts), sensitive_features=office)

@@ -1,3 +1,4 @@
+import doctest
 import importlib
 import re
 import runpy
@@ -99,6 +100,30 @@ def assert_reads_as(printed, shown):
 def test_the_readmes_python_prints_what_it_shows(capsys):
     exec(examples("README.md", "python")[0], {})
     assert_reads_as(capsys.readouterr().out, examples("README.md", "text")[0])
+
+
+@pytest.mark.slow
+def test_the_readmes_commands_and_then_the_flip_tests_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for seed, file in enumerate(["data.csv", "new.csv"]):
+        simulate(600, seed).to_csv(file, index=False)
+    commands = re.findall(r"\| `(fairteach [^`]* --[^`]*)`", (ROOT / "README.md").read_text())
+    commands += examples("docs/flip-test.md", "sh")[0].splitlines()
+    assert len(commands) == 7
+    for command in commands:
+        assert fairteach(*shlex.split(command, comments=True)[1:]).exit_code == 0, command
+
+
+@pytest.mark.slow
+def test_the_reasons_and_the_rule_are_as_shown():
+    names = {}
+    for step in doctest.DocTestParser().get_examples(
+        "".join(examples("docs/deploying.md", "pycon"))
+    ):
+        if step.want:
+            assert_reads_as(str(eval(step.source, names)), step.want)
+        else:
+            exec(step.source, names)
 
 
 @pytest.mark.external

@@ -158,8 +158,10 @@ def _budget(check: Check, terms: Terms) -> str:
         "not_met": "over a point from",
         "cannot_tell": "not demonstrably within a point of",
     }
+    digits = 2 if check.outcome == "cannot_tell" else 1  # or rounding might hide the cause
+    share = f"{check.measured.scaled(100):.{digits}f}"
     return (
-        f"`{terms.label_words[1]}` is predicted for {check.measured.scaled(100):.1f} % of rows, "
+        f"`{terms.label_words[1]}` is predicted for {share} % of rows, "
         f"{distances[check.outcome]} the {100 * check.limit:g} % asked for.{_rows_needed(check)}"
     )
 
