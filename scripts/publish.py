@@ -49,9 +49,9 @@ def headline() -> str:
     for name, title in HEADLINE_DATA.items():
         table = pd.read_csv(PUBLISHED / "tables" / f"{name}.csv", index_col="method")
         chosen = table.loc[list(HEADLINE_METHODS)]
-        columns[title] = chosen["error"].map("{:.1%} / ".format) + chosen["gap"].map(
-            "{:.2f}".format
-        )
+        errors = chosen["error"].map("{:.1%}".format)
+        gaps = chosen["gap"].map("{:.2f}".format)
+        columns[title] = errors + " / " + gaps
     frame = pd.DataFrame(columns).rename(index=HEADLINE_METHODS).rename_axis("Error / gap")
     return frame.to_markdown() + "\n"
 

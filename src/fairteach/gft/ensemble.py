@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fairteach.data.storage import read_model, write_model
+from fairteach.data.storage import read_details, read_model, write_model
 from fairteach.gft.students import (
     ARCHITECTURES,
     NetworkStudent,
@@ -101,10 +101,10 @@ def write_ensemble(path: Path, members: list[Path], rule: np.ndarray, **details:
 
 def read_student(path: Path, compute: Compute) -> nn.Module:
     """Read a stored student of images, which is one network or an ensemble."""
-    arrays, details = read_model(path)
-    shape = details["network"]
+    shape = read_details(path)["network"]
     if "members" not in shape:
         return read_network(path, compute)
+    arrays, _ = read_model(path)
     build = ARCHITECTURES[shape["kind"]]
     members = [build(shape["side"], shape["outputs"]) for _ in range(shape["members"])]
     ensemble = Ensemble(members, n_groups=shape["outputs"] // 2)

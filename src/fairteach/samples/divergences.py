@@ -247,9 +247,10 @@ def _in_support(queries: np.ndarray, support: np.ndarray) -> np.ndarray:
     """Say whether each query is in some sample's ball of neighbours, as Kynkäänniemi et al. do."""
     distances, _ = NearestNeighbors(n_neighbors=NEIGHBOURS).fit(support).kneighbors()
     radii = distances[:, -1] + 1e-4  # a repeat is in its ball, however the distance rounds
+    squared_radii = radii**2
 
     def in_some_ball(block: np.ndarray, _start: int) -> np.ndarray:
-        return (block <= radii**2).any(axis=1)
+        return (block <= squared_radii).any(axis=1)
 
     blocks = pairwise_distances_chunked(
         queries, support, reduce_func=in_some_ball, working_memory=4, squared=True
